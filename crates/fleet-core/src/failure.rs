@@ -1,0 +1,97 @@
+//! Why a turn did not give an answer.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Scope, text::keywords};
+
+keywords! {
+    /// The kinds of failure, told apart by what fleet does next.
+    pub enum FailureKind as "failure kind" {
+        /// A window is spent. The job moves or waits for the reset, at no cost in retries.
+        Quota = "quota",
+        /// The vendor asked for fewer requests.
+        Throttle = "throttle",
+        /// The vendor is down or out of reach.
+        Unavailable = "unavailable",
+        /// The login is missing, wrong or expired.
+        Auth = "auth",
+        /// The account needs money, or would be billed when it should not be.
+        Billing = "billing",
+        /// An administrator or a trust setting forbids the run.
+        Policy = "policy",
+        /// The vendor's program was not found.
+        NotInstalled = "not_installed",
+        /// This account cannot serve the model.
+        Model = "model",
+        /// The program ended without a result.
+        Crash = "crash",
+        /// The program said something that makes no sense.
+        Protocol = "protocol",
+        /// The first-output or idle deadline passed.
+        Stalled = "stalled",
+        /// The job ran out of time.
+        Timeout = "timeout",
+        /// The job needed more access than it had.
+        Blocked = "blocked",
+        /// The job did something that it was not allowed to.
+        Guard = "guard",
+        /// The job cannot work as it was asked.
+        Invalid = "invalid",
+        /// The answer does not match the schema.
+        Schema = "schema",
+        /// The budget is spent.
+        Budget = "budget",
+        /// The caller stopped the job.
+        Stopped = "stopped",
+    }
+}
+
+impl FailureKind {
+    /// Whether the account stays unusable until a person mends it.
+    pub fn needs_person(self) -> bool {
+        matches!(self, Self::Auth | Self::Billing | Self::Policy | Self::NotInstalled)
+    }
+
+    /// A failure of this kind.
+    pub fn because(self, message: impl Into<String>) -> Failure {
+        Failure { kind: self, message: message.into(), retry_at: None, scope: Scope::default() }
+    }
+}
+
+/// A failure, made with [`FailureKind::because`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Failure {
+    /// What kind it is.
+    pub kind: FailureKind,
+    /// The cause, in the vendor's words where it gave any, and the next step.
+    pub message: String,
+    /// When trying again should work, if that is known.
+    pub retry_at: Option<Timestamp>,
+    /// The models that it concerns. The default is the whole account.
+    #[serde(skip)]
+    pub scope: Scope,
+}
+
+impl Failure {
+    /// Sets when trying again should work.
+    pub fn until(mut self, retry_at: impl Into<Option<Timestamp>>) -> Self {
+        self.retry_at = retry_at.into();
+        self
+    }
+
+    /// Narrows the failure to some models.
+    pub fn only(mut self, scope: Scope) -> Self {
+        self.scope = scope;
+        self
+    }
+
+    /// Adds the next step to the message.
+    pub fn advise(mut self, advice: impl AsRef<str>) -> Self {
+        let cause = self.message.trim_end().trim_end_matches('.');
+        self.message = format!("{cause}. {}", advice.as_ref());
+        self
+    }
+}

@@ -1,0 +1,21 @@
+//! The vocabulary of fleet, and its scheduler.
+//!
+//! Nothing here does I/O or reads a clock. Most programs want the `fleet-dispatch` package, which
+//! re-exports these types.
+
+pub mod adapter;
+mod event;
+mod failure;
+mod job;
+mod model;
+mod outcome;
+mod quota;
+pub mod text;
+pub mod time;
+
+pub use event::{Event, Tool, ToolKind, ToolStatus};
+pub use failure::{Failure, FailureKind};
+pub use job::{Access, Budget, Grant, Job, Options, Strategy, ToolName, Workspace};
+pub use model::{Catalog, Model, Scope, Speed};
+pub use outcome::{Attempt, Cost, CostSource, Outcome, Status, Usage};
+pub use quota::{Billing, Quota, Spend, Window};

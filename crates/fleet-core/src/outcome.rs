@@ -1,0 +1,174 @@
+//! How a job ended.
+
+use std::ops::Add;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Access, Failure, FailureKind, text::keywords};
+
+keywords! {
+    /// How a job ended.
+    pub enum Status as "status" {
+        /// It gave an answer.
+        Ok = "ok",
+        /// It gave none.
+        Failed = "failed",
+        /// It timed out or was blocked; the text is what it had said.
+        Incomplete = "incomplete",
+        /// The caller stopped it.
+        Stopped = "stopped",
+        /// No account can take it yet. It is kept, and can be continued.
+        Waiting = "waiting",
+    }
+}
+
+keywords! {
+    /// Where a cost comes from.
+    pub enum CostSource as "cost source" {
+        /// The vendor stated it.
+        Reported = "reported",
+        /// It was worked out from the config's prices.
+        Estimated = "estimated",
+    }
+}
+
+/// Tokens used. `input` leaves out both cache counts, and `output` includes thinking.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Tokens sent that touched no cache.
+    pub input: u64,
+    /// Tokens received.
+    pub output: u64,
+    /// Tokens read from the cache.
+    pub cache_read: u64,
+    /// Tokens written to the cache.
+    pub cache_write: u64,
+}
+
+impl Usage {
+    /// What was used since `earlier`, for vendors that count over a whole conversation.
+    pub fn since(self, earlier: Self) -> Self {
+        self.zip(earlier, u64::saturating_sub)
+    }
+
+    fn zip(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input: combine(self.input, other.input),
+            output: combine(self.output, other.output),
+            cache_read: combine(self.cache_read, other.cache_read),
+            cache_write: combine(self.cache_write, other.cache_write),
+        }
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.zip(other, u64::saturating_add)
+    }
+}
+
+/// What a job's tokens are worth.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    /// The amount in US dollars.
+    pub usd: f64,
+    /// Where the amount comes from.
+    pub source: CostSource,
+    /// Whether it is money billed, and not the list price of work that a plan covered.
+    pub billed: bool,
+}
+
+/// One try at a job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// The account that was tried.
+    pub account: String,
+    /// How the try failed, if it did.
+    pub error: Option<FailureKind>,
+}
+
+/// The result of a job. A job that failed has one too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// fleet's id for the job.
+    pub job: String,
+    /// The caller's id for it.
+    pub id: Option<String>,
+    /// How it ended.
+    pub status: Status,
+    /// The agent's closing message.
+    pub text: String,
+    /// The answer, parsed, when the job has a schema.
+    pub data: Option<Value>,
+    /// The account of the last attempt.
+    pub account: Option<String>,
+    /// That account's vendor.
+    pub vendor: Option<String>,
+    /// The model, where it is known.
+    pub model: Option<String>,
+    /// The access that the job had.
+    pub access: Access,
+    /// The vendor's id for the conversation.
+    pub conversation: Option<String>,
+    /// Tokens over all attempts. `None` is unknown, not zero.
+    pub usage: Option<Usage>,
+    /// Cost over all attempts. `None` is unknown, not zero.
+    pub cost: Option<Cost>,
+    /// Why the status is not `ok`.
+    pub error: Option<Failure>,
+    /// Every try, oldest first.
+    pub attempts: Vec<Attempt>,
+    /// Things that the caller should know.
+    pub notes: Vec<String>,
+    /// The files that a writing job changed, from the top of its repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed: Option<Vec<String>>,
+    /// The branch that holds the changes of a job that ran in a worktree or in the cloud.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// When it ended.
+    pub finished_at: Timestamp,
+    /// The time spent running.
+    pub duration_ms: u64,
+    /// Whether an earlier run of the batch produced this outcome.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub carried_over: bool,
+}
+
+impl Outcome {
+    /// The outcome of a job about which nothing else is known yet.
+    pub fn new(job: impl Into<String>, status: Status, finished_at: Timestamp) -> Self {
+        Self {
+            job: job.into(),
+            id: None,
+            status,
+            text: String::new(),
+            data: None,
+            account: None,
+            vendor: None,
+            model: None,
+            access: Access::default(),
+            conversation: None,
+            usage: None,
+            cost: None,
+            error: None,
+            attempts: Vec::new(),
+            notes: Vec::new(),
+            changed: None,
+            branch: None,
+            finished_at,
+            duration_ms: 0,
+            carried_over: false,
+        }
+    }
+
+    /// Whether the job gave an answer.
+    pub fn is_ok(&self) -> bool {
+        self.status == Status::Ok
+    }
+}

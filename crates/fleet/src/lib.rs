@@ -1,0 +1,1 @@
+//! Routes coding-agent jobs across vendor CLIs.
