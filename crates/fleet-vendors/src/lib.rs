@@ -1,0 +1,36 @@
+//! Adapters that drive coding-agent CLIs, and the machinery that they share.
+//!
+//! An adapter works alone, with no router and no store: give it a turn under a [`Supervisor`].
+//!
+//! ```
+//! use fleet_core::adapter::Turn;
+//! use fleet_vendors::{Command, Supervisor};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() {
+//! let adapter = Command::program(["tr", "a-z", "A-Z"]);
+//! let turn = Turn::new("hello", std::env::temp_dir());
+//! let transcript = Supervisor::default().run(&adapter, &turn, &mut ()).await;
+//! assert_eq!(transcript.text, "HELLO");
+//! # }
+//! ```
+
+mod command;
+pub mod host;
+mod pool;
+pub mod process;
+mod profile;
+mod redact;
+mod registry;
+pub mod reset;
+mod rpc;
+mod supervisor;
+mod transcript;
+
+pub use command::Command;
+pub use host::Host;
+pub use profile::{Profile, Settings};
+pub use redact::Redactor;
+pub use registry::{VENDORS, Vendor};
+pub use supervisor::{Observer, Supervisor};
+pub use transcript::Transcript;

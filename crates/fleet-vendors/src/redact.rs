@@ -1,0 +1,65 @@
+//! Keeps tokens out of everything that fleet stores or prints.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use regex_lite::Regex;
+
+const MASK: &str = "[redacted]";
+/// Anything shorter is a placeholder, and masking it would garble ordinary words.
+const SHORTEST_SECRET: usize = 8;
+
+/// Masks secrets in text.
+#[derive(Clone, Default)]
+pub struct Redactor {
+    secrets: Vec<String>,
+}
+
+impl Redactor {
+    /// Masks each of `secrets`.
+    pub fn new(mut secrets: Vec<String>) -> Self {
+        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+        Self { secrets }
+    }
+
+    /// Masks the known secrets in an agent's words, and changes nothing else.
+    pub fn speech(&self, text: &mut String) {
+        for secret in &self.secrets {
+            if text.contains(secret) {
+                *text = text.replace(secret, MASK);
+            }
+        }
+    }
+
+    /// Masks the known secrets in a program's message, and whatever else looks like a token.
+    pub fn message(&self, text: &mut String) {
+        static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+            let jwt = r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*";
+            let prefixed = r"\b(sk-|crsr_|gh[opsur]_|github_pat_|AIza|ya29\.)[\w-]{12,}";
+            let bearer = r"\bBearer [\w.~+/=-]{16,}";
+            Regex::new(&[jwt, prefixed, bearer].join("|")).expect("a valid pattern")
+        });
+        self.speech(text);
+        *text = TOKEN.replace_all(text, MASK).into_owned();
+    }
+
+    /// Masks one piece of a stream. An ending that could begin a secret waits in `held`.
+    pub(crate) fn piece(&self, held: &mut String, text: &mut String) {
+        text.insert_str(0, &std::mem::take(held));
+        self.speech(text);
+        let open_length = |secret: &String| {
+            let mut starts = (1..secret.len()).rev().filter_map(|length| secret.get(..length));
+            starts.find(|start| text.ends_with(start)).map(str::len)
+        };
+        if let Some(length) = self.secrets.iter().filter_map(open_length).max() {
+            *held = text.split_off(text.len() - length);
+        }
+    }
+}
+
+/// The values of those variables whose names say that they are secret.
+pub(crate) fn secret_values(env: &BTreeMap<String, String>) -> impl Iterator<Item = &str> {
+    const MARKS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PAT"];
+    env.iter()
+        .filter(|(name, _)| name.to_uppercase().split('_').any(|word| MARKS.contains(&word)))
+        .map(|(_, value)| value.as_str())
+}

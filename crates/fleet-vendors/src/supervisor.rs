@@ -1,0 +1,211 @@
+//! Runs any adapter's turn under deadlines, and keeps its transcript.
+
+use std::{future::Future, pin::pin, time::Duration};
+
+use fleet_core::{
+    Failure, FailureKind,
+    adapter::{Adapter, Progress, Reporter, Turn},
+    time::approximate,
+};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Redactor, Transcript};
+
+/// Enough to keep an adapter reading, few enough that a slow observer bounds memory.
+const BACKLOG: usize = 32;
+
+/// Watches a turn, and may end it.
+pub trait Observer: Send {
+    /// Takes the next piece of progress, with secrets already masked.
+    fn observe(&mut self, progress: Progress) -> impl Future<Output = ()> + Send;
+
+    /// Resolves, with the reason, when the turn should end early. It must be cancel-safe.
+    fn interruption(&mut self) -> impl Future<Output = Failure> + Send {
+        std::future::pending()
+    }
+}
+
+impl Observer for () {
+    async fn observe(&mut self, _: Progress) {}
+}
+
+impl Observer for Vec<Progress> {
+    async fn observe(&mut self, progress: Progress) {
+        self.push(progress);
+    }
+}
+
+/// The deadlines of a turn. They run on the monotonic clock, so a laptop's sleep does not count.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Supervisor {
+    /// For the whole turn.
+    pub timeout: Duration,
+    /// For the first sign of life from an adapter that streams.
+    pub first_output: Duration,
+    /// For each later sign of life, unless a tool is running.
+    pub idle: Duration,
+    /// For the adapter to stop cleanly, before its processes are killed.
+    pub grace: Duration,
+}
+
+impl Default for Supervisor {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_hours(1),
+            first_output: Duration::from_mins(2),
+            idle: Duration::from_mins(10),
+            grace: Duration::from_secs(3),
+        }
+    }
+}
+
+impl Supervisor {
+    /// Runs `turn` to its end. Dropping the future kills whatever the turn started.
+    pub async fn run(
+        &self,
+        adapter: &dyn Adapter,
+        turn: &Turn,
+        observer: &mut impl Observer,
+    ) -> Transcript {
+        let (sender, mut backlog) = mpsc::channel(BACKLOG);
+        let stop = CancellationToken::new();
+        let reporter = Reporter::new(sender, stop.clone());
+        let streams = adapter.capabilities().streams;
+        let mut scribe = Scribe::new(adapter, turn);
+        let started = Instant::now();
+        let mut heard = None;
+        let mut ending: Option<Failure> = None;
+
+        let mut running = adapter.run(turn, &reporter);
+        // The alarm may ring early: it is only moved when it does, not for every event.
+        let mut alarm = pin!(sleep_until(started + self.shortest_deadline()));
+        let result = loop {
+            let reason = tokio::select! {
+                biased;
+                reason = observer.interruption(), if ending.is_none() => reason,
+                () = &mut alarm => {
+                    if let Some(reason) = &ending {
+                        break Err(reason.clone());
+                    }
+                    let watched = streams && !scribe.transcript.tool_running() && backlog.is_empty();
+                    let Some(missed) = self.missed(started, heard, watched) else {
+                        let next = Instant::now() + self.shortest_deadline() / 8;
+                        alarm.as_mut().reset(next.min(started + self.timeout));
+                        continue;
+                    };
+                    missed
+                }
+                Some(progress) = backlog.recv() => {
+                    scribe.write(progress, observer).await;
+                    heard = Some(Instant::now());
+                    continue;
+                }
+                // An answer that beat the stop is kept: it has been paid for.
+                result = &mut running => break result.map_err(|own| ending.take().unwrap_or(own)),
+            };
+            ending = Some(reason);
+            stop.cancel();
+            alarm.as_mut().reset(Instant::now() + self.grace);
+        };
+        drop(running);
+
+        while let Ok(progress) = backlog.try_recv() {
+            scribe.write(progress, observer).await;
+        }
+        scribe.flush(observer).await;
+        scribe.transcript.conclude(result);
+        scribe.transcript.duration = started.elapsed();
+        scribe.finish()
+    }
+
+    fn shortest_deadline(&self) -> Duration {
+        self.timeout.min(self.first_output).min(self.idle)
+    }
+
+    fn missed(&self, started: Instant, heard: Option<Instant>, watched: bool) -> Option<Failure> {
+        let (kind, what, limit) = match heard {
+            _ if started.elapsed() >= self.timeout => {
+                (FailureKind::Timeout, "the job timed out after", self.timeout)
+            }
+            None if watched && started.elapsed() >= self.first_output => {
+                (FailureKind::Stalled, "the agent printed nothing in its first", self.first_output)
+            }
+            Some(heard) if watched && heard.elapsed() >= self.idle => {
+                (FailureKind::Stalled, "the agent was silent for", self.idle)
+            }
+            _ => return None,
+        };
+        Some(kind.because(format!("{what} {}", approximate(limit))))
+    }
+}
+
+/// Masks secrets in what an adapter reports, then records it and passes it on.
+struct Scribe {
+    transcript: Transcript,
+    redactor: Redactor,
+    held_text: String,
+    held_thinking: String,
+}
+
+impl Scribe {
+    fn new(adapter: &dyn Adapter, turn: &Turn) -> Self {
+        let mut secrets = adapter.secrets();
+        for server in turn.mcp.iter().flat_map(|servers| servers.values()) {
+            secrets.extend(crate::redact::secret_values(&server.env).map(str::to_owned));
+        }
+        Self {
+            transcript: Transcript::default(),
+            redactor: Redactor::new(secrets),
+            held_text: String::new(),
+            held_thinking: String::new(),
+        }
+    }
+
+    async fn write(&mut self, mut progress: Progress, observer: &mut impl Observer) {
+        match &mut progress {
+            Progress::Alive => return,
+            Progress::Text(text) => self.redactor.piece(&mut self.held_text, text),
+            Progress::Thinking(text) => self.redactor.piece(&mut self.held_thinking, text),
+            Progress::Note(note) => self.redactor.message(note),
+            Progress::NextMessage => self.flush(observer).await,
+            Progress::Tool(tool) => {
+                tool.detail.iter_mut().for_each(|detail| self.redactor.speech(detail));
+                self.flush(observer).await;
+            }
+            _ => {}
+        }
+        self.pass(progress, observer).await;
+    }
+
+    async fn flush(&mut self, observer: &mut impl Observer) {
+        let thinking = std::mem::take(&mut self.held_thinking);
+        self.pass(Progress::Thinking(thinking), observer).await;
+        let text = std::mem::take(&mut self.held_text);
+        self.pass(Progress::Text(text), observer).await;
+    }
+
+    async fn pass(&mut self, progress: Progress, observer: &mut impl Observer) {
+        if !matches!(&progress, Progress::Text(text) | Progress::Thinking(text) if text.is_empty())
+        {
+            self.transcript.record(&progress);
+            observer.observe(progress).await;
+        }
+    }
+
+    fn finish(mut self) -> Transcript {
+        self.redactor.speech(&mut self.transcript.text);
+        if let Some(data) = &mut self.transcript.data {
+            let mut written = data.to_string();
+            self.redactor.speech(&mut written);
+            *data = serde_json::from_str(&written).unwrap_or_default();
+        }
+        if let Some(failure) = &mut self.transcript.failure {
+            self.redactor.message(&mut failure.message);
+        }
+        self.transcript
+    }
+}
