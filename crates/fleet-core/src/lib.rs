@@ -10,6 +10,7 @@ mod job;
 mod model;
 mod outcome;
 mod quota;
+pub mod schedule;
 pub mod text;
 pub mod time;
 

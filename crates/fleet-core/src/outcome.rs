@@ -53,6 +53,12 @@ impl Usage {
         self.zip(earlier, u64::saturating_sub)
     }
 
+    /// The tokens as a budget counts them: cache reads at their price ratio, or else at a tenth.
+    pub fn weighted(self, cache_read_ratio: Option<f64>) -> f64 {
+        let at_full_price = self.input as f64 + self.output as f64 + self.cache_write as f64;
+        at_full_price + self.cache_read as f64 * cache_read_ratio.unwrap_or(0.1)
+    }
+
     fn zip(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
         Self {
             input: combine(self.input, other.input),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{Timestamp, ZonedDateTime};
 
 /// Reads `90s`, `10m`, `6h`, `2d`, `1h30m` or `0`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
@@ -26,6 +26,12 @@ pub fn approximate(duration: Duration) -> String {
         3600..86400 => pair(seconds / 3600, 'h', seconds / 60 % 60, 'm'),
         _ => pair(seconds / 86400, 'd', seconds / 3600 % 24, 'h'),
     }
+}
+
+/// An instant as a person in `now`'s zone would say it: `17:00`, or `Jan 11 00:27` if not today.
+pub fn moment(at: Timestamp, now: &ZonedDateTime) -> String {
+    let at = at.to_zoned_datetime(now.time_zone().clone());
+    at.strftime(if at.date() == now.date() { "%H:%M" } else { "%b %-d %H:%M" }).to_string()
 }
 
 /// The time from `start` to `end`, or zero if `end` is earlier.

@@ -1,0 +1,189 @@
+//! One window's latest reading, and the cost per job learned from how its readings move.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Claim;
+use crate::{
+    Window,
+    time::{after, between},
+};
+
+/// The percentage that a job is taken to cost until one has been seen.
+const FIRST_GUESS: f64 = 1.0;
+/// The jobs, and the movement in percent, after which a cost counts as learned.
+const ENOUGH_JOBS: f64 = 3.0;
+const ENOUGH_MOVEMENT: f64 = 2.0;
+/// With more idle time than this between two readings, their difference may be the person's work.
+const MAX_IDLE: Duration = Duration::from_mins(15);
+/// Vendors restate one reset with a little jitter.
+const SAME_RESET: Duration = Duration::from_mins(5);
+/// How long a reading with no reset is believed.
+const UNDATED_LIFE: Duration = Duration::from_mins(30);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Gauge {
+    pub(super) window: Window,
+    pub(super) read_at: Timestamp,
+    models: Vec<ModelCost>,
+    /// Movement seen while jobs ran, before any of them had finished.
+    unassigned: f64,
+    /// The running time of the jobs that have finished since the reading.
+    busy_s: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct ModelCost {
+    model: String,
+    /// Percent moved, and the jobs that moved it. Over many readings, rounding cancels out.
+    moved: f64,
+    jobs: f64,
+    /// Jobs that have finished since the reading.
+    unread: f64,
+}
+
+/// What is left in a window for one model. Amounts are in percent.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Room<'a> {
+    pub(super) label: &'a str,
+    /// What is certainly used.
+    pub(super) read: f64,
+    /// That, and what finished jobs have probably added since.
+    pub(super) used: f64,
+    /// What running jobs will probably add.
+    pub(super) reserved: f64,
+    /// What one more job will probably add.
+    pub(super) cost: f64,
+    pub(super) learned: bool,
+    pub(super) resets_at: Option<Timestamp>,
+    pub(super) length: Option<Duration>,
+    /// When it was read; `None` for an allowance, which is always up to date.
+    pub(super) read_at: Option<Timestamp>,
+    /// When it is to be tried again, if it is full.
+    pub(super) reopens_at: Timestamp,
+    /// When a full window's reset passed, if no reading has confirmed that yet.
+    pub(super) reopened_at: Option<Timestamp>,
+}
+
+impl Gauge {
+    pub(super) fn new(window: Window, now: Timestamp) -> Self {
+        Self { window, read_at: now, models: Vec::new(), unassigned: 0.0, busy_s: 0.0 }
+    }
+
+    /// When the reading stops being true. A reset that was already past when read says nothing.
+    fn expiry(&self) -> Timestamp {
+        let stated = self.window.resets_at.filter(|at| *at > self.read_at);
+        stated.unwrap_or_else(|| after(self.read_at, UNDATED_LIFE))
+    }
+
+    pub(super) fn has_reset(&self, now: Timestamp) -> bool {
+        self.expiry() <= now
+    }
+
+    pub(super) fn count_job(&mut self, model: &str, took: Duration) {
+        if !self.window.scope.contains(model) {
+            return;
+        }
+        self.busy_s += took.as_secs_f64();
+        match self.models.iter_mut().find(|cost| cost.model == model) {
+            Some(cost) => cost.unread += 1.0,
+            None => self.models.push(ModelCost {
+                model: model.into(),
+                unread: 1.0,
+                ..ModelCost::default()
+            }),
+        }
+    }
+
+    /// Takes a new reading, and says whether the window has emptied since the last.
+    pub(super) fn read(&mut self, mut window: Window, busy: bool, now: Timestamp) -> bool {
+        let old = &self.window;
+        let moved = window.used_percent - old.used_percent;
+        let new_period = match (old.resets_at, window.resets_at) {
+            (Some(old), Some(new)) => old <= now && between(old, new) > SAME_RESET,
+            _ => false,
+        };
+        if !self.has_reset(now) {
+            window.resets_at = window.resets_at.or(old.resets_at);
+        }
+        window.length_s = window.length_s.or(old.length_s);
+
+        let idle = between(self.read_at, now).as_secs_f64() - self.busy_s;
+        let full = window.used_percent >= 100.0;
+        if new_period || full || moved < -1.0 || idle > MAX_IDLE.as_secs_f64() {
+            self.unassigned = 0.0;
+        } else if self.models.iter().any(|cost| cost.unread > 0.0) {
+            let moved = moved + std::mem::take(&mut self.unassigned);
+            self.learn(moved);
+        } else if busy {
+            self.unassigned += moved;
+        }
+        self.models.iter_mut().for_each(|cost| cost.unread = 0.0);
+        (self.window, self.read_at, self.busy_s) = (window, now, 0.0);
+        !full && (new_period || moved < 0.0)
+    }
+
+    /// Shares a movement among the models whose jobs finished, in proportion to their costs.
+    fn learn(&mut self, moved: f64) {
+        let (overall, learned) = self.overall();
+        let expected: f64 =
+            self.models.iter().map(|cost| cost.unread * cost.estimate(overall)).sum();
+        // A far larger jump than the jobs explain is the person's own work.
+        let moved = if learned { moved.min(4.0 * expected + 2.0) } else { moved };
+        for cost in &mut self.models {
+            let share = cost.unread * cost.estimate(overall) / expected;
+            cost.moved = (cost.moved + moved * share).max(0.0);
+            cost.jobs += cost.unread;
+            // Old evidence fades, since jobs and plans change.
+            if cost.jobs > 100.0 && cost.moved > 20.0 {
+                (cost.moved, cost.jobs) = (cost.moved * 0.8, cost.jobs * 0.8);
+            }
+        }
+    }
+
+    /// The cost of a job of any model, and whether it rests on enough evidence.
+    fn overall(&self) -> (f64, bool) {
+        let sum = |part: fn(&ModelCost) -> f64| self.models.iter().map(part).sum::<f64>();
+        let (moved, jobs) = (sum(|cost| cost.moved), sum(|cost| cost.jobs));
+        let learned = jobs >= ENOUGH_JOBS && moved >= ENOUGH_MOVEMENT;
+        // Rounding may hide half a percent of the movement.
+        let cost = if jobs > 0.0 { (moved + 0.5) / jobs } else { FIRST_GUESS };
+        (cost, learned)
+    }
+
+    pub(super) fn room(&self, model: &str, running: &[Claim], now: Timestamp) -> Room<'_> {
+        let (overall, learned) = self.overall();
+        let cost_of = |model: &str| {
+            let known = self.models.iter().find(|cost| cost.model == model);
+            known.map_or(overall, |cost| cost.estimate(overall))
+        };
+        let drawing = running.iter().filter(|claim| self.window.scope.contains(&claim.model));
+        let unread: f64 = self.models.iter().map(|cost| cost.unread * cost.estimate(overall)).sum();
+        let length = self.window.length_s.map(Duration::from_secs);
+        let (expiry, has_reset) = (self.expiry(), self.has_reset(now));
+        let read = if has_reset { 0.0 } else { self.window.used_percent };
+        let next_reset = |at| if at > now { Some(at) } else { Some(after(at, length?).max(now)) };
+        Room {
+            label: &self.window.label,
+            read,
+            used: if has_reset { 0.0 } else { read + unread },
+            reserved: drawing.map(|claim| cost_of(&claim.model)).sum(),
+            cost: cost_of(model),
+            learned,
+            resets_at: self.window.resets_at.and_then(next_reset),
+            length,
+            read_at: Some(self.read_at),
+            reopens_at: expiry,
+            reopened_at: (has_reset && self.window.used_percent >= 100.0).then_some(expiry),
+        }
+    }
+}
+
+impl ModelCost {
+    /// A model with few jobs of its own is taken to cost what the others do.
+    fn estimate(&self, overall: f64) -> f64 {
+        (self.moved + 2.0 * overall) / (self.jobs + 2.0)
+    }
+}

@@ -1,0 +1,93 @@
+//! When an account's quota is asked for, and by whom.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Account;
+use crate::{Failure, Quota, time::after};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Probe {
+    /// The process that is asking now.
+    pub(super) owner: Option<u64>,
+    pub(super) asked_at: Option<Timestamp>,
+    pub(super) due_at: Option<Timestamp>,
+    /// Whether any probe has come to an end, well or badly.
+    pub(super) answered: bool,
+    failures: u32,
+    problem: Option<String>,
+}
+
+impl Probe {
+    /// Readings from jobs put off the next probe, though not for ever: they leave things out.
+    pub(super) fn heard(&mut self, interval: Option<Duration>, now: Timestamp) {
+        if let Some((interval, asked_at)) = interval.zip(self.asked_at) {
+            let put_off = after(now, interval).min(after(asked_at, 3 * interval));
+            self.due_at = self.due_at.max(Some(put_off));
+        }
+    }
+
+    pub(super) fn abandon(&mut self, owner: u64) {
+        if self.owner == Some(owner) {
+            (self.owner, self.due_at) = (None, None);
+        }
+    }
+}
+
+impl Account {
+    /// When the quota may next be asked for; `None` if it cannot be, or is being asked for now.
+    pub fn probe_due(&self, now: Timestamp) -> Option<Timestamp> {
+        let probe = &self.state.probe;
+        self.limits.quota_interval.filter(|_| probe.owner.is_none())?;
+        // A probe from the future means that the clock was set back.
+        let asked_at = probe.asked_at.filter(|at| *at <= now);
+        let Some((asked_at, due_at)) = asked_at.zip(probe.due_at) else { return Some(now) };
+        let resets = self.state.gauges.iter().filter_map(|gauge| gauge.window.resets_at);
+        let next_reset = resets.filter(|at| *at > asked_at && probe.failures == 0).min();
+        Some(next_reset.map_or(due_at, |reset| reset.min(due_at)))
+    }
+
+    /// Whether some process is asking for the quota now.
+    pub fn is_probing(&self) -> bool {
+        self.state.probe.owner.is_some()
+    }
+
+    /// Why the last probe failed, if it did.
+    pub fn probe_problem(&self) -> Option<&str> {
+        self.state.probe.problem.as_deref()
+    }
+
+    /// Claims the probe, so that other processes wait for its result.
+    pub fn begin_probe(&mut self, owner: u64, now: Timestamp) {
+        (self.state.probe.owner, self.state.probe.asked_at) = (Some(owner), Some(now));
+    }
+
+    /// Takes a probe's result. A failure keeps the last reading and backs off.
+    pub fn end_probe(&mut self, result: Result<Quota, Failure>, now: Timestamp) {
+        let interval = self.limits.quota_interval.unwrap_or_default();
+        let probe = &mut self.state.probe;
+        (probe.owner, probe.answered) = (None, true);
+        match result {
+            Ok(quota) => {
+                (probe.failures, probe.problem) = (0, None);
+                probe.due_at = Some(after(now, interval));
+                // Unlike a job's reading, a probe's is whole: what it leaves out is gone.
+                self.state.facts = Quota::default();
+                if !quota.windows.is_empty() {
+                    let listed = |label: &str| quota.windows.iter().any(|w| w.label == label);
+                    self.state.gauges.retain(|gauge| listed(&gauge.window.label));
+                }
+                self.read(quota, now);
+            }
+            Err(failure) => {
+                let back_off = after(now, interval * 2_u32.pow(probe.failures.min(2)));
+                probe.due_at = failure.retry_at.max(Some(back_off));
+                probe.failures += 1;
+                probe.problem = Some(failure.message);
+            }
+        }
+    }
+}

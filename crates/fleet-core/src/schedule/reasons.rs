@@ -1,0 +1,92 @@
+//! The scheduler's verdicts in words.
+
+use std::time::Duration;
+
+use jiff::ZonedDateTime;
+
+use super::{
+    Merit, Obstacle,
+    rank::{Measure, Standing},
+};
+use crate::{
+    FailureKind,
+    time::{approximate, moment},
+};
+
+impl Obstacle {
+    /// Why the account cannot take the job, with times in `now`'s zone.
+    pub fn describe(&self, now: &ZonedDateTime) -> String {
+        match self {
+            Self::Metered => {
+                "it is metered; name it with --prefer, or give it an `allowance`".into()
+            }
+            Self::OutsidePlan => {
+                "its plan does not include the model; `overage = true` would pay for it".into()
+            }
+            Self::Held(hold) if hold.kind.needs_person() => hold.message.clone(),
+            Self::Held(hold) => {
+                let what = match hold.kind {
+                    FailureKind::Quota => "out of quota",
+                    FailureKind::Throttle => "throttled",
+                    _ => "unavailable",
+                };
+                let when = if hold.stated { " until" } else { ", next try at" };
+                format!("{what}{when} {} ({})", moment(hold.until, now), hold.message)
+            }
+            Self::Full { window, used, until } if *used >= 100.0 => {
+                format!("{window} window full until {}", moment(*until, now))
+            }
+            Self::Full { window, used, until } => {
+                format!(
+                    "{window} window at its ceiling ({used:.0}% used) until {}",
+                    moment(*until, now)
+                )
+            }
+            Self::Unread { .. } => "its quota is being read".into(),
+            Self::Blind { until } => format!(
+                "overage would be billed and its quota cannot be read; next try at {}",
+                moment(*until, now)
+            ),
+            Self::Reserved { window } => {
+                format!("running jobs may use the rest of its {window} window")
+            }
+            Self::Proving { .. } => "one job goes first, to see that the account works".into(),
+            Self::Busy { slots } => format!("no slot is free ({slots} in use)"),
+            Self::Paced { .. } => "`starts_per_minute` allows no start yet".into(),
+        }
+    }
+}
+
+impl Merit {
+    /// What speaks for or against an eligible account.
+    pub fn describe(&self) -> String {
+        let measure = match self.measure {
+            Measure::Order => "has room".into(),
+            Measure::Expiry { slack: Some(hours), .. } if hours <= 0.0 => {
+                "some of its quota will expire unused".into()
+            }
+            Measure::Expiry { slack: Some(hours), .. } => {
+                let slack = Duration::try_from_secs_f64(hours * 3600.0).unwrap_or(Duration::MAX);
+                format!("its quota starts to expire unused in {}", approximate(slack))
+            }
+            Measure::Expiry { lag, .. } if lag >= 0.0 => {
+                format!("{:.0}% of its quota is on course to expire unused", lag * 100.0)
+            }
+            Measure::Expiry { lag, .. } => format!("{:.0}% ahead of its pace", -lag * 100.0),
+            Measure::Headroom(left) => format!("{left:.0}% left in its tightest window"),
+            Measure::Time(Some(seconds), _) => format!("{seconds:.1} s per job"),
+            Measure::Time(None, true) => "not timed yet; offers a fast model".into(),
+            Measure::Time(None, false) => "not timed yet".into(),
+            Measure::Load(_) => "quota unknown".into(),
+        };
+        match self.standing {
+            Standing::Ample | Standing::Unknown => measure,
+            Standing::Scouting => format!("{measure}; one job will find out"),
+            Standing::NearLimit => format!("{measure}; within a few jobs of a limit"),
+            Standing::Metered => format!("{measure}; metered, so plans go first"),
+            Standing::Scraps(_) => "less than a usual job's worth is left".into(),
+            Standing::Overage => "its plan is spent; overage is allowed".into(),
+            Standing::MaybeMended => "it failed earlier; it is tried if nothing else can be".into(),
+        }
+    }
+}
