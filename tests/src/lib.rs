@@ -1,7 +1,10 @@
 //! What the end-to-end tests share: a scratch machine, a loopback server, and the little language
 //! in which a prompt tells a stand-in or the mock model what to do.
 
+pub mod conformance;
 pub mod http;
+pub mod lab;
+pub mod model;
 mod sandbox;
 pub mod script;
 mod wait;

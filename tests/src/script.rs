@@ -36,6 +36,11 @@ pub fn parse(prompt: &str) -> Vec<Step> {
     if steps.is_empty() { vec![Step::Say("ok".to_owned())] } else { steps }
 }
 
+/// Whether any line of `text` is a step.
+pub fn directs(text: &str) -> bool {
+    text.lines().any(|line| step(line).is_some())
+}
+
 fn step(line: &str) -> Option<Step> {
     let (keyword, rest) = line.split_once(' ').unwrap_or((line, ""));
     Some(match keyword {

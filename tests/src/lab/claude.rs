@@ -1,0 +1,27 @@
+//! The real Claude Code.
+
+use fleet_vendors::Settings;
+use serde_json::json;
+
+use super::Lab;
+
+impl Lab {
+    /// A Claude subscription, which the mock model knows by `name`.
+    pub fn claude(&self, name: &str) -> Settings {
+        self.install("claude");
+        let login = json!({"claudeAiOauth": {
+            "accessToken": format!("sk-ant-oat01-{name}"),
+            "refreshToken": "sk-ant-ort01-made-up",
+            "expiresAt": 4_102_444_800_000_u64,
+            "scopes": ["user:inference", "user:profile"],
+            "subscriptionType": "max",
+        }});
+        self.sandbox.write(format!("home/{name}/.credentials.json"), login.to_string());
+        let mut settings = Settings::default();
+        settings.name = name.to_owned();
+        settings.home = Some(self.sandbox.path(format!("home/{name}")));
+        settings.env.insert("ANTHROPIC_BASE_URL".into(), self.model.url());
+        settings.env.insert("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC".into(), "1".into());
+        settings
+    }
+}

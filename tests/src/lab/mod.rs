@@ -1,0 +1,51 @@
+//! A scratch machine on which the real vendor CLIs talk to the mock model.
+//!
+//! A module per vendor adds a method that installs its CLI, makes up a login, and returns the
+//! account's [`Settings`].
+
+mod claude;
+mod codex;
+
+use std::path::{Path, PathBuf};
+
+use fleet_vendors::{Profile, Settings, Vendor};
+
+use crate::{Sandbox, conformance::Rig, model::MockModel};
+
+/// A sandbox and a mock model, inside the namespace that `tests/lab.sh` makes.
+pub struct Lab {
+    /// The machine.
+    pub sandbox: Sandbox,
+    /// The model that every CLI is pointed at.
+    pub model: MockModel,
+    programs: PathBuf,
+}
+
+impl Lab {
+    /// A new lab. It panics anywhere that a real CLI could reach a real service.
+    pub fn enter() -> Self {
+        let given = |name| {
+            PathBuf::from(std::env::var_os(name).expect("this must be started by tests/lab.sh"))
+        };
+        let (programs, scratch) = (given("FLEET_LAB_BIN"), given("FLEET_LAB_SCRATCH"));
+        let routes = std::fs::read_to_string("/proc/net/route").unwrap();
+        assert!(routes.lines().count() <= 1, "the lab must have no network but loopback");
+        Self { sandbox: Sandbox::within(&scratch), model: MockModel::default(), programs }
+    }
+
+    /// The real CLI of this name, which is put on the sandbox's `PATH`.
+    pub fn install(&self, name: &str) -> PathBuf {
+        let installed = self.sandbox.path(Path::new("bin").join(name));
+        if installed.exists() {
+            return installed;
+        }
+        self.sandbox.install(name, self.programs.join(name))
+    }
+
+    /// The account that `settings` describe, ready for the conformance suite.
+    pub fn rig(self, vendor: &str, settings: Settings) -> Rig {
+        let vendor = Vendor::named(vendor).expect("a registered vendor");
+        let adapter = (vendor.adapter)(Profile::new(settings, self.sandbox.host()));
+        Rig::new(self.sandbox, adapter).keeping(self.model)
+    }
+}

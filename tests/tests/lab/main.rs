@@ -1,0 +1,2 @@
+//! The real vendor CLIs against the mock model. Run these with `tests/lab.sh`.
+#![cfg(target_os = "linux")]
