@@ -6,13 +6,16 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Allowance, Hold,
+    Allowance, Demand, Hold,
     allowance::Tally,
     gauge::{Gauge, Room},
     pace::Pace,
     probe::Probe,
 };
 use crate::{Billing, Failure, FailureKind, Quota, Usage, Window, time::between};
+
+/// The time that a job is taken to last until one has been timed.
+const USUAL_JOB: Duration = Duration::from_mins(5);
 
 /// An account: its settings, and what has been learned about it.
 #[derive(Clone, Debug, Default)]
@@ -276,6 +279,15 @@ impl Account {
     /// Whether passing 100% would bill without the user's leave.
     pub(super) fn must_not_fill(&self) -> bool {
         self.state.facts.bills_overage == Some(true) && !self.limits.overage
+    }
+
+    pub(super) fn ceiling(&self, demand: &Demand) -> f64 {
+        demand.ceiling.unwrap_or(100.0).min(self.limits.ceiling)
+    }
+
+    /// The time that the next job is expected to take, which is never zero.
+    pub(super) fn usual_time(&self) -> Duration {
+        self.time_per_job().unwrap_or(USUAL_JOB).max(Duration::from_millis(1))
     }
 
     pub(super) fn is_plan(&self) -> bool {

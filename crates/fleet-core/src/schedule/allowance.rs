@@ -5,7 +5,10 @@ use std::time::Duration;
 use jiff::{Span, Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 
-use super::{Claim, Ending, gauge::Room};
+use super::{
+    Claim, Ending,
+    gauge::{FIRST_GUESS, Room},
+};
 use crate::{
     Scope, Window,
     time::{after, between},
@@ -70,7 +73,7 @@ impl Allowance {
         if !self.scope.contains(model) {
             return;
         }
-        let (used, ends_at, per_job) = self.standing(tallies, now);
+        let (.., per_job) = self.standing(tallies, now);
         let measured = match self.unit {
             Unit::Jobs => Some(1.0),
             Unit::Tokens => ending.usage.map(|usage| usage.weighted(None)),
@@ -80,6 +83,18 @@ impl Allowance {
         let spent = measured.or(per_job).unwrap_or_default();
         let per_job =
             measured.map(|new| per_job.map_or(new, |mean| mean + (new - mean) / 4.0)).or(per_job);
+        self.add(tallies, spent, per_job, now);
+    }
+
+    /// For a forecast: counts some usual jobs.
+    pub(super) fn assume_jobs(&self, tallies: &mut Vec<Tally>, jobs: f64, now: Timestamp) {
+        let (.., per_job) = self.standing(tallies, now);
+        let per_job = per_job.unwrap_or(self.amount * FIRST_GUESS / 100.0);
+        self.add(tallies, jobs * per_job, Some(per_job), now);
+    }
+
+    fn add(&self, tallies: &mut Vec<Tally>, spent: f64, per_job: Option<f64>, now: Timestamp) {
+        let (used, ends_at, _) = self.standing(tallies, now);
         tallies.retain(|tally| tally.label != self.label);
         tallies.push(Tally { label: self.label.clone(), ends_at, used: used + spent, per_job });
     }
@@ -92,7 +107,6 @@ impl Allowance {
 
     pub(super) fn room(&self, tallies: &[Tally], running: &[Claim], now: Timestamp) -> Room<'_> {
         let (used, ends_at, per_job) = self.standing(tallies, now);
-        let per_job = if self.unit == Unit::Jobs { Some(1.0) } else { per_job };
         // Until a job's cost has been seen, any one job might take all that is left.
         let cost = self.percent(per_job.unwrap_or((self.amount - used).max(0.0)));
         let drawing = running.iter().filter(|claim| self.scope.contains(&claim.model)).count();
@@ -117,9 +131,12 @@ impl Allowance {
 
     /// What is used in the period that holds `now`, when that ends, and what a job costs.
     fn standing(&self, tallies: &[Tally], now: Timestamp) -> (f64, Timestamp, Option<f64>) {
-        match tallies.iter().find(|tally| tally.label == self.label) {
-            Some(tally) if tally.ends_at > now => (tally.used, tally.ends_at, tally.per_job),
-            tally => (0.0, self.next_reset(now), tally.and_then(|tally| tally.per_job)),
+        let tally = tallies.iter().find(|tally| tally.label == self.label);
+        let per_job =
+            if self.unit == Unit::Jobs { Some(1.0) } else { tally.and_then(|t| t.per_job) };
+        match tally {
+            Some(tally) if tally.ends_at > now => (tally.used, tally.ends_at, per_job),
+            _ => (0.0, self.next_reset(now), per_job),
         }
     }
 

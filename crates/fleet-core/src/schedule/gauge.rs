@@ -12,7 +12,9 @@ use crate::{
 };
 
 /// The percentage that a job is taken to cost until one has been seen.
-const FIRST_GUESS: f64 = 1.0;
+pub(super) const FIRST_GUESS: f64 = 1.0;
+/// The length assumed for a window that states none.
+pub(super) const USUAL_LENGTH: Duration = Duration::from_hours(7 * 24);
 /// The jobs, and the movement in percent, after which a cost counts as learned.
 const ENOUGH_JOBS: f64 = 3.0;
 const ENOUGH_MOVEMENT: f64 = 2.0;
@@ -151,6 +153,29 @@ impl Gauge {
         // Rounding may hide half a percent of the movement.
         let cost = if jobs > 0.0 { (moved + 0.5) / jobs } else { FIRST_GUESS };
         (cost, learned)
+    }
+
+    /// For a forecast: empties the window if it has reset, and gives it a reset if it has none.
+    pub(super) fn assume_reset(&mut self, now: Timestamp) {
+        if self.has_reset(now) {
+            self.window.used_percent = 0.0;
+            self.models.iter_mut().for_each(|cost| cost.unread = 0.0);
+        }
+        let stated = self.window.length_s.filter(|&seconds| seconds > 0);
+        let length = stated.map_or(USUAL_LENGTH, Duration::from_secs);
+        let last = self.window.resets_at.unwrap_or(now);
+        if last <= now {
+            let into_period = Duration::from_secs(between(last, now).as_secs() % length.as_secs());
+            self.window.resets_at = Some(after(now, length - into_period));
+        }
+        self.read_at = now;
+    }
+
+    /// For a forecast: moves the reading by the cost of some jobs.
+    pub(super) fn assume_jobs(&mut self, model: &str, jobs: f64) {
+        if self.window.scope.contains(model) {
+            self.window.used_percent += jobs * self.room(model, &[], self.read_at).cost;
+        }
     }
 
     pub(super) fn room(&self, model: &str, running: &[Claim], now: Timestamp) -> Room<'_> {

@@ -225,7 +225,7 @@ impl Case<'_> {
         let Account { limits, state } = self.account;
         let from_vendor = room.read_at.is_some();
         let guarded = from_vendor && self.account.must_not_fill();
-        let mut ceiling = self.demand.ceiling.map_or(limits.ceiling, |own| own.min(limits.ceiling));
+        let mut ceiling = self.account.ceiling(self.demand);
         if guarded {
             ceiling = ceiling.min(100.0 - BILLING_MARGIN - room.cost);
         }
@@ -251,7 +251,9 @@ impl Case<'_> {
         if self.occupants().next().is_some() {
             return Err(Obstacle::Reserved { window: room.label.to_owned() });
         }
-        Ok(if room.learned { Standing::Scraps(room.reopens_at) } else { Standing::NearLimit })
+        // Waiting cannot make an empty window any emptier.
+        let scraps = room.learned && room.used > 0.0;
+        Ok(if scraps { Standing::Scraps(room.reopens_at) } else { Standing::NearLimit })
     }
 
     /// The start times of the jobs that this one competes with.

@@ -6,6 +6,7 @@
 
 mod account;
 mod allowance;
+mod forecast;
 mod gauge;
 mod hold;
 mod judge;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 pub use account::{Account, Claim, Ending, Limits, State};
 pub use allowance::{Allowance, Period, Unit};
+pub use forecast::{Forecast, forecast};
 pub use hold::Hold;
 use jiff::Timestamp;
 pub use judge::Obstacle;

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Account, Demand, Obstacle, Offer, gauge::Room};
+use super::{
+    Account, Demand, Obstacle, Offer,
+    gauge::{Room, USUAL_LENGTH},
+};
 use crate::{Billing, Strategy, time::between};
-
-/// The length assumed for a window that states none.
-const USUAL_LENGTH: Duration = Duration::from_hours(7 * 24);
-const USUAL_JOB: Duration = Duration::from_mins(5);
 
 /// What comes before any strategy, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -94,7 +93,7 @@ pub(super) fn merit(
     let rooms = || account.rooms(&offer.model, now);
     let running = account.running().len();
     let known = rooms().next().is_some();
-    let ceiling = demand.ceiling.unwrap_or(100.0).min(account.limits.ceiling);
+    let ceiling = account.ceiling(demand);
     let left = |room: &Room| ceiling - room.used - room.reserved;
 
     if standing <= Standing::NearLimit {
@@ -123,7 +122,7 @@ pub(super) fn merit(
             let to_reset = longest.resets_at.map_or(length(&longest), |at| between(now, at));
             let lag = left(&longest) / 100.0 - to_reset.div_duration_f64(length(&longest)).min(1.0);
 
-            let job = account.time_per_job().unwrap_or(USUAL_JOB).max(Duration::from_millis(1));
+            let job = account.usual_time();
             let by_slots = account.limits.slots as f64 / hours(job);
             let shorter = rooms().filter(|room| length(room) < length(&longest));
             let jobs_per_hour =

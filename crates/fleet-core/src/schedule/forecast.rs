@@ -1,0 +1,262 @@
+//! Plays [`decide`] forward on copies of the accounts, in a world where every job is a usual one.
+
+use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{Account, Action, Claim, Demand, Offer, decide};
+use crate::time::{after, approximate, between};
+
+/// The offers that are judged before the rest of the work is extrapolated.
+const EFFORT: usize = 200_000;
+/// Large batches are placed in about this many stints, each a run of jobs in one slot.
+const STINTS: usize = 5_000;
+
+/// Where some work would run, and when it would end.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Forecast {
+    /// For each account, the jobs that it takes before any wait for a reset.
+    pub now: Vec<usize>,
+    /// For each account, the jobs that it takes after such a wait.
+    pub later: Vec<usize>,
+    /// The jobs that no account can take until a person acts.
+    pub unplaced: usize,
+    /// When the last of the other jobs ends.
+    pub finishes_at: Option<Timestamp>,
+    /// What had to be guessed about the accounts that take jobs, by their index.
+    pub guesses: Vec<(usize, String)>,
+}
+
+/// Forecasts `work`: groups of like jobs, most urgent first, each with its number of jobs.
+///
+/// Jobs wait for as long as it takes, whatever their demand's patience.
+pub fn forecast(
+    accounts: &[Account],
+    work: &[(Demand, usize)],
+    jobs_at_once: usize,
+    now: Timestamp,
+) -> Forecast {
+    let total = work.iter().fold(0_usize, |sum, (_, jobs)| sum.saturating_add(*jobs));
+    let mut groups: Vec<_> = work.iter().map(|(demand, jobs)| Group::new(demand, *jobs)).collect();
+    let mut play = Play {
+        accounts: accounts.iter().map(|account| stand_in(account, now)).collect(),
+        jobs_at_once: jobs_at_once.max(1),
+        grain: total.div_ceil(STINTS),
+        effort: 0,
+        clock: now,
+        stints: BinaryHeap::new(),
+        forecast: Forecast {
+            now: vec![0; accounts.len()],
+            later: vec![0; accounts.len()],
+            ..Forecast::default()
+        },
+    };
+    play.run(&mut groups);
+    let mut forecast = play.forecast;
+    extrapolate(&mut forecast, &groups, now);
+    for (index, account) in accounts.iter().enumerate() {
+        let mut offers = work.iter().flat_map(|(demand, _)| &demand.offers);
+        let takes_jobs = forecast.now[index] > 0 || forecast.later[index] > 0;
+        if takes_jobs && let Some(offer) = offers.find(|offer| offer.account == index) {
+            let guesses = guesses(account, &offer.model, now);
+            forecast.guesses.extend(guesses.into_iter().map(|guess| (index, guess)));
+        }
+    }
+    forecast
+}
+
+struct Group {
+    demand: Demand,
+    left: usize,
+    has_waited: bool,
+}
+
+impl Group {
+    fn new(demand: &Demand, left: usize) -> Self {
+        let demand = Demand { patience: Duration::MAX, ..demand.clone() };
+        Self { demand, left, has_waited: false }
+    }
+}
+
+/// When a stint ends, on which account, and its claim's serial.
+type Stint = Reverse<(Timestamp, usize, u64)>;
+
+struct Play {
+    accounts: Vec<Account>,
+    jobs_at_once: usize,
+    /// The most jobs in a stint.
+    grain: usize,
+    effort: usize,
+    clock: Timestamp,
+    stints: BinaryHeap<Stint>,
+    forecast: Forecast,
+}
+
+impl Play {
+    fn run(&mut self, mut groups: &mut [Group]) {
+        while self.effort < EFFORT {
+            let placed = groups.iter().take_while(|group| group.left == 0).count();
+            groups = &mut groups[placed..];
+            let mut review_at = None;
+            for group in groups.iter_mut() {
+                if self.stints.len() >= self.jobs_at_once {
+                    break;
+                }
+                review_at = review_at.into_iter().chain(self.place(group)).min();
+            }
+            let next_end = self.stints.peek().map(|Reverse((at, ..))| *at);
+            let Some(next) = next_end.into_iter().chain(review_at).min() else { return };
+            self.clock = next;
+            self.end_stints();
+        }
+    }
+
+    /// Starts what can start of `group`, and says when to try the rest again.
+    fn place(&mut self, group: &mut Group) -> Option<Timestamp> {
+        self.effort += 1;
+        while group.left > 0 && self.stints.len() < self.jobs_at_once && self.effort < EFFORT {
+            self.effort += group.demand.offers.len();
+            let decision = decide(&self.accounts, &group.demand, self.clock);
+            match decision.action {
+                Action::Start(index) => self.start(group, index),
+                Action::Refuse => self.forecast.unplaced += std::mem::take(&mut group.left),
+                Action::Queue => return decision.review_at,
+                Action::Park(_) => {
+                    group.has_waited = true;
+                    return decision.review_at;
+                }
+            }
+        }
+        None
+    }
+
+    fn start(&mut self, group: &mut Group, index: usize) {
+        let offer = &group.demand.offers[index];
+        let jobs = self.stint_size(group, offer);
+        let (account, now) = (&mut self.accounts[offer.account], self.clock);
+        let serial = self.effort as u64;
+        let claim = Claim { serial, owner: 0, model: offer.model.clone(), since: now };
+        // The claim reserves the stint's last job, and the others are charged at once.
+        account.assume(&claim.model, jobs - 1, now);
+        account.served(&claim, now);
+        account.start(claim);
+
+        let takes = Duration::try_from_secs_f64(account.usual_time().as_secs_f64() * jobs as f64);
+        let ends_at = after(now, takes.unwrap_or(Duration::MAX));
+        self.stints.push(Reverse((ends_at, offer.account, serial)));
+        let Forecast { now, later, finishes_at, .. } = &mut self.forecast;
+        let counts = if group.has_waited { later } else { now };
+        counts[offer.account] = counts[offer.account].saturating_add(jobs);
+        *finishes_at = (*finishes_at).max(Some(ends_at));
+        group.left -= jobs;
+    }
+
+    /// Stints shrink to one job as a limit, a reset or the end of the group comes near.
+    fn stint_size(&self, group: &Group, offer: &Offer) -> usize {
+        let account = &self.accounts[offer.account];
+        let ceiling = account.ceiling(&group.demand);
+        let sharers = account.limits.slots.min(self.jobs_at_once) as f64;
+        let bounds = account.rooms(&offer.model, self.clock).map(|room| {
+            let to_limit = (ceiling - room.used) / room.cost / (2.0 * sharers);
+            let to_reset = between(self.clock, room.reopens_at);
+            to_limit.min(to_reset.div_duration_f64(account.usual_time())) as usize
+        });
+        let slots = group.demand.offers.iter().map(|o| self.accounts[o.account].limits.slots);
+        let at_once = slots.fold(0, usize::saturating_add).clamp(1, self.jobs_at_once);
+        bounds.fold(self.grain.min(group.left / at_once / 2), usize::min).max(1)
+    }
+
+    fn end_stints(&mut self) {
+        while let Some(&Reverse((at, index, serial))) = self.stints.peek()
+            && at <= self.clock
+        {
+            self.stints.pop();
+            let account = &mut self.accounts[index];
+            let running = &mut account.state.running;
+            if let Some(position) = running.iter().position(|claim| claim.serial == serial) {
+                let claim = running.swap_remove(position);
+                account.assume(&claim.model, 1, at);
+            }
+        }
+    }
+}
+
+/// A copy of `account` that needs no readings, and in which what runs now has finished.
+fn stand_in(account: &Account, now: Timestamp) -> Account {
+    let mut copy = account.clone();
+    copy.state.gauges.iter_mut().for_each(|gauge| gauge.assume_reset(now));
+    for claim in std::mem::take(&mut copy.state.running) {
+        copy.assume(&claim.model, 1, now);
+    }
+    for hold in copy.state.holds.iter_mut().filter(|h| h.kind.needs_person() && h.until > now) {
+        (hold.until, hold.stated) = (Timestamp::MAX, true);
+    }
+    // Pacing comes to the same as jobs that take longer.
+    let rate = copy.limits.starts_per_minute.take();
+    let paced = rate.map_or(0.0, |rate| 60.0 * copy.limits.slots as f64 / f64::from(rate.get()));
+    copy.state.seconds_per_job = Some(account.usual_time().as_secs_f64().max(paced));
+    (copy.limits.quota_interval, copy.limits.signs_in) = (None, false);
+    (copy.state.lowered_slots, copy.state.probe) = Default::default();
+    copy
+}
+
+impl Account {
+    /// Charges every window with `jobs` usual jobs.
+    fn assume(&mut self, model: &str, jobs: usize, now: Timestamp) {
+        for gauge in &mut self.state.gauges {
+            gauge.assume_reset(now);
+            gauge.assume_jobs(model, jobs as f64);
+        }
+        for allowance in self.limits.allowances.iter().filter(|a| a.scope.contains(model)) {
+            allowance.assume_jobs(&mut self.state.tallies, jobs as f64, now);
+        }
+    }
+}
+
+/// Shares out the jobs that were not played, at the pace that each account has kept so far.
+fn extrapolate(forecast: &mut Forecast, groups: &[Group], began: Timestamp) {
+    let taken = |forecast: &Forecast| -> Vec<f64> {
+        forecast.now.iter().zip(&forecast.later).map(|(a, b)| *a as f64 + *b as f64).collect()
+    };
+    let played = taken(forecast);
+    let has_waited = groups.iter().any(|group| group.has_waited);
+    let counts = if has_waited { &mut forecast.later } else { &mut forecast.now };
+    for group in groups.iter().filter(|group| group.left > 0) {
+        let takers = || group.demand.offers.iter().map(|o| o.account).filter(|&a| played[a] > 0.0);
+        let (mut left, mut weight) = (group.left, takers().map(|a| played[a]).sum::<f64>());
+        for account in takers() {
+            let share = ((left as f64 * played[account] / weight).round() as usize).min(left);
+            counts[account] = counts[account].saturating_add(share);
+            (left, weight) = (left - share, weight - played[account]);
+        }
+        forecast.unplaced = forecast.unplaced.saturating_add(left);
+    }
+    let growth = taken(forecast).iter().zip(&played).map(|(all, p)| all / p).fold(1.0, f64::max);
+    if let Some(end) = forecast.finishes_at.as_mut().filter(|_| growth > 1.0) {
+        let takes = Duration::try_from_secs_f64(between(began, *end).as_secs_f64() * growth);
+        *end = after(began, takes.unwrap_or(Duration::MAX));
+    }
+}
+
+fn guesses(account: &Account, model: &str, now: Timestamp) -> Vec<String> {
+    let mut guesses = Vec::new();
+    if account.rooms(model, now).next().is_none() {
+        guesses.push("its quota is unknown, and is taken to have no limit".to_owned());
+    }
+    let mut charged = stand_in(account, now);
+    charged.assume(model, 0, now);
+    for (room, assumed) in account.rooms(model, now).zip(charged.rooms(model, now)) {
+        let (label, cost) = (room.label, assumed.cost);
+        if !room.learned {
+            guesses.push(format!("a job is taken to cost {cost:.2}% of its {label} window"));
+        }
+        if room.resets_at.is_none() {
+            let wait = approximate(between(now, assumed.reopens_at));
+            guesses.push(format!("its {label} window is taken to reset in {wait}"));
+        }
+    }
+    if account.time_per_job().is_none() {
+        guesses.push(format!("a job is taken to last {}", approximate(account.usual_time())));
+    }
+    guesses
+}

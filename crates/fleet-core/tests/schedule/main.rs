@@ -1,0 +1,4 @@
+//! The scheduler, through its public API and on a made-up clock.
+
+mod forecast;
+mod support;
