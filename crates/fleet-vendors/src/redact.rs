@@ -18,6 +18,8 @@ impl Redactor {
     /// Masks each of `secrets`.
     pub fn new(mut secrets: Vec<String>) -> Self {
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+        // One secret may hold another.
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Self { secrets }
     }
 

@@ -24,7 +24,10 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
             r"(?:(?:resets?|again|retry) (?:in|after)|wait) ((?:{amount}(?:,? and |,? )?)+)\b"
         )),
         amount: pattern(amount),
-        lead: pattern(r"\bresets?\b|try again at|regain access|cycle ends|重置"),
+        lead: pattern(
+            r"\bresets\b|\breset(?: at\b| on\b|:)|\b(?:will|to) reset\b|try again at|regain access|cycle ends|重置",
+        ),
+        instant: pattern(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(?:Z|[+-]\d\d:?\d\d)"),
         iso_date: pattern(r"(\d{4})-(\d\d)-(\d\d)"),
         us_date: pattern(r"\b(\d\d?)/(\d\d?)/(\d{4})"),
         named_date: pattern(&format!(
@@ -32,7 +35,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         )),
         weekday: pattern(&format!(r"\b({WEEKDAYS})(?:day|sday|nesday|rsday|urday)?\b")),
         time: pattern(r"(\d\d?)(?::(\d\d)(?::(\d\d))?(?:\W{0,3}([ap])m\b)?|\s?([ap])m\b)"),
-        zone: pattern(r"\(([a-z]+(?:/[\w+-]+)+)\)|\b(UTC)\b|:\d\d(?:\.\d+)?(Z)\b"),
+        zone: pattern(r"\(([a-z]+(?:/[\w+-]+)+)\)|\bUTC\b"),
     }
 });
 
@@ -41,6 +44,7 @@ struct Patterns {
     delay: Regex,
     amount: Regex,
     lead: Regex,
+    instant: Regex,
     iso_date: Regex,
     us_date: Regex,
     named_date: Regex,
@@ -88,6 +92,9 @@ fn duration(text: &str) -> Option<Duration> {
 }
 
 fn on_calendar(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+    if let Some(instant) = PATTERNS.instant.find(text) {
+        return instant.as_str().parse().ok();
+    }
     let stated_zone = PATTERNS.zone.captures(text).and_then(|found| match found.get(1) {
         Some(name) => TimeZone::get(name.as_str()).ok(),
         None => Some(TimeZone::UTC),
@@ -124,8 +131,8 @@ fn on_calendar(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp>
     if time.is_none() && weekday.is_none() {
         return None;
     }
-    std::iter::successors(Some(today), |date| date.tomorrow().ok())
-        .take(8)
+    std::iter::successors(today.yesterday().ok(), |date| date.tomorrow().ok())
+        .take(9)
         .filter(|date| weekday.is_none_or(|weekday| date.weekday() == weekday))
         .filter_map(on)
         .find(still_ahead)

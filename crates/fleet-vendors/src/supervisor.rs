@@ -9,7 +9,7 @@ use fleet_core::{
 };
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -82,7 +82,7 @@ impl Supervisor {
 
         let mut running = adapter.run(turn, &reporter);
         // The alarm may ring early: it is only moved when it does, not for every event.
-        let mut alarm = pin!(sleep_until(started + self.shortest_deadline()));
+        let mut alarm = pin!(sleep(self.shortest_deadline()));
         let result = loop {
             let reason = tokio::select! {
                 biased;
@@ -93,8 +93,8 @@ impl Supervisor {
                     }
                     let watched = streams && !scribe.transcript.tool_running() && backlog.is_empty();
                     let Some(missed) = self.missed(started, heard, watched) else {
-                        let next = Instant::now() + self.shortest_deadline() / 8;
-                        alarm.as_mut().reset(next.min(started + self.timeout));
+                        let left = self.timeout.saturating_sub(started.elapsed());
+                        alarm.set(sleep(left.min(self.shortest_deadline() / 8)));
                         continue;
                     };
                     missed
@@ -109,7 +109,7 @@ impl Supervisor {
             };
             ending = Some(reason);
             stop.cancel();
-            alarm.as_mut().reset(Instant::now() + self.grace);
+            alarm.set(sleep(self.grace));
         };
         drop(running);
 

@@ -17,7 +17,7 @@ pub use mark::{Mark, Owner};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::{ChildStderr, ChildStdin, ChildStdout},
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tree::Tree;
 
@@ -216,8 +216,18 @@ impl Process {
         Some(line)
     }
 
-    /// Does one read, write or wait, whichever is ready first.
     async fn serve_pipes(&mut self) {
+        if self.exit.is_none() {
+            self.serve_first_ready().await;
+        } else if timeout(PIPE_PATIENCE, self.serve_first_ready()).await.is_err() {
+            // `timeout` looks at the pipes first, so a busy machine loses none of their output.
+            self.stdout.close();
+            self.stderr.close();
+        }
+    }
+
+    /// Does one read, write or wait.
+    async fn serve_first_ready(&mut self) {
         if self.unsent.position() >= self.unsent.get_ref().len() as u64 {
             self.unsent = io::Cursor::default();
             if self.close_when_sent {
@@ -239,10 +249,6 @@ impl Process {
             () = self.stdout.read() => {}
             () = self.stderr.read() => {}
             status = self.tree.wait(), if self.exit.is_none() => self.exit = Some(status),
-            () = async { sleep(PIPE_PATIENCE).await }, if self.exit.is_some() => {
-                self.stdout.close();
-                self.stderr.close();
-            }
         }
     }
 }
