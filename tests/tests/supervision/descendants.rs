@@ -1,0 +1,112 @@
+use std::time::Duration;
+
+use fleet_core::{FailureKind, adapter::Turn};
+use fleet_tests::{Sandbox, eventually, eventually_async};
+use fleet_vendors::process::Output;
+use rustix::process::{Pid, test_kill_process};
+
+use crate::support::*;
+
+/// Ways to start a process that would outlive the agent. Each inherits the agent's pipes.
+const ESCAPES: &[&str] = &[
+    "",
+    "env -i",
+    #[cfg(target_os = "linux")]
+    "setsid",
+    #[cfg(target_os = "linux")]
+    "setsid env -i",
+];
+
+/// A script that reads its prompt, leaves an orphan that ignores SIGTERM, and does `next`.
+fn leaving_orphan(escape: &str, next: &str) -> String {
+    let orphan = r#"trap "" TERM HUP; echo $$ > orphan; exec /bin/sleep 600"#;
+    format!(
+        "cat > /dev/null; ({escape} /bin/sh -c '{orphan}' &)
+         until [ -s orphan ]; do sleep 0.01; done; echo $$ > agent; {next}"
+    )
+}
+
+fn is_alive(sandbox: &Sandbox, name: &str) -> bool {
+    let pid = sandbox.read(format!("project/{name}")).trim().parse().unwrap();
+    // In a container, nothing may reap an orphan.
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"));
+    !stat.is_ok_and(|stat| stat.contains(") Z "))
+        && test_kill_process(Pid::from_raw(pid).unwrap()).is_ok()
+}
+
+fn assert_all_die(sandbox: &Sandbox, escape: &str) {
+    let all_dead = || !is_alive(sandbox, "agent") && !is_alive(sandbox, "orphan");
+    eventually(&format!("the agent and its `{escape}` orphan are dead"), all_dead);
+}
+
+#[tokio::test]
+async fn none_outlives_a_success_or_holds_it_up() {
+    for escape in ESCAPES {
+        let sandbox = Sandbox::default();
+        let transcript = run(&sandbox, &leaving_orphan(escape, "echo done"), "").await;
+        assert_eq!((transcript.failure, &*transcript.text), (None, "done"));
+        assert_all_die(&sandbox, escape);
+    }
+}
+
+#[tokio::test]
+async fn none_outlives_a_stop_that_the_agent_ignores() {
+    for escape in ESCAPES {
+        let sandbox = Sandbox::default();
+        let script = leaving_orphan(escape, "trap '' TERM; printf half; sleep 600");
+        let turn = Turn::new("", sandbox.project());
+        let transcript =
+            PATIENT.run(&shell(&sandbox, &script), &turn, &mut CutShort::default()).await;
+        assert_eq!(failure_kind(&transcript), Some(FailureKind::Timeout));
+        assert_eq!(transcript.text, "half");
+        assert_all_die(&sandbox, escape);
+    }
+}
+
+#[tokio::test]
+async fn none_outlives_a_dropped_future() {
+    for escape in ESCAPES {
+        let sandbox = Sandbox::default();
+        let script = leaving_orphan(escape, "sleep 600");
+        let started = || !sandbox.read("project/agent").is_empty();
+        tokio::select! {
+            transcript = run(&sandbox, &script, "") => panic!("it ended: {transcript:?}"),
+            () = eventually_async("the agent has started", started) => {}
+        }
+        assert_all_die(&sandbox, escape);
+    }
+}
+
+#[tokio::test]
+async fn a_program_that_lingers_after_its_result_is_killed() {
+    let sandbox = Sandbox::default();
+    let mut process = spawn(&sandbox, &leaving_orphan("", "echo result; sleep 600"));
+    process.close_stdin();
+    assert!(matches!(process.next().await, Output::Line(b"result")));
+    assert!(is_alive(&sandbox, "orphan"));
+    process.finish(Duration::from_millis(10)).await;
+    assert_all_die(&sandbox, "");
+}
+
+#[tokio::test]
+async fn a_terminated_program_can_clean_up() {
+    let sandbox = Sandbox::default();
+    let script = "trap 'echo tidy; exit 0' TERM; echo ready; while :; do sleep 0.01; done";
+    let mut process = spawn(&sandbox, script);
+    assert!(matches!(process.next().await, Output::Line(b"ready")));
+    process.terminate();
+    assert!(matches!(process.next().await, Output::Line(b"tidy")));
+    assert!(process.exited().await.success());
+}
+
+#[tokio::test]
+async fn the_end_of_one_job_spares_the_processes_of_another() {
+    let (long, short) = (Sandbox::default(), Sandbox::default());
+    let escape = ESCAPES.last().unwrap();
+    let mut process = spawn(&long, &leaving_orphan(escape, "echo ready; sleep 600"));
+    process.close_stdin();
+    assert!(matches!(process.next().await, Output::Line(b"ready")));
+    run(&short, &leaving_orphan(escape, "true"), "").await;
+    assert_all_die(&short, escape);
+    assert!(is_alive(&long, "agent") && is_alive(&long, "orphan"));
+}
