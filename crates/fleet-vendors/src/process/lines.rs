@@ -15,6 +15,7 @@ pub struct Lines {
     /// How far the buffer is known to hold no line end.
     scanned: usize,
     limit: usize,
+    keeps_blanks: bool,
     skipping: bool,
     ended: bool,
 }
@@ -31,7 +32,20 @@ pub enum Split {
 impl Lines {
     /// A splitter that drops lines longer than `limit` bytes.
     pub fn new(limit: usize) -> Self {
-        Self { buffer: Vec::new(), start: 0, scanned: 0, limit, skipping: false, ended: false }
+        Self {
+            buffer: Vec::new(),
+            start: 0,
+            scanned: 0,
+            limit,
+            keeps_blanks: false,
+            skipping: false,
+            ended: false,
+        }
+    }
+
+    /// Gives empty lines too, for a format in which they mean something.
+    pub fn keep_blanks(&mut self) {
+        self.keeps_blanks = true;
     }
 
     /// The buffer to append to, with room made.
@@ -55,7 +69,7 @@ impl Lines {
         self.ended = true;
     }
 
-    /// Takes the next line that is complete and not empty.
+    /// Takes the next line that is complete and, unless those are kept, not empty.
     pub fn advance(&mut self) -> Option<Split> {
         loop {
             let line_end = memchr::memchr(b'\n', &self.buffer[self.scanned..]);
@@ -72,7 +86,7 @@ impl Lines {
             let length = self.buffer[line.clone()].trim_ascii_end().len();
             if oversized {
                 return Some(Split::Oversized);
-            } else if !dropped && length > 0 {
+            } else if !dropped && (length > 0 || self.keeps_blanks && line_end.is_some()) {
                 return Some(Split::Line(line.start..line.start + length));
             } else if line_end.is_none() {
                 return None;

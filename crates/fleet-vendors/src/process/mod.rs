@@ -114,6 +114,11 @@ impl Process {
         })
     }
 
+    /// Gives stdout's empty lines too.
+    pub fn keep_blank_lines(&mut self) {
+        self.stdout.lines.keep_blanks();
+    }
+
     /// Queues bytes for stdin. A child that does not read them does no harm.
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
         if self.stdin.is_some() {
