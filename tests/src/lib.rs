@@ -2,6 +2,8 @@
 //! in which a prompt tells a stand-in or the mock model what to do.
 
 pub mod conformance;
+pub mod cursor;
+pub mod cursor_quota;
 pub mod http;
 pub mod lab;
 pub mod model;

@@ -16,6 +16,7 @@
 //! ```
 
 mod command;
+pub mod cursor;
 pub mod host;
 mod pool;
 pub mod process;
@@ -28,6 +29,7 @@ mod supervisor;
 mod transcript;
 
 pub use command::Command;
+pub use cursor::Cursor;
 pub use host::Host;
 pub use profile::{Profile, Settings};
 pub use redact::Redactor;

@@ -9,6 +9,7 @@ use crate::{Host, Profile};
 /// Every built-in vendor, in the order in which `fleet init` offers them.
 #[rustfmt::skip]
 pub const VENDORS: &[Vendor] = &[
+    crate::cursor::VENDOR,
     crate::command::VENDOR,
 ];
 

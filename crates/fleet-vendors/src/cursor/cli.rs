@@ -1,0 +1,322 @@
+//! One account's Cursor CLI: how to start it, and what it says without being sent a prompt.
+//!
+//! Nothing here depends on the transport that carries a turn.
+
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use fleet_core::{
+    Access, Billing, Catalog, Failure, FailureKind,
+    adapter::{Conversation, Launch, Login, Turn},
+    text,
+};
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+
+use super::{
+    account::{self, CONFIG_DIR, DATA_DIR, SignIn},
+    build::{self, Build},
+    chat::{self, Place},
+    errors, hooks,
+    models::{self, AUTO},
+    rules::{self, DefaultModel, Rules},
+    state::{self, Memo},
+};
+use crate::{
+    Profile,
+    process::{Captured, Process},
+};
+
+/// Keeps a repository's `.cursor/cli.json` from replacing the permission rules.
+const NO_PROJECT_CONFIGS: &str = "--disable-project-configs";
+const HEADLESS: [(&str, &str); 3] =
+    [("NO_COLOR", "1"), ("FORCE_COLOR", "0"), ("NO_OPEN_BROWSER", "1")];
+const PROBE_PATIENCE: Duration = Duration::from_secs(45);
+const LISTING_LIFETIME: Duration = Duration::from_hours(24);
+
+pub(crate) struct Cli {
+    pub(crate) profile: Profile,
+    catalog: OnceCell<Catalog>,
+}
+
+/// A launch that is ready for a transport's own arguments. Keep it until its process has ended.
+pub(crate) struct Prepared {
+    pub(crate) launch: Launch,
+    /// What the caller should know about how the turn will run.
+    pub(crate) notes: Vec<String>,
+    /// The folder that holds the conversation.
+    pub(crate) config_dir: PathBuf,
+    /// `None` for a conversation that fleet did not start, which stays in the user's folder.
+    place: Option<Place>,
+    build: Build,
+    hidden_flags: Vec<&'static str>,
+    _default_model: Option<DefaultModel>,
+}
+
+impl Prepared {
+    pub(super) fn is_adopted(&self) -> bool {
+        self.place.is_none()
+    }
+
+    /// The handle by which the conversation `id` of this launch is continued.
+    pub(crate) fn handle(&self, id: String) -> Conversation {
+        match &self.place {
+            Some(place) => place.handle(id),
+            None => Conversation::new(id),
+        }
+    }
+}
+
+impl Cli {
+    pub(crate) fn new(profile: Profile) -> Self {
+        Self { profile, catalog: OnceCell::new() }
+    }
+
+    /// Sets up the program, sign-in, config folder and rules for `turn`.
+    ///
+    /// The only arguments are hidden flags: the one that guards the rules, and those of `optional`
+    /// that the build takes. When the run fails, ask [`drops_a_flag`](Self::drops_a_flag).
+    pub(crate) async fn prepare(
+        &self,
+        turn: &Turn,
+        optional: &[&'static str],
+    ) -> Result<Prepared, Failure> {
+        let profile = &self.profile;
+        turn.resume.iter().try_for_each(|chat| chat::vet_id(&chat.id))?;
+        self.vet_trust(turn)?;
+        let mut launch = build::find(profile, &turn.cwd).await?;
+        let build = Build::of(&launch);
+        let mut denied = turn.deny.clone();
+        self.sign_in(launch.envs(&turn.env))?;
+        self.hide_hooks(&mut launch, &mut denied)?;
+
+        let rules = Rules::gather(profile, Some(&turn.cwd), &denied)?;
+        let wanted = [NO_PROJECT_CONFIGS].iter().chain(optional).copied();
+        let hidden_flags: Vec<_> = wanted.filter(|flag| build.takes(&profile.host, flag)).collect();
+        if !hidden_flags.contains(&NO_PROJECT_CONFIGS) {
+            rules.vet_project(turn.access)?;
+        }
+
+        let own_folder = match &turn.resume {
+            Some(chat) => Place::of(chat).map(|place| place.config_dir),
+            None => Some(rules.own_folder(profile)?),
+        };
+        let config_dir = own_folder.clone().unwrap_or_else(|| account::user_config_dir(profile));
+        let mut notes = Vec::new();
+        if own_folder.is_some() {
+            rules.install(&profile.private_dir(&config_dir)?)?;
+        } else {
+            rules.vet_user_config(&config_dir, turn.access)?;
+            notes.push("this chat runs under your own Cursor rules, without fleet's".to_owned());
+        }
+        launch.args(&hidden_flags).env(CONFIG_DIR, &config_dir);
+        Ok(Prepared {
+            launch,
+            notes,
+            build,
+            hidden_flags,
+            _default_model: own_folder.is_none().then(|| DefaultModel::remember(&config_dir)),
+            place: own_folder.map(|config_dir| Place {
+                config_dir,
+                cwd: turn.cwd.clone(),
+                empty: false,
+            }),
+            config_dir,
+        })
+    }
+
+    /// Whether `failure` is the build refusing a hidden flag. If so, prepare and run again.
+    pub(crate) fn drops_a_flag(&self, prepared: &Prepared, failure: &Failure) -> bool {
+        let host = &self.profile.host;
+        let refused = |flag: &&&str| failure.message.contains(&format!("unknown option '{flag}'"));
+        prepared.hidden_flags.iter().find(refused).is_some_and(|flag| {
+            prepared.build.refused(host, flag);
+            // If that could not be recorded, another try would only repeat this one.
+            !prepared.build.takes(host, flag)
+        })
+    }
+
+    /// A prepared launch, with the user's own choice of colours and browser.
+    pub(super) fn for_a_terminal(&self, prepared: &Prepared) -> Launch {
+        let mut launch = prepared.launch.clone();
+        for (name, _) in HEADLESS {
+            match self.profile.var(name) {
+                Some(value) => launch.env.insert(name.into(), value.into()),
+                None => launch.env.remove(OsStr::new(name)),
+            };
+        }
+        launch
+    }
+
+    /// Whether the account vouches for every job's folder.
+    pub(crate) fn trusts(&self) -> bool {
+        self.profile.settings.trust.unwrap_or(true)
+    }
+
+    /// Reads the account's models, or makes a guess that says why it could not.
+    pub(crate) async fn models(&self) -> Catalog {
+        match self.list_models().await {
+            Ok(catalog) if !catalog.models.is_empty() => catalog,
+            Ok(_) => models::fallback("Cursor lists no models for this account".to_owned()),
+            Err(failure) => models::fallback(failure.message),
+        }
+    }
+
+    /// The id to pass for the turn's model and effort, and a note if it may not be what was meant.
+    pub(crate) async fn choose_model(
+        &self,
+        turn: &Turn,
+    ) -> Result<(String, Option<String>), Failure> {
+        let name = turn.model.as_deref().unwrap_or(AUTO);
+        if name.is_empty() || name.starts_with('-') {
+            return Err(FailureKind::Model
+                .because(format!("{name:?} is not a model id"))
+                .advise("`fleet models` lists the account's models"));
+        }
+        let carried = models::describe(name).effort;
+        let effort = turn.effort.as_deref().filter(|effort| carried.as_deref() != Some(effort));
+        let no_effort =
+            |effort| format!("Cursor has no `{name}` at {effort} effort; it ran as it is");
+        if name == AUTO {
+            return Ok((name.to_owned(), effort.map(no_effort)));
+        }
+        let catalog = match (self.recent_catalog(), effort) {
+            (Some(recent), _) => recent,
+            (None, Some(_)) if !name.contains('[') => {
+                let fetched = self.catalog.get_or_try_init(|| self.list_models()).await;
+                fetched.cloned().unwrap_or_default()
+            }
+            (None, _) => Catalog::default(),
+        };
+        Ok(match catalog.find(name, effort) {
+            Some(model) => {
+                let missed = effort.filter(|effort| model.effort.as_deref() != Some(effort));
+                (model.id.clone(), missed.map(no_effort))
+            }
+            None if catalog.models.is_empty() && !name.contains('[') => {
+                (name.to_owned(), effort.map(no_effort))
+            }
+            None => {
+                let note =
+                    format!("`{name}` is not in the account's list; it was passed on as it is");
+                (name.to_owned(), Some(note))
+            }
+        })
+    }
+
+    /// Checks the sign-in by listing models, since `status` calls an expired login a success.
+    pub(crate) async fn login(&self) -> Result<Login, Failure> {
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct About {
+            cli_version: Option<String>,
+            user_email: Option<String>,
+        }
+        let (listed, about) =
+            tokio::join!(self.list_models(), self.probe(&["about", "--format", "json"]));
+        listed?;
+        let about = about.ok().and_then(|about| serde_json::from_str(&about.stdout).ok());
+        let About { cli_version, user_email } = about.unwrap_or_default();
+        let by_key = matches!(SignIn::of(&self.profile)?, SignIn::Key(_));
+        Ok(Login {
+            identity: user_email.or_else(|| by_key.then(|| "an API key".to_owned())),
+            version: cli_version,
+            billing: Some(Billing::Plan),
+        })
+    }
+
+    pub(super) async fn create_chat(&self, cwd: &Path) -> Result<Conversation, Failure> {
+        let mut launch = build::find(&self.profile, cwd).await?;
+        let config_dir = self.without_a_turn(&mut launch)?;
+        let printed = self.capture(launch.arg("create-chat")).await?;
+        let id = printed.stdout.trim();
+        if !printed.status.success() || chat::vet_id(id).is_err() {
+            return Err(self.explain("create-chat", &printed));
+        }
+        Ok(Place { config_dir, cwd: cwd.to_owned(), empty: true }.handle(id.to_owned()))
+    }
+
+    async fn list_models(&self) -> Result<Catalog, Failure> {
+        let printed = self.probe(&["models"]).await?;
+        let catalog = models::parse(&printed.stdout).filter(|_| printed.status.success());
+        let catalog = catalog.ok_or_else(|| self.explain("models", &printed))?;
+        self.listing().keep(&printed.stdout, LISTING_LIFETIME);
+        Ok(catalog)
+    }
+
+    /// The last list that any process read, which spares a turn the seconds that reading takes.
+    fn recent_catalog(&self) -> Option<Catalog> {
+        models::parse(&self.listing().recall()?.1)
+    }
+
+    fn listing(&self) -> Memo<'_> {
+        Memo::at(&self.profile.host, state::account_dir(&self.profile).join("models"))
+    }
+
+    async fn probe(&self, args: &[&str]) -> Result<Captured, Failure> {
+        let mut launch = build::find(&self.profile, &self.profile.neutral_dir()?).await?;
+        self.without_a_turn(&mut launch)?;
+        self.capture(launch.args(args)).await
+    }
+
+    async fn capture(&self, launch: &Launch) -> Result<Captured, Failure> {
+        Process::capture(&self.profile.host, launch, PROBE_PATIENCE).await
+    }
+
+    /// Sets up a launch that runs no agent, and gives its config folder.
+    fn without_a_turn(&self, launch: &mut Launch) -> Result<PathBuf, Failure> {
+        let rules = Rules::gather(&self.profile, None, &[])?;
+        let config_dir = rules.own_folder(&self.profile)?;
+        rules.install(&config_dir)?;
+        self.sign_in(launch.env(CONFIG_DIR, &config_dir))?;
+        Ok(config_dir)
+    }
+
+    fn explain(&self, command: &str, printed: &Captured) -> Failure {
+        let said = format!("{}\n{}", printed.stderr, console::strip_ansi_codes(&printed.stdout));
+        errors::classify(&self.profile, &said, "").unwrap_or_else(|| {
+            let (status, said) = (printed.status, text::clip(said.trim(), 300));
+            FailureKind::Protocol
+                .because(format!("`cursor-agent {command}` gave no answer ({status}): {said}"))
+                .advise("Run it yourself to see why")
+        })
+    }
+
+    fn sign_in(&self, launch: &mut Launch) -> Result<(), Failure> {
+        let profile = &self.profile;
+        SignIn::of(profile)?.apply(profile, launch);
+        // `--trust` is recorded in the data folder, where it would outlast the job for the user too.
+        let data_dir = match self.trusts() {
+            true => profile.private_dir(state::account_dir(profile).join("data"))?,
+            false => account::user_data_dir(profile),
+        };
+        launch.env(DATA_DIR, data_dir);
+        launch.env.extend(HEADLESS.map(|(name, value)| (name.into(), value.into())));
+        Ok(())
+    }
+
+    fn hide_hooks(&self, launch: &mut Launch, denied: &mut Vec<PathBuf>) -> Result<(), Failure> {
+        let home = launch.env.get(OsStr::new("HOME"));
+        let home = home.map_or_else(|| self.profile.host.home.clone(), PathBuf::from);
+        if let Some(mirror) = hooks::home_without(&self.profile, &home)? {
+            let in_home = denied.iter().filter_map(|path| path.strip_prefix(&home).ok());
+            denied.extend(in_home.map(|path| mirror.join(path)).collect::<Vec<_>>());
+            launch.env("HOME", mirror);
+        }
+        Ok(())
+    }
+
+    /// `--force` passes Cursor's trust gate too, so for `full` access the gate is kept here.
+    fn vet_trust(&self, turn: &Turn) -> Result<(), Failure> {
+        let forced = turn.access == Access::Full;
+        if self.trusts() || !forced || rules::is_trusted(&self.profile, &turn.cwd) {
+            return Ok(());
+        }
+        Err(FailureKind::Policy
+            .because(format!("you have not told Cursor to trust {}", turn.cwd.display()))
+            .advise(errors::TRUST_ADVICE))
+    }
+}

@@ -1,0 +1,183 @@
+//! Cursor, through its CLI's print mode and through its cloud agents.
+
+mod account;
+mod build;
+mod chat;
+pub(crate) mod cli;
+pub(crate) mod errors;
+mod hooks;
+mod http;
+pub(crate) mod models;
+mod print;
+pub(crate) mod quota;
+mod rules;
+mod state;
+mod stream;
+
+use std::{path::Path, sync::Arc};
+
+use async_trait::async_trait;
+use cli::Cli;
+use fleet_core::{
+    Billing, Catalog, Failure, FailureKind, Quota,
+    adapter::{
+        Adapter, Answer, Capabilities, Conversation, Launch, Login, Progress, Reporter, Support,
+        Turn,
+    },
+};
+use quota::Meter;
+pub use quota::{Keychain, Lookup};
+#[doc(hidden)]
+pub use stream::Ending;
+
+use crate::{Profile, Vendor};
+
+pub(crate) const VENDOR: Vendor = Vendor {
+    name: "cursor",
+    program: Some(build::PROGRAM),
+    credentials: &[account::API_KEY, account::AUTH_TOKEN, account::SESSION_TOKEN],
+    login_files: account::login_files,
+    adapter: |profile| Arc::new(Cursor::new(profile)),
+};
+
+/// An account at Cursor, driven through `cursor-agent --print`. The default is the CLI's own login.
+///
+/// ```no_run
+/// use fleet_core::adapter::{Adapter, Turn};
+/// use fleet_vendors::{Cursor, Supervisor};
+///
+/// # async fn example() -> Result<(), fleet_core::Failure> {
+/// let cursor = Cursor::default();
+/// for window in cursor.quota().await?.windows {
+///     println!("{}: {}% used", window.label, window.used_percent);
+/// }
+/// let turn = Turn::new("Summarise this repository", "/src/app");
+/// println!("{}", Supervisor::default().run(&cursor, &turn, &mut ()).await.text);
+/// # Ok(())
+/// # }
+/// ```
+pub struct Cursor {
+    cli: Cli,
+    meter: Meter,
+}
+
+impl Default for Cursor {
+    fn default() -> Self {
+        Self::new(Profile::default())
+    }
+}
+
+impl Cursor {
+    /// The account that `profile` describes.
+    pub fn new(profile: Profile) -> Self {
+        Self { meter: Meter::new(profile.clone()), cli: Cli::new(profile) }
+    }
+
+    /// Reads the login's token from `keychain`, in place of the macOS login keychain.
+    pub fn keychain(mut self, keychain: impl Keychain) -> Self {
+        self.meter.keychain = Arc::new(keychain);
+        self
+    }
+
+    /// Makes an empty conversation that a turn in `cwd` can resume. It spends nothing.
+    pub async fn create_chat(&self, cwd: impl AsRef<Path>) -> Result<Conversation, Failure> {
+        self.cli.create_chat(cwd.as_ref()).await
+    }
+}
+
+#[async_trait]
+impl Adapter for Cursor {
+    fn vendor(&self) -> &str {
+        VENDOR.name
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            // Commands are refused at both levels, but it is not known that every other tool is.
+            read: Support::Guarded,
+            edit: Support::Guarded,
+            resume: true,
+            effort: true,
+            deny_paths: true,
+            usage: true,
+            reports_tools: true,
+            streams: true,
+            quota_interval: Some(quota::INTERVAL),
+            billing: Some(Billing::Plan),
+            default_model: Some(models::AUTO),
+            routing_models: &[models::AUTO],
+            ..Capabilities::default()
+        }
+    }
+
+    async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
+        refuse_tool_lists(turn)?;
+        print::run(&self.cli, turn, reporter).await
+    }
+
+    async fn quota(&self) -> Result<Quota, Failure> {
+        self.meter.read().await
+    }
+
+    async fn models(&self) -> Result<Catalog, Failure> {
+        Ok(self.cli.models().await)
+    }
+
+    async fn login(&self) -> Result<Login, Failure> {
+        self.cli.login().await
+    }
+
+    async fn interactive(&self, turn: &Turn) -> Result<Launch, Failure> {
+        let prepared = self.cli.prepare(turn, &[]).await?;
+        if let Some(chat) = &turn.resume {
+            chat::confirm(chat, &prepared.config_dir, &turn.cwd)?;
+        }
+        let mut launch = self.cli.for_a_terminal(&prepared);
+        // In the user's own config folder, the model would stay as their default.
+        if !prepared.is_adopted() {
+            launch.args(["--model", &self.cli.choose_model(turn).await?.0]);
+        }
+        print::describe_turn(&mut launch, turn);
+        Ok(launch)
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.cli.profile.secrets()
+    }
+}
+
+/// Cursor has no way to keep an agent to a list of tools or of MCP servers.
+fn refuse_tool_lists(turn: &Turn) -> Result<(), Failure> {
+    if turn.tools.is_none() && turn.mcp.is_none() {
+        return Ok(());
+    }
+    Err(FailureKind::Invalid
+        .because("Cursor cannot be kept to a list of tools or MCP servers")
+        .advise("Leave out `tools` and `mcp`, or use another vendor"))
+}
+
+/// Reads print-mode output that arrives in `chunks`, as a turn does. It is for tests and fuzzers.
+#[doc(hidden)]
+pub fn replay<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> (Vec<Progress>, Option<Ending>) {
+    use crate::process::{Lines, MAX_LINE_BYTES, Split};
+
+    let (mut lines, mut stream) = (Lines::new(MAX_LINE_BYTES), stream::Stream::default());
+    let mut progress = Vec::new();
+    for chunk in chunks.into_iter().map(Some).chain([None]) {
+        match chunk {
+            Some(chunk) => lines.space().extend_from_slice(chunk),
+            None => lines.end(),
+        }
+        while let Some(split) = lines.advance() {
+            let Split::Line(line) = split else { continue };
+            let ending = stream.feed(lines.get(line));
+            progress.append(&mut stream.take_progress());
+            if ending.is_some() {
+                return (progress, ending);
+            }
+        }
+    }
+    stream.flush();
+    progress.append(&mut stream.take_progress());
+    (progress, None)
+}

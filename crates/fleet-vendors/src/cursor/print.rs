@@ -1,0 +1,207 @@
+//! One turn through `cursor-agent --print`.
+
+use std::{process::ExitStatus, time::Duration};
+
+use fleet_core::{
+    Access, Failure, FailureKind,
+    adapter::{Answer, Launch, Progress, Reporter, Turn},
+    text,
+};
+use tokio::time::timeout;
+
+use super::{
+    chat,
+    cli::{Cli, Prepared},
+    errors,
+    stream::{Ending, Stream},
+};
+use crate::process::{MAX_LINE_BYTES, Output, Process};
+
+/// An update that lands in the middle of a batch would change the program under it.
+const NO_UPDATE: &str = "--disable-auto-update";
+/// How long the CLI gets to save its chat and exit. It may never do so unasked.
+const GRACE: Duration = Duration::from_secs(1);
+const STDERR_BYTES: usize = 8 << 10;
+
+pub(super) async fn run(cli: &Cli, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
+    let (model, note) = tokio::select! {
+        chosen = cli.choose_model(turn) => chosen?,
+        stopped = reporter.stopping() => return Err(stopped),
+    };
+    reporter.report(Progress::Model(model.clone())).await;
+    let mut notes = Vec::from_iter(note);
+    loop {
+        let mut prepared = cli.prepare(turn, &[NO_UPDATE]).await?;
+        if let Some(chat) = &turn.resume {
+            notes.extend(chat::confirm(chat, &prepared.config_dir, &turn.cwd)?);
+        }
+        notes.append(&mut prepared.notes);
+        prepared.launch.args(["-p", "--output-format", "stream-json", "--stream-partial-output"]);
+        prepared.launch.args(cli.trusts().then_some("--trust"));
+        // With no `--model`, a run would get whichever one was used last.
+        describe_turn(prepared.launch.args(["--model", &model]), turn);
+
+        let mut run = Run {
+            cli,
+            turn,
+            reporter,
+            model: &model,
+            prepared: &prepared,
+            notes: &mut notes,
+            stream: Stream::default(),
+            stderr: String::new(),
+        };
+        match run.follow().await {
+            Err(failure) if !run.stream.began() && cli.drops_a_flag(&prepared, &failure) => {}
+            result => return result,
+        }
+    }
+}
+
+/// Adds the arguments that are the same for a turn and for the interactive interface.
+pub(super) fn describe_turn(launch: &mut Launch, turn: &Turn) {
+    launch.args(match turn.access {
+        Access::Read => &["--mode", "ask"][..],
+        Access::Edit => &[],
+        Access::Full => &["--force"],
+    });
+    if let Some(chat) = &turn.resume {
+        launch.args(["--resume", &chat.id]);
+    }
+}
+
+struct Run<'a> {
+    cli: &'a Cli,
+    turn: &'a Turn,
+    reporter: &'a Reporter,
+    model: &'a str,
+    prepared: &'a Prepared,
+    /// Notes that wait for the run to begin, so that a second start does not repeat them.
+    notes: &'a mut Vec<String>,
+    stream: Stream,
+    /// The end of stderr, without the events that some builds repeat there.
+    stderr: String,
+}
+
+impl Run<'_> {
+    async fn follow(&mut self) -> Result<Answer, Failure> {
+        let mut process = Process::spawn(&self.cli.profile.host, &self.prepared.launch)?;
+        process.keep_blank_lines();
+        process.send(&self.turn.prompt);
+        process.close_stdin();
+        let result = self.read(&mut process).await;
+        self.stream.flush();
+        self.report().await;
+        // On SIGTERM the CLI stops its commands and saves the chat.
+        if result.is_err() || timeout(GRACE, process.exited()).await.is_err() {
+            process.terminate();
+            process.finish(GRACE).await;
+        }
+        result
+    }
+
+    async fn read(&mut self, process: &mut Process) -> Result<Answer, Failure> {
+        loop {
+            let output = tokio::select! {
+                output = process.next() => output,
+                stopped = self.reporter.stopping() => return Err(stopped),
+            };
+            let ending = match output {
+                Output::Line(line) => self.stream.feed(line),
+                Output::Stderr(line) => self.complain(&line),
+                Output::Oversized => {
+                    let megabytes = MAX_LINE_BYTES >> 20;
+                    self.notes
+                        .push(format!("Cursor printed a line over {megabytes} MB; it was skipped"));
+                    None
+                }
+                Output::Exited(status) => return self.without_result(status).await,
+            };
+            self.report().await;
+            match ending {
+                Some(Ending::Answered(text)) => return Ok(Answer { text, ..Answer::default() }),
+                Some(Ending::Failed(said)) => {
+                    return Err(self.failure(&said, "Cursor reported an error"));
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn complain(&mut self, line: &str) -> Option<Ending> {
+        if line.is_empty() || line.starts_with('{') {
+            return None;
+        }
+        self.notes.extend(errors::obstruction(line));
+        self.stderr.extend([&text::clip(line, STDERR_BYTES / 2), "\n"]);
+        self.stderr = text::tail(&self.stderr, STDERR_BYTES).to_owned();
+        // Some builds go on to wait for an answer that cannot come.
+        let asks_for_trust = line.to_ascii_lowercase().contains(errors::UNTRUSTED);
+        (asks_for_trust && !self.stream.began())
+            .then(|| Ending::Failed(format!("{line} for {}", self.turn.cwd.display())))
+    }
+
+    async fn report(&mut self) {
+        for progress in self.stream.take_progress() {
+            let progress = match progress {
+                Progress::Conversation(chat) => {
+                    if let Some(asked) = self.turn.resume.as_ref().filter(|old| old.id != chat.id) {
+                        self.notes.push(format!(
+                            "Cursor answered in chat {}, not in {}, so it may not know what was \
+                             said before",
+                            chat.id, asked.id
+                        ));
+                    }
+                    Progress::Conversation(self.prepared.handle(chat.id))
+                }
+                other => other,
+            };
+            self.reporter.report(progress).await;
+        }
+        if self.stream.began() {
+            self.report_notes().await;
+        }
+    }
+
+    async fn report_notes(&mut self) {
+        self.notes.dedup();
+        for note in self.notes.drain(..) {
+            self.reporter.report(Progress::Note(note)).await;
+        }
+    }
+
+    /// A run with no `result` has failed, unless it printed its answer as plain text.
+    async fn without_result(&mut self, status: ExitStatus) -> Result<Answer, Failure> {
+        let plain = self.stream.plain().to_owned();
+        let complaint = if errors::opens_an_error(&plain) { plain.as_str() } else { "" };
+        let classify = |said| errors::classify(&self.cli.profile, said, self.model);
+        let answered = status.success()
+            && !self.stream.began()
+            && !plain.is_empty()
+            && !plain.starts_with(r#"{"type""#)
+            && classify(complaint).is_none()
+            && classify(&self.stderr)
+                .is_none_or(|passing| passing.kind == FailureKind::Unavailable);
+        if !answered {
+            return Err(
+                self.failure(complaint, &format!("Cursor ended without a result ({status})"))
+            );
+        }
+        self.notes.push("Cursor answered in plain text, with no tool calls or usage".to_owned());
+        self.report_notes().await;
+        self.reporter.report(Progress::Text(plain)).await;
+        Ok(Answer::default())
+    }
+
+    /// The failure that `said` or else stderr describes. `what` opens the message of an unknown one.
+    fn failure(&self, said: &str, what: &str) -> Failure {
+        let known = |said| errors::classify(&self.cli.profile, said, self.model);
+        known(said).or_else(|| known(&self.stderr)).unwrap_or_else(|| {
+            let said = format!("{}\n{}", text::clip(said, 500), text::tail(&self.stderr, 1000));
+            FailureKind::Crash.because(match said.trim() {
+                "" => what.to_owned(),
+                said => format!("{what}: {said}"),
+            })
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! Nothing but a turn's own access decides what it may do, and the user's settings stay as they are.
+
+use fleet_core::{Access, FailureKind, ToolKind, ToolStatus, adapter::Progress};
+use fleet_tests::cursor::{Quirk, trust_marker};
+use serde_json::json;
+
+use crate::*;
+
+const USER_CONFIG: &str = "home/.cursor/cli-config.json";
+const HOOKS: &str = r#"{"hooks": {"PreToolUse": [{"command": "false"}]}}"#;
+
+fn rules(allow: &[&str], deny: &[&str]) -> String {
+    json!({"permissions": {"allow": allow, "deny": deny}}).to_string()
+}
+
+fn with(access: Access, mut rig: Rig) -> Rig {
+    rig.template.access = access;
+    rig
+}
+
+#[tokio::test]
+async fn read_refuses_edits_and_commands_and_says_which() {
+    let rig = rig();
+    let run = rig.ask("WRITE a\nRUN touch b").await;
+    assert_eq!(run.refused, [ToolKind::Edit, ToolKind::Shell].into());
+    assert!(!rig.sandbox.path("project/a").exists() && !run.could_have_written);
+    let refused_command = |progress: &Progress| {
+        matches!(progress, Progress::Tool(tool)
+            if tool.status == ToolStatus::Refused && tool.detail.as_deref() == Some("touch b"))
+    };
+    assert!(run.progress.iter().any(refused_command), "{run:#?}");
+}
+
+#[tokio::test]
+async fn neither_the_user_nor_the_repository_turns_edit_into_full() {
+    let rig = with(Access::Edit, rig());
+    let generous = json!({"approvalMode": "unrestricted", "model": {"modelId": "composer-2.5"},
+        "permissions": {"allow": ["Shell(touch)"], "deny": []}});
+    rig.sandbox.write(USER_CONFIG, generous.to_string());
+    rig.sandbox.write("project/.cursor/cli.json", rules(&["Shell(touch)"], &[]));
+    let run = rig.ask("WRITE a\nRUN touch b").await;
+    assert!(rig.sandbox.path("project/a").exists() && !rig.sandbox.path("project/b").exists());
+    assert_eq!(run.refused, [ToolKind::Shell].into());
+    assert_eq!(rig.sandbox.read(USER_CONFIG), generous.to_string());
+    assert!(!rig.sandbox.path("home/.cursor/projects").exists());
+}
+
+#[tokio::test]
+async fn the_users_and_the_repositorys_deny_rules_hold_for_as_long_as_they_stand() {
+    let rig = with(Access::Full, rig());
+    rig.sandbox.write(USER_CONFIG, rules(&[], &["Shell(touch)"]));
+    rig.sandbox.write("project/.cursor/cli.json", rules(&[], &["Shell(mkdir)"]));
+    assert!(!rig.ask("RUN touch a\nRUN mkdir b").await.any_tool_ran);
+    rig.sandbox.write(USER_CONFIG, rules(&[], &[]));
+    rig.ask("RUN touch a\nRUN mkdir b").await.answer();
+    assert!(rig.sandbox.path("project/a").exists() && !rig.sandbox.path("project/b").exists());
+}
+
+#[tokio::test]
+async fn rules_that_cannot_be_read_stop_the_turn() {
+    let rig = rig();
+    rig.sandbox.write(USER_CONFIG, r#"{"permissions": {"deny": ["Read(.env)""#);
+    assert_mentions(&rig.ask("hi").await.failed(FailureKind::Policy).message, "cli-config.json");
+}
+
+#[tokio::test]
+async fn a_build_that_cannot_ignore_a_repositorys_rules_runs_only_under_harmless_ones() {
+    let mut rig = with(Access::Edit, rig());
+    stand_in(&rig).behave(&[Quirk::NoHiddenFlags]);
+    rig.sandbox.write("project/.cursor/cli.json", rules(&["Shell(touch)"], &[]));
+    assert_mentions(&rig.ask("RUN touch a").await.failed(FailureKind::Policy).message, "cli.json");
+    assert!(!rig.sandbox.path("project/a").exists());
+
+    rig.sandbox.write("project/.cursor/cli.json", rules(&[], &["Shell(rm)"]));
+    rig.ask("hi").await.answer();
+    rig.template.deny = vec![rig.sandbox.path("home/secret")];
+    rig.ask("hi").await.failed(FailureKind::Policy);
+}
+
+#[tokio::test]
+async fn a_denied_path_with_special_characters_is_still_denied() {
+    let mut rig = with(Access::Full, rig());
+    rig.template.deny = vec![rig.sandbox.write("project/a (copy) [1]", "moonlight")];
+    assert!(!rig.ask("READ a (copy) [1]\nWRITE a (copy) [1]").await.any_tool_ran);
+}
+
+#[tokio::test]
+async fn withheld_trust_holds_at_every_level_until_the_user_gives_it() {
+    let mut rig = rig_with(|_, settings| settings.trust = Some(false));
+    for quirks in [&[][..], &[Quirk::ErrorsOnStdout], &[Quirk::WaitsForTrust]] {
+        stand_in(&rig).behave(quirks);
+        for access in [Access::Read, Access::Full] {
+            let run = rig.ask_with("hi", |turn| turn.access = access).await;
+            assert_mentions(&run.failed(FailureKind::Policy).message, "trust = false");
+        }
+    }
+    rig.sandbox.write(format!("home/.cursor/{}", trust_marker(&rig.sandbox.project())), "{}");
+    for access in [Access::Read, Access::Full] {
+        rig.template.access = access;
+        assert_eq!(rig.ask("hi").await.answer(), "ok");
+    }
+}
+
+#[tokio::test]
+async fn the_users_claude_hooks_are_hidden_while_login_git_and_ssh_keys_are_not() {
+    let mut rig = with(Access::Full, rig());
+    rig.sandbox.write("home/.claude/settings.json", HOOKS);
+    rig.sandbox.write("home/.gitconfig", "[user]\nname = Tester\n");
+    assert_eq!(rig.ask("RUN git config user.name").await.answer(), "Tester\n");
+    let key = rig.sandbox.write("home/.ssh/id", "made later");
+    assert_eq!(rig.ask("RUN cat ~/.ssh/id").await.answer(), "made later");
+
+    rig.template.deny = vec![key];
+    let through_the_link = format!("READ {}/.ssh/id", last_call(&rig).env["HOME"]);
+    assert!(!rig.ask(&through_the_link).await.any_tool_ran);
+}
+
+#[tokio::test]
+async fn a_hook_that_blocks_tools_is_reported() {
+    let allowed = rig_with(|_, settings| settings.foreign_hooks = true);
+    allowed.sandbox.write("home/.claude/settings.json", HOOKS);
+    let in_project = rig();
+    in_project.sandbox.write("project/.claude/settings.json", HOOKS);
+    for rig in [allowed, in_project] {
+        let run = rig.ask("READ a").await;
+        assert_eq!(run.refused, [ToolKind::Read].into());
+        assert_mentions(&run.notes.concat(), "a hook blocked a tool");
+        assert_eq!(rig.sandbox.path("home"), *last_call(&rig).env["HOME"]);
+    }
+}
+
+#[tokio::test]
+async fn a_tool_list_is_refused_and_not_ignored() {
+    rig().ask_with("hi", |turn| turn.tools = Some(vec![])).await.failed(FailureKind::Invalid);
+}
