@@ -247,7 +247,7 @@ pub fn trust_marker(cwd: &Path) -> String {
     format!("projects/{}/.workspace-trusted", Vec::from_iter(slug.split_whitespace()).join("-"))
 }
 
-/// A new id in the form of a UUID.
+/// A new id, in the form that Cursor gives them.
 pub fn uuid() -> String {
-    format!("{:08x}-0000-4000-8000-{:012x}", fastrand::u32(..), fastrand::u64(..1 << 48))
+    uuid::Uuid::new_v4().to_string()
 }

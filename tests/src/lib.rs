@@ -3,6 +3,7 @@
 
 pub mod conformance;
 pub mod cursor;
+pub mod cursor_cloud;
 pub mod cursor_quota;
 pub mod http;
 pub mod lab;

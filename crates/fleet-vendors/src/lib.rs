@@ -29,7 +29,7 @@ mod supervisor;
 mod transcript;
 
 pub use command::Command;
-pub use cursor::Cursor;
+pub use cursor::{Cursor, CursorCloud};
 pub use host::Host;
 pub use profile::{Profile, Settings};
 pub use redact::Redactor;

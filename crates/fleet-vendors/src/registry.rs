@@ -10,6 +10,7 @@ use crate::{Host, Profile};
 #[rustfmt::skip]
 pub const VENDORS: &[Vendor] = &[
     crate::cursor::VENDOR,
+    crate::cursor::cloud::VENDOR,
     crate::command::VENDOR,
 ];
 

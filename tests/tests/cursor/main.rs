@@ -4,6 +4,7 @@
 mod accounts;
 mod catalog;
 mod chats;
+mod cloud;
 mod failures;
 mod permissions;
 mod quota;

@@ -174,7 +174,7 @@ impl Cli {
         if name.is_empty() || name.starts_with('-') {
             return Err(FailureKind::Model
                 .because(format!("{name:?} is not a model id"))
-                .advise("`fleet models` lists the account's models"));
+                .advise(errors::SEE_MODELS));
         }
         let carried = models::describe(name).effort;
         let effort = turn.effort.as_deref().filter(|effort| carried.as_deref() != Some(effort));

@@ -8,8 +8,9 @@ use crate::Profile;
 const LONGEST_MESSAGE: usize = 500;
 const UPDATE: &str = "Run `cursor-agent update`";
 const ASK_ADMIN: &str = "Ask the team's administrator, or use another account";
-const LATER: &str = "Try again shortly";
-const WAIT_FOR_RESET: &str = "Wait for the reset, or use another account or model";
+pub(super) const SEE_MODELS: &str = "`fleet models` lists the account's models";
+pub(super) const LATER: &str = "Try again shortly";
+pub(super) const WAIT_FOR_RESET: &str = "Wait for the reset, or use another account or model";
 const CHECK_NETWORK: &str = "Check the network, and any HTTPS_PROXY in the account's `env`";
 pub(super) const UNTRUSTED: &str = "workspace trust required";
 pub(super) const TRUST_ADVICE: &str =
@@ -22,7 +23,7 @@ pub(super) const TRUST_ADVICE: &str =
 const TABLE: &[(&[&str], FailureKind, &str)] = {
     use FailureKind::*;
     &[
-        (&["cannot use this model"], Model, "`fleet models` lists the account's models"),
+        (&["cannot use this model"], Model, SEE_MODELS),
         (&["not included in your"], Model, "Choose one of Cursor's own models, or buy credits"),
         (&["named models unavailable"], Model, "Use the model `auto`, or upgrade the plan"),
         (&["keychain is locked"], Auth, "Run `security unlock-keychain`, or give the account an API key"),

@@ -4,6 +4,7 @@ mod account;
 mod build;
 mod chat;
 pub(crate) mod cli;
+pub(crate) mod cloud;
 pub(crate) mod errors;
 mod hooks;
 mod http;
@@ -18,6 +19,7 @@ use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use cli::Cli;
+pub use cloud::CursorCloud;
 use fleet_core::{
     Billing, Catalog, Failure, FailureKind, Quota,
     adapter::{
