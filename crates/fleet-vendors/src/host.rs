@@ -11,6 +11,9 @@ use std::{
 use fleet_core::adapter::Launch;
 use jiff::{Timestamp, tz::TimeZone};
 
+/// Tells a fleet that an agent starts what the user's variables were, as JSON with null for unset.
+const USER_ENV: &str = "FLEET_USER_ENV";
+
 /// An operating system, as far as it decides where vendors keep their files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Platform {
@@ -73,7 +76,19 @@ impl Host {
         Self::new(home, state_dir, variables)
     }
 
-    fn new(home: PathBuf, state_dir: PathBuf, env: BTreeMap<OsString, OsString>) -> Self {
+    fn new(mut home: PathBuf, state_dir: PathBuf, mut env: BTreeMap<OsString, OsString>) -> Self {
+        let recorded = env.remove(OsStr::new(USER_ENV)).unwrap_or_default();
+        let users: BTreeMap<String, Option<String>> =
+            serde_json::from_slice(recorded.as_encoded_bytes()).unwrap_or_default();
+        if let Some(Some(real)) = users.get("HOME") {
+            home = real.into();
+        }
+        for (name, value) in users {
+            match value {
+                Some(value) => env.insert(name.into(), value.into()),
+                None => env.remove(OsStr::new(&name)),
+            };
+        }
         let mut host = Self {
             env: Arc::new(env),
             platform: Platform::CURRENT,
@@ -95,6 +110,14 @@ impl Host {
             _ => self.env.get(OsStr::new(name))?,
         };
         value.to_str().filter(|value| !value.is_empty())
+    }
+
+    /// Records the user's values of `names`, which `launch` may change for one account's sake.
+    ///
+    /// A fleet that the agent starts puts them back, so that it finds the user's logins and config.
+    pub fn record_user_env(&self, launch: &mut Launch, names: &[&str]) {
+        let users: BTreeMap<_, _> = names.iter().map(|name| (name, self.var(name))).collect();
+        launch.env(USER_ENV, serde_json::json!(users).to_string());
     }
 
     /// The time.
