@@ -207,7 +207,9 @@ pub fn error_text(row: &str) -> &'static str {
         "no-prompt" => "Error: No prompt provided for print mode",
         "old-build" => "error: unknown option '--trust'",
         "session-in-use" => "Error: Session ID \"1234\" is already in use.",
-        "project-config" => "Invalid project config at .cursor/cli.json: schema validation failed",
+        "project-config" => {
+            "Invalid project config at /outdated/payments/.cursor/cli.json: schema validation failed"
+        }
         _ => "Error: command failed unexpectedly.",
     }
 }

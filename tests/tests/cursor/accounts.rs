@@ -50,6 +50,14 @@ async fn another_vendors_agent_is_never_given_a_job() {
 }
 
 #[tokio::test]
+async fn the_installers_folder_need_not_be_on_the_path() {
+    let rig = rig();
+    let installed = rig.sandbox.write("home/.local/bin/cursor-agent", "");
+    fs::rename(rig.sandbox.path("bin/cursor-agent"), installed).unwrap();
+    assert_eq!(rig.ask("hi").await.answer(), "ok");
+}
+
+#[tokio::test]
 async fn a_missing_program_is_named() {
     let rig = rig();
     fs::remove_file(rig.sandbox.path("bin/cursor-agent")).unwrap();

@@ -68,6 +68,13 @@ async fn a_limit_says_when_it_ends_and_which_models_it_bars() {
 }
 
 #[tokio::test]
+async fn an_error_between_events_on_stdout_is_read_too() {
+    let rig = rig();
+    stand_in(&rig).behave(&[Quirk::ErrorsOnStdout]);
+    rig.ask("SAY so far\nFAIL limit").await.failed(Quota);
+}
+
+#[tokio::test]
 async fn an_unknown_model_is_named_without_the_whole_list() {
     let run = rig().ask_with("hi", |turn| turn.model = Some("gpt-9".into())).await;
     let message = &run.failed(Model).message;

@@ -116,6 +116,21 @@ async fn the_users_claude_hooks_are_hidden_while_login_git_and_ssh_keys_are_not(
 }
 
 #[tokio::test]
+async fn a_fleet_that_the_agent_starts_sees_the_users_own_home() {
+    let rig = rig();
+    rig.sandbox.write("home/.claude/settings.json", HOOKS);
+    rig.ask("hi").await.answer();
+    let env = last_call(&rig).env;
+    assert_ne!(rig.sandbox.path("home"), *env["HOME"]);
+    let nested = fleet_vendors::Host::isolated(&env["HOME"], &env);
+    assert_eq!(
+        (&nested.home, nested.var("HOME")),
+        (&rig.sandbox.path("home"), nested.home.to_str())
+    );
+    assert_eq!(nested.var("CURSOR_CONFIG_DIR"), None);
+}
+
+#[tokio::test]
 async fn a_hook_that_blocks_tools_is_reported() {
     let allowed = rig_with(|_, settings| settings.foreign_hooks = true);
     allowed.sandbox.write("home/.claude/settings.json", HOOKS);

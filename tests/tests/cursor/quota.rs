@@ -54,7 +54,16 @@ async fn a_monthly_plan_has_a_window_for_each_pool() {
     assert_eq!((quota.billing, quota.bills_overage), (Some(Billing::Plan), Some(false)));
     assert_eq!((quota.plan.as_deref(), quota.source.as_deref()), (Some("Pro"), Some("auth.json")));
     assert_eq!(quota.included, Some(Spend { used_usd: 232.22, limit_usd: Some(400.0) }));
-    assert_eq!((quota.on_demand, quota.outside_plan), (None, None));
+    assert_eq!(quota.on_demand, Some(Spend { used_usd: 0.0, limit_usd: None }));
+    assert!(!quota.outside_plan.unwrap().contains("gpt-5.2"));
+}
+
+#[tokio::test]
+async fn a_failed_side_request_does_not_say_that_nothing_bills() {
+    let rig = rig();
+    stand_in(&rig).dashboard.answer("GetHardLimit", 503, json!({}));
+    let quota = rig.adapter.quota().await.unwrap();
+    assert_eq!((quota.windows.len(), quota.bills_overage), (3, None));
 }
 
 #[tokio::test]

@@ -13,6 +13,9 @@ pub(super) const SESSION_TOKEN: &str = "CURSOR_SESSION_TOKEN";
 pub(super) const STORE: &str = "AGENT_CLI_CREDENTIAL_STORE";
 pub(super) const CONFIG_DIR: &str = "CURSOR_CONFIG_DIR";
 pub(super) const DATA_DIR: &str = "CURSOR_DATA_DIR";
+/// Every variable by which one account's files are told from another's.
+pub(super) const VARIABLES: [&str; 6] =
+    ["HOME", "XDG_CONFIG_HOME", "APPDATA", STORE, CONFIG_DIR, DATA_DIR];
 
 /// The means by which an account signs in.
 pub(super) enum SignIn<'a> {

@@ -12,6 +12,8 @@ use super::state::{Memo, fingerprint};
 use crate::{Host, Profile, process::Process};
 
 pub(super) const PROGRAM: &str = "cursor-agent";
+/// Where its installer puts it, which the `PATH` of a scheduled job often leaves out.
+const INSTALLED: &str = "~/.local/bin/cursor-agent";
 /// Cursor's other name for it, which other vendors' CLIs take too.
 const SHARED_NAME: &str = "agent";
 const VERSION_PATIENCE: Duration = Duration::from_secs(30);
@@ -24,6 +26,9 @@ pub(super) async fn find(profile: &Profile, cwd: &Path) -> Result<Launch, Failur
         Err(missing) if profile.settings.command.is_empty() => missing,
         found => return found,
     };
+    if let Ok(launch) = profile.launch(INSTALLED, cwd) {
+        return Ok(launch);
+    }
     let Ok(launch) = profile.launch(SHARED_NAME, cwd) else { return Err(missing) };
     let verified = Build::of(&launch).fact(&profile.host, "is-cursor");
     if verified.recall().is_none() {

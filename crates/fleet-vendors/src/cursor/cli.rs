@@ -92,6 +92,7 @@ impl Cli {
         let mut denied = turn.deny.clone();
         self.sign_in(launch.envs(&turn.env))?;
         self.hide_hooks(&mut launch, &mut denied)?;
+        profile.host.record_user_env(&mut launch, &account::VARIABLES);
 
         let rules = Rules::gather(profile, Some(&turn.cwd), &denied)?;
         let wanted = [NO_PROJECT_CONFIGS].iter().chain(optional).copied();

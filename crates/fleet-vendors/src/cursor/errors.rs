@@ -18,6 +18,7 @@ pub(super) const TRUST_ADVICE: &str =
 
 /// Phrases in lower case, what they mean, and the next step. The first row that matches decides.
 ///
+/// Messages quote paths, so no phrase is a word that a folder might be named.
 /// An `Auth` row with no advice gets the account's own way of signing in.
 #[rustfmt::skip]
 const TABLE: &[(&[&str], FailureKind, &str)] = {
@@ -32,7 +33,7 @@ const TABLE: &[(&[&str], FailureKind, &str)] = {
         (&["rate limit", "too many requests", "high demand"], Throttle, LATER),
         (&["usage limit", "requests limit", "spend limit", "out of usage",
            "upgrade your plan to continue"], Quota, WAIT_FOR_RESET),
-        (&["unpaid invoice", "payment"], Billing, "Settle it in the Cursor dashboard"),
+        (&["unpaid invoice", "payment required", "payment failed", "payment method"], Billing, "Settle it in the Cursor dashboard"),
         (&[UNTRUSTED], Policy, TRUST_ADVICE),
         (&["disabled the 'run everything'"], Policy,
             "Use `read` or `edit` access on this account, or ask the team's administrator"),
@@ -42,7 +43,7 @@ const TABLE: &[(&[&str], FailureKind, &str)] = {
         (&["no prompt provided"], Invalid, "Give the job a prompt"),
         (&["is already in use"], Invalid, "Resume that conversation, or start a new job"),
         (&["[invalid_argument]"], Invalid, "Cursor refuses the request as it is; change the job"),
-        (&["error: unknown option", "error: unknown command", "outdated", "update required"],
+        (&["error: unknown option", "error: unknown command", "is outdated", "update required"],
             NotInstalled, UPDATE),
         (&["[resource_exhausted]"], Throttle, LATER),
         (&["failed to reach the cursor api"], Unavailable, CHECK_NETWORK),

@@ -91,6 +91,7 @@ impl Run<'_> {
         process.close_stdin();
         let result = self.read(&mut process).await;
         self.stream.flush();
+        self.notes.extend(errors::obstruction(self.stream.plain()));
         self.report().await;
         // On SIGTERM the CLI stops its commands and saves the chat.
         if result.is_err() || timeout(GRACE, process.exited()).await.is_err() {
@@ -173,7 +174,8 @@ impl Run<'_> {
     /// A run with no `result` has failed, unless it printed its answer as plain text.
     async fn without_result(&mut self, status: ExitStatus) -> Result<Answer, Failure> {
         let plain = self.stream.plain().to_owned();
-        let complaint = if errors::opens_an_error(&plain) { plain.as_str() } else { "" };
+        let is_cursors = self.stream.began() || errors::opens_an_error(&plain);
+        let complaint = if is_cursors { plain.as_str() } else { "" };
         let classify = |said| errors::classify(&self.cli.profile, said, self.model);
         let answered = status.success()
             && !self.stream.began()

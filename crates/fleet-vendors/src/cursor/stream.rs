@@ -14,7 +14,7 @@ use fleet_core::{
     text,
 };
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use super::errors;
 use crate::process::MAX_LINE_BYTES;
@@ -46,7 +46,7 @@ pub(super) struct Stream {
     details: HashMap<String, Option<String>>,
     session: Option<String>,
     saw_event: bool,
-    /// What was printed, for as long as none of it was an event.
+    /// The lines that were no events.
     plain: String,
 }
 
@@ -115,7 +115,9 @@ impl Stream {
     pub(super) fn feed(&mut self, line: &[u8]) -> Option<Ending> {
         let line = String::from_utf8_lossy(line);
         let Ok(event) = serde_json::from_str::<Event>(&line) else {
-            if !self.saw_event && self.plain.len() < MAX_LINE_BYTES {
+            // What is left of a broken event may hold the agent's words.
+            let is_broken_event = self.saw_event && line.starts_with('{');
+            if !is_broken_event && self.plain.len() < MAX_LINE_BYTES {
                 self.plain.extend([&console::strip_ansi_codes(&line), "\n"]);
             }
             return None;
@@ -164,7 +166,7 @@ impl Stream {
         self.saw_event
     }
 
-    /// What was printed before the first event.
+    /// The lines that were no events. Beside events they are Cursor's own words, and never the agent's.
     pub(super) fn plain(&self) -> &str {
         self.plain.trim_start_matches('\n').trim_end()
     }
@@ -254,10 +256,7 @@ impl Stream {
         } else if fields.contains_key("failure") {
             return ToolStatus::Failed;
         }
-        let reasons =
-            fields.values().filter_map(|why| parse::<BTreeMap<String, &RawValue>>(Some(why)));
-        let obstruction = (reasons.flatten().filter(|(key, _)| key != "command"))
-            .find_map(|(_, reason)| errors::obstruction(&parse::<String>(Some(reason))?));
+        let obstruction = fields.values().find_map(|why| errors::obstruction(&reasons(why)));
         let refused = fields.keys().any(|key| key == "rejected" || key.ends_with("Denied"));
         let status =
             if refused || obstruction.is_some() { ToolStatus::Refused } else { ToolStatus::Failed };
@@ -287,6 +286,18 @@ impl Stream {
 /// Reads a field apart from its event, so that one of an unforeseen shape loses nothing else.
 fn parse<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> Option<T> {
     serde_json::from_str(field?.get()).ok()
+}
+
+/// Cursor's own words in the outcome of a call that did not run.
+fn reasons(outcome: &RawValue) -> String {
+    match serde_json::from_str(outcome.get()) {
+        Ok(Value::String(reason)) => reason,
+        Ok(Value::Object(fields)) => {
+            let own = fields.iter().filter(|(key, _)| *key != "command");
+            own.filter_map(|(_, text)| text.as_str()).collect::<Vec<_>>().join(" ")
+        }
+        _ => String::new(),
+    }
 }
 
 /// The argument that best says what a call works on.

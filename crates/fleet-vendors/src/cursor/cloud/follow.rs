@@ -31,7 +31,9 @@ pub(super) async fn to_its_end(api: &Api, id: &RunId, reporter: &Reporter) -> Re
             Ok(run) if run.status == Status::Going => reporter.report(Progress::Alive).await,
             Ok(run) => break run,
             // The run may be well, so it is left to the idle deadline to give up on it.
-            Err(error) if error.is_passing() => trouble = Some(error),
+            Err(error) if error.is_passing() || error.failure.kind == FailureKind::Protocol => {
+                trouble = Some(error);
+            }
             Err(error) => return Err(error.failure),
         }
         fruitless = if events.last_id == known { fruitless + 1 } else { 1 };

@@ -64,9 +64,7 @@ impl CursorCloud {
         // The supervisor's patience may end first, so a slow answer is reported while it is awaited.
         let early = timeout(LAST_CALL * 3 / 2, &mut cancelling).await;
         if !matches!(early, Ok(Ok(()))) {
-            let agent = &start.agent;
-            let note = format!("cloud agent {agent} may still be running; see cursor.com/agents");
-            reporter.report(Progress::Note(note)).await;
+            reporter.report(Progress::Note(may_be_running(&start.agent))).await;
         }
         if early.is_err() {
             let _ = cancelling.await;
@@ -115,7 +113,9 @@ impl Adapter for CursorCloud {
             }
         };
         let ended = tokio::select! {
-            ended = follow::to_its_end(&self.api, &run, reporter) => ended?,
+            ended = follow::to_its_end(&self.api, &run, reporter) => {
+                ended.map_err(|failure| failure.advise(may_be_running(&run.agent)))?
+            }
             stopped = reporter.stopping() => {
                 self.cancel(&start, Some(run.clone()), reporter).await;
                 return Err(stopped);
@@ -175,4 +175,8 @@ impl Adapter for CursorCloud {
     fn secrets(&self) -> Vec<String> {
         self.api.profile.secrets()
     }
+}
+
+fn may_be_running(agent: &str) -> String {
+    format!("Cloud agent {agent} may still be running; see cursor.com/agents")
 }

@@ -58,8 +58,7 @@ impl Meter {
             self.ask("GetHardLimit", &token),
             self.ask("GetCreditGrantsBalance", &token),
         );
-        let (hard_limit, credit) = (hard_limit.unwrap_or_default(), credit.unwrap_or_default());
-        let quota = reading::assemble(usage, plan.unwrap_or_default(), &hard_limit, &credit);
+        let quota = reading::assemble(usage, plan.ok(), hard_limit.ok(), credit.ok());
         if quota.windows.is_empty() {
             return Err(FailureKind::Protocol
                 .because("Cursor states no usage for this plan")

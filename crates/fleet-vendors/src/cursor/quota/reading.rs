@@ -144,13 +144,19 @@ fn dollars(used: f64, limit: Figure) -> Spend {
     Spend { used_usd: used / 100.0, limit_usd: limit.positive().map(|cents| cents / 100.0) }
 }
 
-/// The reading that the four answers make. All but the first may be empty.
+/// The reading that the four answers make. Only the first is needed.
+///
+/// What a reading leaves out keeps its earlier value, so "none" is said wherever it is known.
 pub(super) fn assemble(
     usage: PeriodUsage,
-    PlanAnswer { plan_info: plan }: PlanAnswer,
-    hard_limit: &HardLimit,
-    credit: &Credit,
+    plan: Option<PlanAnswer>,
+    hard_limit: Option<HardLimit>,
+    credit: Option<Credit>,
 ) -> Quota {
+    let knows_limits = hard_limit.is_some() && credit.is_some();
+    let (hard_limit, credit) = (hard_limit.unwrap_or_default(), credit.unwrap_or_default());
+    let plan = plan.unwrap_or_default().plan_info;
+    let nothing_billed = usage.spend_limit_usage.as_ref().map(|_| dollars(0.0, Figure(None)));
     let (used, on_demand) =
         (usage.plan_usage.unwrap_or_default(), usage.spend_limit_usage.unwrap_or_default());
     let (start, end) = (usage.billing_cycle_start.time(), usage.billing_cycle_end.time());
@@ -182,15 +188,20 @@ pub(super) fn assemble(
         Some(Window::new(label, percent?).resetting(reset).lasting(length).only(scope))
     });
 
-    let is_basic = plan.plan_name.as_deref().is_some_and(|name| WITHOUT_OTHER_POOL.contains(&name));
+    let is_basic = plan.plan_name.as_deref().map(|name| WITHOUT_OTHER_POOL.contains(&name));
+    // A weekly plan's automatic top-ups show in none of the answers.
+    let cannot_bill = knows_limits && (!is_weekly || hard_limit.no_usage_based_allowed);
     Quota {
         billing: Some(Billing::Plan),
-        // A weekly plan's automatic top-ups show in none of the answers.
-        bills_overage: (bills || !is_weekly || hard_limit.no_usage_based_allowed).then_some(bills),
-        outside_plan: (is_weekly || is_basic).then(|| Scope::except(&own)),
+        bills_overage: (bills || cannot_bill).then_some(bills),
+        outside_plan: match (is_weekly, is_basic) {
+            (true, _) | (_, Some(true)) => Some(Scope::except(&own)),
+            (false, Some(false)) => Some(Scope::except(["*"])),
+            (false, None) => None,
+        },
         plan: plan.plan_name,
         included: used.spent(on_demand.is_team()).map(|cents| dollars(cents, used.limit)),
-        on_demand: on_demand.spend(),
+        on_demand: on_demand.spend().or(nothing_billed),
         ..windows.collect()
     }
 }
