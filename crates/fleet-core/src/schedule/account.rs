@@ -135,7 +135,7 @@ impl Account {
     /// The model answered `claim`'s job, which disproves the holds placed before it started.
     pub fn served(&mut self, claim: &Claim, now: Timestamp) {
         (self.state.signed_in_at, self.state.served_at) = (Some(now), Some(now));
-        self.state.holds.retain(|hold| !hold.disproved_by(claim));
+        self.state.holds.retain(|hold| !hold.disproved_by(claim, now));
     }
 
     /// Frees a slot, and learns from how its job went.
@@ -179,9 +179,11 @@ impl Account {
 
     /// Takes a reading, from a running job or a probe. What it leaves out stays as it was.
     pub fn read(&mut self, quota: Quota, now: Timestamp) {
+        // Where overage would bill, every window must stay fresh, and a job reports only some.
+        let spares_probe = !quota.windows.is_empty() && !self.must_not_fill();
         let state = &mut self.state;
         let (busy, mut emptied) = (!state.running.is_empty(), Vec::new());
-        if !quota.windows.is_empty() {
+        if spares_probe {
             state.probe.heard(self.limits.quota_interval, now);
         }
         for window in quota.windows.into_iter().filter(|window| window.used_percent.is_finite()) {

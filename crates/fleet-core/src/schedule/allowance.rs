@@ -14,6 +14,9 @@ use crate::{
     time::{after, between},
 };
 
+/// The share of an allowance that a job takes when neither it nor any before it was measured.
+const UNMEASURED_SHARE: f64 = 0.1;
+
 /// What an allowance counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
@@ -80,7 +83,7 @@ impl Allowance {
             Unit::Usd => ending.usd,
         };
         // Unknown is not zero: a job that reported nothing is taken to be a usual one.
-        let spent = measured.or(per_job).unwrap_or_default();
+        let spent = measured.or(per_job).unwrap_or(self.amount * UNMEASURED_SHARE);
         let per_job =
             measured.map(|new| per_job.map_or(new, |mean| mean + (new - mean) / 4.0)).or(per_job);
         self.add(tallies, spent, per_job, now);
@@ -114,11 +117,12 @@ impl Allowance {
             label: &self.label,
             read: self.percent(used),
             used: self.percent(used),
+            rounded_off: 0.0,
             reserved: cost * drawing as f64,
             cost,
             learned: per_job.is_some(),
             resets_at: Some(ends_at),
-            length: Some(self.length()),
+            length: self.length(),
             read_at: None,
             reopens_at: ends_at,
             reopened_at: None,
@@ -134,8 +138,10 @@ impl Allowance {
         let tally = tallies.iter().find(|tally| tally.label == self.label);
         let per_job =
             if self.unit == Unit::Jobs { Some(1.0) } else { tally.and_then(|t| t.per_job) };
+        // A count that ends further off was made under a wrong clock, and would never reset.
+        let is_current = |end| end > now && between(now, end) / 2 <= self.length();
         match tally {
-            Some(tally) if tally.ends_at > now => (tally.used, tally.ends_at, per_job),
+            Some(tally) if is_current(tally.ends_at) => (tally.used, tally.ends_at, per_job),
             _ => (0.0, self.next_reset(now), per_job),
         }
     }

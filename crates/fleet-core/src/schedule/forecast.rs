@@ -188,7 +188,7 @@ fn stand_in(account: &Account, now: Timestamp) -> Account {
     for claim in std::mem::take(&mut copy.state.running) {
         copy.assume(&claim.model, 1, now);
     }
-    for hold in copy.state.holds.iter_mut().filter(|h| h.kind.needs_person() && h.until > now) {
+    for hold in copy.state.holds.iter_mut().filter(|h| h.kind.needs_person() && h.is_active(now)) {
         (hold.until, hold.stated) = (Timestamp::MAX, true);
     }
     // Pacing comes to the same as jobs that take longer.

@@ -14,7 +14,7 @@ use crate::{
 /// The percentage that a job is taken to cost until one has been seen.
 pub(super) const FIRST_GUESS: f64 = 1.0;
 /// The length assumed for a window that states none.
-pub(super) const USUAL_LENGTH: Duration = Duration::from_hours(7 * 24);
+const USUAL_LENGTH: Duration = Duration::from_hours(7 * 24);
 /// The jobs, and the movement in percent, after which a cost counts as learned.
 const ENOUGH_JOBS: f64 = 3.0;
 const ENOUGH_MOVEMENT: f64 = 2.0;
@@ -34,6 +34,9 @@ pub(super) struct Gauge {
     unassigned: f64,
     /// The running time of the jobs that have finished since the reading.
     busy_s: f64,
+    /// What a whole percentage probably left out, going by the jobs since it last moved.
+    #[serde(default)]
+    rounded_off: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,15 +55,17 @@ pub(super) struct Room<'a> {
     pub(super) label: &'a str,
     /// What is certainly used.
     pub(super) read: f64,
-    /// That, and what finished jobs have probably added since.
+    /// That, what the reading probably rounded off, and what finished jobs have added since.
     pub(super) used: f64,
+    /// The part of `used` that another reading would not show either.
+    pub(super) rounded_off: f64,
     /// What running jobs will probably add.
     pub(super) reserved: f64,
     /// What one more job will probably add.
     pub(super) cost: f64,
     pub(super) learned: bool,
     pub(super) resets_at: Option<Timestamp>,
-    pub(super) length: Option<Duration>,
+    pub(super) length: Duration,
     /// When it was read; `None` for an allowance, which is always up to date.
     pub(super) read_at: Option<Timestamp>,
     /// When it is to be tried again, if it is full.
@@ -71,7 +76,14 @@ pub(super) struct Room<'a> {
 
 impl Gauge {
     pub(super) fn new(window: Window, now: Timestamp) -> Self {
-        Self { window, read_at: now, models: Vec::new(), unassigned: 0.0, busy_s: 0.0 }
+        Self {
+            window,
+            read_at: now,
+            models: Vec::new(),
+            unassigned: 0.0,
+            busy_s: 0.0,
+            rounded_off: 0.0,
+        }
     }
 
     /// When the reading stops being true. A reset that was already past when read says nothing.
@@ -114,7 +126,12 @@ impl Gauge {
 
         let idle = between(self.read_at, now).as_secs_f64() - self.busy_s;
         let full = window.used_percent >= 100.0;
-        if new_period || full || moved < -1.0 || idle > MAX_IDLE.as_secs_f64() {
+        // Two sources may round one figure differently.
+        let emptied = new_period || moved < -1.0;
+        let unexplained = self.rounded_off + self.unread() - moved;
+        let is_rounded = window.used_percent.fract() == 0.0 && !emptied && self.overall().1;
+        self.rounded_off = if is_rounded { unexplained.clamp(0.0, 1.0) } else { 0.0 };
+        if emptied || full || idle > MAX_IDLE.as_secs_f64() {
             self.unassigned = 0.0;
         } else if self.models.iter().any(|cost| cost.unread > 0.0) {
             let moved = moved + std::mem::take(&mut self.unassigned);
@@ -124,14 +141,13 @@ impl Gauge {
         }
         self.models.iter_mut().for_each(|cost| cost.unread = 0.0);
         (self.window, self.read_at, self.busy_s) = (window, now, 0.0);
-        !full && (new_period || moved < 0.0)
+        emptied && !full
     }
 
     /// Shares a movement among the models whose jobs finished, in proportion to their costs.
     fn learn(&mut self, moved: f64) {
         let (overall, learned) = self.overall();
-        let expected: f64 =
-            self.models.iter().map(|cost| cost.unread * cost.estimate(overall)).sum();
+        let expected = self.unread();
         // A far larger jump than the jobs explain is the person's own work.
         let moved = if learned { moved.min(4.0 * expected + 2.0) } else { moved };
         for cost in &mut self.models {
@@ -143,6 +159,19 @@ impl Gauge {
                 (cost.moved, cost.jobs) = (cost.moved * 0.8, cost.jobs * 0.8);
             }
         }
+    }
+
+    /// The expected cost of the jobs that have finished since the reading.
+    fn unread(&self) -> f64 {
+        let finished = self.models.iter().filter(|cost| cost.unread > 0.0);
+        finished.map(|cost| cost.unread * cost.estimate(self.overall().0)).sum()
+    }
+
+    fn length(&self) -> Duration {
+        self.window
+            .length_s
+            .filter(|&seconds| seconds > 0)
+            .map_or(USUAL_LENGTH, Duration::from_secs)
     }
 
     /// The cost of a job of any model, and whether it rests on enough evidence.
@@ -158,11 +187,10 @@ impl Gauge {
     /// For a forecast: empties the window if it has reset, and gives it a reset if it has none.
     pub(super) fn assume_reset(&mut self, now: Timestamp) {
         if self.has_reset(now) {
-            self.window.used_percent = 0.0;
+            (self.window.used_percent, self.rounded_off) = (0.0, 0.0);
             self.models.iter_mut().for_each(|cost| cost.unread = 0.0);
         }
-        let stated = self.window.length_s.filter(|&seconds| seconds > 0);
-        let length = stated.map_or(USUAL_LENGTH, Duration::from_secs);
+        let length = self.length();
         let last = self.window.resets_at.unwrap_or(now);
         if last <= now {
             let into_period = Duration::from_secs(between(last, now).as_secs() % length.as_secs());
@@ -178,26 +206,36 @@ impl Gauge {
         }
     }
 
+    /// The room for `model`, which must be one that draws on the window.
     pub(super) fn room(&self, model: &str, running: &[Claim], now: Timestamp) -> Room<'_> {
         let (overall, learned) = self.overall();
         let cost_of = |model: &str| {
             let known = self.models.iter().find(|cost| cost.model == model);
             known.map_or(overall, |cost| cost.estimate(overall))
         };
-        let drawing = running.iter().filter(|claim| self.window.scope.contains(&claim.model));
-        let unread: f64 = self.models.iter().map(|cost| cost.unread * cost.estimate(overall)).sum();
-        let length = self.window.length_s.map(Duration::from_secs);
-        let (expiry, has_reset) = (self.expiry(), self.has_reset(now));
-        let read = if has_reset { 0.0 } else { self.window.used_percent };
-        let next_reset = |at| if at > now { Some(at) } else { Some(after(at, length?).max(now)) };
+        let cost = cost_of(model);
+        let reserved = running.iter().map(|claim| match &*claim.model {
+            same if same == model => cost,
+            other if self.window.scope.contains(other) => cost_of(other),
+            _ => 0.0,
+        });
+        let (length, expiry) = (self.length(), self.expiry());
+        let has_reset = expiry <= now;
+        let (read, rounded_off, unread) = if has_reset {
+            (0.0, 0.0, 0.0)
+        } else {
+            (self.window.used_percent, self.rounded_off, self.unread())
+        };
+        let next_reset = |at| if at > now { at } else { after(at, length).max(now) };
         Room {
             label: &self.window.label,
             read,
-            used: if has_reset { 0.0 } else { read + unread },
-            reserved: drawing.map(|claim| cost_of(&claim.model)).sum(),
-            cost: cost_of(model),
+            used: read + rounded_off + unread,
+            rounded_off,
+            reserved: reserved.sum(),
+            cost,
             learned,
-            resets_at: self.window.resets_at.and_then(next_reset),
+            resets_at: self.window.resets_at.map(next_reset),
             length,
             read_at: Some(self.read_at),
             reopens_at: expiry,

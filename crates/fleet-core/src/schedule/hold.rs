@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Claim};
-use crate::{Failure, FailureKind, Scope, time::after};
+use crate::{
+    Failure, FailureKind, Scope,
+    time::{after, between},
+};
 
 /// Throttles or server errors in a row after which they count as an outage.
 const OUTAGE_STRIKES: u32 = 3;
@@ -38,8 +41,19 @@ impl Hold {
             && self.until <= after(self.placed_at, Duration::from_mins(1))
     }
 
-    pub(super) fn disproved_by(&self, claim: &Claim) -> bool {
-        self.placed_at <= claim.since && self.scope.contains(&claim.model)
+    /// Whether it keeps jobs off at `now`.
+    pub fn is_active(&self, now: Timestamp) -> bool {
+        self.until > now && !self.is_from_future(now)
+    }
+
+    pub(super) fn disproved_by(&self, claim: &Claim, now: Timestamp) -> bool {
+        (self.placed_at <= claim.since || self.is_from_future(now))
+            && self.scope.contains(&claim.model)
+    }
+
+    /// Whether the clock has been set back, which would stretch a back-off of seconds to hours.
+    fn is_from_future(&self, now: Timestamp) -> bool {
+        between(now, self.placed_at) > Duration::from_mins(1)
     }
 }
 
@@ -71,7 +85,7 @@ impl Account {
         let holds = &mut self.state.holds;
         let same = holds.iter().position(|hold| hold.kind == failure.kind && hold.scope == scope);
         let earlier = same.map(|index| holds.remove(index));
-        let is_news = earlier.as_ref().is_none_or(|hold| hold.placed_at <= claim.since);
+        let is_news = earlier.as_ref().is_none_or(|hold| hold.disproved_by(claim, now));
         let strikes = earlier.map_or(0, |hold| hold.strikes) + u32::from(is_news);
         let back_off = (first * 2_u32.pow(strikes.clamp(1, 10) - 1)).min(longest);
         holds.push(Hold {

@@ -4,13 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{
-    Account, Demand, FIRST_READING_PATIENCE, Hold, Merit, Offer,
-    gauge::Room,
-    rank::{self, Standing},
-};
+use super::{Account, Demand, Hold, Merit, Obstacle, Offer, gauge::Room, rank::Standing};
 use crate::{
-    Billing, FailureKind,
+    Billing,
     time::{after, between},
 };
 
@@ -23,126 +19,39 @@ const BILLING_MARGIN: f64 = 2.0;
 /// How long a probe may take before the reading that it replaces counts as stale.
 const PROBE_GRACE: Duration = Duration::from_secs(30);
 /// Running jobs are reserved at more than their mean cost, since some cost far more.
-const RESERVE_FACTOR: f64 = 1.5;
-const EPSILON: f64 = 1e-6;
+const RESERVE_FACTOR: f64 = 2.0;
+/// With room for fewer jobs than this, an account is near its limit.
+const FEW_JOBS: f64 = 3.0;
+/// With less than this percentage left, jobs of unknown cost go one at a time.
+const NARROW: f64 = 10.0;
+const EPSILON: f64 = 1e-9;
 
-/// Why an account cannot take a job now.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Obstacle {
-    /// It bills by the token, and was neither named nor given an allowance.
-    Metered,
-    /// Its plan does not include the model.
-    OutsidePlan,
-    /// It failed lately.
-    Held(Box<Hold>),
-    /// A window has reached the ceiling.
-    Full {
-        /// The window's label.
-        window: String,
-        /// The percentage used.
-        used: f64,
-        /// When it resets.
-        until: Timestamp,
-    },
-    /// Its quota is being read, and no earlier reading will do.
-    Unread {
-        /// When the probe began, if it has.
-        asked_at: Option<Timestamp>,
-    },
-    /// Overage would bill, and the quota cannot be read.
-    Blind {
-        /// When the next probe is due.
-        until: Timestamp,
-    },
-    /// Running jobs are expected to use what is left of a window.
-    Reserved {
-        /// The window's label.
-        window: String,
-    },
-    /// One job has gone first, to test the login or a reset.
-    Proving {
-        /// When the others stop waiting for it.
-        until: Timestamp,
-    },
-    /// Every slot is taken.
-    Busy {
-        /// How many there are.
-        slots: usize,
-    },
-    /// Another start now would pass `starts_per_minute`.
-    Paced {
-        /// When the next is allowed.
-        until: Timestamp,
-    },
-}
-
-impl Obstacle {
-    /// Whether it passes in the ordinary course of work.
-    pub(super) fn passes_soon(&self) -> bool {
-        match self {
-            Self::Held(hold) => hold.is_brief(),
-            Self::Metered | Self::OutsidePlan | Self::Full { .. } | Self::Blind { .. } => false,
-            _ => true,
-        }
-    }
-
-    /// When it should lift, if it is a reset or an outage that can be waited for.
-    pub fn lifts_at(&self) -> Option<Timestamp> {
-        match self {
-            Self::Held(hold) if !hold.kind.needs_person() => Some(hold.until),
-            Self::Full { until, .. } | Self::Blind { until } => Some(*until),
-            _ => None,
-        }
-    }
-
-    pub(super) fn review_at(&self) -> Option<Timestamp> {
-        match self {
-            Self::Held(hold) => Some(hold.until),
-            Self::Proving { until } | Self::Paced { until } => Some(*until),
-            Self::Unread { asked_at } => asked_at.map(|at| after(at, FIRST_READING_PATIENCE)),
-            _ => self.lifts_at(),
-        }
-    }
-
-    pub(super) fn kind(&self) -> FailureKind {
-        match self {
-            Self::Held(hold) => hold.kind,
-            Self::Metered | Self::OutsidePlan => FailureKind::Billing,
-            _ => FailureKind::Quota,
-        }
-    }
-}
-
-pub(super) fn judge(
-    account: &Account,
-    offer: &Offer,
-    demand: &Demand,
-    beside_plans: bool,
-    now: Timestamp,
-) -> Result<Merit, Obstacle> {
-    let case = Case { account, offer, demand, now };
-    case.check_money(beside_plans)?;
-    let held = case.check_holds();
-    let room = case.check_room();
-    let standing = match (held, room) {
-        // The later of the two is the real wait.
-        (Err(held), Err(full)) if full.lifts_at() > held.lifts_at().or(Some(Timestamp::MAX)) => {
-            return Err(full);
-        }
-        (held, room) => held?.max(room?),
-    };
-    case.check_turn()?;
-    Ok(rank::merit(account, offer, demand, standing, now))
-}
-
-struct Case<'a> {
-    account: &'a Account,
-    offer: &'a Offer,
-    demand: &'a Demand,
-    now: Timestamp,
+/// One offer, with all that is needed to judge and rank it.
+pub(super) struct Case<'a> {
+    pub(super) account: &'a Account,
+    pub(super) offer: &'a Offer,
+    pub(super) demand: &'a Demand,
+    /// The windows that the offer's model draws on.
+    pub(super) rooms: &'a [Room<'a>],
+    pub(super) now: Timestamp,
 }
 
 impl Case<'_> {
+    pub(super) fn judge(&self, beside_plans: bool) -> Result<Merit, Obstacle> {
+        self.check_money(beside_plans)?;
+        let standing = match (self.check_holds(), self.check_room()) {
+            // The later of the two is the real wait.
+            (Err(held), Err(full))
+                if held.lifts_at().is_some_and(|at| full.lifts_at() > Some(at)) =>
+            {
+                return Err(full);
+            }
+            (held, room) => held?.max(room?),
+        };
+        self.check_turn()?;
+        Ok(self.merit(standing))
+    }
+
     fn check_money(&self, beside_plans: bool) -> Result<(), Obstacle> {
         let Account { limits, state } = self.account;
         let model = &self.offer.model;
@@ -163,10 +72,10 @@ impl Case<'_> {
     }
 
     fn check_holds(&self) -> Result<Standing, Obstacle> {
-        let active = || self.holds().filter(|hold| hold.until > self.now);
+        let active = || self.holds().filter(|hold| hold.is_active(self.now));
         // Someone who has just logged in, or bought more, should not have to wait out our guess.
         let maybe_mended =
-            |hold: &&Hold| !hold.stated && !hold.is_brief() && hold.placed_at < self.demand.since;
+            |hold: &&Hold| !hold.stated && !hold.is_brief() && self.was_asked_after(hold.placed_at);
         match active().filter(|hold| !maybe_mended(hold)).max_by_key(|hold| hold.until) {
             Some(hold) => Err(Obstacle::Held(Box::new(hold.clone()))),
             None if active().next().is_some() => Ok(Standing::MaybeMended),
@@ -174,23 +83,19 @@ impl Case<'_> {
         }
     }
 
+    /// A demand from the future, as when the clock is set back, would make everything seem old.
+    fn was_asked_after(&self, at: Timestamp) -> bool {
+        at < self.demand.since && self.demand.since <= self.now
+    }
+
     fn check_room(&self) -> Result<Standing, Obstacle> {
         let Account { limits, state } = self.account;
-        let probing = Obstacle::Unread { asked_at: state.probe.owner.and(state.probe.asked_at) };
         if limits.quota_interval.is_some() && !state.probe.answered && state.gauges.is_empty() {
-            return Err(probing);
+            return Err(self.unread());
         }
         let (mut standing, mut obstacle) = (Standing::Ample, None::<Obstacle>);
-        for room in self.account.rooms(&self.offer.model, self.now) {
-            let verdict = if self.is_stale(&room) {
-                Err(match self.account.probe_due(self.now) {
-                    Some(until) if until > self.now => Obstacle::Blind { until },
-                    _ => probing.clone(),
-                })
-            } else {
-                self.check_window(&room)
-            };
-            match verdict {
+        for room in self.rooms {
+            match self.check_reading(room).and_then(|()| self.check_window(room)) {
                 Ok(here) => standing = standing.max(here),
                 Err(here) if obstacle.as_ref().is_none_or(|o| here.lifts_at() > o.lifts_at()) => {
                     obstacle = Some(here);
@@ -198,62 +103,93 @@ impl Case<'_> {
                 Err(_) => {}
             }
         }
-        match obstacle {
-            // The reading is old and a new one is on its way: it may show room.
-            Some(Obstacle::Full { .. }) if self.rereading() => Err(probing),
-            Some(obstacle) => Err(obstacle),
-            None => Ok(standing),
+        obstacle.map_or(Ok(standing), Err)
+    }
+
+    fn unread(&self) -> Obstacle {
+        let probe = &self.account.state.probe;
+        Obstacle::Unread { asked_at: probe.owner.and(probe.asked_at) }
+    }
+
+    /// Where overage would bill, nothing starts on a stale reading.
+    fn check_reading(&self, room: &Room) -> Result<(), Obstacle> {
+        let interval = self.account.limits.quota_interval.filter(|_| self.account.must_not_fill());
+        let Some((read_at, interval)) = room.read_at.zip(interval) else { return Ok(()) };
+        // A reading from the future means that the clock was set back, and its age is unknown.
+        let age = self.now.duration_since(read_at).unsigned_abs();
+        if age <= interval + PROBE_GRACE && room.reopens_at > self.now {
+            return Ok(());
         }
-    }
-
-    /// Whether a probe that could overturn a reading from before the demand is due or under way.
-    fn rereading(&self) -> bool {
-        let old = self.account.read_at().is_some_and(|at| at < self.demand.since);
-        let due = self.account.probe_due(self.now).is_some_and(|at| at <= self.now);
-        old && self.account.probe_problem().is_none() && (due || self.account.is_probing())
-    }
-
-    fn is_stale(&self, room: &Room) -> bool {
-        let Some((read_at, interval)) = room.read_at.zip(self.account.limits.quota_interval) else {
-            return false;
-        };
-        let old = between(read_at, self.now) > interval + PROBE_GRACE;
-        self.account.must_not_fill() && (old || room.reopened_at.is_some())
+        Err(match self.account.probe_due(self.now) {
+            Some(until) if until > self.now => Obstacle::Blind { until },
+            _ => self.unread(),
+        })
     }
 
     fn check_window(&self, room: &Room) -> Result<Standing, Obstacle> {
-        let Account { limits, state } = self.account;
         let from_vendor = room.read_at.is_some();
-        let guarded = from_vendor && self.account.must_not_fill();
         let mut ceiling = self.account.ceiling(self.demand);
-        if guarded {
+        if from_vendor && self.account.must_not_fill() {
             ceiling = ceiling.min(100.0 - BILLING_MARGIN - room.cost);
         }
-        let factor = if from_vendor { RESERVE_FACTOR } else { 1.0 };
-        let left = ceiling - room.used - factor * room.reserved;
-        if left + EPSILON >= room.cost {
-            let near = left < room.cost * 4.0 + room.reserved / 2.0;
+        let reserved = room.reserved * if from_vendor { RESERVE_FACTOR } else { 1.0 };
+        let unused = ceiling - room.used;
+        let left = unused - reserved;
+        let too_narrow = !room.learned && unused < NARROW && self.is_contested(room);
+        if unused > EPSILON && left + EPSILON >= room.cost && !too_narrow {
+            let near = left < room.cost * FEW_JOBS + room.reserved;
             return Ok(if near { Standing::NearLimit } else { Standing::Ample });
         }
-        let may_bill = limits.overage && state.facts.bills_overage == Some(true);
-        if from_vendor && may_bill && ceiling >= 100.0 {
+        self.check_tight_window(room, ceiling)
+    }
+
+    /// Judges a window that is not expected to hold one more job.
+    fn check_tight_window(&self, room: &Room, ceiling: f64) -> Result<Standing, Obstacle> {
+        let Account { limits, state } = self.account;
+        let from_vendor = room.read_at.is_some();
+        let vendor_blocks = from_vendor && ceiling >= 100.0;
+        if vendor_blocks && limits.overage && state.facts.bills_overage == Some(true) {
             return Ok(Standing::Overage);
         }
-        // An estimate alone never shuts out an idle account, unless being wrong would cost money.
-        let certain = if guarded { room.used } else { room.read };
-        if certain + EPSILON >= ceiling {
-            return Err(Obstacle::Full {
-                window: room.label.to_owned(),
-                used: certain.min(100.0),
-                until: room.reopens_at,
-            });
+        if room.read + EPSILON >= ceiling {
+            return Err(self.full(room, self.is_being_reread(room)));
         }
-        if self.occupants().next().is_some() {
+        if self.is_contested(room) {
             return Err(Obstacle::Reserved { window: room.label.to_owned() });
         }
         // Waiting cannot make an empty window any emptier.
         let scraps = room.learned && room.used > 0.0;
+        if scraps && !from_vendor && self.account.billing() == Some(Billing::Metered) {
+            return Err(self.full(room, false));
+        }
+        // An estimate shuts out an idle account only where nothing but fleet would stop a job.
+        let probed = limits.quota_interval.is_some();
+        let can_wait = probed && self.account.probe_problem().is_none();
+        let spent = room.used - room.rounded_off + EPSILON >= ceiling;
+        if spent && !vendor_blocks && (can_wait || self.account.must_not_fill()) {
+            return Err(self.full(room, probed));
+        }
         Ok(if scraps { Standing::Scraps(room.reopens_at) } else { Standing::NearLimit })
+    }
+
+    fn is_contested(&self, room: &Room) -> bool {
+        room.reserved > 0.0 && self.occupants().next().is_some()
+    }
+
+    fn full(&self, room: &Room, awaits_reading: bool) -> Obstacle {
+        let window = room.label.to_owned();
+        if awaits_reading {
+            return Obstacle::Unconfirmed { window, due_at: self.account.probe_due(self.now) };
+        }
+        Obstacle::Full { window, used: room.read.min(100.0), until: room.reopens_at }
+    }
+
+    /// Whether a probe that could overturn a reading from before the demand is due or under way.
+    fn is_being_reread(&self, room: &Room) -> bool {
+        let due = || self.account.probe_due(self.now).is_some_and(|at| at <= self.now);
+        room.read_at.is_some_and(|at| self.was_asked_after(at))
+            && self.account.probe_problem().is_none()
+            && (self.account.is_probing() || due())
     }
 
     /// The start times of the jobs that this one competes with.
@@ -269,12 +205,11 @@ impl Case<'_> {
             return Err(Obstacle::Busy { slots });
         }
         let signed_in = state.signed_in_at.is_some_and(|at| between(at, self.now) < SIGN_IN_LIFE);
-        let mut rooms = self.account.rooms(&self.offer.model, self.now);
         let unproven = limits.signs_in && !signed_in
             || self.holds().next().is_some()
-            || rooms.any(|room| room.reopened_at > state.served_at);
-        let trial_ends = self.occupants().max().map(|since| after(since, TRIAL_PATIENCE));
-        if let Some(until) = trial_ends.filter(|until| unproven && *until > self.now) {
+            || self.rooms.iter().any(|room| room.reopened_at > state.served_at);
+        let trial_ends = || self.occupants().max().map(|since| after(since, TRIAL_PATIENCE));
+        if unproven && let Some(until) = trial_ends().filter(|until| *until > self.now) {
             return Err(Obstacle::Proving { until });
         }
         let paced = limits.starts_per_minute.and_then(|rate| state.pace.wait(rate, self.now));

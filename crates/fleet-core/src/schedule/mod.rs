@@ -10,6 +10,7 @@ mod forecast;
 mod gauge;
 mod hold;
 mod judge;
+mod obstacle;
 mod pace;
 mod probe;
 mod rank;
@@ -22,7 +23,8 @@ pub use allowance::{Allowance, Period, Unit};
 pub use forecast::{Forecast, forecast};
 pub use hold::Hold;
 use jiff::Timestamp;
-pub use judge::Obstacle;
+use judge::Case;
+pub use obstacle::Obstacle;
 pub use rank::Merit;
 
 use crate::{FailureKind, Strategy, time::between};
@@ -95,9 +97,14 @@ pub enum Action {
 /// Decides what to do with a job.
 pub fn decide(accounts: &[Account], demand: &Demand, now: Timestamp) -> Decision {
     let beside_plans = accounts.iter().any(Account::is_plan);
-    let judge =
-        |offer: &Offer| judge::judge(&accounts[offer.account], offer, demand, beside_plans, now);
-    let mut verdicts: Vec<_> = demand.offers.iter().map(judge).collect();
+    let mut rooms = Vec::new();
+    let verdicts = demand.offers.iter().map(|offer| {
+        let account = &accounts[offer.account];
+        rooms.clear();
+        rooms.extend(account.rooms(&offer.model, now));
+        Case { account, offer, demand, rooms: &rooms, now }.judge(beside_plans)
+    });
+    let mut verdicts: Vec<_> = verdicts.collect();
     rank::level(&mut verdicts);
 
     let obstacles =
@@ -116,11 +123,13 @@ pub fn decide(accounts: &[Account], demand: &Demand, now: Timestamp) -> Decision
     };
     let queued = obstacles().any(|(_, obstacle)| obstacle.passes_soon());
     let parked = (verdicts.iter().enumerate()).filter_map(|(i, v)| Some((lifts_at(v)?, i))).min();
-    let in_time = parked.is_some_and(|(at, _)| between(now, at) <= demand.patience);
+    // Whoever allows overage would rather pay than wait for a reset.
+    let worth_parking = parked.is_some_and(|(at, _)| between(now, at) <= demand.patience)
+        && !verdicts.iter().flatten().any(Merit::is_overage);
 
     let action = match best {
         Some((best, _)) if obstacles().any(|(i, o)| outranks(i, o, best)) => Action::Queue,
-        Some((best, merit)) if !merit.is_last_resort() || !queued && !in_time => {
+        Some((best, merit)) if !merit.is_last_resort() || !queued && !worth_parking => {
             Action::Start(best)
         }
         _ if queued => Action::Queue,

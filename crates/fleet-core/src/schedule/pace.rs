@@ -21,18 +21,20 @@ pub(super) struct Pace(Option<u64>);
 impl Pace {
     /// When the next start is allowed, if that is not now.
     pub(super) fn wait(mut self, per_minute: NonZeroU32, now: Timestamp) -> Option<Timestamp> {
-        // No honest wait is longer than a minute, but a clock that was set back makes one.
-        let wait = self.spend(per_minute, now).filter(|wait| *wait <= Duration::from_mins(1))?;
-        Some(after(now, wait))
+        Some(after(now, self.spend(per_minute, now)?))
     }
 
     /// Counts a start if one is allowed, and otherwise gives the time until one is.
     pub(super) fn spend(&mut self, per_minute: NonZeroU32, now: Timestamp) -> Option<Duration> {
         let quota = governor::Quota::per_minute(per_minute).allow_burst(NonZeroU32::MIN);
-        let (cell, clock) = (Cell::new(self.0), FakeRelativeClock::default());
+        let elapsed = between(Timestamp::UNIX_EPOCH, now);
+        // No honest wait is much over a minute, but a clock that was set back makes one.
+        let next =
+            self.0.filter(|&at| Duration::from_nanos(at) <= elapsed + Duration::from_mins(2));
+        let (cell, clock) = (Cell::new(next), FakeRelativeClock::default());
         let limiter: RateLimiter<_, _, _, NoOpMiddleware<Nanos>> =
             RateLimiter::new(quota, Stored(&cell), clock.clone());
-        clock.advance(between(Timestamp::UNIX_EPOCH, now));
+        clock.advance(elapsed);
         let refusal = limiter.check().err();
         self.0 = cell.get();
         refusal.map(|refusal| refusal.wait_time_from(clock.now()))

@@ -75,7 +75,9 @@ impl Account {
                 (probe.failures, probe.problem) = (0, None);
                 probe.due_at = Some(after(now, interval));
                 // Unlike a job's reading, a probe's is whole: what it leaves out is gone.
-                self.state.facts = Quota::default();
+                // Only a reading that says so ends the care over money.
+                let Quota { billing, bills_overage, .. } = self.state.facts;
+                self.state.facts = Quota { billing, bills_overage, ..Quota::default() };
                 if !quota.windows.is_empty() {
                     let listed = |label: &str| quota.windows.iter().any(|w| w.label == label);
                     self.state.gauges.retain(|gauge| listed(&gauge.window.label));

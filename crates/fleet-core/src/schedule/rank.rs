@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{
-    Account, Demand, Obstacle, Offer,
-    gauge::{Room, USUAL_LENGTH},
-};
+use super::{Account, Obstacle, gauge::Room, judge::Case};
 use crate::{Billing, Strategy, time::between};
+
+/// The share of the time for which there is work. Batches come in bursts, so an account that a
+/// short window throttles needs far longer to use its quota than its best rate suggests.
+const BUSY_SHARE: f64 = 1.0 / 3.0;
 
 /// What comes before any strategy, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,9 +55,13 @@ pub struct Merit {
 }
 
 impl Merit {
-    /// Whether it is better to wait, if the job can.
+    /// Whether it is better to wait for another account's slot.
     pub(super) fn is_last_resort(&self) -> bool {
-        matches!(self.standing, Standing::Scraps(_) | Standing::MaybeMended)
+        self.standing > Standing::Metered
+    }
+
+    pub(super) fn is_overage(&self) -> bool {
+        self.standing == Standing::Overage
     }
 
     /// When waiting would give this account real room.
@@ -83,55 +88,56 @@ impl Merit {
     }
 }
 
-pub(super) fn merit(
-    account: &Account,
-    offer: &Offer,
-    demand: &Demand,
-    mut standing: Standing,
-    now: Timestamp,
-) -> Merit {
-    let rooms = || account.rooms(&offer.model, now);
-    let running = account.running().len();
-    let known = rooms().next().is_some();
-    let ceiling = account.ceiling(demand);
-    let left = |room: &Room| ceiling - room.used - room.reserved;
-
-    if standing <= Standing::NearLimit {
-        let untried =
-            account.limits.quota_in_jobs && running == 0 && account.state.served_at.is_none();
-        standing = match demand.strategy {
-            Strategy::Prefer => Standing::Ample,
-            _ if account.billing() == Some(Billing::Metered) => Standing::Metered,
-            _ if !known && untried => Standing::Scouting,
-            _ if !known => Standing::Unknown,
-            Strategy::Expiring => standing,
-            Strategy::Headroom | Strategy::Fastest => Standing::Ample,
+impl Case<'_> {
+    pub(super) fn merit(&self, standing: Standing) -> Merit {
+        let Self { account, offer, .. } = self;
+        let standing = if standing <= Standing::NearLimit { self.tier(standing) } else { standing };
+        // Of windows that are equally long, the tightest is the one that binds.
+        let longest = self.rooms.iter().max_by(|a, b| {
+            a.length.cmp(&b.length).then_with(|| self.left(b).total_cmp(&self.left(a)))
+        });
+        let measure = match (self.demand.strategy, longest) {
+            (Strategy::Prefer, _) => Measure::Order,
+            (Strategy::Fastest, _) => Measure::Time(account.state.seconds_per_job, offer.fast),
+            (_, None) => Measure::Load(account.running().len()),
+            (Strategy::Headroom, _) => {
+                Measure::Headroom(self.rooms.iter().map(|r| self.left(r)).fold(100.0, f64::min))
+            }
+            (Strategy::Expiring, Some(longest)) => self.expiry(longest),
         };
+        Merit { standing, measure }
     }
-    let measure = match demand.strategy {
-        Strategy::Prefer => Measure::Order,
-        Strategy::Fastest => Measure::Time(account.state.seconds_per_job, offer.fast),
-        _ if !known => Measure::Load(running),
-        Strategy::Headroom => Measure::Headroom(rooms().map(|r| left(&r)).fold(100.0, f64::min)),
-        Strategy::Expiring => {
-            let length = |room: &Room| room.length.unwrap_or(USUAL_LENGTH);
-            // Of windows that are equally long, the tightest is the one that binds.
-            let longest =
-                rooms().max_by(|a, b| length(a).cmp(&length(b)).then(left(b).total_cmp(&left(a))));
-            let longest = longest.expect("a window is known");
-            let to_reset = longest.resets_at.map_or(length(&longest), |at| between(now, at));
-            let lag = left(&longest) / 100.0 - to_reset.div_duration_f64(length(&longest)).min(1.0);
 
-            let job = account.usual_time();
-            let by_slots = account.limits.slots as f64 / hours(job);
-            let shorter = rooms().filter(|room| length(room) < length(&longest));
-            let jobs_per_hour =
-                shorter.map(|r| ceiling / r.cost / hours(length(&r))).fold(by_slots, f64::min);
-            let needed = left(&longest) / longest.cost / jobs_per_hour;
-            Measure::Expiry { lag, slack: longest.learned.then(|| hours(to_reset) - needed) }
+    /// The standing of an account that has room.
+    fn tier(&self, by_room: Standing) -> Standing {
+        let Account { limits, state } = self.account;
+        let untried = limits.quota_in_jobs && state.running.is_empty() && state.served_at.is_none();
+        match self.demand.strategy {
+            Strategy::Prefer => Standing::Ample,
+            _ if self.account.billing() == Some(Billing::Metered) => Standing::Metered,
+            _ if self.rooms.is_empty() && untried => Standing::Scouting,
+            _ if self.rooms.is_empty() => Standing::Unknown,
+            Strategy::Expiring => by_room,
+            Strategy::Headroom | Strategy::Fastest => Standing::Ample,
         }
-    };
-    Merit { standing, measure }
+    }
+
+    fn expiry(&self, longest: &Room) -> Measure {
+        let to_reset = hours(longest.resets_at.map_or(longest.length, |at| between(self.now, at)));
+        let lag = self.left(longest) / 100.0 - (to_reset / hours(longest.length)).min(1.0);
+
+        let ceiling = self.account.ceiling(self.demand);
+        let by_slots = self.account.limits.slots as f64 / hours(self.account.usual_time());
+        let shorter = self.rooms.iter().filter(|room| room.length < longest.length);
+        let jobs_per_hour =
+            shorter.map(|room| ceiling / room.cost / hours(room.length)).fold(by_slots, f64::min);
+        let needed = self.left(longest) / longest.cost / jobs_per_hour / BUSY_SHARE;
+        Measure::Expiry { lag, slack: longest.learned.then_some(to_reset - needed) }
+    }
+
+    fn left(&self, room: &Room) -> f64 {
+        self.account.ceiling(self.demand) - room.used - room.reserved
+    }
 }
 
 /// Slack and lag do not compare, so slack is used only once every account has one.

@@ -43,6 +43,9 @@ impl Obstacle {
                 )
             }
             Self::Unread { .. } => "its quota is being read".into(),
+            Self::Unconfirmed { window, .. } => {
+                format!("its {window} window looks full; the next reading will tell")
+            }
             Self::Blind { until } => format!(
                 "overage would be billed and its quota cannot be read; next try at {}",
                 moment(*until, now)
@@ -63,11 +66,11 @@ impl Merit {
         let measure = match self.measure {
             Measure::Order => "has room".into(),
             Measure::Expiry { slack: Some(hours), .. } if hours <= 0.0 => {
-                "some of its quota will expire unused".into()
+                "some of its quota is likely to expire unused".into()
             }
             Measure::Expiry { slack: Some(hours), .. } => {
                 let slack = Duration::try_from_secs_f64(hours * 3600.0).unwrap_or(Duration::MAX);
-                format!("its quota starts to expire unused in {}", approximate(slack))
+                format!("it can idle for about {} before quota goes to waste", approximate(slack))
             }
             Measure::Expiry { lag, .. } if lag >= 0.0 => {
                 format!("{:.0}% of its quota is on course to expire unused", lag * 100.0)

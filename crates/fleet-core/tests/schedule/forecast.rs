@@ -2,7 +2,7 @@ use std::num::NonZeroU32;
 
 use fleet_core::{
     FailureKind, Strategy, Window,
-    schedule::{Account, Ending, Forecast, Period, Unit, forecast},
+    schedule::{Account, Forecast, Period, Unit, forecast},
 };
 
 use crate::support::*;
@@ -43,8 +43,7 @@ fn it_says_what_it_guesses() {
 #[test]
 fn measured_times_and_counted_jobs_need_no_guess() {
     let mut account = allowed(allowance(11.0, Unit::Jobs, Period::Days(1)));
-    let claim = start(&mut account, 0.0);
-    succeed(&mut account, &claim, 1.0);
+    run_one(&mut account, 0.0, 1.0);
     let forecast = play(&[account], 25, 1);
     assert_eq!((forecast.now, forecast.later), (vec![10], vec![15]));
     assert_eq!(forecast.finishes_at, Some(at(2.0 * DAY + 4.0)));
@@ -54,9 +53,7 @@ fn measured_times_and_counted_jobs_need_no_guess() {
 #[test]
 fn an_account_that_needs_a_person_takes_nothing() {
     let mut account = Account::default();
-    let claim = start(&mut account, -0.5);
-    let failure = FailureKind::Auth.because("logged out");
-    account.finish(&claim, Ending { failure: Some(&failure), ..Ending::default() }, at(-0.5));
+    fail_one(&mut account, FailureKind::Auth.because("logged out"), -0.5);
     let alone = play(&[account.clone()], 7, 4);
     assert_eq!((alone.unplaced, alone.finishes_at), (7, None));
     assert_eq!(play(&[account, Account::default()], 70, 8).now, [0, 70]);

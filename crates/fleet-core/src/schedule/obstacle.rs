@@ -1,0 +1,101 @@
+//! What keeps a job off an account, and for how long.
+
+use jiff::Timestamp;
+
+use super::{FIRST_READING_PATIENCE, Hold};
+use crate::{FailureKind, time::after};
+
+/// Why an account cannot take a job now.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    /// It bills by the token, and was neither named nor given an allowance.
+    Metered,
+    /// Its plan does not include the model.
+    OutsidePlan,
+    /// It failed lately.
+    Held(Box<Hold>),
+    /// A window has reached the ceiling.
+    Full {
+        /// The window's label.
+        window: String,
+        /// The percentage used.
+        used: f64,
+        /// When it resets.
+        until: Timestamp,
+    },
+    /// Its quota is being read, and no earlier reading will do.
+    Unread {
+        /// When the probe began, if it has.
+        asked_at: Option<Timestamp>,
+    },
+    /// A window looks full, and the next reading will tell.
+    Unconfirmed {
+        /// The window's label.
+        window: String,
+        /// When that reading is due, unless it is being taken now.
+        due_at: Option<Timestamp>,
+    },
+    /// Overage would bill, and the quota cannot be read.
+    Blind {
+        /// When the next probe is due.
+        until: Timestamp,
+    },
+    /// Running jobs are expected to use what is left of a window.
+    Reserved {
+        /// The window's label.
+        window: String,
+    },
+    /// One job has gone first, to test the login or a reset.
+    Proving {
+        /// When the others stop waiting for it.
+        until: Timestamp,
+    },
+    /// Every slot is taken.
+    Busy {
+        /// How many there are.
+        slots: usize,
+    },
+    /// Another start now would pass `starts_per_minute`.
+    Paced {
+        /// When the next is allowed.
+        until: Timestamp,
+    },
+}
+
+impl Obstacle {
+    /// Whether it passes in the ordinary course of work.
+    pub(super) fn passes_soon(&self) -> bool {
+        match self {
+            Self::Held(hold) => hold.is_brief(),
+            Self::Metered | Self::OutsidePlan | Self::Full { .. } | Self::Blind { .. } => false,
+            _ => true,
+        }
+    }
+
+    /// When it should lift, if it is a reset or an outage that can be waited for.
+    pub fn lifts_at(&self) -> Option<Timestamp> {
+        match self {
+            Self::Held(hold) if !hold.kind.needs_person() => Some(hold.until),
+            Self::Full { until, .. } | Self::Blind { until } => Some(*until),
+            _ => None,
+        }
+    }
+
+    pub(super) fn review_at(&self) -> Option<Timestamp> {
+        match self {
+            Self::Held(hold) => Some(hold.until),
+            Self::Proving { until } | Self::Paced { until } => Some(*until),
+            Self::Unconfirmed { due_at, .. } => *due_at,
+            Self::Unread { asked_at } => asked_at.map(|at| after(at, FIRST_READING_PATIENCE)),
+            _ => self.lifts_at(),
+        }
+    }
+
+    pub(super) fn kind(&self) -> FailureKind {
+        match self {
+            Self::Held(hold) => hold.kind,
+            Self::Metered | Self::OutsidePlan => FailureKind::Billing,
+            _ => FailureKind::Quota,
+        }
+    }
+}
