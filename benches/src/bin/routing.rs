@@ -1,4 +1,5 @@
 //! Times one routing decision: a model looked up in 20 catalogs of 250, and a choice among them.
+//! Then times the forecast of a million jobs over the same accounts.
 
 use std::{
     hint::black_box,
@@ -7,7 +8,7 @@ use std::{
 
 use fleet_core::{
     Catalog, Model, Quota, Scope, Strategy, Window,
-    schedule::{Account, Action, Claim, Demand, Ending, Offer, decide},
+    schedule::{Account, Action, Claim, Demand, Ending, Offer, decide, forecast},
     time::after,
 };
 use jiff::Timestamp;
@@ -25,18 +26,28 @@ fn main() {
     let model = model_id(MODELS - 1);
     let accounts: Vec<_> = (0..ACCOUNTS).map(|index| account_in_use(index, &model, now)).collect();
 
-    for strategy in [Strategy::Expiring, Strategy::Prefer, Strategy::Headroom, Strategy::Fastest] {
-        let median = median_time(|| {
-            let offers = catalogs.iter().enumerate().filter_map(|(account, catalog)| {
-                let model = catalog.find(black_box(&model), None)?.id.clone();
-                Some(Offer { account, model, ..Offer::default() })
-            });
-            let demand = Demand::new(strategy, offers.collect(), now);
-            let decision = black_box(decide(black_box(&accounts), &demand, now));
-            assert!(matches!(decision.action, Action::Start(_)));
+    let demand = |strategy| {
+        let offers = catalogs.iter().enumerate().filter_map(|(account, catalog)| {
+            let model = catalog.find(black_box(&model), None)?.id.clone();
+            Some(Offer { account, model, ..Offer::default() })
         });
-        println!("{strategy:<9} {median:.1?}");
+        Demand::new(strategy, offers.collect(), now)
+    };
+    let choose = |demand: &Demand| {
+        let decision = black_box(decide(black_box(&accounts), demand, now));
+        assert!(matches!(decision.action, Action::Start(_)));
+    };
+    for strategy in [Strategy::Expiring, Strategy::Prefer, Strategy::Headroom, Strategy::Fastest] {
+        let ready = demand(strategy);
+        let (whole, choice) =
+            (median_time(|| choose(&demand(strategy))), median_time(|| choose(&ready)));
+        println!("{strategy:<9} {whole:.1?}, or {choice:.1?} without the look-ups");
     }
+
+    let started = Instant::now();
+    let plan = forecast(&accounts, &[(demand(Strategy::Expiring), 1_000_000)], 16, now);
+    assert_eq!(plan.unplaced, 0);
+    println!("forecast  {:.1?}", started.elapsed());
 }
 
 fn model_id(index: usize) -> String {
