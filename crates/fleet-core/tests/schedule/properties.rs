@@ -135,7 +135,7 @@ impl World {
 
             let claim = Claim { serial, owner: 1, model: String::new(), since: now };
             account.start(claim.clone());
-            self.running.push((self.minute + f64::from(self.random.u8(1..20)), index, claim));
+            self.running.push((self.minute + f64::from(self.random.u8(0..20)), index, claim));
             self.waiting.pop();
         }
         None
