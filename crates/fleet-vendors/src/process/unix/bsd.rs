@@ -13,7 +13,7 @@ pub(super) fn brand(_child: Pid, _mark: Mark) {}
 /// The live processes that carry `mark`, or any of `owner`'s, and their descendants, since macOS
 /// hides the environment of its own programs.
 pub(super) fn marked(owner: Owner, mark: Option<Mark>, _: Option<(Pid, Duration)>) -> Vec<Pid> {
-    let mut system = System::new();
+    let Ok(mut system) = System::new() else { return Vec::new() };
     let with_environment = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, with_environment);
 
