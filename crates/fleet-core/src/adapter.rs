@@ -200,6 +200,8 @@ pub struct Turn {
     /// The conversation to continue.
     pub resume: Option<Conversation>,
     /// Whether `resume` was cut off in mid-turn. A remote run may then still be going.
+    ///
+    /// It may also never have begun, so for a remote vendor `prompt` must be the one that was cut off.
     pub interrupted: bool,
     /// Whether the turn may spend money beyond the plan.
     pub overage: bool,
