@@ -201,8 +201,10 @@ impl Cli {
                 (name.to_owned(), effort.map(no_effort))
             }
             None => {
+                let account = Some(&*self.profile.settings.name).filter(|name| !name.is_empty());
+                let account = account.unwrap_or("Cursor");
                 let note =
-                    format!("`{name}` is not in the account's list; it was passed on as it is");
+                    format!("`{name}` is not in {account}'s catalog, and was passed on as it is");
                 (name.to_owned(), Some(note))
             }
         })
