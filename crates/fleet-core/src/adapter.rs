@@ -214,6 +214,11 @@ impl Turn {
     pub fn new(prompt: impl Into<String>, cwd: impl Into<PathBuf>) -> Self {
         Self { prompt: prompt.into(), cwd: cwd.into(), ..Self::default() }
     }
+
+    /// Whether it lists any MCP server.
+    pub fn has_mcp_servers(&self) -> bool {
+        self.mcp.as_ref().is_some_and(|servers| !servers.is_empty())
+    }
 }
 
 /// An MCP server that is started as a child of the agent.

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use fleet_core::{
     Failure, FailureKind,
-    adapter::{Adapter, Answer, Capabilities, Launch, Login, Progress, Reporter, Turn},
+    adapter::{Adapter, Answer, Capabilities, Login, Progress, Reporter, Turn},
     text,
 };
 
@@ -41,24 +41,6 @@ impl Command {
         let command = command.into_iter().map(Into::into).collect();
         Self::new(Profile::new(Settings { command, ..Settings::default() }, Host::default()))
     }
-
-    fn launch(&self, cwd: &Path) -> Result<Launch, Failure> {
-        if self.profile.settings.command.is_empty() {
-            return Err(FailureKind::NotInstalled
-                .because("the account names no program")
-                .advise("Set its `command` in the config"));
-        }
-        let mut launch = self.profile.launch("", cwd)?;
-        if let Some((name, key)) =
-            self.profile.settings.api_key_env.as_ref().zip(self.profile.api_key()?)
-        {
-            launch.env(name, secrecy::ExposeSecret::expose_secret(&key));
-        }
-        if let Some(home) = &self.profile.settings.home {
-            launch.env("HOME", home);
-        }
-        Ok(launch)
-    }
 }
 
 #[async_trait]
@@ -72,7 +54,7 @@ impl Adapter for Command {
     }
 
     async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
-        let mut launch = self.launch(&turn.cwd)?;
+        let mut launch = self.profile.launch_command(&turn.cwd)?;
         launch.envs(&turn.env).env("FLEET_ACCESS", turn.access.as_str());
         launch.env("FLEET_MODEL", turn.model.as_deref().unwrap_or_default());
         launch.env("FLEET_EFFORT", turn.effort.as_deref().unwrap_or_default());
@@ -115,7 +97,7 @@ impl Adapter for Command {
     }
 
     async fn login(&self) -> Result<Login, Failure> {
-        let program = self.launch(Path::new("."))?.program;
+        let program = self.profile.launch_command(Path::new("."))?.program;
         Ok(Login { identity: Some(program.display().to_string()), ..Login::default() })
     }
 

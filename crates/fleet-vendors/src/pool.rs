@@ -30,15 +30,13 @@ pub(crate) struct Lifespan {
     pub(crate) idle: Duration,
 }
 
-impl Default for Lifespan {
-    fn default() -> Self {
-        Self {
-            turns: 200,
-            at_once: 16,
-            age: Duration::from_mins(30),
-            idle: Duration::from_secs(30),
-        }
-    }
+impl Lifespan {
+    pub(crate) const DEFAULT: Self = Self {
+        turns: 200,
+        at_once: 16,
+        age: Duration::from_mins(30),
+        idle: Duration::from_secs(30),
+    };
 }
 
 /// Connections, each under the key of all that was fixed when its process started.

@@ -117,6 +117,29 @@ impl Profile {
         Ok(launch)
     }
 
+    /// A run of the account's `command`, for vendors that have no program or variables of their own.
+    pub(crate) fn launch_command(&self, cwd: &Path) -> Result<Launch, Failure> {
+        if self.settings.command.is_empty() {
+            return Err(FailureKind::NotInstalled
+                .because("the account names no program")
+                .advise("Set its `command` in the config"));
+        }
+        let mut launch = self.launch("", cwd)?;
+        self.pass_api_key(&mut launch)?;
+        if let Some(home) = &self.settings.home {
+            launch.env("HOME", home);
+        }
+        Ok(launch)
+    }
+
+    /// Gives `launch` the account's key, under the name that `api_key_env` has for it.
+    pub(crate) fn pass_api_key(&self, launch: &mut Launch) -> Result<(), Failure> {
+        if let Some((name, key)) = self.settings.api_key_env.as_ref().zip(self.api_key()?) {
+            launch.env(name, secrecy::ExposeSecret::expose_secret(&key));
+        }
+        Ok(())
+    }
+
     /// An empty folder for probes, where no project's settings apply.
     pub fn neutral_dir(&self) -> Result<PathBuf, Failure> {
         self.private_dir("empty")
