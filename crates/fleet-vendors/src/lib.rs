@@ -15,9 +15,15 @@
 //! # }
 //! ```
 
+mod acp;
+mod classify;
 mod command;
+mod copilot;
 pub mod cursor;
+mod cursor_acp;
+mod gemini;
 pub mod host;
+mod opencode;
 mod pool;
 pub mod process;
 mod profile;
@@ -28,9 +34,16 @@ mod rpc;
 mod supervisor;
 mod transcript;
 
+pub use acp::Acp;
+#[doc(hidden)]
+pub use acp::translate as translate_acp;
 pub use command::Command;
+pub use copilot::Copilot;
 pub use cursor::{Cursor, CursorCloud};
+pub use cursor_acp::CursorAcp;
+pub use gemini::Gemini;
 pub use host::Host;
+pub use opencode::OpenCode;
 pub use profile::{Profile, Settings};
 pub use redact::Redactor;
 pub use registry::{VENDORS, Vendor};

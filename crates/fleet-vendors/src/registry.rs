@@ -11,6 +11,11 @@ use crate::{Host, Profile};
 pub const VENDORS: &[Vendor] = &[
     crate::cursor::VENDOR,
     crate::cursor::cloud::VENDOR,
+    crate::gemini::VENDOR,
+    crate::opencode::VENDOR,
+    crate::copilot::VENDOR,
+    crate::cursor_acp::VENDOR,
+    crate::acp::VENDOR,
     crate::command::VENDOR,
 ];
 

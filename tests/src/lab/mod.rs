@@ -5,6 +5,9 @@
 
 mod claude;
 mod codex;
+mod copilot;
+mod gemini;
+mod opencode;
 
 use std::path::{Path, PathBuf};
 
@@ -40,6 +43,19 @@ impl Lab {
             return installed;
         }
         self.sandbox.install(name, self.programs.join(name))
+    }
+
+    /// An account with a home of its own, and these variables.
+    fn account(
+        &self,
+        name: &str,
+        env: impl IntoIterator<Item = (&'static str, String)>,
+    ) -> Settings {
+        let mut settings = Settings::default();
+        settings.name = name.to_owned();
+        settings.home = Some(self.sandbox.path(format!("home/{name}")));
+        settings.env.extend(env.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        settings
     }
 
     /// The account that `settings` describe, ready for the conformance suite.

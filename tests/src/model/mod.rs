@@ -7,7 +7,9 @@
 
 mod account;
 mod anthropic;
+mod chat;
 mod dialogue;
+mod gemini;
 mod responses;
 
 use std::{
@@ -82,6 +84,8 @@ fn route(exchange: &Exchange, responder: Responder) {
         _ if !exchange.request.header("upgrade").is_empty() => responder.json(426, &[], &json!({})),
         path if path.ends_with("/messages") => anthropic::complete(exchange, responder),
         path if path.ends_with("/responses") => responses::complete(exchange, responder),
+        path if path.ends_with("/chat/completions") => chat::complete(exchange, responder),
+        path if path.ends_with("enerateContent") => gemini::complete(exchange, responder),
         path if path.ends_with("/wham/usage") => responses::usage(exchange, responder),
         _ => responder.json(404, &[], &json!({"error": {"message": "not mocked"}})),
     }

@@ -149,7 +149,7 @@ impl Adapter for Cursor {
 }
 
 /// Cursor has no way to keep an agent to a list of tools or of MCP servers.
-fn refuse_tool_lists(turn: &Turn) -> Result<(), Failure> {
+pub(crate) fn refuse_tool_lists(turn: &Turn) -> Result<(), Failure> {
     if turn.tools.is_none() && turn.mcp.is_none() {
         return Ok(());
     }

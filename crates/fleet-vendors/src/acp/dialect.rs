@@ -1,0 +1,188 @@
+//! What one ACP agent does differently from the next.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use fleet_core::{
+    Access, Failure, Usage,
+    adapter::{Launch, Turn},
+};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::wire::Tokens;
+use crate::{Profile, classify, pool::Lifespan};
+
+/// An account at an agent that speaks ACP.
+#[async_trait]
+pub(crate) trait Dialect: Sync {
+    fn profile(&self) -> &Profile;
+
+    /// Adds to a launch what must differ for each process, and returns the server that it opens.
+    fn open_server(&self, _launch: &mut Launch) -> Result<Option<Server>, Failure> {
+        Ok(None)
+    }
+
+    /// Fails if a session that opens with this model shows that the account cannot work.
+    fn vet(&self, _current_model: Option<&str>) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// The failure that one of the agent's own messages reports, if it is a known one.
+    fn explain(&self, status: Option<u16>, message: &str) -> Option<Failure> {
+        classify::failure(self.profile(), status, message)
+    }
+
+    /// Finds out what the agent does about a failed request. `None` if it is not trying again.
+    async fn inspect(&self, _session: Whereabouts<'_>, setback: Setback) -> Option<Setback> {
+        Some(setback)
+    }
+
+    /// The tokens and cost of a session since `start`, where the protocol's are not enough.
+    async fn tally(&self, _session: Whereabouts<'_>, _start: Timestamp) -> Option<(Usage, f64)> {
+        None
+    }
+}
+
+/// What a turn needs of a process and of its session there.
+#[derive(Default)]
+pub(crate) struct Setup {
+    /// Turns can share a process only if their launches are equal.
+    pub(crate) launch: Launch,
+    pub(crate) tenancy: Tenancy,
+    /// The session's mode.
+    pub(crate) mode: Option<&'static str>,
+    /// The session's model, unless the launch has settled that.
+    pub(crate) model: Option<String>,
+    /// Whether the turn's MCP servers are passed with the session.
+    pub(crate) session_mcp: bool,
+    /// What the conversation's handle carries besides its id.
+    pub(crate) state: Value,
+    /// What the caller should know about these choices.
+    pub(crate) notes: Vec<String>,
+}
+
+/// How far a turn shares its process.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Tenancy {
+    /// It can start no program, so it runs beside others.
+    Shared,
+    /// It might start programs, and nothing would tell them from another session's. So it runs
+    /// alone, and if it does start any, the process ends with it.
+    #[default]
+    Exclusive,
+    /// The process serves no other turn.
+    Sole,
+}
+
+impl Setup {
+    /// For an agent whose `launch` lets it run commands only under `full` access.
+    pub(crate) fn enforced(mut launch: Launch, turn: &Turn) -> Self {
+        let runs_commands = turn.access == Access::Full;
+        // Only commands need a turn's variables, and they would keep turns from sharing.
+        if runs_commands {
+            launch.envs(&turn.env);
+        }
+        let shareable = !runs_commands && !turn.has_mcp_servers();
+        let tenancy = if shareable { Tenancy::Shared } else { Tenancy::Exclusive };
+        Self { launch, tenancy, model: turn.model.clone(), ..Self::default() }
+    }
+}
+
+/// An HTTP server that an agent runs beside the protocol.
+pub(crate) struct Server {
+    pub(crate) port: u16,
+    pub(crate) password: String,
+}
+
+/// Where a session is.
+#[derive(Clone, Copy)]
+pub(crate) struct Whereabouts<'a> {
+    pub(crate) id: &'a str,
+    pub(crate) turn: &'a Turn,
+    pub(crate) server: Option<&'a Server>,
+}
+
+/// A request to the model that failed, and that the agent means to repeat.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Setback {
+    pub(crate) message: String,
+    pub(crate) status: Option<u16>,
+    /// How long the agent waits first.
+    pub(crate) wait: Option<Duration>,
+}
+
+/// A piece of message text that looks like the program's own, and not the model's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Aside {
+    /// Something to note, or to pass over.
+    Notice,
+    /// A notice that the message so far is void, and will be sent again.
+    Restart,
+    /// An error, unless the model is known to have answered.
+    Error,
+    /// An error in words that the program is known to use.
+    KnownError,
+}
+
+/// What an agent's token counts cover.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Counting {
+    pub(crate) input_includes_cache: bool,
+    pub(crate) output_includes_thinking: bool,
+    /// Whether they run on from one prompt of a session to the next.
+    pub(crate) cumulative: bool,
+}
+
+impl Counting {
+    pub(super) fn usage(self, tokens: Tokens) -> Usage {
+        let cache_read = tokens.cached_read_tokens.unwrap_or(0);
+        let cache_write = tokens.cached_write_tokens.unwrap_or(0);
+        let cached =
+            if self.input_includes_cache { cache_read.saturating_add(cache_write) } else { 0 };
+        let thinking = tokens.thought_tokens.filter(|_| !self.output_includes_thinking);
+        Usage {
+            input: tokens.input_tokens.saturating_sub(cached),
+            output: tokens.output_tokens.saturating_add(thinking.unwrap_or(0)),
+            cache_read,
+            cache_write,
+        }
+    }
+}
+
+/// The fixed facts about an agent.
+pub(crate) struct Quirks {
+    /// What a person does to sign in, unless the dialect's failures say so.
+    pub(crate) sign_in: Option<&'static str>,
+    /// When a process stops taking turns.
+    pub(crate) lifespan: Lifespan,
+    /// How many different folders a process may work in.
+    pub(crate) folders: usize,
+    /// Whether it needs SIGTERM to exit promptly, besides the end of its input.
+    pub(crate) terminate: bool,
+    /// `None` if it is not known what its counts mean.
+    pub(crate) counting: Option<Counting>,
+    /// Recognises its own words among the model's.
+    pub(crate) aside: fn(&str) -> Option<Aside>,
+    /// Recognises a failed request among the model's thoughts.
+    pub(crate) setback_in_thought: fn(&str) -> Option<Setback>,
+    /// Recognises, in a line of stderr, a failed request of the session with the given id.
+    pub(crate) setback_in_log: fn(&str, &str) -> Option<Setback>,
+    /// How the results of tool calls begin when its own rules refused them.
+    pub(crate) refusals: &'static [&'static str],
+}
+
+impl Quirks {
+    /// An agent that keeps to the protocol.
+    pub(crate) const NONE: Self = Self {
+        sign_in: Some("Sign in with the agent's own program"),
+        lifespan: Lifespan::DEFAULT,
+        folders: usize::MAX,
+        terminate: false,
+        counting: None,
+        aside: |_| None,
+        setback_in_thought: |_| None,
+        setback_in_log: |_, _| None,
+        refusals: &[],
+    };
+}

@@ -1,0 +1,140 @@
+//! GitHub's Copilot CLI, over ACP.
+
+mod launch;
+mod quota;
+
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use fleet_core::{
+    Billing, Catalog, Failure, Quota,
+    adapter::{Adapter, Answer, Capabilities, Launch, Login, Reporter, Turn},
+};
+use regex_lite::Regex;
+
+use crate::{
+    Profile, Vendor,
+    acp::{self, Aside, Client, Counting, Dialect, Quirks, Setup},
+};
+
+pub(crate) const VENDOR: Vendor = Vendor {
+    name: "copilot",
+    program: Some(launch::PROGRAM),
+    credentials: launch::CREDENTIALS,
+    login_files: |profile| vec![launch::home(profile).join("config.json")],
+    adapter: |profile| Arc::new(Copilot::new(profile)),
+};
+
+pub(crate) const QUIRKS: Quirks = Quirks {
+    sign_in: Some("Run `copilot login`, or name a token in the account's `api_key_env`"),
+    terminate: true,
+    counting: Some(Counting {
+        input_includes_cache: true,
+        output_includes_thinking: true,
+        cumulative: true,
+    }),
+    aside,
+    refusals: &["Permission to run this tool was denied", "Tool '"],
+    ..Quirks::NONE
+};
+
+/// An account at GitHub Copilot, driven through `copilot --acp`. The default is the CLI's own login.
+pub struct Copilot {
+    profile: Profile,
+    client: Client,
+}
+
+impl Default for Copilot {
+    fn default() -> Self {
+        Self::new(Profile::default())
+    }
+}
+
+impl Copilot {
+    /// The account that `profile` describes.
+    pub fn new(profile: Profile) -> Self {
+        Self { profile, client: Client::new(&QUIRKS) }
+    }
+
+    fn setup(&self, turn: &Turn) -> Result<Setup, Failure> {
+        Ok(Setup::enforced(launch::for_turn(&self.profile, turn)?, turn))
+    }
+}
+
+impl Dialect for Copilot {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+}
+
+#[async_trait]
+impl Adapter for Copilot {
+    fn vendor(&self) -> &str {
+        VENDOR.name
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let on_plan = !launch::has_own_provider(&self.profile);
+        Capabilities {
+            effort: true,
+            // Inside the working folder it reads without asking, and it has no rule against that.
+            deny_paths: false,
+            quota_interval: on_plan.then_some(quota::INTERVAL),
+            billing: Some(if on_plan { Billing::Plan } else { Billing::Metered }),
+            routing_models: &["auto"],
+            ..acp::enforced_capabilities()
+        }
+    }
+
+    async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
+        self.client.run(self, self.setup(turn)?, turn, reporter).await
+    }
+
+    async fn quota(&self) -> Result<Quota, Failure> {
+        quota::read(&self.profile).await
+    }
+
+    async fn models(&self) -> Result<Catalog, Failure> {
+        // With another provider it lists none, and passes on any name.
+        if launch::has_own_provider(&self.profile) {
+            return Ok(Catalog::default());
+        }
+        Ok(self.client.probe(self, |turn| self.setup(turn)).await?.catalog)
+    }
+
+    async fn login(&self) -> Result<Login, Failure> {
+        Ok(Login {
+            billing: self.capabilities().billing,
+            ..self.client.probe(self, |turn| self.setup(turn)).await?.login
+        })
+    }
+
+    async fn interactive(&self, turn: &Turn) -> Result<Launch, Failure> {
+        Ok(acp::for_a_terminal(launch::plain(&self.profile, &turn.cwd)?, turn, "--resume"))
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.profile.secrets()
+    }
+
+    async fn close(&self) {
+        self.client.close().await;
+    }
+}
+
+/// Copilot sends its notices and errors as message text, each whole and in one piece.
+fn aside(text: &str) -> Option<Aside> {
+    static OWN_ERROR: LazyLock<Regex> = LazyLock::new(|| {
+        let openings = "[45]\\d\\d |Failed to get response|Execution failed|Authentication failed|\
+                        Authorization error|Model '|Quota exceeded|Sorry, you|You('ve|’ve| have) ";
+        Regex::new(&format!("^({openings})")).expect("a valid pattern")
+    });
+    let (label, rest) = text.split_once(": ")?;
+    match label {
+        "Info" | "Warning" if rest.ends_with("Retrying...") => Some(Aside::Restart),
+        "Info" | "Warning" => Some(Aside::Notice),
+        "Error" if OWN_ERROR.is_match(rest) => Some(Aside::KnownError),
+        "Error" => Some(Aside::Error),
+        _ => None,
+    }
+}

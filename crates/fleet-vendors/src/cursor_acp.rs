@@ -1,0 +1,160 @@
+//! Cursor, through `cursor-agent acp`. The account, its models and its quota are those of print mode.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use fleet_core::{
+    Access, Billing, Catalog, Failure, FailureKind, Quota,
+    adapter::{Adapter, Answer, Capabilities, Launch, Login, Reporter, Turn},
+};
+
+use crate::{
+    Profile, Vendor,
+    acp::{self, Aside, Client, Dialect, Quirks, Setup, Tenancy},
+    cursor::{self, cli::Cli, errors, models::AUTO, quota},
+};
+
+pub(crate) const VENDOR: Vendor = Vendor {
+    name: "cursor-acp",
+    program: None,
+    adapter: |profile| Arc::new(CursorAcp::new(profile)),
+    ..cursor::VENDOR
+};
+
+pub(crate) const QUIRKS: Quirks = Quirks { sign_in: None, terminate: true, aside, ..Quirks::NONE };
+
+/// What it says alike for a bad key and for no network.
+const NO_SERVICES: &str = "Failed to initialize session services";
+
+/// An account at Cursor, driven through `cursor-agent acp`. The default is the CLI's own login.
+///
+/// [`Cursor`](crate::Cursor) starts sooner and reports tokens, so it is the usual choice.
+pub struct CursorAcp {
+    cli: Cli,
+    meter: quota::Meter,
+    client: Client,
+}
+
+impl Default for CursorAcp {
+    fn default() -> Self {
+        Self::new(Profile::default())
+    }
+}
+
+impl CursorAcp {
+    /// The account that `profile` describes.
+    pub fn new(profile: Profile) -> Self {
+        let meter = quota::Meter::new(profile.clone());
+        Self { cli: Cli::new(profile), meter, client: Client::new(&QUIRKS) }
+    }
+}
+
+/// The account, as it runs one model.
+struct Running<'a> {
+    profile: &'a Profile,
+    model: &'a str,
+}
+
+impl Dialect for Running<'_> {
+    fn profile(&self) -> &Profile {
+        self.profile
+    }
+
+    fn explain(&self, _: Option<u16>, message: &str) -> Option<Failure> {
+        errors::classify(self.profile, message, self.model)
+    }
+}
+
+#[async_trait]
+impl Adapter for CursorAcp {
+    fn vendor(&self) -> &str {
+        VENDOR.name
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            effort: true,
+            signs_in: false,
+            quota_interval: Some(quota::INTERVAL),
+            billing: Some(Billing::Plan),
+            default_model: Some(AUTO),
+            routing_models: &[AUTO],
+            ..acp::capabilities()
+        }
+    }
+
+    async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
+        cursor::refuse_tool_lists(turn)?;
+        let (model, note) = tokio::select! {
+            chosen = self.cli.choose_model(turn) => chosen?,
+            stopped = reporter.stopping() => return Err(stopped),
+        };
+        let dialect = Running { profile: &self.cli.profile, model: &model };
+        // The session would name the model by an id of its own, which no catalog has.
+        let mut turn = turn.clone();
+        turn.model = Some(model.clone());
+        loop {
+            let prepared = self.cli.prepare(&turn, &[]).await?;
+            let mut setup = Setup {
+                launch: prepared.launch.clone(),
+                // The model is a setting of the whole process.
+                tenancy: Tenancy::Sole,
+                // Over ACP, ask mode has been seen to write files, and plan mode has not.
+                mode: Some(if turn.access == Access::Read { "plan" } else { "agent" }),
+                state: prepared.handle(String::new()).state,
+                notes: note.iter().chain(&prepared.notes).cloned().collect(),
+                ..Setup::default()
+            };
+            setup.launch.args(["--model", &model, "acp"]);
+            match self.client.run(&dialect, setup, &turn, reporter).await {
+                Err(failure) if self.cli.drops_a_flag(&prepared, &failure) => {}
+                Err(failure) if failure.message.contains(NO_SERVICES) => {
+                    let outage = FailureKind::Unavailable.because(failure.message);
+                    return Err(self.cli.login().await.err().unwrap_or(outage));
+                }
+                result => return result,
+            }
+        }
+    }
+
+    async fn quota(&self) -> Result<Quota, Failure> {
+        self.meter.read().await
+    }
+
+    async fn models(&self) -> Result<Catalog, Failure> {
+        Ok(self.cli.models().await)
+    }
+
+    async fn login(&self) -> Result<Login, Failure> {
+        self.cli.login().await
+    }
+
+    async fn interactive(&self, _: &Turn) -> Result<Launch, Failure> {
+        Err(FailureKind::Invalid
+            .because("Cursor's own interface cannot open a conversation that was held over ACP")
+            .advise("Continue it with `fleet resume`"))
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.cli.profile.secrets()
+    }
+
+    async fn close(&self) {
+        self.client.close().await;
+    }
+}
+
+/// Cursor sends a failure as the last piece of the message, whole, and then ends the turn as usual.
+fn aside(text: &str) -> Option<Aside> {
+    const WHOLE: [&str; 2] = ["Upgrade your plan to continue", "Please sign in to continue"];
+    const OPENINGS: [&str; 5] = [
+        "Error: [",
+        "Error: RetriableError:",
+        "Error: NonRetriableError:",
+        "Error: ActionRequiredError:",
+        "Request blocked We are unable",
+    ];
+    let text = text.trim();
+    let is_error = WHOLE.contains(&text) || OPENINGS.iter().any(|start| text.starts_with(start));
+    is_error.then_some(Aside::KnownError)
+}

@@ -1,0 +1,170 @@
+//! Google's Gemini CLI, over ACP.
+
+mod account;
+mod policy;
+mod project;
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use account::Account;
+use async_trait::async_trait;
+use fleet_core::{
+    Access, Billing, Catalog, Failure, FailureKind, Scope,
+    adapter::{Adapter, Answer, Capabilities, Launch, Login, Reporter, Turn},
+};
+
+use crate::{
+    Profile, Vendor,
+    acp::{self, Client, Counting, Dialect, Quirks, Setback, Setup},
+    classify,
+    pool::Lifespan,
+};
+
+const PROGRAM: &str = "gemini";
+
+pub(crate) const VENDOR: Vendor = Vendor {
+    name: "gemini",
+    program: Some(PROGRAM),
+    credentials: account::CREDENTIALS,
+    login_files: account::login_files,
+    adapter: |profile| Arc::new(Gemini::new(profile)),
+};
+
+pub(crate) const QUIRKS: Quirks = Quirks {
+    sign_in: Some("Run `gemini` and sign in, or set the account's `api_key_env`"),
+    // It cannot close a session, and each one keeps about 7 MB.
+    lifespan: Lifespan { turns: 60, ..Lifespan::DEFAULT },
+    terminate: true,
+    counting: Some(Counting {
+        input_includes_cache: true,
+        output_includes_thinking: false,
+        cumulative: false,
+    }),
+    setback_in_thought: retry_notice,
+    refusals: &["Path not in workspace", "Tool execution for"],
+    ..Quirks::NONE
+};
+
+/// An account at Google, driven through `gemini --acp`. The default is the CLI's own login.
+pub struct Gemini {
+    profile: Profile,
+    client: Client,
+    billing: OnceLock<Billing>,
+}
+
+impl Default for Gemini {
+    fn default() -> Self {
+        Self::new(Profile::default())
+    }
+}
+
+impl Gemini {
+    /// The account that `profile` describes.
+    pub fn new(profile: Profile) -> Self {
+        Self { profile, client: Client::new(&QUIRKS), billing: OnceLock::new() }
+    }
+
+    fn setup(&self, turn: &Turn) -> Result<Setup, Failure> {
+        let account = Account::read(&self.profile);
+        let mut launch = account.launch(&self.profile.neutral_dir()?)?;
+        launch.args(["--acp", "--approval-mode=default"]);
+        // The relaunch only raises Node's heap limit, at the price of a second process.
+        launch.env("GEMINI_CLI_NO_RELAUNCH", "true").env("NO_BROWSER", "true");
+        // Naming any policy replaces the user's folder of them, so that is named too.
+        launch.arg("--policy").arg(policy::install(&self.profile, turn)?);
+        launch.arg("--policy").arg(account.folder().join("policies"));
+        if turn.mcp.is_some() || turn.access != Access::Full {
+            // An empty list would allow every server.
+            let names = turn.mcp.iter().flat_map(|servers| servers.keys()).map(String::as_str);
+            let names = names.chain(["fleet-none"]);
+            launch.args(names.map(|name| format!("--allowed-mcp-server-names={name}")));
+        }
+        let mut setup = Setup::enforced(launch, turn);
+        setup.notes.extend(project::contain(&account, turn, &mut setup.launch)?);
+        Ok(Setup { session_mcp: true, ..setup })
+    }
+}
+
+impl Dialect for Gemini {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn explain(&self, status: Option<u16>, message: &str) -> Option<Failure> {
+        // Most errors are the provider's JSON body, as it came.
+        let body: serde_json::Value = serde_json::from_str(message).unwrap_or_default();
+        let message = body["error"]["message"].as_str().unwrap_or(message);
+        // A 404 for an unknown model is passed on as a 500.
+        let unknown_model = message.contains("entity was not found");
+        classify::failure(&self.profile, if unknown_model { Some(404) } else { status }, message)
+    }
+}
+
+#[async_trait]
+impl Adapter for Gemini {
+    fn vendor(&self) -> &str {
+        VENDOR.name
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            billing: Some(*self.billing.get_or_init(|| Account::read(&self.profile).billing())),
+            routing_models: &["auto"],
+            ..acp::enforced_capabilities()
+        }
+    }
+
+    async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
+        Account::read(&self.profile).vet_overage(turn)?;
+        self.client.run(self, self.setup(turn)?, turn, reporter).await.map_err(|failure| {
+            // Aliases such as `auto` and `pro` draw on other names' quota.
+            match turn.model.as_deref().filter(|model| model.starts_with("gemini-")) {
+                Some(model)
+                    if failure.kind == FailureKind::Quota
+                        && failure.message.contains("on this model") =>
+                {
+                    failure.only(Scope::only([model]))
+                }
+                _ => failure,
+            }
+        })
+    }
+
+    async fn models(&self) -> Result<Catalog, Failure> {
+        Ok(self.client.probe(self, |turn| self.setup(turn)).await?.catalog)
+    }
+
+    async fn login(&self) -> Result<Login, Failure> {
+        let account = Account::read(&self.profile);
+        let login = self.client.probe(self, |turn| self.setup(turn)).await?.login;
+        Ok(Login { billing: Some(account.billing()), identity: account.method, ..login })
+    }
+
+    async fn interactive(&self, turn: &Turn) -> Result<Launch, Failure> {
+        let launch = Account::read(&self.profile).launch(&turn.cwd)?;
+        Ok(acp::for_a_terminal(launch, turn, "--resume"))
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.profile.secrets()
+    }
+
+    async fn close(&self) {
+        self.client.close().await;
+    }
+}
+
+/// Reads `[Retry 1/10] {body}. Retrying in 5s...`. The CLI would go on like that for minutes.
+fn retry_notice(thought: &str) -> Option<Setback> {
+    let (_, rest) = thought.strip_prefix("[Retry ")?.split_once("] ")?;
+    let (message, seconds) = rest.strip_suffix("s...")?.rsplit_once(". Retrying in ")?;
+    let body: serde_json::Value = serde_json::from_str(message).unwrap_or_default();
+    Some(Setback {
+        message: message.to_owned(),
+        status: body["error"]["code"].as_u64().and_then(|code| code.try_into().ok()),
+        wait: seconds.parse().ok().map(Duration::from_secs),
+    })
+}

@@ -1,0 +1,187 @@
+//! opencode, over ACP.
+
+mod config;
+mod server;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use fleet_core::{
+    Billing, Catalog, Failure, FailureKind, Usage,
+    adapter::{Adapter, Answer, Capabilities, Launch, Login, Reporter, Turn},
+};
+use jiff::Timestamp;
+
+use crate::{
+    Profile, Vendor,
+    acp::{self, Client, Counting, Dialect, Quirks, Server, Setback, Setup, Whereabouts},
+};
+
+const PROGRAM: &str = "opencode";
+const SIGN_IN: &str =
+    "Run `opencode auth login`, or name a provider's key in the account's `api_key_env`";
+const DATA_HOME: &str = "XDG_DATA_HOME";
+
+pub(crate) const VENDOR: Vendor = Vendor {
+    name: "opencode",
+    program: Some(PROGRAM),
+    credentials: &["OPENCODE_API_KEY", "OPENCODE_AUTH_CONTENT", "OPENCODE_CONSOLE_TOKEN"],
+    login_files,
+    adapter: |profile| Arc::new(OpenCode::new(profile)),
+};
+
+pub(crate) const QUIRKS: Quirks = Quirks {
+    sign_in: Some(SIGN_IN),
+    // It keeps about 45 MB for each folder that it has worked in.
+    folders: 8,
+    counting: Some(Counting {
+        input_includes_cache: false,
+        output_includes_thinking: false,
+        cumulative: false,
+    }),
+    setback_in_log: stream_error,
+    refusals: &["Model tried to call unavailable tool", "The user has specified a rule"],
+    ..Quirks::NONE
+};
+
+/// An account at whichever providers opencode is signed in to, driven through `opencode acp`.
+pub struct OpenCode {
+    profile: Profile,
+    client: Client,
+}
+
+impl Default for OpenCode {
+    fn default() -> Self {
+        Self::new(Profile::default())
+    }
+}
+
+impl OpenCode {
+    /// The account that `profile` describes.
+    pub fn new(profile: Profile) -> Self {
+        Self { profile, client: Client::new(&QUIRKS) }
+    }
+
+    fn launch(&self, cwd: &Path) -> Result<Launch, Failure> {
+        let Profile { settings, .. } = &self.profile;
+        let mut launch = self.profile.launch(PROGRAM, cwd)?;
+        launch.env.retain(|name, _| {
+            name.to_str().is_none_or(|name| !signs_in(name) || settings.env.contains_key(name))
+        });
+        self.profile.pass_api_key(&mut launch)?;
+        if let Some(home) = &settings.home {
+            launch.env(DATA_HOME, home);
+        }
+        Ok(launch)
+    }
+
+    fn setup(&self, turn: &Turn) -> Result<Setup, Failure> {
+        let mut launch = self.launch(&self.profile.neutral_dir()?)?;
+        // The log is the only sign that it is asleep until a limit lifts.
+        launch.args(["acp", "--print-logs", "--log-level=ERROR"]);
+        launch.env("OPENCODE_DISABLE_AUTOUPDATE", "1");
+        let notes = Vec::from_iter(config::apply(&self.profile, turn, &mut launch)?);
+        let setup = Setup::enforced(launch, turn);
+        Ok(Setup { mode: Some(config::AGENT), session_mcp: true, notes, ..setup })
+    }
+}
+
+#[async_trait]
+impl Dialect for OpenCode {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn open_server(&self, launch: &mut Launch) -> Result<Option<Server>, Failure> {
+        server::lock(launch).map(Some)
+    }
+
+    fn vet(&self, current_model: Option<&str>) -> Result<(), Failure> {
+        if current_model != Some("unknown/unknown") {
+            return Ok(());
+        }
+        Err(FailureKind::Auth.because("opencode has no provider").advise(SIGN_IN))
+    }
+
+    async fn inspect(&self, session: Whereabouts<'_>, setback: Setback) -> Option<Setback> {
+        server::next_try(session, setback).await
+    }
+
+    async fn tally(&self, session: Whereabouts<'_>, start: Timestamp) -> Option<(Usage, f64)> {
+        server::tally(session, start).await
+    }
+}
+
+#[async_trait]
+impl Adapter for OpenCode {
+    fn vendor(&self) -> &str {
+        VENDOR.name
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        // It does not say which of its providers are plans, and most of them bill by the token.
+        Capabilities { cost: true, billing: Some(Billing::Metered), ..acp::enforced_capabilities() }
+    }
+
+    async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
+        self.client.run(self, self.setup(turn)?, turn, reporter).await
+    }
+
+    async fn models(&self) -> Result<Catalog, Failure> {
+        Ok(self.client.probe(self, |turn| self.setup(turn)).await?.catalog)
+    }
+
+    async fn login(&self) -> Result<Login, Failure> {
+        let probe = self.client.probe(self, |turn| self.setup(turn)).await?;
+        let provider = probe.catalog.default_model().and_then(|model| model.id.split('/').next());
+        let identity = provider.map(str::to_owned);
+        Ok(Login { identity, billing: self.capabilities().billing, ..probe.login })
+    }
+
+    async fn interactive(&self, turn: &Turn) -> Result<Launch, Failure> {
+        Ok(acp::for_a_terminal(self.launch(&turn.cwd)?, turn, "--session"))
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.profile.secrets()
+    }
+
+    async fn close(&self) {
+        self.client.close().await;
+    }
+}
+
+/// Whether opencode would take a variable for a login. It knows over a hundred providers' names.
+fn signs_in(name: &str) -> bool {
+    const OTHERS: [&str; 5] = [
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_PROFILE",
+        "AWS_BEARER_TOKEN_BEDROCK",
+        "HF_TOKEN",
+    ];
+    name.ends_with("_API_KEY") || name.ends_with("_API_TOKEN") || OTHERS.contains(&name)
+}
+
+fn login_files(profile: &Profile) -> Vec<PathBuf> {
+    let chosen = profile.settings.home.clone().or(profile.var(DATA_HOME).map(PathBuf::from));
+    let data = chosen.unwrap_or_else(|| profile.host.home.join(".local/share"));
+    ["opencode/auth.json", "opencode/mcp-auth.json"].map(|name| data.join(name)).into()
+}
+
+/// Reads `… message="stream error" … session.id=ses_1 … error.error="AI_APICallError: …"`.
+fn stream_error(line: &str, session: &str) -> Option<Setback> {
+    let (fields, error) = line.split_once(" error.error=")?;
+    let own = format!("session.id={session}");
+    if !fields.contains(r#"message="stream error""#) || !fields.split(' ').any(|field| field == own)
+    {
+        return None;
+    }
+    let quoted = serde_json::Deserializer::from_str(error).into_iter::<String>().next();
+    let message = quoted.and_then(Result::ok).unwrap_or_else(|| error.to_owned());
+    let message = message.trim_start_matches("AI_APICallError: ").to_owned();
+    Some(Setback { message, ..Setback::default() })
+}

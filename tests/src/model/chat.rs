@@ -1,0 +1,95 @@
+//! OpenAI's chat completions API, as opencode and Copilot use it.
+
+use serde_json::{Value, json};
+
+use super::{Action, Call, Dialogue, Exchange, Fault, USAGE, items, serial, texts};
+use crate::{http::Responder, script::pieces};
+
+pub(super) fn complete(exchange: &Exchange, responder: Responder) {
+    let body = &exchange.body;
+    let model = body["model"].as_str().unwrap_or_default();
+    let actions = match exchange.reply(model, &dialogue(body)) {
+        Ok(actions) => actions,
+        Err(fault) => return refuse(fault, exchange, responder),
+    };
+    let id = format!("chatcmpl-{}", serial());
+    let chunk = |delta: Value, finish: Option<&str>| {
+        json!({"id": id, "object": "chat.completion.chunk", "created": 1, "model": model,
+            "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+    };
+    let mut events = responder.events(&[]);
+    let mut send = |delta: Value| events.send(&format!("data: {}", chunk(delta, None)));
+    let is_opencode = exchange.request.header("user-agent").contains("opencode");
+    let mut finish = "stop";
+    send(json!({"role": "assistant"}));
+    for action in actions {
+        match action {
+            Action::Say(text) => pieces(&text).for_each(|text| send(json!({"content": text}))),
+            Action::Think(text) => send(json!({"reasoning_content": text})),
+            Action::Pause(pause) => pause.wait(),
+            Action::Call(call) => {
+                finish = "tool_calls";
+                let (id, function) = (format!("call_{}", serial()), function(call, is_opencode));
+                let call = json!({"index": 0, "id": id, "type": "function", "function": function});
+                send(json!({"tool_calls": [call]}));
+            }
+            Action::Cut => return,
+        }
+    }
+    let (mut last, input) = (chunk(json!({}), Some(finish)), USAGE.input + USAGE.cache_read);
+    last["usage"] = json!({
+        "prompt_tokens": input, "prompt_tokens_details": {"cached_tokens": USAGE.cache_read},
+        "completion_tokens": USAGE.output, "completion_tokens_details": {"reasoning_tokens": 5},
+        "total_tokens": input + USAGE.output,
+    });
+    events.send(&format!("data: {last}"));
+    events.send("data: [DONE]");
+    events.end();
+}
+
+fn function(call: Call, is_opencode: bool) -> Value {
+    let (name, arguments) = match call {
+        Call::Write(path) if is_opencode => {
+            ("write".into(), json!({"filePath": path, "content": "hello\n"}))
+        }
+        Call::Write(path) => ("create".into(), json!({"path": path, "file_text": "hello\n"})),
+        Call::Read(path) if is_opencode => ("read".into(), json!({"filePath": path})),
+        Call::Read(path) => ("view".into(), json!({"path": path})),
+        Call::Run(command) => ("bash".into(), json!({"command": command, "description": "run"})),
+        Call::Named(name, arguments) => (name, arguments),
+    };
+    json!({"name": name, "arguments": arguments.to_string()})
+}
+
+fn dialogue(body: &Value) -> Dialogue {
+    let mut dialogue = Dialogue::default();
+    for message in items(&body["messages"]) {
+        let text = texts(&message["content"]).join("\n");
+        match message["role"].as_str() {
+            Some("user") => dialogue.user(&text),
+            Some("assistant") => dialogue.assistant(),
+            Some("tool") => dialogue.tool_result(&text),
+            _ => dialogue.system(&text),
+        }
+    }
+    dialogue
+}
+
+fn refuse(fault: Fault, exchange: &Exchange, responder: Responder) {
+    let (status, code, message) = match fault {
+        Fault::Limit => (429, "insufficient_quota", "Monthly usage limit reached."),
+        Fault::Auth => (401, "invalid_api_key", "Incorrect API key provided."),
+        Fault::Throttle => (429, "rate_limit_exceeded", "Rate limit reached."),
+        Fault::Credit => (402, "insufficient_balance", "Insufficient balance."),
+        Fault::Server => (500, "server_error", "The server had an error."),
+        Fault::Overloaded => (503, "overloaded", "The engine is overloaded."),
+        Fault::Model => (404, "model_not_found", "The model does not exist."),
+        Fault::Context => (400, "context_length_exceeded", "The input is too long."),
+    };
+    let wait = match fault {
+        Fault::Limit => exchange.account().resets_at - jiff::Timestamp::now().as_second(),
+        _ => 1,
+    };
+    let error = json!({"type": code, "code": code, "message": message});
+    responder.json(status, &[("retry-after", wait.to_string())], &json!({"error": error}));
+}

@@ -1,0 +1,90 @@
+//! When a process is shared, kept and replaced.
+
+use fleet_core::{Access, FailureKind};
+use futures_util::future::join_all;
+
+use crate::{received, rig, starts};
+
+#[tokio::test]
+async fn jobs_that_run_no_command_share_one_process() {
+    for vendor in ["gemini", "opencode", "copilot"] {
+        let rig = rig(vendor);
+        rig.adapter.models().await.unwrap();
+        let job = async |n: usize| {
+            let env = [("JOB".to_owned(), n.to_string())].into();
+            let run = rig.ask_with(&format!("SAY job {n}"), |turn| turn.env = env).await;
+            assert_eq!(run.answer(), format!("job {n}"));
+        };
+        join_all((0..8).map(job)).await;
+        assert_eq!(starts(&rig).len(), 1, "{vendor}");
+        assert_eq!(received(&rig, "session/close").len(), 9, "{vendor}");
+    }
+}
+
+#[tokio::test]
+async fn a_process_ends_with_the_job_that_ran_a_command() {
+    let mut rig = rig("copilot");
+    rig.template.access = Access::Full;
+    for (script, started) in [("SAY hi", 1), ("WRITE a", 1), ("RUN true", 1), ("SAY hi", 2)] {
+        rig.ask(script).await.answer();
+        assert_eq!(starts(&rig).len(), started, "after {script}");
+    }
+}
+
+#[tokio::test]
+async fn a_process_is_retired_by_its_sessions_or_its_folders() {
+    let gemini = rig("gemini");
+    for _ in 0..61 {
+        gemini.ask("SAY hi").await.answer();
+    }
+    assert_eq!(starts(&gemini).len(), 2);
+
+    let opencode = rig("opencode");
+    for n in 0..9 {
+        let cwd = opencode.sandbox.write(format!("project/{n}/file"), "").with_file_name("");
+        opencode.ask_with("SAY hi", |turn| turn.cwd = cwd).await.answer();
+    }
+    assert_eq!(starts(&opencode).len(), 2);
+}
+
+#[tokio::test]
+async fn a_stale_sign_in_gets_a_fresh_process_and_another_try() {
+    let rig = rig("copilot");
+    rig.ask("SAY first").await.answer();
+    rig.sandbox.write("home/agent/login", "renewed");
+    assert_eq!(rig.ask("SAY second").await.answer(), "second");
+    assert_eq!(starts(&rig).len(), 2);
+
+    rig.sandbox.write("home/agent/login", "none");
+    let run = rig.ask("SAY third").await;
+    assert!(run.failed(FailureKind::Auth).message.contains("copilot login"));
+    assert_eq!(starts(&rig).len(), 3);
+}
+
+#[tokio::test]
+async fn a_process_that_dies_costs_only_its_own_jobs() {
+    let rig = rig("gemini");
+    let (waiting, crashing) = tokio::join!(rig.ask("WRITE a\nSLEEP 600"), async {
+        let prompted = || !received(&rig, "session/prompt").is_empty();
+        fleet_tests::eventually_async("the first job has begun", prompted).await;
+        rig.ask("FAIL crash").await
+    },);
+    waiting.failed(FailureKind::Crash);
+    crashing.failed(FailureKind::Crash);
+    assert_eq!(rig.ask("SAY again").await.answer(), "again");
+}
+
+#[tokio::test]
+async fn stopping_one_job_leaves_its_neighbour_running() {
+    let rig = rig("gemini");
+    let stopped = async {
+        let both_begun = || received(&rig, "session/prompt").len() == 2;
+        let run = rig.watch(&rig.turn("SLEEP 600"), |_| {}, both_begun).await;
+        rig.sandbox.write("over", "");
+        run
+    };
+    let (stopped, neighbour) = tokio::join!(stopped, rig.ask("AWAIT $ROOT/over\nSAY still here"));
+    stopped.failed(FailureKind::Stopped);
+    assert_eq!(neighbour.answer(), "still here");
+    assert_eq!((starts(&rig).len(), received(&rig, "session/cancel").len()), (1, 1));
+}
