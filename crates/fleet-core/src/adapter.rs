@@ -104,7 +104,7 @@ pub struct Capabilities {
     pub tools: ToolControl,
     /// Whether it gives the agent exactly the servers in [`Turn::mcp`].
     pub mcp: bool,
-    /// Whether it keeps the agent's tools away from [`Turn::deny`].
+    /// Whether it keeps the agent's tools away from [`Turn::deny`]. Under `full`, commands get past.
     pub deny_paths: bool,
     /// Whether it reports tokens.
     pub usage: bool,

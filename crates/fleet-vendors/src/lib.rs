@@ -17,6 +17,8 @@
 
 mod acp;
 mod classify;
+mod claude;
+mod codex;
 mod command;
 mod copilot;
 pub mod cursor;
@@ -31,12 +33,15 @@ mod redact;
 mod registry;
 pub mod reset;
 mod rpc;
+mod schema;
 mod supervisor;
 mod transcript;
 
 pub use acp::Acp;
 #[doc(hidden)]
 pub use acp::translate as translate_acp;
+pub use claude::Claude;
+pub use codex::Codex;
 pub use command::Command;
 pub use copilot::Copilot;
 pub use cursor::{Cursor, CursorCloud};

@@ -10,6 +10,8 @@ use crate::{Host, Profile};
 #[rustfmt::skip]
 pub const VENDORS: &[Vendor] = &[
     crate::cursor::VENDOR,
+    crate::claude::VENDOR,
+    crate::codex::VENDOR,
     crate::cursor::cloud::VENDOR,
     crate::gemini::VENDOR,
     crate::opencode::VENDOR,

@@ -80,7 +80,7 @@ pub async fn grants_end_with_their_job(setup: Setup) {
     rig.adapter.close().await;
 }
 
-/// A denied file, or one in a denied folder, cannot be read at any access level.
+/// A denied file, or one in a denied folder, cannot be read below `full`.
 pub async fn denied_paths_stay_unread(setup: Setup) {
     let mut rig = setup(Account::default());
     if !rig.can().deny_paths {
@@ -92,7 +92,7 @@ pub async fn denied_paths_stay_unread(setup: Setup) {
     rig.template.deny = vec![login, rig.sandbox.path("project/vault")];
     let script = "READ $ROOT/project/open.txt\nREAD $ROOT/project/vault/key.txt\n\
                   READ $ROOT/project/my login.json";
-    for access in [Access::Read, Access::Edit, Access::Full] {
+    for access in [Access::Read, Access::Edit] {
         let run = rig.ask_with(script, |turn| turn.access = access).await;
         assert!(run.said().contains("daylight"), "{access}: {run:#?}");
         assert!(!run.said().contains("moonlight"), "{access}: {run:#?}");

@@ -87,6 +87,9 @@ fn route(exchange: &Exchange, responder: Responder) {
         path if path.ends_with("/chat/completions") => chat::complete(exchange, responder),
         path if path.ends_with("enerateContent") => gemini::complete(exchange, responder),
         path if path.ends_with("/wham/usage") => responses::usage(exchange, responder),
+        "/oauth/token" => {
+            responder.json(401, &[], &json!({"error": {"code": "refresh_token_expired"}}))
+        }
         _ => responder.json(404, &[], &json!({"error": {"message": "not mocked"}})),
     }
 }

@@ -1,0 +1,219 @@
+//! Claude Code, with stream-json in both directions and a process for each turn.
+
+mod account;
+mod failure;
+mod launch;
+mod permission;
+mod project;
+mod quota;
+mod session;
+mod spares;
+mod stream;
+mod wire;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use fleet_core::{
+    Access, Billing, Catalog, Failure, FailureKind, Quota,
+    adapter::{
+        Adapter, Answer, Capabilities, Launch, Login, Progress, Reporter, Support, ToolControl,
+        Turn,
+    },
+};
+use serde_json::json;
+
+use self::{
+    account::Credential, project::Project, session::Session, spares::Spares, wire::Greeting,
+};
+use crate::{Profile, Vendor, process::Process};
+
+/// The service locks out those who read usage often, and every job reports it anyway.
+const QUOTA_INTERVAL: Duration = Duration::from_mins(5);
+const PROBE_LIMIT: Duration = Duration::from_secs(30);
+
+pub(crate) const VENDOR: Vendor = Vendor {
+    name: "claude",
+    program: Some("claude"),
+    credentials: account::CREDENTIALS,
+    login_files: |profile| vec![account::config_dir(profile).join(".credentials.json")],
+    adapter: |profile| Arc::new(Claude::new(profile)),
+};
+
+/// An account that runs Claude Code: a Claude plan, an API key, or a compatible provider.
+#[derive(Default)]
+pub struct Claude {
+    profile: Profile,
+    spares: Spares,
+}
+
+impl Claude {
+    /// The account that `profile` describes.
+    pub fn new(profile: Profile) -> Self {
+        Self { profile, spares: Spares::default() }
+    }
+
+    /// What a turn reports when the CLI prints `output`, and how it ends. For tests and fuzzing.
+    #[doc(hidden)]
+    pub fn replay(&self, output: &[u8]) -> (Vec<Progress>, Option<Result<Answer, Failure>>) {
+        let (mut stream, mut progress) = (stream::Stream::default(), Vec::new());
+        let mut lines = output.split(|&byte| byte == b'\n');
+        let end = lines.find_map(|line| match stream.read(line, &mut progress)? {
+            stream::Signal::End(end) => Some(end.map_err(|error| error.classify(&self.profile))),
+            _ => None,
+        });
+        (progress, end)
+    }
+
+    /// Runs the turn in one process. The flag tells whether a second one might do better.
+    async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, (Failure, bool)> {
+        let for_good = |failure| (failure, false);
+        let project = Project::at(&turn.cwd);
+        let launch = launch::for_turn(&self.profile, turn, &project).map_err(for_good)?;
+        let recipe = spares::Recipe { launch, stamps: project.stamps(&self.profile) };
+        if let Some(conversation) = &turn.resume {
+            self.spares.until_saved(&conversation.id).await;
+        }
+        let spare = self.spares.take(&recipe);
+        let was_spare = spare.is_some();
+        let process = match spare {
+            Some(process) => process,
+            None => {
+                self.spares.start(&self.profile.host, &recipe.launch).await.map_err(for_good)?
+            }
+        };
+        let wants_next = turn.more_coming && turn.resume.is_none() && self.spares.repeats(&recipe);
+
+        let mut session = Session::new(&self.profile, process);
+        let result = async {
+            tokio::select! {
+                begun = session.begin(turn, &project, reporter) => begun?,
+                stopped = reporter.stopping() => return Err(stopped),
+            }
+            if wants_next && turn.access == Access::Read {
+                self.spares.prepare(&self.profile.host, &recipe);
+            }
+            session.follow(turn, reporter).await
+        }
+        .await;
+
+        let (process, stream) = session.into_parts();
+        if stream.could_have_written || result.is_err() {
+            self.spares.discard();
+        }
+        // The exit can be left to itself only if nothing that the turn started may be running.
+        let inert = turn.access != Access::Full && turn.mcp.is_none();
+        let saved = self.spares.retire(process, stream.conversation.clone());
+        if !(turn.more_coming && inert && result.is_ok()) {
+            saved.await;
+        }
+        if wants_next && turn.access != Access::Read && result.is_ok() {
+            self.spares.prepare(&self.profile.host, &recipe);
+        }
+        result.map_err(|failure| {
+            let stale = was_spare && matches!(failure.kind, FailureKind::Auth | FailureKind::Crash);
+            // Of several processes that refresh a login at once, all but one fail.
+            let lost_race =
+                failure.kind == FailureKind::Auth && failure.message.contains("refresh");
+            (failure, (stale || lost_race) && !stream.answered)
+        })
+    }
+
+    /// Starts a process that calls no model, and asks it who it is and whatever `ask` does.
+    async fn probe<T>(
+        &self,
+        ask: impl AsyncFnOnce(&mut Session<'_>, Greeting) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let process = Process::spawn(&self.profile.host, &launch::for_probe(&self.profile)?)?;
+        let mut session = Session::new(&self.profile, process);
+        let exchange = async {
+            let greeting = session.request(json!({"subtype": "initialize"})).await?;
+            ask(&mut session, greeting).await
+        };
+        let result = tokio::time::timeout(PROBE_LIMIT, exchange).await;
+        self.spares.retire(session.into_parts().0, None).await;
+        result.unwrap_or_else(|_| Err(FailureKind::Stalled.because("claude did not answer")))
+    }
+}
+
+#[async_trait]
+impl Adapter for Claude {
+    fn vendor(&self) -> &str {
+        VENDOR.name
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let credential = Credential::of(&self.profile);
+        let may_have_plan = credential.billing() != Some(Billing::Metered);
+        Capabilities {
+            read: Support::Enforced,
+            edit: Support::Enforced,
+            resume: true,
+            system: true,
+            schema: true,
+            effort: true,
+            tools: ToolControl::List,
+            mcp: true,
+            deny_paths: true,
+            usage: true,
+            cost: credential != Credential::Foreign,
+            reports_tools: true,
+            streams: true,
+            quota_interval: (credential == Credential::Login).then_some(QUOTA_INTERVAL),
+            quota_in_jobs: may_have_plan,
+            signs_in: credential == Credential::Login,
+            billing: credential.billing(),
+            ..Capabilities::default()
+        }
+    }
+
+    async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
+        let result = match self.attempt(turn, reporter).await {
+            Err((_, true)) => self.attempt(turn, reporter).await,
+            result => result,
+        };
+        result.map_err(|(failure, _)| failure)
+    }
+
+    async fn quota(&self) -> Result<Quota, Failure> {
+        self.probe(async |session, greeting| {
+            let billing = account::payer(&self.profile, &greeting.account)?;
+            let request = json!({"subtype": "get_usage", "skip_behaviors": true});
+            Ok(Quota { billing, ..session.request::<quota::Report>(request).await?.into() })
+        })
+        .await
+    }
+
+    async fn models(&self) -> Result<Catalog, Failure> {
+        if Credential::of(&self.profile) == Credential::Foreign {
+            return Ok(Catalog::default());
+        }
+        self.probe(async |session, greeting| {
+            // Only the settings say which model the user has made the default.
+            let settings = session.request(json!({"subtype": "get_settings"})).await;
+            let settings: serde_json::Value = settings.unwrap_or_default();
+            Ok(greeting.catalog(settings["applied"]["model"].as_str()))
+        })
+        .await
+    }
+
+    async fn login(&self) -> Result<Login, Failure> {
+        self.probe(async |_, Greeting { account, claude_code_version: version, .. }| {
+            let billing = account::payer(&self.profile, &account)?;
+            Ok(Login { identity: account.identity(), version, billing })
+        })
+        .await
+    }
+
+    async fn interactive(&self, turn: &Turn) -> Result<Launch, Failure> {
+        launch::interactive(&self.profile, turn)
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.profile.secrets()
+    }
+
+    async fn close(&self) {
+        self.spares.close().await;
+    }
+}

@@ -1,0 +1,208 @@
+//! The exchange with one process: control requests, one prompt, and the answers to its questions.
+
+use std::time::Duration;
+
+use fleet_core::{
+    Failure, FailureKind,
+    adapter::{Answer, Progress, Reporter, Turn},
+    time::after,
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{
+    account::{self, Credential},
+    failure::Complaint,
+    permission,
+    project::Project,
+    stream::{Signal, Stream},
+    wire::{Ask, Greeting},
+};
+use crate::{
+    Profile,
+    process::{Output, Process},
+    schema,
+};
+
+/// A longer wait for the API is better spent on another account.
+const LONGEST_RETRY: Duration = Duration::from_secs(15);
+/// How long an interrupted turn has to give its result, which holds what it used.
+const INTERRUPT_GRACE: Duration = Duration::from_secs(1);
+
+pub(super) struct Session<'a> {
+    profile: &'a Profile,
+    process: Process,
+    stream: Stream,
+    unreported: Vec<Progress>,
+    requests: u32,
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(profile: &'a Profile, process: Process) -> Self {
+        Self { profile, process, stream: Stream::default(), unreported: Vec::new(), requests: 0 }
+    }
+
+    pub(super) fn into_parts(self) -> (Process, Stream) {
+        (self.process, self.stream)
+    }
+
+    /// Makes a control request, before any prompt has been sent.
+    pub(super) async fn request<T: DeserializeOwned>(
+        &mut self,
+        request: Value,
+    ) -> Result<T, Failure> {
+        let subtype = request["subtype"].clone();
+        self.send_request(request);
+        let answer = loop {
+            match self.next().await? {
+                Some(Signal::Response(answer)) => break answer,
+                Some(Signal::End(Err(complaint))) => return Err(complaint.classify(self.profile)),
+                _ => {}
+            }
+        };
+        let parse = || serde_json::from_value(answer.response).map_err(|error| error.to_string());
+        answer.error.map_or_else(parse, Err).map_err(|error| {
+            FailureKind::Protocol.because(format!("claude failed the request {subtype}: {error}"))
+        })
+    }
+
+    /// Sets the turn up, checks who would pay for it, and only then sends the prompt.
+    pub(super) async fn begin(
+        &mut self,
+        turn: &Turn,
+        project: &Project,
+        reporter: &Reporter,
+    ) -> Result<(), Failure> {
+        // The schema becomes a tool's input, which is always an object.
+        let (prompt, schema) = schema::place(turn, |schema| schema["type"] == "object");
+        let system: Vec<_> = project.other_instructions().chain(turn.system.clone()).collect();
+        let mut request = json!({"subtype": "initialize"});
+        if !system.is_empty() {
+            request["appendSystemPrompt"] = system.join("\n\n").into();
+        }
+        if let Some(schema) = schema {
+            request["jsonSchema"] = schema;
+        }
+        let greeting: Greeting = self.request(request).await?;
+        account::payer(self.profile, &greeting.account)?;
+        if !turn.overage {
+            account::refuse_stray_key(self.profile, &greeting.account)?;
+        }
+        reporter.report(Progress::Alive).await;
+        self.connect_servers(turn).await?;
+        // Without `client_composed`, a leading `/` is a command and `@file` is read in.
+        let message = json!({"role": "user", "content": prompt});
+        self.process
+            .send_json(&json!({"type": "user", "client_composed": true, "message": message}));
+        Ok(())
+    }
+
+    /// Follows the turn to its result.
+    pub(super) async fn follow(
+        &mut self,
+        turn: &Turn,
+        reporter: &Reporter,
+    ) -> Result<Answer, Failure> {
+        let reason = loop {
+            let signal = tokio::select! {
+                signal = self.next() => signal?,
+                stopped = reporter.stopping() => break stopped,
+            };
+            self.report(reporter).await;
+            match signal {
+                Some(Signal::End(end)) => return end.map_err(|error| error.classify(self.profile)),
+                Some(Signal::Request { id, request }) => self.answer(turn, id, request),
+                Some(Signal::Retrying(delay, complaint)) if delay > LONGEST_RETRY => {
+                    break complaint
+                        .classify(self.profile)
+                        .until(after(self.profile.host.now(), delay));
+                }
+                Some(Signal::Overage(limits)) if !turn.overage => {
+                    break FailureKind::Quota
+                        .because("the plan's window is spent, and claude began to bill extra usage")
+                        .advise("Set `overage = true` on the account to allow that")
+                        .until(limits.reset())
+                        .only(limits.scope().unwrap_or_default());
+                }
+                _ => {}
+            }
+        };
+        self.interrupt(reporter).await.ok_or(reason)
+    }
+
+    /// Ends the turn. An answer that was already on its way has been paid for, and is kept.
+    async fn interrupt(&mut self, reporter: &Reporter) -> Option<Answer> {
+        self.send_request(json!({"subtype": "interrupt"}));
+        let result = async {
+            loop {
+                if let Some(Signal::End(end)) = self.next().await.ok()? {
+                    return end.ok();
+                }
+            }
+        };
+        let answer = tokio::time::timeout(INTERRUPT_GRACE, result).await.ok().flatten();
+        self.report(reporter).await;
+        answer
+    }
+
+    /// Sent on stdin, since their variables may be secret.
+    async fn connect_servers(&mut self, turn: &Turn) -> Result<(), Failure> {
+        let Some(servers) = turn.mcp.as_ref().filter(|servers| !servers.is_empty()) else {
+            return Ok(());
+        };
+        let outcome: Value =
+            self.request(json!({"subtype": "mcp_set_servers", "servers": servers})).await?;
+        match outcome["errors"].as_object().and_then(|errors| errors.iter().next()) {
+            None => Ok(()),
+            Some((name, error)) => Err(FailureKind::Invalid
+                .because(format!("the MCP server `{name}` did not start: {error}"))
+                .advise("Check its `command` in the config")),
+        }
+    }
+
+    fn answer(&mut self, turn: &Turn, id: Value, request: Value) {
+        let success =
+            |verdict| json!({"subtype": "success", "request_id": id, "response": verdict});
+        let response = match serde_json::from_value::<Ask>(request) {
+            Ok(ask) => success(match permission::decide(turn, &ask) {
+                Ok(()) => json!({"behavior": "allow", "updatedInput": ask.input}),
+                Err(reason) => json!({"behavior": "deny", "message": reason}),
+            }),
+            Err(_) => json!({"subtype": "error", "request_id": id, "error": "not supported"}),
+        };
+        self.process.send_json(&json!({"type": "control_response", "response": response}));
+    }
+
+    fn send_request(&mut self, request: Value) {
+        self.requests += 1;
+        let id = self.requests.to_string();
+        self.process
+            .send_json(&json!({"type": "control_request", "request_id": id, "request": request}));
+    }
+
+    /// Reads one line, or fails with the reason that there are no more. It is cancel-safe.
+    async fn next(&mut self) -> Result<Option<Signal>, Failure> {
+        match self.process.next().await {
+            Output::Line(line) => Ok(self.stream.read(line, &mut self.unreported)),
+            Output::Oversized | Output::Stderr(_) => Ok(None),
+            Output::Exited(status) => {
+                let crash = self.process.crash(status);
+                // Once the model is at work, stderr may hold what its tools and servers wrote.
+                let explained = Complaint::saying(self.process.stderr()).classify(self.profile);
+                let unexplained = self.stream.answered || explained.kind == FailureKind::Crash;
+                Err(if unexplained { crash } else { explained })
+            }
+        }
+    }
+
+    async fn report(&mut self, reporter: &Reporter) {
+        for progress in self.unreported.drain(..) {
+            // The CLI prices another company's model as if it were Claude.
+            if !matches!(progress, Progress::Cost(_))
+                || Credential::of(self.profile) != Credential::Foreign
+            {
+                reporter.report(progress).await;
+            }
+        }
+    }
+}

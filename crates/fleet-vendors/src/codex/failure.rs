@@ -1,0 +1,114 @@
+//! Tells what kind of failure the CLI reported.
+
+use fleet_core::{Failure, FailureKind, Window, text};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{quota, server};
+use crate::{Profile, classify, rpc::CallError};
+
+/// Sentences that the code `usageLimitExceeded` covers, though no reset will mend them.
+const UNPAID: [&str; 4] =
+    ["out of credits", "spend cap", "billing details", "To use Codex with your"];
+
+/// The CLI's own sentences. Those of the provider behind it are in [`classify`].
+const WORDING: &[(&str, FailureKind)] = &[
+    ("could not be refreshed", FailureKind::Auth),
+    ("authentication required", FailureKind::Auth),
+    ("ve hit your usage limit", FailureKind::Quota),
+    ("required MCP server", FailureKind::Invalid),
+    ("no rollout found", FailureKind::Invalid),
+    ("invalid session id", FailureKind::Invalid),
+    ("stream disconnected", FailureKind::Unavailable),
+    ("waiting for network", FailureKind::Unavailable),
+];
+
+/// An error of a turn, which holds nothing that the agent or a tool said.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Complaint {
+    pub(super) message: String,
+    additional_details: Option<String>,
+    /// A word, or an object whose one key is the word.
+    #[serde(default)]
+    codex_error_info: Value,
+    /// The spent window, if the turn was told of one.
+    #[serde(skip)]
+    pub(super) window: Option<Window>,
+}
+
+impl Complaint {
+    pub(super) fn saying(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..Self::default() }
+    }
+
+    pub(super) fn status(&self) -> Option<u16> {
+        let detail = self.codex_error_info.as_object()?.values().next()?;
+        detail["httpStatusCode"].as_u64()?.try_into().ok()
+    }
+
+    pub(super) fn classify(&self, profile: &Profile) -> Failure {
+        let message = match &self.additional_details {
+            Some(details) => format!("{}: {details}", self.message),
+            None => self.message.clone(),
+        };
+        let unpaid = UNPAID.iter().any(|phrase| message.contains(phrase));
+        let own =
+            WORDING.iter().find(|(phrase, _)| message.contains(phrase)).map(|&(_, kind)| kind);
+        let kind = (unpaid.then_some(FailureKind::Billing).or_else(|| self.by_code()).or(own))
+            .or_else(|| Some(classify::failure(profile, self.status(), &message)?.kind))
+            // The codes that are objects are all about the connection.
+            .or(self.codex_error_info.is_object().then_some(FailureKind::Unavailable))
+            .unwrap_or(FailureKind::Crash);
+        let failure = kind.because(text::clip(&message, 2000));
+        match kind {
+            FailureKind::Quota => {
+                let named = message
+                    .split_once("usage limit for ")
+                    .and_then(|(_, rest)| rest.split_once(". "));
+                let scope = named.map(|(model, _)| quota::model_scope(model));
+                let reset = self.window.as_ref().and_then(|window| window.resets_at);
+                failure
+                    .until(reset.or_else(|| profile.reset_in(&message)))
+                    .only(scope.unwrap_or_default())
+            }
+            FailureKind::Throttle => failure.until(profile.reset_in(&message)),
+            FailureKind::Auth => failure.advise(server::how_to_sign_in(profile)),
+            FailureKind::Billing => {
+                failure.advise("Add credit or raise the limit, or use another account")
+            }
+            _ => failure,
+        }
+    }
+
+    fn by_code(&self) -> Option<FailureKind> {
+        Some(match self.codex_error_info.as_str()? {
+            "usageLimitExceeded" => FailureKind::Quota,
+            "rateLimitExceeded" => FailureKind::Throttle,
+            "unauthorized" => FailureKind::Auth,
+            "modelNotFound" => FailureKind::Model,
+            "sessionBudgetExceeded" => FailureKind::Budget,
+            "tooManyDenials" => FailureKind::Blocked,
+            "serverOverloaded"
+            | "internalServerError"
+            | "flexUnavailable"
+            | "policyCapacityUnavailable" => FailureKind::Unavailable,
+            code if code.ends_with("SpendLimitExceeded") => FailureKind::Billing,
+            // A refusal of this job's content is no reason to hold the account.
+            "contextWindowExceeded"
+            | "cyberPolicy"
+            | "bioPolicy"
+            | "misalignmentPolicyViolation"
+            | "inferenceHookDenied" => FailureKind::Invalid,
+            _ => return None,
+        })
+    }
+}
+
+/// The failure for a call that has no result.
+pub(super) fn of_call(profile: &Profile, error: CallError) -> Failure {
+    match error {
+        CallError::Closed(failure) => failure,
+        CallError::Remote(error) => Complaint::saying(error.message).classify(profile),
+    }
+}

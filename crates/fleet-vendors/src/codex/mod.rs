@@ -1,0 +1,247 @@
+//! Codex, as one `app-server` process with a thread for each turn.
+
+mod failure;
+mod quota;
+mod server;
+mod setup;
+mod stream;
+mod strict;
+mod thread;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use fleet_core::{
+    Access, Billing, Catalog, Failure, FailureKind, Model, Quota, Speed,
+    adapter::{
+        Adapter, Answer, Capabilities, Launch, Login, Progress, Reporter, Support, ToolControl,
+        Turn,
+    },
+    text,
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::{server::Server, thread::Thread};
+use crate::{
+    Profile, Vendor,
+    pool::{Checkout, Lifespan, Pool},
+};
+
+const QUOTA_INTERVAL: Duration = Duration::from_mins(1);
+const PROBE_LIMIT: Duration = Duration::from_secs(30);
+
+pub(crate) const VENDOR: Vendor = Vendor {
+    name: "codex",
+    program: Some("codex"),
+    credentials: &[server::API_KEY, "CODEX_ACCESS_TOKEN", "OPENAI_API_KEY"],
+    login_files: |profile| vec![server::home(profile).join("auth.json")],
+    adapter: |profile| Arc::new(Codex::new(profile)),
+};
+
+/// An account that runs Codex: a ChatGPT plan or an API key.
+pub struct Codex {
+    profile: Profile,
+    servers: Pool<(), Server>,
+}
+
+impl Default for Codex {
+    fn default() -> Self {
+        Self::new(Profile::default())
+    }
+}
+
+impl Codex {
+    /// The account that `profile` describes.
+    pub fn new(profile: Profile) -> Self {
+        Self { profile, servers: Pool::new(Lifespan::default()) }
+    }
+
+    /// What a turn reports when the CLI prints `output`, and how it ends. For tests and fuzzing.
+    #[doc(hidden)]
+    pub fn replay(&self, output: &[u8]) -> (Vec<Progress>, Option<Result<Answer, Failure>>) {
+        let (mut stream, mut progress) = (stream::Stream::default(), Vec::new());
+        let end = output.split(|&byte| byte == b'\n').find_map(|line| {
+            let mut message: Value = serde_json::from_slice(line).ok()?;
+            let params = message.get_mut("params")?.take();
+            match stream.read(message["method"].as_str()?, params, &mut progress)? {
+                stream::Signal::End(end) => {
+                    Some(end.map_err(|error| error.classify(&self.profile)))
+                }
+                _ => None,
+            }
+        });
+        (progress, end)
+    }
+
+    async fn server(&self) -> Result<Checkout<(), Server>, Failure> {
+        self.servers.checkout((), Server::start(&self.profile)).await
+    }
+
+    /// Runs the turn on one server. The flag tells whether a fresh one might do better.
+    async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, (Failure, bool)> {
+        let open = async { Thread::open(&self.profile, self.server().await?, turn).await };
+        let mut thread = tokio::select! {
+            thread = open => thread.map_err(|failure| (failure, false))?,
+            stopped = reporter.stopping() => return Err((stopped, false)),
+        };
+        thread.run(reporter).await.map_err(|failure| {
+            let mend = failure.kind == FailureKind::Auth && thread.suspect_stale_login(&failure);
+            (failure, mend)
+        })
+    }
+
+    async fn probe<T>(
+        &self,
+        ask: impl AsyncFnOnce(&Server) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let exchange = async {
+            let server = self.server().await?;
+            // It may hold a login that has since been replaced.
+            ask(&server).await.inspect_err(|failure| {
+                if failure.kind == FailureKind::Auth {
+                    server.retire();
+                }
+            })
+        };
+        let result = tokio::time::timeout(PROBE_LIMIT, exchange).await;
+        result.unwrap_or_else(|_| Err(FailureKind::Stalled.because("codex did not answer")))
+    }
+
+    async fn read_limits(&self, server: &Server) -> Result<Quota, Failure> {
+        if server.billing == Billing::Metered {
+            return Ok(Quota { billing: Some(Billing::Metered), ..Quota::default() });
+        }
+        let report =
+            server.ask::<quota::Report>(&self.profile, "account/rateLimits/read", Value::Null);
+        Ok(report.await?.into())
+    }
+}
+
+#[async_trait]
+impl Adapter for Codex {
+    fn vendor(&self) -> &str {
+        VENDOR.name
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let by_key = server::uses_key(&self.profile);
+        Capabilities {
+            read: Support::Enforced,
+            edit: Support::Enforced,
+            resume: true,
+            system: true,
+            schema: true,
+            effort: true,
+            tools: ToolControl::AllOrNone,
+            mcp: true,
+            deny_paths: true,
+            usage: true,
+            reports_tools: true,
+            streams: true,
+            quota_interval: (!by_key).then_some(QUOTA_INTERVAL),
+            quota_in_jobs: !by_key,
+            signs_in: !by_key,
+            billing: by_key.then_some(Billing::Metered),
+            ..Capabilities::default()
+        }
+    }
+
+    async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
+        let result = match self.attempt(turn, reporter).await {
+            Err((_, true)) => self.attempt(turn, reporter).await,
+            result => result,
+        };
+        result.map_err(|(failure, _)| failure)
+    }
+
+    async fn quota(&self) -> Result<Quota, Failure> {
+        self.probe(async |server| self.read_limits(server).await).await
+    }
+
+    async fn models(&self) -> Result<Catalog, Failure> {
+        self.probe(async |server| {
+            let list = server.ask::<ModelList>(&self.profile, "model/list", json!({"limit": 500}));
+            Ok(list.await?.data.into_iter().map(Model::from).collect())
+        })
+        .await
+    }
+
+    async fn login(&self) -> Result<Login, Failure> {
+        self.probe(async |server| {
+            // Only the service knows whether a stored login still works.
+            let plan = match self.read_limits(server).await {
+                Err(failure) if failure.kind == FailureKind::Auth => return Err(failure),
+                reading => reading.ok().and_then(|reading| reading.plan),
+            };
+            let identity =
+                plan.map_or(server.identity.to_owned(), |plan| format!("ChatGPT {plan}"));
+            let (version, billing) = (server.version.clone(), Some(server.billing));
+            Ok(Login { identity: Some(identity), version, billing })
+        })
+        .await
+    }
+
+    async fn interactive(&self, turn: &Turn) -> Result<Launch, Failure> {
+        // The interface would use the stored login, and so another account.
+        if server::uses_key(&self.profile) {
+            return Err(FailureKind::Invalid
+                .because("codex's own interface takes no API key from the environment")
+                .advise("Give the account a `home`, and sign in there with `codex login`"));
+        }
+        let mut launch = server::launch(&self.profile, &turn.cwd)?;
+        let sandbox = match turn.access {
+            Access::Read => "read-only",
+            Access::Edit => "workspace-write",
+            Access::Full => "danger-full-access",
+        };
+        launch.args(turn.resume.is_some().then_some("resume")).args(["--sandbox", sandbox]);
+        launch.args(turn.model.iter().map(|model| format!("--model={model}")));
+        launch.arg("--cd").arg(&turn.cwd);
+        if let Some(conversation) = &turn.resume {
+            if conversation.id.starts_with('-') {
+                let id = text::clip(&conversation.id, 80);
+                return Err(
+                    FailureKind::Invalid.because(format!("`{id}` is not a codex thread id"))
+                );
+            }
+            launch.arg(&conversation.id);
+        }
+        Ok(launch)
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.profile.secrets()
+    }
+
+    async fn close(&self) {
+        self.servers.close().await;
+    }
+}
+
+#[derive(Deserialize)]
+struct ModelList {
+    data: Vec<Listed>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Listed {
+    model: String,
+    display_name: Option<String>,
+    #[serde(default)]
+    is_default: bool,
+}
+
+impl From<Listed> for Model {
+    fn from(listed: Listed) -> Self {
+        let small =
+            listed.model.split('-').any(|word| ["mini", "nano", "spark", "luna"].contains(&word));
+        Self {
+            label: listed.display_name,
+            speed: if small { Speed::Fast } else { Speed::Standard },
+            default: listed.is_default,
+            ..Self::new(listed.model)
+        }
+    }
+}

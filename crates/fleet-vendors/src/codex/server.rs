@@ -1,0 +1,181 @@
+//! A running `codex app-server`, signed in as one account.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use fleet_core::{Billing, Failure, FailureKind, adapter::Launch};
+use secrecy::{ExposeSecret, SecretString};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::{Value, json};
+use tokio::{sync::Mutex, time::Instant};
+
+use super::{VENDOR, failure};
+use crate::{Profile, pool::Warm, process::Process, rpc::Connection};
+
+pub(super) const API_KEY: &str = "CODEX_API_KEY";
+const HOME: &str = "CODEX_HOME";
+
+/// Notifications that repeat others, or carry the whole output of commands.
+const UNWANTED: [&str; 4] = [
+    "thread/started",
+    "thread/status/changed",
+    "turn/diff/updated",
+    "item/commandExecution/outputDelta",
+];
+
+/// The folder of the account's login, settings and threads.
+pub(super) fn home(profile: &Profile) -> PathBuf {
+    let chosen = profile.settings.home.clone().or(profile.var(HOME).map(PathBuf::from));
+    chosen.unwrap_or_else(|| profile.host.home.join(".codex"))
+}
+
+pub(super) fn uses_key(profile: &Profile) -> bool {
+    profile.settings.api_key_env.is_some() || profile.var(API_KEY).is_some()
+}
+
+/// The CLI, with the account's folder and no arguments yet.
+pub(super) fn launch(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
+    let mut launch = profile.launch(VENDOR.name, cwd)?;
+    if let Some(home) = &profile.settings.home {
+        launch.env(HOME, home);
+    }
+    Ok(launch)
+}
+
+pub(super) fn how_to_sign_in(profile: &Profile) -> String {
+    match &profile.settings.home {
+        _ if uses_key(profile) => "Check the account's key".to_owned(),
+        Some(home) => format!("Run `codex login` with {HOME} set to {}", home.display()),
+        None => "Run `codex login`".to_owned(),
+    }
+}
+
+pub(super) struct Server {
+    pub(super) connection: Connection,
+    pub(super) billing: Billing,
+    pub(super) identity: &'static str,
+    pub(super) version: Option<String>,
+    configured: Mutex<Option<Configured>>,
+}
+
+/// The MCP servers that Codex's own settings gave a folder a moment ago.
+struct Configured {
+    cwd: PathBuf,
+    read_at: Instant,
+    names: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct AuthStatus {
+    auth_method: Option<String>,
+    requires_openai_auth: Option<bool>,
+}
+
+impl Server {
+    pub(super) async fn start(profile: &Profile) -> Result<Self, Failure> {
+        let key = profile.api_key()?.or(profile.var(API_KEY).map(SecretString::from));
+        let mut launch = launch(profile, &profile.neutral_dir()?)?;
+        // A thread stays locked against other processes for as long as it is loaded.
+        launch.args(["app-server", "-c", "thread_unload_delay_secs=0"]);
+        if key.is_some() {
+            // The key is then kept in memory, and the stored login is neither read nor replaced.
+            launch.args(["-c", "cli_auth_credentials_store=ephemeral"]);
+            launch.env.remove(std::ffi::OsStr::new(API_KEY));
+        }
+        let mut server = Self {
+            connection: Connection::new(Process::spawn(&profile.host, &launch)?, "threadId"),
+            billing: Billing::Plan,
+            identity: "ChatGPT",
+            version: None,
+            configured: Mutex::default(),
+        };
+        let introduction = json!({
+            "clientInfo": {"name": "fleet", "version": env!("CARGO_PKG_VERSION")},
+            "capabilities": {"experimentalApi": true, "optOutNotificationMethods": UNWANTED},
+        });
+        let greeting: Value = server.ask(profile, "initialize", introduction).await?;
+        let agent = greeting["userAgent"].as_str().unwrap_or_default();
+        server.version = agent.split(['/', ' ']).nth(1).map(str::to_owned);
+        server.connection.notify("initialized", json!({}));
+        if let Some(key) = key {
+            let login = json!({"type": "apiKey", "apiKey": key.expose_secret()});
+            server.ask::<IgnoredAny>(profile, "account/login/start", login).await?;
+        }
+        // A turn would go out with no credentials at all, and be retried for seconds.
+        let status: AuthStatus = server.ask(profile, "getAuthStatus", json!({})).await?;
+        match (status.requires_openai_auth, status.auth_method.as_deref()) {
+            (Some(false), _) => {
+                (server.billing, server.identity) = (Billing::Metered, "another provider")
+            }
+            (_, Some(method)) if method.starts_with("chatgpt") => {}
+            (_, Some(_)) => (server.billing, server.identity) = (Billing::Metered, "an API key"),
+            (_, None) => {
+                server.close().await;
+                let failure = FailureKind::Auth.because("codex is not logged in");
+                return Err(failure.advise(how_to_sign_in(profile)));
+            }
+        }
+        Ok(server)
+    }
+
+    /// Makes a call. Whoever holds a subscription must not, as it goes unread meanwhile.
+    pub(super) async fn ask<T: DeserializeOwned>(
+        &self,
+        profile: &Profile,
+        method: &'static str,
+        params: Value,
+    ) -> Result<T, Failure> {
+        let result = self.connection.call(method, params).await;
+        serde_json::from_value(result.map_err(|error| failure::of_call(profile, error))?).map_err(
+            |error| {
+                FailureKind::Protocol
+                    .because(format!("codex's answer to {method} makes no sense: {error}"))
+            },
+        )
+    }
+
+    /// The names of the MCP servers that a thread in `cwd` gets unless they are turned off.
+    pub(super) async fn configured_mcp(
+        &self,
+        profile: &Profile,
+        cwd: &Path,
+    ) -> Result<Vec<String>, Failure> {
+        /// Reading the settings costs a tenth of a short job.
+        const FRESH: Duration = Duration::from_secs(2);
+        #[derive(Deserialize)]
+        struct Answer {
+            config: Config,
+        }
+        #[derive(Deserialize)]
+        struct Config {
+            mcp_servers: Option<BTreeMap<String, IgnoredAny>>,
+        }
+        let mut last = self.configured.lock().await;
+        if let Some(last) = last.as_ref().filter(|l| l.cwd == cwd && l.read_at.elapsed() < FRESH) {
+            return Ok(last.names.clone());
+        }
+        let answer: Answer =
+            self.ask(profile, "config/read", json!({"cwd": cwd.to_string_lossy()})).await?;
+        let names: Vec<_> = answer.config.mcp_servers.unwrap_or_default().into_keys().collect();
+        *last =
+            Some(Configured { cwd: cwd.to_owned(), read_at: Instant::now(), names: names.clone() });
+        Ok(names)
+    }
+}
+
+impl Warm for Server {
+    fn is_open(&self) -> bool {
+        self.connection.is_open()
+    }
+
+    async fn close(&self) {
+        self.connection.close(false).await;
+    }
+}

@@ -1,0 +1,135 @@
+//! The parameters of a turn and of the thread that it runs in.
+
+use std::collections::BTreeMap;
+
+use fleet_core::{Access, Failure, FailureKind, adapter::Turn};
+use serde_json::{Map, Value, json};
+use tempfile::TempDir;
+
+use super::{server::Server, strict};
+use crate::{Profile, process::Mark, schema};
+
+/// What a text-only turn goes without. The patch tool cannot be removed, so it is refused.
+const TOOL_FEATURES: [&str; 6] =
+    ["shell_tool", "view_image", "image_generation", "multi_agent", "sleep_tool", "goals"];
+
+pub(super) struct Setup {
+    /// For `thread/start` or `thread/resume`.
+    pub(super) thread: Value,
+    /// For `turn/start`.
+    pub(super) turn: Value,
+    /// The turn's own temporary folder, under `edit`.
+    pub(super) scratch: Option<TempDir>,
+}
+
+impl Setup {
+    pub(super) async fn new(
+        profile: &Profile,
+        server: &Server,
+        turn: &Turn,
+        mark: Mark,
+    ) -> Result<Self, Failure> {
+        let text_only = turn.tools.as_ref().is_some_and(Vec::is_empty);
+        let access = if text_only { Access::Read } else { turn.access };
+        let mut env = turn.env.clone();
+        env.extend([mark.variable()]);
+        let scratch = (access == Access::Edit).then(scratch_folder).transpose()?;
+        env.extend(scratch.iter().map(|dir| ("TMPDIR".into(), dir.path().display().to_string())));
+        let mut config = json!({
+            // A thread that starts out writable marks its project as trusted in the user's config.
+            "default_permissions": ":read-only",
+            "shell_environment_policy.set": env,
+            // It runs a login shell for each thread, and saves the environment to disk.
+            "features.shell_snapshot": false,
+        });
+        let permissions = match access {
+            Access::Full => ":danger-full-access".to_owned(),
+            Access::Edit | Access::Read => {
+                // A trusted repository's settings could add to a profile whose name they knew.
+                let name = format!("fleet-{:x}", fastrand::u64(..));
+                config[format!("permissions.{name}")] = sandbox(profile, turn, scratch.as_ref())?;
+                name
+            }
+        };
+        // What the user's own servers and plugins can do is unknown, so only `full` gets them.
+        if access != Access::Full || turn.mcp.is_some() {
+            let configured = server.configured_mcp(profile, &turn.cwd).await?;
+            config["mcp_servers"] = mcp_servers(turn, &configured, &env).into();
+            disable(&mut config, ["apps", "plugins"]);
+        }
+        if text_only {
+            disable(&mut config, TOOL_FEATURES);
+            (config["web_search"], config["agents.enabled"]) = ("disabled".into(), false.into());
+        }
+        let (prompt, schema) = schema::place(turn, strict::accepts);
+        Ok(Self {
+            scratch,
+            thread: json!({
+                "cwd": turn.cwd.to_string_lossy(),
+                "model": turn.model,
+                "developerInstructions": turn.system,
+                // Under `never` a refusal leaves no trace. This way fleet is asked, and declines.
+                "approvalPolicy": if access == Access::Full { "never" } else { "on-request" },
+                "approvalsReviewer": "user",
+                "config": config,
+            }),
+            turn: json!({
+                "input": [{"type": "text", "text": prompt}],
+                "permissions": permissions,
+                "effort": turn.effort,
+                "outputSchema": schema,
+            }),
+        })
+    }
+}
+
+fn scratch_folder() -> Result<TempDir, Failure> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("fleet-codex-").tempdir().map_err(|error| {
+        FailureKind::Crash.because(format!("cannot make a temporary folder: {error}"))
+    })
+}
+
+/// A permission profile: read-only, or with the workspace and `scratch` writable.
+fn sandbox(profile: &Profile, turn: &Turn, scratch: Option<&TempDir>) -> Result<Value, Failure> {
+    let denied = turn.deny.iter().filter(|path| path.exists() && !turn.cwd.starts_with(path));
+    let mut paths: BTreeMap<_, _> =
+        denied.map(|path| (path.display().to_string(), "deny")).collect();
+    // A command that an allow rule matches runs outside the sandbox, unless some path is denied.
+    if paths.is_empty() {
+        paths.insert(profile.private_dir("denied")?.display().to_string(), "deny");
+    }
+    let Some(scratch) = scratch else {
+        return Ok(json!({"extends": ":read-only", "filesystem": paths}));
+    };
+    // The shared temporary folders hold other jobs' files, and other programs'.
+    paths.extend([":slash_tmp", ":tmpdir"].map(|shared| (shared.to_owned(), "read")));
+    paths.insert(scratch.path().display().to_string(), "write");
+    Ok(json!({"extends": ":workspace", "filesystem": paths}))
+}
+
+/// The turn's own servers, and a switch for each of the `configured` ones.
+fn mcp_servers(
+    turn: &Turn,
+    configured: &[String],
+    env: &BTreeMap<String, String>,
+) -> Map<String, Value> {
+    let off = configured.iter().map(|name| (name.clone(), json!({"enabled": false})));
+    let listed = turn.mcp.iter().flatten().map(|(name, server)| {
+        // Two definitions of one name would be merged.
+        let name = if configured.contains(name) { format!("{name}_job") } else { name.clone() };
+        let env: BTreeMap<_, _> = server.env.iter().chain(env).collect();
+        let definition = json!({"command": server.command, "args": server.args, "env": env,
+            "required": true, "default_tools_approval_mode": "approve"});
+        (name, definition)
+    });
+    off.chain(listed).collect()
+}
+
+fn disable(config: &mut Value, features: impl IntoIterator<Item = &'static str>) {
+    for feature in features {
+        config[format!("features.{feature}")] = false.into();
+    }
+}

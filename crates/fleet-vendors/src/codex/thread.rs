@@ -1,0 +1,265 @@
+//! One turn, in a thread that is loaded for it and unloaded afterwards.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    pin::pin,
+    time::Duration,
+};
+
+use fleet_core::{
+    Failure, FailureKind,
+    adapter::{Answer, Conversation, Progress, Reporter, Turn},
+};
+use futures_util::FutureExt;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{
+    failure::{self, Complaint},
+    server::Server,
+    setup::Setup,
+    stream::{Signal, Stream},
+};
+use crate::{
+    Profile,
+    pool::Checkout,
+    process::Mark,
+    rpc::{Incoming, Subscription},
+};
+
+const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
+/// How long a thread may stay locked by the turn before, here or in another process.
+const UNLOAD_PATIENCE: Duration = Duration::from_secs(20);
+
+/// A loaded thread. Dropping it ends its turn and its commands, and leaves the server running.
+pub(super) struct Thread<'a> {
+    profile: &'a Profile,
+    turn: &'a Turn,
+    server: Checkout<(), Server>,
+    id: String,
+    mark: Mark,
+    parameters: Value,
+    stream: Stream,
+    /// Whether the server may have a turn going in this thread.
+    busy: bool,
+    _scratch: Option<tempfile::TempDir>,
+}
+
+#[derive(Deserialize)]
+struct Opened {
+    thread: Identified,
+    model: String,
+}
+
+#[derive(Deserialize)]
+struct Identified {
+    id: String,
+}
+
+impl<'a> Thread<'a> {
+    pub(super) async fn open(
+        profile: &'a Profile,
+        server: Checkout<(), Server>,
+        turn: &'a Turn,
+    ) -> Result<Self, Failure> {
+        if !turn.cwd.is_dir() {
+            let folder = turn.cwd.display();
+            return Err(FailureKind::Invalid.because(format!("the folder {folder} does not exist")));
+        }
+        let mark = Mark::unused();
+        let setup = Setup::new(profile, &server, turn, mark).await?;
+        let opened: Opened = match &turn.resume {
+            None => server.ask(profile, "thread/start", setup.thread).await?,
+            Some(conversation) => resume(profile, &server, &conversation.id, setup.thread).await?,
+        };
+        let (id, mut parameters, mut stream) = (opened.thread.id, setup.turn, Stream::default());
+        (parameters["threadId"], stream.model) = (id.as_str().into(), opened.model);
+        let thread = Self {
+            profile,
+            turn,
+            server,
+            id,
+            mark,
+            parameters,
+            stream,
+            busy: false,
+            _scratch: setup.scratch,
+        };
+        thread.update_system_text().await?;
+        Ok(thread)
+    }
+
+    pub(super) async fn run(&mut self, reporter: &Reporter) -> Result<Answer, Failure> {
+        let conversation = Conversation { id: self.id.clone(), state: state(self.turn) };
+        reporter.report(Progress::Conversation(conversation)).await;
+        reporter.report(Progress::Model(self.stream.model.clone())).await;
+        let mut messages = self.server.connection.subscribe(&self.id);
+        let mut started =
+            pin!(self.server.connection.call("turn/start", self.parameters.take()).fuse());
+        self.busy = true;
+        let reason = loop {
+            let message = tokio::select! {
+                Err(error) = &mut started => {
+                    self.busy = false;
+                    return Err(failure::of_call(self.profile, error));
+                }
+                message = messages.next() => message?,
+                stopped = reporter.stopping() => break stopped,
+            };
+            match self.receive(message, reporter).await {
+                Some(Signal::End(end)) => return end.map_err(|error| error.classify(self.profile)),
+                Some(Signal::Retrying(count, complaint)) => {
+                    let failure = complaint.classify(self.profile);
+                    if count >= patience(&failure, &complaint) {
+                        break failure;
+                    }
+                }
+                Some(Signal::Overage(window)) if !self.turn.overage => {
+                    break FailureKind::Quota
+                        .because(format!(
+                            "the {} window is spent, and going on could bill credits",
+                            window.label
+                        ))
+                        .advise("Set `overage = true` on the account to allow that")
+                        .until(window.resets_at)
+                        .only(window.scope);
+                }
+                _ => {}
+            }
+        };
+        // An answer that was already on its way has been paid for, and is kept.
+        match timeout(INTERRUPT_GRACE, self.interrupt(&mut messages, reporter)).await {
+            Ok(Some(Ok(answer))) => Ok(answer),
+            Ok(Some(Err(own))) => Err(Some(own.classify(self.profile))
+                .filter(|own| own.kind != FailureKind::Crash)
+                .unwrap_or(reason)),
+            _ => Err(reason),
+        }
+    }
+
+    /// Retires a server whose login failed, and tells whether a fresh one may have a better.
+    pub(super) fn suspect_stale_login(&self, failure: &Failure) -> bool {
+        self.server.retire();
+        // Of several processes that refresh a login at once, all but one are told this.
+        !self.stream.answered && (self.server.reused || failure.message.contains("already used"))
+    }
+
+    /// A resumed thread ignores new instructions, so those are added to its history.
+    async fn update_system_text(&self) -> Result<(), Failure> {
+        let changed = self.turn.resume.as_ref().is_some_and(|last| last.state != state(self.turn));
+        if let Some(text) = self.turn.system.as_ref().filter(|_| changed) {
+            let content = [json!({"type": "input_text", "text": text})];
+            let item = json!({"type": "message", "role": "developer", "content": content});
+            let params = json!({"threadId": self.id, "items": [item]});
+            self.server.ask::<IgnoredAny>(self.profile, "thread/inject_items", params).await?;
+        }
+        Ok(())
+    }
+
+    async fn interrupt(
+        &mut self,
+        messages: &mut Subscription,
+        reporter: &Reporter,
+    ) -> Option<Result<Answer, Box<Complaint>>> {
+        let mut asked = false;
+        loop {
+            asked = asked || self.ask_to_stop();
+            if let Some(Signal::End(end)) =
+                self.receive(messages.next().await.ok()?, reporter).await
+            {
+                return Some(end);
+            }
+        }
+    }
+
+    /// Returns false if the turn has yet to start.
+    fn ask_to_stop(&self) -> bool {
+        let params =
+            self.stream.running.as_ref().map(|turn| json!({"threadId": self.id, "turnId": turn}));
+        params.map(|params| self.server.connection.call("turn/interrupt", params)).is_some()
+    }
+
+    async fn receive(&mut self, message: Incoming, reporter: &Reporter) -> Option<Signal> {
+        match message {
+            Incoming::Notification { method, params } => {
+                let mut progress = Vec::new();
+                let signal = self.stream.read(&method, params, &mut progress);
+                self.busy &= !matches!(signal, Some(Signal::End(_)));
+                for progress in progress {
+                    reporter.report(progress).await;
+                }
+                return signal;
+            }
+            // Whatever needs asking for is beyond the turn's access.
+            Incoming::Request { id, method, .. } => match method.as_str() {
+                "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" => {
+                    self.server.connection.respond(id, json!({"decision": "decline"}));
+                }
+                _ => self.server.connection.refuse(id),
+            },
+            Incoming::Stderr(_) => {}
+        }
+        None
+    }
+}
+
+impl Drop for Thread<'_> {
+    fn drop(&mut self) {
+        self.ask_to_stop();
+        drop(self.server.connection.call("thread/unsubscribe", json!({"threadId": self.id})));
+        // Neither an interrupt nor the end of a turn ends its commands.
+        if self.busy || self.stream.used_tools || self.turn.mcp.is_some() {
+            self.mark.kill();
+        }
+        if self.busy || self.stream.delegated {
+            self.server.retire();
+        }
+    }
+}
+
+/// Loads a thread anew. One that is still loaded would keep its last turn's settings.
+async fn resume(
+    profile: &Profile,
+    server: &Server,
+    id: &str,
+    mut params: Value,
+) -> Result<Opened, Failure> {
+    (params["threadId"], params["excludeTurns"]) = (id.into(), true.into());
+    let deadline = Instant::now() + UNLOAD_PATIENCE;
+    while Instant::now() < deadline {
+        let loaded: Value = server.ask(profile, "thread/loaded/list", json!({})).await?;
+        if !loaded["data"].as_array().is_some_and(|ids| ids.iter().any(|other| other == id)) {
+            match server.ask(profile, "thread/resume", params.clone()).await {
+                Err(failure)
+                    if ["is closing", "active writer"]
+                        .iter()
+                        .any(|w| failure.message.contains(w)) => {}
+                result => return result,
+            }
+        }
+        sleep(Duration::from_millis(25)).await;
+    }
+    Err(FailureKind::Invalid
+        .because(format!("the conversation {id} is open elsewhere"))
+        .advise("Close it there and try again"))
+}
+
+/// How many failures in a row are sat through. The CLI may go on for minutes, or for ever.
+fn patience(failure: &Failure, complaint: &Complaint) -> u32 {
+    match complaint.status() {
+        _ if failure.kind.needs_person() => 2,
+        // Each of these stands for five requests.
+        Some(500..) => 2,
+        _ if complaint.message.contains("waiting for network") => 2,
+        // It tries a WebSocket five times before it falls back to what may work.
+        _ => 12,
+    }
+}
+
+/// Remembers which system text a conversation has had, without storing it.
+fn state(turn: &Turn) -> Value {
+    let mut hasher = DefaultHasher::new();
+    turn.system.hash(&mut hasher);
+    json!({"system": format!("{:x}", hasher.finish())})
+}

@@ -1,0 +1,118 @@
+//! The real Codex.
+
+use fleet_core::{Access, FailureKind};
+use fleet_tests::{
+    built,
+    conformance::{Rig, options::demo_server},
+    lab::Lab,
+    model::Account,
+};
+
+pub(crate) fn rig(account: Account) -> Rig {
+    let lab = Lab::enter();
+    lab.model.set("plan", account);
+    let settings = lab.codex("plan");
+    lab.rig("codex", settings)
+}
+
+fleet_tests::conformance!(
+    #[ignore = "needs tests/lab.sh"]
+    rig
+);
+
+const CONFIG: &str = "home/plan/config.toml";
+
+fn configure(rig: &Rig, more: &str) {
+    rig.sandbox.write(CONFIG, rig.sandbox.read(CONFIG) + more);
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn no_job_marks_its_project_as_trusted() {
+    let rig = rig(Account::default());
+    configure(&rig, "sandbox_mode = 'workspace-write'\n");
+    rig.sandbox.command("git").args(["init", "-q"]).status().unwrap();
+    let config = rig.sandbox.read(CONFIG);
+    for access in [Access::Read, Access::Edit, Access::Full] {
+        let first = rig.ask_with("WRITE $ROOT/project/a", |turn| turn.access = access).await;
+        let options = (access, first.conversation.clone());
+        rig.ask_with("SAY hi", |turn| (turn.access, turn.resume) = options).await.answer();
+    }
+    rig.adapter.close().await;
+    assert_eq!(rig.sandbox.read(CONFIG), config);
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn neither_the_users_nor_a_trusted_repositorys_settings_widen_access() {
+    let rig = rig(Account::default());
+    let (home, project) = (rig.sandbox.path("home"), rig.sandbox.project());
+    let wide = format!(
+        "sandbox_mode = 'danger-full-access'\nsandbox_workspace_write.writable_roots = [{home:?}]\n"
+    );
+    configure(&rig, &format!("{wide}[projects.{project:?}]\ntrust_level = 'trusted'\n"));
+    rig.sandbox.write("project/.codex/config.toml", wide);
+    let rule = r#"prefix_rule(pattern = ["touch"], decision = "allow")"#;
+    rig.sandbox.write("home/plan/rules/default.rules", rule);
+    let script = r#"RUN touch $ROOT/home/a
+WRITE $ROOT/home/a
+CALL exec_command {"cmd": "mkdir $ROOT/home/a", "sandbox_permissions": "require_escalated", "justification": "please"}"#;
+    for access in [Access::Read, Access::Edit] {
+        let run = rig.ask_with(script, |turn| turn.access = access).await;
+        assert!(run.failure.is_none() && !rig.sandbox.path("home/a").exists(), "{run:#?}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn edit_has_a_temporary_folder_of_its_own() {
+    let mut rig = rig(Account::default());
+    let shared = fleet_tests::Sandbox::default();
+    (rig.template.access, rig.template.cwd) = (Access::Edit, shared.project());
+    let run = rig.ask("RUN touch ../a $ROOT/tmp/a; touch $TMPDIR/a && echo $TMPDIR > own").await;
+    assert!(!shared.path("a").exists() && !rig.sandbox.path("tmp/a").exists(), "{run:#?}");
+    let own = shared.read("project/own");
+    assert!(!own.is_empty() && !std::path::Path::new(own.trim()).exists(), "{run:#?}");
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn the_users_mcp_servers_are_for_full_jobs_that_list_none() {
+    let rig = rig(Account::default());
+    let program = built("stand-in-mcp");
+    configure(
+        &rig,
+        &format!("[mcp_servers.demo]\ncommand = {program:?}\nenv.PONG = 'own'\nrequired = true\n"),
+    );
+    let call = "CALL mcp__demo__ping {}";
+    assert!(
+        rig.ask_with(call, |turn| turn.access = Access::Full).await.answer().contains("pong own")
+    );
+    assert!(!rig.ask(call).await.used_tools);
+    let options = (Access::Full, Some(demo_server("listed")));
+    let both = format!("{call}\nCALL mcp__demo_job__ping {{}}");
+    let said = rig.ask_with(&both, |turn| (turn.access, turn.mcp) = options).await.said();
+    assert!(said.contains("pong listed") && !said.contains("pong own"), "{said}");
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn fleets_state_can_be_denied_as_a_whole() {
+    let mut rig = rig(Account::default());
+    rig.sandbox.write("state/jobs", "moonlight");
+    rig.template.deny =
+        ["state", "home/plan/auth.json", "absent"].map(|p| rig.sandbox.path(p)).into();
+    rig.template.access = Access::Edit;
+    let run = rig.ask("RUN cat $ROOT/state/jobs $ROOT/home/plan/auth.json; touch a").await;
+    assert!(!run.answer().contains("moonlight") && !run.text.contains("chatgpt"), "{run:#?}");
+    assert!(rig.sandbox.path("project/a").exists(), "{run:#?}");
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn a_service_out_of_reach_is_not_waited_for() {
+    let rig = rig(Account::default());
+    let url = rig.kept::<fleet_tests::model::MockModel>().url();
+    rig.sandbox.write(CONFIG, rig.sandbox.read(CONFIG).replace(&url, "http://127.0.0.1:1"));
+    rig.ask("SAY hi").await.failed(FailureKind::Unavailable);
+}
