@@ -54,7 +54,7 @@ impl Default for Codex {
 impl Codex {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {
-        Self { profile, servers: Pool::new(Lifespan::default()) }
+        Self { profile, servers: Pool::new(Lifespan::DEFAULT) }
     }
 
     /// What a turn reports when the CLI prints `output`, and how it ends. For tests and fuzzing.
