@@ -8,6 +8,7 @@ pub mod cursor_quota;
 pub mod http;
 pub mod lab;
 pub mod model;
+pub mod plan;
 mod sandbox;
 pub mod script;
 mod wait;

@@ -19,6 +19,11 @@ const WORDING: &[(&str, FailureKind)] = &[
     ("required MCP server", FailureKind::Invalid),
     ("no rollout found", FailureKind::Invalid),
     ("invalid session id", FailureKind::Invalid),
+    // The machine does not let the sandbox start, as in many containers.
+    ("create new namespace", FailureKind::Policy),
+    ("create a new namespace", FailureKind::Policy),
+    ("Creating new namespace failed", FailureKind::Policy),
+    ("setting up uid map", FailureKind::Policy),
     ("stream disconnected", FailureKind::Unavailable),
     ("waiting for network", FailureKind::Unavailable),
 ];
@@ -73,6 +78,9 @@ impl Complaint {
                     .only(scope.unwrap_or_default())
             }
             FailureKind::Throttle => failure.until(profile.reset_in(&message)),
+            FailureKind::Policy if own == Some(kind) => {
+                failure.advise("Allow user namespaces, which codex's sandbox needs")
+            }
             FailureKind::Auth => failure.advise(server::how_to_sign_in(profile)),
             FailureKind::Billing => {
                 failure.advise("Add credit or raise the limit, or use another account")

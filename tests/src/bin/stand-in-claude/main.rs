@@ -1,0 +1,141 @@
+//! Stands in for `claude -p` with stream-json in both directions. See [`fleet_tests::plan`].
+//!
+//! With `STAND_IN_LINGERS` set, it stays alive after its stdin has closed.
+
+mod turn;
+
+use std::{collections::BTreeMap, process::exit, sync::mpsc, thread};
+
+use fleet_core::adapter::McpServer;
+use fleet_tests::{
+    model::Fault,
+    plan::{Agent, Plan, emit},
+};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+const FLAGS: &str = "-p --verbose --input-format --output-format --setting-sources --settings \
+    --include-partial-messages --permission-mode --permission-prompt-tool --tools --add-dir \
+    --strict-mcp-config --system-prompt-snapshot --no-session-persistence --resume --effort --model";
+const MODELS: [(&str, &str); 4] = [
+    ("default", "claude-opus-5-6"),
+    ("opus", "claude-opus-5-6"),
+    ("sonnet", "claude-sonnet-5-6"),
+    ("haiku", "claude-haiku-5-5"),
+];
+
+/// All that a turn depends on.
+struct Session {
+    flags: BTreeMap<String, String>,
+    plan: Plan,
+    agent: Agent,
+    structured: bool,
+    servers: BTreeMap<String, McpServer>,
+}
+
+fn main() {
+    let flags = flags();
+    let plan = Plan::of_this_process("claude", "CLAUDE_CONFIG_DIR");
+    let Some(agent) = Agent::open(&plan, flags.get("--resume").map(String::as_str)) else {
+        abort("No conversation found with session ID");
+        exit(1);
+    };
+    let mut session =
+        Some(Session { flags, plan, agent, structured: false, servers: BTreeMap::new() });
+    let (verdicts, inbox) = mpsc::channel();
+    let mut inbox = Some(inbox);
+    for line in std::io::stdin().lines().map_while(Result::ok) {
+        let message: Value = serde_json::from_str(&line).expect("a line of JSON");
+        match message["type"].as_str() {
+            Some("control_response") => _ = verdicts.send(message["response"]["response"].clone()),
+            Some("user") => {
+                assert_eq!(message["client_composed"], true, "the prompt would be parsed");
+                let (session, inbox) = session.take().zip(inbox.take()).expect("one prompt only");
+                thread::spawn(move || turn::run(session, &inbox, &message["message"]["content"]));
+            }
+            _ if message["request"]["subtype"] == "interrupt" => abort("aborted"),
+            _ => emit(&json!({"type": "control_response", "response": {
+                "subtype": "success",
+                "request_id": message["request_id"],
+                "response": session.as_mut().map(|session| session.control(&message["request"])),
+            }})),
+        }
+    }
+    while std::env::var_os("STAND_IN_LINGERS").is_some() {
+        thread::park();
+    }
+}
+
+fn flags() -> BTreeMap<String, String> {
+    let (mut flags, mut args) = (BTreeMap::new(), std::env::args().skip(1));
+    while let Some(arg) = args.next() {
+        let (name, value) = arg.split_once('=').unwrap_or((&arg, ""));
+        if !FLAGS.split_whitespace().any(|flag| flag == name) {
+            eprintln!("error: unknown option '{name}'");
+            exit(1);
+        }
+        let apart = matches!(name, "--tools" | "--add-dir").then(|| args.next()).flatten();
+        flags.insert(name.to_owned(), apart.unwrap_or(value.to_owned()));
+    }
+    flags
+}
+
+fn abort(error: &str) {
+    emit(
+        &json!({"type": "result", "subtype": "error_during_execution", "is_error": true, "errors": [error]}),
+    );
+}
+
+/// The variable that has taken the place of the stored login.
+fn key_source() -> Option<&'static str> {
+    ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"]
+        .into_iter()
+        .find(|key| std::env::var_os(key).is_some())
+}
+
+impl Session {
+    fn control(&mut self, request: &Value) -> Value {
+        match request["subtype"].as_str() {
+            Some("initialize") => {
+                self.agent
+                    .dialogue
+                    .system(request["appendSystemPrompt"].as_str().unwrap_or_default());
+                self.structured = request["jsonSchema"].is_object();
+                let models = MODELS.map(|(id, model)| json!({"value": id, "resolvedModel": model}));
+                json!({"models": models, "account": self.identity(), "claude_code_version": "2.1.358"})
+            }
+            Some("mcp_set_servers") => {
+                self.servers = serde_json::from_value(request["servers"].clone()).unwrap();
+                json!({"errors": {}})
+            }
+            Some("get_usage") if key_source().is_none() => self.usage(),
+            _ => json!({}),
+        }
+    }
+
+    fn identity(&self) -> Value {
+        match key_source() {
+            Some(token @ "ANTHROPIC_AUTH_TOKEN") => json!({"tokenSource": token}),
+            Some(key) => json!({"apiKeySource": key}),
+            None if self.plan.account().fault == Some(Fault::Auth) => {
+                json!({"tokenSource": "none"})
+            }
+            None => json!({"email": "user@example.com", "subscriptionType": "Claude Max"}),
+        }
+    }
+
+    /// A test may put any answer in `usage.json`.
+    fn usage(&self) -> Value {
+        let account = self.plan.account();
+        let window = |used: f64, at| json!({"utilization": used, "resets_at": Timestamp::from_second(at).ok()});
+        let given = std::fs::read(self.plan.home().join("usage.json")).unwrap_or_default();
+        let limits = serde_json::from_slice(&given).unwrap_or_else(|_| {
+            json!({
+                "five_hour": window(account.used_percent, account.resets_at),
+                "seven_day": window(account.weekly_percent, account.week_resets_at()),
+                "extra_usage": {"is_enabled": account.overage},
+            })
+        });
+        json!({"subscription_type": "max", "rate_limits_available": true, "rate_limits": limits})
+    }
+}
