@@ -127,7 +127,7 @@ impl Profile {
         let mut launch = self.launch("", cwd)?;
         self.pass_api_key(&mut launch)?;
         if let Some(home) = &self.settings.home {
-            launch.env("HOME", home);
+            self.host.record_user_env(launch.env("HOME", home), &["HOME"]);
         }
         Ok(launch)
     }

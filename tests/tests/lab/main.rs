@@ -1,6 +1,10 @@
 //! The real vendor CLIs against the mock model. Run these with `tests/lab.sh`.
 #![cfg(target_os = "linux")]
 
+mod acp;
 mod claude;
 mod codex;
+mod copilot;
+mod gemini;
+mod opencode;
 mod plans;

@@ -131,11 +131,8 @@ impl Agent {
     ) -> Failure {
         let error = match error {
             CallError::Remote(error) => error,
-            // Old lines of stderr may tell of limits that have nothing to do with the exit.
             CallError::Closed(crash) => {
-                let cause = self.explain(dialect, None, &crash.message, crash.kind);
-                let at_start = cause.kind.needs_person() || cause.kind == FailureKind::Model;
-                return if at_start { cause } else { crash };
+                return self.explain(dialect, None, &crash.message, crash.kind);
             }
         };
         let details = ["details", "message"].into_iter().find_map(|key| error.data[key].as_str());

@@ -168,8 +168,10 @@ pub(crate) struct Quirks {
     pub(crate) setback_in_thought: fn(&str) -> Option<Setback>,
     /// Recognises, in a line of stderr, a failed request of the session with the given id.
     pub(crate) setback_in_log: fn(&str, &str) -> Option<Setback>,
-    /// How the results of tool calls begin when its own rules refused them.
+    /// How the result of a failed tool call begins when the agent's own rules refused it.
     pub(crate) refusals: &'static [&'static str],
+    /// The title under which it completes a call that it could not make.
+    pub(crate) misfire: Option<&'static str>,
 }
 
 impl Quirks {
@@ -184,5 +186,6 @@ impl Quirks {
         setback_in_thought: |_| None,
         setback_in_log: |_, _| None,
         refusals: &[],
+        misfire: None,
     };
 }

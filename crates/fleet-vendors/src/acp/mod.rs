@@ -7,6 +7,7 @@ mod agent;
 mod client;
 mod dialect;
 mod permission;
+mod project;
 mod session;
 mod translate;
 mod wire;
@@ -25,6 +26,7 @@ use fleet_core::{
         Turn,
     },
 };
+pub(crate) use project::{project_files, project_folders};
 use serde_json::Value;
 
 use crate::{Profile, Vendor};

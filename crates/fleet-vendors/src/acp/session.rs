@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// How long an agent has to confirm that a prompt is cancelled or a session closed.
-const PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(10);
 /// The longest that an agent may wait to repeat a request. Beyond it, fleet has better choices.
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(10);
 /// How often an agent that stops at a refusal is asked to go on.
@@ -152,8 +152,11 @@ impl<'a> Session<'a> {
                         self.translate(message);
                     }
                     self.report(to).await;
-                    let failure = |error| self.agent.failure(self.dialect, error, FailureKind::Crash);
-                    return reply.map(wire::read).map_err(failure);
+                    return reply.map(wire::read).map_err(|error| match error {
+                        // The end of its stderr may tell of other sessions' errors.
+                        CallError::Closed(crash) => crash,
+                        error => self.agent.failure(self.dialect, error, FailureKind::Crash),
+                    });
                 }
             }
         };

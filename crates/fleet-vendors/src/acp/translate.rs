@@ -82,7 +82,8 @@ impl Translator {
     /// Whether a tool may have started a program, which could still be running.
     pub(super) fn started_programs(&self) -> bool {
         self.calls.values().any(|call| {
-            matches!(call.intent.kind, ToolKind::Shell | ToolKind::Other)
+            // A subagent's work is reported as thinking, and its commands not at all.
+            !matches!(call.intent.kind, ToolKind::Read | ToolKind::Edit)
                 && call.status != ToolStatus::Refused
         })
     }
@@ -235,7 +236,8 @@ impl Translator {
         let is_refusal = |said: &str| self.quirks.refusals.iter().any(|r| said.starts_with(r));
         let mut said = (call.content.iter().map(|part| part.content.text.as_str()))
             .chain(output["message"].as_str());
-        match call.status.as_deref() {
+        let misfired = call.title.is_some() && call.title.as_deref() == self.quirks.misfire;
+        match if misfired { Some("failed") } else { call.status.as_deref() } {
             Some("failed") if said.any(is_refusal) => ToolStatus::Refused,
             Some("failed") => ToolStatus::Failed,
             // Some agents end every call as completed.

@@ -13,12 +13,14 @@ use fleet_core::{
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 
+use super::project;
 use crate::Profile;
 
 pub(super) const PROGRAM: &str = "copilot";
 const HOME: &str = "COPILOT_HOME";
 const TOKEN: &str = "COPILOT_GITHUB_TOKEN";
 const PROVIDER: &str = "COPILOT_PROVIDER_BASE_URL";
+const PROVIDERS_FILE: &str = "COPILOT_PROVIDERS_CONFIG";
 const PROVIDER_KEY: &str = "COPILOT_PROVIDER_API_KEY";
 
 pub(super) const CREDENTIALS: &[&str] = &[
@@ -30,6 +32,8 @@ pub(super) const CREDENTIALS: &[&str] = &[
     "COPILOT_PROVIDER_API_KEY_COMMAND",
     "COPILOT_PROVIDER_BEARER_TOKEN",
     "COPILOT_PROVIDER_HEADERS",
+    PROVIDERS_FILE,
+    "GITHUB_COPILOT_API_TOKEN",
 ];
 
 const EFFORTS: &[&str] = &["none", "minimal", "low", "medium", "high", "xhigh", "max"];
@@ -53,7 +57,8 @@ pub(super) fn home(profile: &Profile) -> PathBuf {
 
 /// Whether the account brings its own model provider, and so bypasses the plan.
 pub(super) fn has_own_provider(profile: &Profile) -> bool {
-    profile.var(PROVIDER).is_some()
+    [PROVIDER, PROVIDERS_FILE].iter().any(|name| profile.var(name).is_some())
+        || home(profile).join("providers.json").exists()
 }
 
 /// The program under the account's login, with no arguments of fleet's.
@@ -63,16 +68,17 @@ pub(super) fn plain(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
         launch.program = native;
     }
     if let Some(home) = &profile.settings.home {
-        launch.env(HOME, home);
+        profile.host.record_user_env(launch.env(HOME, home), &[HOME]);
     }
     if let Some(key) = profile.api_key()? {
-        let name = if has_own_provider(profile) { PROVIDER_KEY } else { TOKEN };
+        let name = if profile.var(PROVIDER).is_some() { PROVIDER_KEY } else { TOKEN };
         launch.env(name, key.expose_secret());
     }
     Ok(launch)
 }
 
 pub(super) fn for_turn(profile: &Profile, turn: &Turn) -> Result<Launch, Failure> {
+    project::vet_hooks(profile, turn)?;
     let mut launch = plain(profile, &profile.neutral_dir()?)?;
     // These would approve tools unasked, and the first would run a project's hooks.
     for name in ["COPILOT_ALLOW_ALL", "COPILOT_ASSISTED_APPROVAL"] {
@@ -87,6 +93,8 @@ pub(super) fn for_turn(profile: &Profile, turn: &Turn) -> Result<Launch, Failure
     });
     if turn.access != Access::Full || turn.tools.is_some() || turn.mcp.is_some() {
         launch.arg("--disable-builtin-mcps").arg(format!("--available-tools={}", tools(turn)));
+        let unwanted = project::other_servers(profile, turn)?;
+        launch.args(unwanted.iter().map(|name| format!("--disable-mcp-server={name}")));
     }
     for (name, server) in turn.mcp.iter().flatten() {
         add_server(&mut launch, name, server);

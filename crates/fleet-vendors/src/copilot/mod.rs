@@ -1,6 +1,7 @@
 //! GitHub's Copilot CLI, over ACP.
 
 mod launch;
+mod project;
 mod quota;
 
 use std::sync::{Arc, LazyLock};
@@ -8,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 use fleet_core::{
     Billing, Catalog, Failure, Quota,
-    adapter::{Adapter, Answer, Capabilities, Launch, Login, Reporter, Turn},
+    adapter::{Adapter, Answer, Capabilities, Launch, Login, Reporter, Support, Turn},
 };
 use regex_lite::Regex;
 
@@ -42,6 +43,7 @@ pub(crate) const QUIRKS: Quirks = Quirks {
 pub struct Copilot {
     profile: Profile,
     client: Client,
+    on_plan: bool,
 }
 
 impl Default for Copilot {
@@ -53,7 +55,7 @@ impl Default for Copilot {
 impl Copilot {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {
-        Self { profile, client: Client::new(&QUIRKS) }
+        Self { on_plan: !launch::has_own_provider(&profile), profile, client: Client::new(&QUIRKS) }
     }
 
     fn setup(&self, turn: &Turn) -> Result<Setup, Failure> {
@@ -74,13 +76,16 @@ impl Adapter for Copilot {
     }
 
     fn capabilities(&self) -> Capabilities {
-        let on_plan = !launch::has_own_provider(&self.profile);
+        let support =
+            if project::runs_hooks(&self.profile) { Support::Guarded } else { Support::Enforced };
         Capabilities {
+            read: support,
+            edit: support,
             effort: true,
             // Inside the working folder it reads without asking, and it has no rule against that.
             deny_paths: false,
-            quota_interval: on_plan.then_some(quota::INTERVAL),
-            billing: Some(if on_plan { Billing::Plan } else { Billing::Metered }),
+            quota_interval: self.on_plan.then_some(quota::INTERVAL),
+            billing: Some(if self.on_plan { Billing::Plan } else { Billing::Metered }),
             routing_models: &["auto"],
             ..acp::enforced_capabilities()
         }
@@ -96,7 +101,7 @@ impl Adapter for Copilot {
 
     async fn models(&self) -> Result<Catalog, Failure> {
         // With another provider it lists none, and passes on any name.
-        if launch::has_own_provider(&self.profile) {
+        if !self.on_plan {
             return Ok(Catalog::default());
         }
         Ok(self.client.probe(self, |turn| self.setup(turn)).await?.catalog)

@@ -87,6 +87,7 @@ impl<'a> Account<'a> {
         if self.home != self.profile.host.home {
             launch.env(HOME, self.profile.private_dir(&self.home)?);
         }
+        self.profile.host.record_user_env(&mut launch, &[HOME]);
         if let Some(key) = self.profile.api_key()? {
             // Without a chosen way of signing in, it could start sessions but not load them.
             launch.env(API_KEY, key.expose_secret()).env("GEMINI_CLI_AUTH_OVERRIDE", BY_KEY);

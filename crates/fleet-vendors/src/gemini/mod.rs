@@ -4,10 +4,7 @@ mod account;
 mod policy;
 mod project;
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use account::Account;
 use async_trait::async_trait;
@@ -52,7 +49,7 @@ pub(crate) const QUIRKS: Quirks = Quirks {
 pub struct Gemini {
     profile: Profile,
     client: Client,
-    billing: OnceLock<Billing>,
+    billing: Billing,
 }
 
 impl Default for Gemini {
@@ -64,7 +61,7 @@ impl Default for Gemini {
 impl Gemini {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {
-        Self { profile, client: Client::new(&QUIRKS), billing: OnceLock::new() }
+        Self { billing: Account::read(&profile).billing(), profile, client: Client::new(&QUIRKS) }
     }
 
     fn setup(&self, turn: &Turn) -> Result<Setup, Failure> {
@@ -111,7 +108,7 @@ impl Adapter for Gemini {
 
     fn capabilities(&self) -> Capabilities {
         Capabilities {
-            billing: Some(*self.billing.get_or_init(|| Account::read(&self.profile).billing())),
+            billing: Some(self.billing),
             routing_models: &["auto"],
             ..acp::enforced_capabilities()
         }

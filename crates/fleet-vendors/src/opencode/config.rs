@@ -1,6 +1,6 @@
 //! The inline config that holds opencode to a turn's access. It is laid over the user's own.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use fleet_core::{
     Access, Failure, FailureKind, ToolName,
@@ -8,11 +8,15 @@ use fleet_core::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::Profile;
+use crate::{
+    Profile,
+    acp::{project_files, project_folders},
+};
 
 /// An agent's rules are read last, so they outrank any that the user has for all agents.
 pub(super) const AGENT: &str = "fleet";
-const INLINE: &str = "OPENCODE_CONFIG_CONTENT";
+pub(super) const INLINE: &str = "OPENCODE_CONFIG_CONTENT";
+pub(super) const NO_PROJECT_CONFIG: &str = "OPENCODE_DISABLE_PROJECT_CONFIG";
 /// These can name plugins, servers and providers.
 const PROJECT_CONFIG: [&str; 3] = ["opencode.json", "opencode.jsonc", ".opencode"];
 const TOOLS: [(ToolName, &[&str]); 6] = [
@@ -50,17 +54,13 @@ pub(super) fn apply(
         merge(&mut config, json!({"formatter": false, "lsp": false}));
     }
 
-    let folders = || project_folders(&turn.cwd).filter(|folder| *folder != profile.host.home);
-    let files = |names: &'static [&str]| {
-        let paths = folders().flat_map(move |folder| names.iter().map(|name| folder.join(name)));
-        paths.filter(|path| path.exists())
-    };
-    let project_config = files(&PROJECT_CONFIG).next();
+    let project_config = project_files(profile, &turn.cwd, &PROJECT_CONFIG).next();
     if project_config.is_some() {
         // The switch also hides the project's instructions, so those are named.
-        launch.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");
-        let instructions: Vec<_> =
-            files(&["AGENTS.md"]).map(|path| path.display().to_string()).collect();
+        launch.env(NO_PROJECT_CONFIG, "1");
+        let instructions: Vec<_> = project_files(profile, &turn.cwd, &["AGENTS.md"])
+            .map(|path| path.display().to_string())
+            .collect();
         merge(&mut config, json!({"instructions": instructions}));
     }
     launch.env(INLINE, config.to_string());
@@ -70,43 +70,50 @@ pub(super) fn apply(
 }
 
 /// The rules of the turn's agent. The last that matches decides, and `*` sorts first.
+///
+/// They allow only what the turn names, so that the user's own denials stay in force.
 fn rules(turn: &Turn) -> Value {
-    let full = turn.access == Access::Full;
     let mut rules = json!({});
-    if !full || turn.tools.is_some() || turn.mcp.is_some() {
+    if turn.tools.is_some() {
         rules["*"] = "deny".into();
-        for (tool, names) in TOOLS {
-            let action = match (tool, turn.access) {
-                _ if turn.tools.as_ref().is_some_and(|listed| !listed.contains(&tool)) => continue,
-                (ToolName::Edit, Access::Read) => continue,
-                (ToolName::Shell, Access::Read | Access::Edit) => continue,
-                // Its own check takes in the whole repository, and follows no link.
-                (ToolName::Edit, Access::Edit) => "ask",
-                _ => "allow",
-            };
-            names.iter().for_each(|name| rules[*name] = action.into());
-        }
-        if turn.tools.is_none() {
-            merge(&mut rules, json!({"skill": "allow", "todowrite": "allow"}));
-        }
-        if full {
-            rules["external_directory"] = "allow".into();
-        }
-        for server in turn.mcp.iter().flat_map(|servers| servers.keys()) {
-            let plain = server.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-            rules[format!("{plain}_*")] = "allow".into();
-        }
+    } else if turn.access != Access::Full || turn.mcp.is_some() {
+        // The pattern covers MCP tools and `external_directory`. A subagent has rules of its own.
+        rules = json!({"*_*": "deny", "task": "deny"});
+    }
+    if turn.access == Access::Full && rules != json!({}) {
+        rules["external_directory"] = "allow".into();
+    }
+    for server in turn.mcp.iter().flat_map(|servers| servers.keys()) {
+        let plain = server.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        rules[format!("{plain}_*")] = "allow".into();
     }
     let denied = denied_patterns(turn);
-    for tool in ["read", "edit"] {
-        // A tool that is denied outright has no rule here, and needs none.
-        if !denied.is_empty() && (rules["*"].is_null() || !rules[tool].is_null()) {
-            let otherwise = rules.get(tool).map(|action| ("*".to_owned(), action.clone()));
-            let denials = denied.iter().map(|pattern| (pattern.clone(), "deny".into()));
-            rules[tool] = Value::Object(otherwise.into_iter().chain(denials).collect());
-        }
+    for (tool, names) in TOOLS {
+        let action = action(tool, turn);
+        let by_path = matches!(tool, ToolName::Read | ToolName::Edit) && action != Some("deny");
+        let rule = if by_path && !denied.is_empty() {
+            let denials = denied.iter().map(|pattern| (pattern.as_str(), "deny"));
+            Some(Value::from_iter(action.map(|action| ("*", action)).into_iter().chain(denials)))
+        } else {
+            action.map(Value::from)
+        };
+        let Some(rule) = rule else { continue };
+        names.iter().for_each(|name| rules[*name] = rule.clone());
     }
     rules
+}
+
+/// What to do with a tool, unless that is left to the user's rules.
+fn action(tool: ToolName, turn: &Turn) -> Option<&'static str> {
+    match (tool, turn.access, &turn.tools) {
+        (_, _, Some(listed)) if !listed.contains(&tool) => Some("deny"),
+        (ToolName::Edit, Access::Read, _) | (ToolName::Shell, Access::Read | Access::Edit, _) => {
+            Some("deny")
+        }
+        // Its own check takes in the whole repository, and follows no link.
+        (ToolName::Edit, Access::Edit, _) => Some("ask"),
+        (_, _, listed) => listed.as_ref().map(|_| "allow"),
+    }
 }
 
 /// The denied paths as opencode matches them: from the top of the repository.
@@ -123,12 +130,6 @@ fn denied_patterns(turn: &Turn) -> Vec<String> {
         Some("../".repeat(ups) + &rest)
     });
     relative.flat_map(|path| [format!("*{path}"), format!("*{path}/*")]).collect()
-}
-
-/// `cwd` and the folders above it, up to the top of its repository or else of the disk.
-fn project_folders(cwd: &Path) -> impl Iterator<Item = &Path> {
-    let top = cwd.ancestors().position(|folder| folder.join(".git").exists());
-    cwd.ancestors().take(top.map_or(usize::MAX, |top| top + 1))
 }
 
 fn merge(base: &mut Value, overlay: Value) {

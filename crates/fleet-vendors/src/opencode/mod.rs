@@ -43,7 +43,12 @@ pub(crate) const QUIRKS: Quirks = Quirks {
         cumulative: false,
     }),
     setback_in_log: stream_error,
-    refusals: &["Model tried to call unavailable tool", "The user has specified a rule"],
+    refusals: &[
+        "Model tried to call unavailable tool",
+        "The arguments provided to the tool are invalid: Model tried to call unavailable tool",
+        "The user has specified a rule",
+    ],
+    misfire: Some("Invalid Tool"),
     ..Quirks::NONE
 };
 
@@ -75,6 +80,8 @@ impl OpenCode {
         if let Some(home) = &settings.home {
             launch.env(DATA_HOME, home);
         }
+        let changed = [DATA_HOME, config::INLINE, config::NO_PROJECT_CONFIG];
+        self.profile.host.record_user_env(&mut launch, &changed);
         Ok(launch)
     }
 
