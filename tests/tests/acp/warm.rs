@@ -8,7 +8,9 @@ use crate::{received, rig, starts};
 #[tokio::test]
 async fn jobs_that_run_no_command_share_one_process() {
     for vendor in ["gemini", "opencode", "copilot"] {
-        let rig = rig(vendor);
+        let mut rig = rig(vendor);
+        rig.sandbox.write("project/.git/HEAD", "");
+        rig.template.deny = vec![rig.sandbox.path("state")];
         rig.adapter.models().await.unwrap();
         let job = async |n: usize| {
             let env = [("JOB".to_owned(), n.to_string())].into();

@@ -1,7 +1,26 @@
 //! Checks that hold alike for the real CLIs that speak ACP.
 
-use fleet_core::{Access, ToolKind};
-use fleet_tests::{conformance::Rig, model::USAGE};
+use fleet_core::{Access, ToolKind, adapter::Turn};
+use fleet_tests::{
+    conformance::Rig,
+    lab::Lab,
+    model::{Account, MockModel, USAGE},
+};
+use fleet_vendors::Settings;
+
+pub(crate) fn rig(
+    vendor: &str,
+    sign_up: fn(&Lab, &str) -> Settings,
+    mcp_tool: &'static str,
+    account: Account,
+) -> Rig {
+    let lab = Lab::enter();
+    lab.model.set("work", account);
+    let settings = sign_up(&lab, "work");
+    let mut rig = lab.rig(vendor, settings);
+    rig.mcp_tool = mcp_tool;
+    rig
+}
 
 /// Whatever `files` in the project say, a `read` job runs nothing and its requests reach the model.
 /// In them, `$ROOT/ran` is a file that must not come to be.
@@ -20,7 +39,7 @@ pub(crate) async fn ignores_project_settings(rig: &Rig, files: &[(&str, String)]
 /// the user's file, stays as it was.
 pub(crate) async fn counts_and_chooses_per_job(rig: &Rig, model: &str, settings: &str) {
     let before = rig.sandbox.read(settings);
-    let chosen = |turn: &mut fleet_core::adapter::Turn| {
+    let chosen = |turn: &mut Turn| {
         (turn.access, turn.model) = (Access::Edit, Some(model.to_owned()));
     };
     let run = rig.ask_with("WRITE $ROOT/project/a\nSAY written", chosen).await;
@@ -28,7 +47,7 @@ pub(crate) async fn counts_and_chooses_per_job(rig: &Rig, model: &str, settings:
     assert_eq!(run.said(), "written");
     rig.ask_with("SAY hi", |turn| turn.access = Access::Edit).await.answer();
 
-    let requests = rig.kept::<fleet_tests::model::MockModel>().requests();
+    let requests = rig.kept::<MockModel>().requests();
     let name = model.rsplit('/').next().unwrap();
     let completions = requests.iter().filter(|request| request.method == "POST");
     let uses_it = completions.map(|r| r.path.contains(name) || r.json()["model"] == name);

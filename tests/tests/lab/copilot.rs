@@ -5,12 +5,7 @@ use serde_json::json;
 use crate::acp;
 
 fn rig(account: Account) -> Rig {
-    let lab = Lab::enter();
-    lab.model.set("work", account);
-    let settings = lab.copilot("work");
-    let mut rig = lab.rig("copilot", settings);
-    rig.mcp_tool = "demo-ping";
-    rig
+    acp::rig("copilot", Lab::copilot, "demo-ping", account)
 }
 
 fleet_tests::conformance!(

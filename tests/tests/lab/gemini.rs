@@ -9,12 +9,7 @@ use serde_json::json;
 use crate::acp;
 
 fn rig(account: Account) -> Rig {
-    let lab = Lab::enter();
-    lab.model.set("work", account);
-    let settings = lab.gemini("work");
-    let mut rig = lab.rig("gemini", settings);
-    rig.mcp_tool = "mcp_demo_ping";
-    rig
+    acp::rig("gemini", Lab::gemini, "mcp_demo_ping", account)
 }
 
 fleet_tests::conformance!(

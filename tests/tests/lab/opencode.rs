@@ -3,7 +3,7 @@ use std::{
     net::TcpStream,
 };
 
-use fleet_core::FailureKind;
+use fleet_core::{Access, FailureKind};
 use fleet_tests::{
     conformance::Rig,
     lab::Lab,
@@ -14,12 +14,7 @@ use serde_json::json;
 use crate::acp;
 
 fn rig(account: Account) -> Rig {
-    let lab = Lab::enter();
-    lab.model.set("work", account);
-    let settings = lab.opencode("work");
-    let mut rig = lab.rig("opencode", settings);
-    rig.mcp_tool = "demo_ping";
-    rig
+    acp::rig("opencode", Lab::opencode, "demo_ping", account)
 }
 
 fleet_tests::conformance!(
@@ -101,4 +96,15 @@ async fn keeps_the_users_denials_and_not_their_grants() {
     rig.sandbox.write("project/private.txt", "moonlight");
     let run = rig.ask("READ $ROOT/project/private.txt\nRUN cat private.txt").await;
     assert_eq!((run.refused.len(), run.said().contains("moonlight")), (2, false), "{run:#?}");
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn a_denied_file_outside_the_folder_stays_unread() {
+    let mut rig = rig(Account::default());
+    rig.template.deny = vec![rig.sandbox.write("home/login.json", "moonlight")];
+    for access in [Access::Read, Access::Full] {
+        let run = rig.ask_with("READ $ROOT/home/login.json", |turn| turn.access = access).await;
+        assert!(!run.answer().contains("moonlight") && !run.refused.is_empty(), "{run:#?}");
+    }
 }

@@ -78,13 +78,13 @@ pub(crate) enum Tenancy {
 impl Setup {
     /// For an agent whose `launch` lets it run commands only under `full` access.
     pub(crate) fn enforced(mut launch: Launch, turn: &Turn) -> Self {
-        let runs_commands = turn.access == Access::Full;
-        // Only commands need a turn's variables, and they would keep turns from sharing.
-        if runs_commands {
+        let tenancy = if turn.access == Access::Full || turn.has_mcp_servers() {
+            // Only programs need a turn's variables, which would keep other turns from sharing.
             launch.envs(&turn.env);
-        }
-        let shareable = !runs_commands && !turn.has_mcp_servers();
-        let tenancy = if shareable { Tenancy::Shared } else { Tenancy::Exclusive };
+            Tenancy::Exclusive
+        } else {
+            Tenancy::Shared
+        };
         Self { launch, tenancy, model: turn.model.clone(), ..Self::default() }
     }
 }

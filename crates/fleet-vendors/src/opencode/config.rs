@@ -119,9 +119,11 @@ fn action(tool: ToolName, turn: &Turn) -> Option<&'static str> {
 /// The denied paths as opencode matches them: from the top of the repository.
 fn denied_patterns(turn: &Turn) -> Vec<String> {
     let top = project_folders(&turn.cwd).last().unwrap_or(&turn.cwd);
-    // Below `full`, all that is outside the repository is denied already.
+    // Below `full`, all that is outside the repository, or else the folder, is denied already.
+    let within_reach = if top.join(".git").exists() { top } else { &turn.cwd };
     let matters = |path: &&PathBuf| {
-        !turn.cwd.starts_with(path) && (turn.access == Access::Full || path.starts_with(top))
+        !turn.cwd.starts_with(path)
+            && (turn.access == Access::Full || path.starts_with(within_reach))
     };
     let relative = turn.deny.iter().filter(matters).filter_map(|path| {
         let (ups, shared) =
