@@ -1,22 +1,19 @@
 //! The record of one turn, kept in bounded memory.
 
 use std::{
-    collections::{BTreeSet, HashSet, VecDeque},
+    collections::{BTreeSet, HashSet},
     time::Duration,
 };
 
 use fleet_core::{
     Failure, FailureKind, Tool, ToolKind, ToolStatus, Usage,
     adapter::{Answer, Conversation, Progress},
-    text,
 };
 use serde_json::Value;
 
 /// The longest closing message that is kept.
 const MAX_ANSWER_BYTES: usize = 10 << 20;
 const MAX_NOTES: usize = 50;
-const JOURNAL_ENTRIES: usize = 60;
-const JOURNAL_ENTRY_BYTES: usize = 600;
 
 /// What happened in a turn.
 #[derive(Clone, Debug, Default)]
@@ -40,8 +37,6 @@ pub struct Transcript {
     pub cost: Option<f64>,
     /// Things that the caller should know.
     pub notes: Vec<String>,
-    /// The last things that the agent said and did, a short line each.
-    pub journal: VecDeque<String>,
     /// The paths that its editing tools changed.
     pub edited: BTreeSet<String>,
     /// Whether it started any tool.
@@ -71,7 +66,7 @@ impl Transcript {
             Progress::Conversation(handle) => self.conversation = Some(handle.clone()),
             Progress::Model(model) => self.model = Some(model.clone()),
             Progress::Text(text) => self.say(text),
-            Progress::NextMessage => self.end_message(),
+            Progress::NextMessage => self.message_ended = true,
             Progress::Tool(tool) => self.call(tool),
             Progress::Usage(usage) => self.usage = Some(*usage),
             Progress::Cost(usd) => self.cost = Some(*usd),
@@ -82,8 +77,18 @@ impl Transcript {
         }
     }
 
+    /// Adds the tools, notes and time of an `earlier` turn, for a turn that only finished its work.
+    pub fn follow(&mut self, mut earlier: Self) {
+        self.used_tools |= earlier.used_tools;
+        self.could_have_written |= earlier.could_have_written;
+        self.any_tool_ran |= earlier.any_tool_ran;
+        self.refused.append(&mut earlier.refused);
+        self.edited.append(&mut earlier.edited);
+        self.notes.splice(..0, earlier.notes);
+        self.duration += earlier.duration;
+    }
+
     pub(crate) fn conclude(&mut self, result: Result<Answer, Failure>) {
-        self.end_message();
         self.could_have_written |= !self.open_writers.is_empty();
         match result {
             Ok(Answer { text: Some(text), data, branch }) => {
@@ -112,14 +117,8 @@ impl Transcript {
         }
     }
 
-    fn end_message(&mut self) {
-        if !std::mem::replace(&mut self.message_ended, true) && !self.text.is_empty() {
-            self.log(format!("said: {}", text::clip(self.text.trim(), JOURNAL_ENTRY_BYTES)));
-        }
-    }
-
     fn call(&mut self, tool: &Tool) {
-        self.end_message();
+        self.message_ended = true;
         self.used_tools = true;
         if tool.status == ToolStatus::Started {
             self.open_tools.insert(tool.id.clone());
@@ -139,14 +138,5 @@ impl Transcript {
         if (tool.kind, tool.status) == (ToolKind::Edit, ToolStatus::Done) {
             self.edited.insert(tool.detail.clone().unwrap_or_else(|| tool.name.clone()));
         }
-        let detail = text::clip(tool.detail.as_deref().unwrap_or_default(), JOURNAL_ENTRY_BYTES);
-        self.log(format!("{} ({}): {detail}", tool.name, tool.status));
-    }
-
-    fn log(&mut self, entry: String) {
-        if self.journal.len() == JOURNAL_ENTRIES {
-            self.journal.pop_front();
-        }
-        self.journal.push_back(entry);
     }
 }

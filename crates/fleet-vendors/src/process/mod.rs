@@ -44,11 +44,11 @@ pub enum Output<'a> {
 
 /// All that a child wrote.
 #[derive(Debug)]
-pub struct Captured {
+pub struct Captured<T = String> {
     /// How it exited.
     pub status: ExitStatus,
     /// Its stdout.
-    pub stdout: String,
+    pub stdout: T,
     /// The end of its stderr, without colours.
     pub stderr: String,
 }
@@ -86,27 +86,37 @@ impl Process {
         })
     }
 
-    /// Runs a program that takes no input, and returns what it wrote.
+    /// Runs a program that takes no input, and returns the text that it wrote.
     pub async fn capture(
         host: &Host,
         launch: &Launch,
         limit: Duration,
     ) -> Result<Captured, Failure> {
+        let Captured { status, stdout, stderr } =
+            Self::capture_bytes(host, launch, limit, MAX_LINE_BYTES).await?;
+        Ok(Captured { status, stdout: String::from_utf8_lossy(&stdout).into_owned(), stderr })
+    }
+
+    /// As [`capture`](Self::capture), for output of up to `most` bytes that need not be text.
+    pub async fn capture_bytes(
+        host: &Host,
+        launch: &Launch,
+        limit: Duration,
+        most: usize,
+    ) -> Result<Captured<Vec<u8>>, Failure> {
         let mut process = Self::spawn(host, launch)?;
         process.close_stdin();
         let program = launch.program.display();
         let collect = async {
-            let mut stdout = String::new();
-            while let Some(text) = process.next_text().await {
-                stdout.push_str(&text);
-                if stdout.len() > MAX_LINE_BYTES {
-                    return Err(
-                        FailureKind::Protocol.because(format!("{program} printed too much"))
-                    );
+            while process.stdout.lines.space().len() <= most {
+                while process.next_stderr().is_some() {}
+                if let Some(status) = process.drained() {
+                    let stdout = std::mem::take(process.stdout.lines.space());
+                    return Ok(Captured { status, stdout, stderr: process.stderr().to_owned() });
                 }
+                process.serve_pipes().await;
             }
-            let status = process.exited().await;
-            Ok(Captured { status, stdout, stderr: process.stderr().to_owned() })
+            Err(FailureKind::Protocol.because(format!("{program} printed too much")))
         };
         timeout(limit, collect).await.unwrap_or_else(|_| {
             let limit = fleet_core::time::approximate(limit);
