@@ -1,1 +1,142 @@
-//! Routes coding-agent jobs across vendor CLIs.
+//! Routes coding-agent jobs across vendor CLIs by preference, model catalog and live quota.
+//!
+//! A [`Fleet`] sends each [`Job`] to the account whose quota would otherwise expire, moves it when
+//! one runs out, and spends no money that it was not allowed to. It drives each vendor's own CLI
+//! under the user's own login.
+//!
+//! ```no_run
+//! use fleet::{Fleet, Job};
+//!
+//! # async fn example() -> fleet::Result<()> {
+//! let fleet = Fleet::from_config().await?;
+//! let done = fleet.run(Job::new("Summarise this repository").prefer(["cursor", "claude"])).await?;
+//! let more = fleet.resume(&done.job, "Now list the risks").await?;
+//! println!("{}", more.text);
+//! # Ok(()) }
+//! ```
+//!
+//! A job that fails is still an [`Outcome`], with a [`Status`] and a [`Failure`]. An [`Error`] means
+//! that fleet itself could not go on. There is no daemon: all of a user's fleets share one SQLite
+//! file, and so behave as one scheduler. A fleet needs a tokio runtime with I/O and time enabled.
+//!
+//! # Accounts in code
+//!
+//! Any [`Adapter`](adapter::Adapter) is an account: those in [`vendors`], or
+//! one of your own, as in `examples/own_adapter.rs`.
+//!
+//! ```
+//! use fleet::{Account, Fleet, vendors::Command};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> fleet::Result<()> {
+//! # let state = tempfile::tempdir().unwrap();
+//! let fleet = Fleet::builder()
+//!     .account("shout", Account::new(Command::program(["tr", "a-z", "A-Z"])).slots(2))
+//! #   .state_dir(state.path()).defaults(fleet::Job::default().cwd(state.path()).options)
+//!     .build()?;
+//! assert_eq!(fleet.run("hello").await?.text, "HELLO");
+//! # Ok(()) }
+//! ```
+//!
+//! # Events
+//!
+//! [`Fleet::start`] gives a job's events as they happen. The examples from here on use made-up
+//! accounts, which spend nothing.
+//!
+//! ```
+//! use fleet::{Event, Fleet};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> fleet::Result<()> {
+//! let fleet = Fleet::builder().simulate()?.build()?;
+//! let mut run = fleet.start("Explain the build").await?;
+//! while let Some(event) = run.next().await {
+//!     match event? {
+//!         Event::Text { text } => print!("{text}"),
+//!         Event::Done { outcome } => assert!(outcome.is_ok()),
+//!         _ => {}
+//!     }
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! # Batches
+//!
+//! Each outcome is on disk before it is handed over. If the program dies, the same [`Batch`]
+//! continues, and runs no finished job again.
+//!
+//! ```
+//! use fleet::{Batch, Fleet, Job};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> fleet::Result<()> {
+//! # let fleet = Fleet::builder().simulate()?.build()?;
+//! let jobs = ["src/a.rs", "src/b.rs"].map(|path| Job::new(format!("Review {path}")).id(path));
+//! let mut batch = fleet.batch(Batch::new(jobs).name("review").ordered(true)).await?;
+//! while let Some(outcome) = batch.next().await {
+//!     let outcome = outcome?;
+//!     println!("{:?}: {}", outcome.id, outcome.text);
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! # Your own work
+//!
+//! [`Fleet::lease`] picks an account and reserves headroom on it, for work that you run yourself.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> fleet::Result<()> {
+//! # let fleet = fleet::Fleet::builder().simulate()?.build()?;
+//! let lease = fleet.lease(fleet::Job::default()).await?;
+//! println!("use {}", lease.account());
+//! lease.succeeded(None).await?;
+//! # Ok(()) }
+//! ```
+
+mod account;
+mod api;
+mod attempt;
+mod batch;
+mod builder;
+mod config;
+mod dispatch;
+mod error;
+mod jobfile;
+mod offers;
+mod price;
+mod record;
+mod simulate;
+mod spec;
+mod store;
+mod telemetry;
+mod workspace;
+
+pub use account::Account;
+pub use api::{
+    AccountHealth, AccountModels, AccountQuota, BatchControl, BatchInfo, BatchRun, Candidate,
+    Fleet, Freshness, Interactive, JobDetail, Lease, Plan, PlanShare, Pruned, QuotaState, Request,
+    Route, Run,
+};
+pub use batch::{Batch, Rerun};
+pub use builder::Builder;
+pub use config::config_path;
+pub use dispatch::Halt;
+pub use error::{Error, Result};
+pub use fleet_core::{
+    Access, Attempt, Billing, Budget, Catalog, Cost, CostSource, Event, Failure, FailureKind,
+    Grant, Job, Model, Options, Outcome, Quota, Scope, Speed, Spend, Status, Strategy, Tool,
+    ToolKind, ToolName, ToolStatus, Usage, Window, Workspace, adapter,
+    schedule::{Allowance, Period, Unit},
+    text, time,
+};
+pub use fleet_vendors as vendors;
+pub use jobfile::{Format, JobFile};
+pub use price::Price;
+pub use store::{AttemptDetail, JobFilter, JobState, JobSummary, UsageGroup, UsageRow};
+
+/// Runs work that blocks on a thread where that does no harm.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

@@ -1,0 +1,220 @@
+//! Reports on the accounts: quota, models and health.
+
+use fleet_core::{Catalog, Failure, FailureKind, Quota, adapter::Login, schedule::Hold};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Fleet;
+use crate::{Result, dispatch::Board, spec};
+
+/// How new a report has to be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Freshness {
+    /// What is stored. No vendor is asked.
+    Stored,
+    /// What is stored, unless it is due to be read again.
+    #[default]
+    Recent,
+    /// What the vendors say now.
+    Now,
+}
+
+/// Whether an account has room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum QuotaState {
+    /// Some model has room.
+    Ok,
+    /// It has none until a reset.
+    Exhausted,
+    /// It failed for another reason, such as its login.
+    Held,
+    /// Nothing is known. It is still used.
+    Unknown,
+}
+
+/// An account's quota.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct AccountQuota {
+    /// Its name.
+    pub account: String,
+    /// Its vendor.
+    pub vendor: String,
+    /// Whether it has room.
+    pub state: QuotaState,
+    /// When the newest window was read.
+    pub read_at: Option<Timestamp>,
+    /// Its windows, its plan and its spending.
+    #[serde(flatten)]
+    pub quota: Quota,
+    /// Why it is held, or why the quota could not be read.
+    pub reason: Option<String>,
+    /// When an exhausted or held account is next tried.
+    pub until: Option<Timestamp>,
+    /// Its running jobs, over all processes.
+    pub running: usize,
+    /// How many may run at once.
+    pub slots: usize,
+}
+
+/// An account's models.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct AccountModels {
+    /// Its name.
+    pub account: String,
+    /// Its vendor.
+    pub vendor: String,
+    /// Its catalog.
+    #[serde(flatten)]
+    pub catalog: Catalog,
+}
+
+/// Whether an account could run a job.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct AccountHealth {
+    /// Its name.
+    pub account: String,
+    /// Its vendor.
+    pub vendor: String,
+    /// Its login, if that works.
+    pub login: Option<Login>,
+    /// What is wrong, and how to mend it.
+    pub error: Option<Failure>,
+}
+
+impl Fleet {
+    /// The quota of the accounts or vendors in `names`, or of all accounts if it is empty.
+    pub async fn quotas(
+        &self,
+        names: &[String],
+        freshness: Freshness,
+    ) -> Result<Vec<AccountQuota>> {
+        let ask = |board: &mut Board, index, forced| {
+            board.probe(index, forced);
+            Ok(board.accounts[index].is_probing())
+        };
+        self.survey(names, freshness, ask, quota_of).await
+    }
+
+    /// The models of the accounts or vendors in `names`, or of all accounts if it is empty.
+    pub async fn models(
+        &self,
+        names: &[String],
+        freshness: Freshness,
+    ) -> Result<Vec<AccountModels>> {
+        let ask = |board: &mut Board, index, forced| {
+            board.want_catalog(index, forced)?;
+            Ok(board.catalogs.is_fetching(index))
+        };
+        self.survey(names, freshness, ask, |board, index| {
+            let account = &board.setup.accounts[index];
+            let stored = || Ok(board.store.catalog(&account.key())?.catalog.unwrap_or_default());
+            let catalog = account.catalog.clone().map_or_else(stored, Ok::<_, crate::Error>)?;
+            Ok(AccountModels {
+                account: account.name.clone(),
+                vendor: account.vendor().to_owned(),
+                catalog,
+            })
+        })
+        .await
+    }
+
+    /// Checks the program and login of each account in `names`, or of all if it is empty. It spends
+    /// nothing, and lifts the hold on an account that has been mended.
+    pub async fn health(&self, names: &[String]) -> Result<Vec<AccountHealth>> {
+        let check = async |index: usize| {
+            let account = &self.setup().accounts[index];
+            let (login, error) = match account.probe(account.adapter.login()).await {
+                Ok(login) => (Some(login), None),
+                Err(failure) => (None, Some(failure)),
+            };
+            if login.is_some() {
+                self.mailbox()
+                    .call(move |dispatcher| {
+                        dispatcher.board.accounts[index].mended();
+                        Ok(())
+                    })
+                    .await?;
+            }
+            Ok(AccountHealth {
+                account: account.name.clone(),
+                vendor: account.vendor().to_owned(),
+                login,
+                error,
+            })
+        };
+        futures_util::future::try_join_all(
+            spec::accounts_named(self.setup(), names)?.into_iter().map(check),
+        )
+        .await
+    }
+
+    /// Has each account asked, waits while `ask` says that it is being, and then reports on it.
+    async fn survey<T: Send + 'static>(
+        &self,
+        names: &[String],
+        freshness: Freshness,
+        ask: fn(&mut Board, usize, bool) -> Result<bool>,
+        report: fn(&Board, usize) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let accounts = spec::accounts_named(self.setup(), names)?;
+        // Those still awaited, and whether they have yet to be asked for the first time.
+        let awaited = std::sync::Mutex::new((accounts.clone(), true));
+        self.until(move |dispatcher| {
+            let mut awaited = awaited.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            let forced = std::mem::take(&mut awaited.1) && freshness == Freshness::Now;
+            for index in std::mem::take(&mut awaited.0) {
+                if freshness != Freshness::Stored && ask(&mut dispatcher.board, index, forced)? {
+                    awaited.0.push(index);
+                }
+            }
+            let reports = accounts.iter().map(|&index| report(&dispatcher.board, index));
+            awaited.0.is_empty().then(|| reports.collect()).transpose()
+        })
+        .await
+    }
+}
+
+fn quota_of(board: &Board, index: usize) -> Result<AccountQuota> {
+    let (account, known) = (&board.setup.accounts[index], &board.accounts[index]);
+    let quota = known.quota(board.now);
+    let active = || known.holds().iter().filter(|hold| hold.is_active(board.now));
+    let hold = active().filter(|hold| hold.scope.is_everything()).max_by_key(|hold| hold.until);
+    let may_bill = known.limits.overage && quota.bills_overage == Some(true);
+    let full =
+        |window: &&fleet_core::Window| window.used_percent >= known.limits.ceiling && !may_bill;
+    // One full pool leaves the others, unless every window is full.
+    let all_full = quota.windows.iter().all(|window| full(&window));
+    let binding =
+        quota.windows.iter().filter(full).filter(|window| all_full || window.scope.is_everything());
+    let (state, until) = match (hold, binding.map(|window| window.resets_at).max()) {
+        (Some(Hold { kind: FailureKind::Quota, until, .. }), reset) => {
+            (QuotaState::Exhausted, reset.flatten().max(Some(*until)))
+        }
+        (Some(hold), _) => (QuotaState::Held, Some(hold.until)),
+        (None, Some(reset)) => (QuotaState::Exhausted, reset),
+        (None, None) if quota.windows.is_empty() => (QuotaState::Unknown, None),
+        (None, None) => (QuotaState::Ok, None),
+    };
+    let silent = || match (state, account.limits.quota_in_jobs) {
+        (QuotaState::Unknown, true) => Some("it is read while a job runs".to_owned()),
+        (QuotaState::Unknown, false) => Some("the account reports no quota".to_owned()),
+        _ => None,
+    };
+    let reason =
+        hold.or(active().next()).map(|hold| hold.message.as_str()).or(known.probe_problem());
+    Ok(AccountQuota {
+        account: account.name.clone(),
+        vendor: account.vendor().to_owned(),
+        state,
+        read_at: known.read_at(),
+        reason: reason.map(str::to_owned).or_else(silent),
+        until,
+        running: known.running().len(),
+        slots: known.limits.slots,
+        quota,
+    })
+}

@@ -1,0 +1,272 @@
+//! Stored jobs: listing, following, stopping and pruning them, from any process.
+
+use std::{collections::VecDeque, time::Duration};
+
+use fleet_core::{Event, Options, Outcome};
+use futures_util::Stream;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Fleet, Pause};
+use crate::{
+    AttemptDetail, Error, JobFilter, JobSummary, Result, UsageGroup, UsageRow, error::refuse,
+    store::Store,
+};
+
+/// All that is stored about a job, but for its events.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct JobDetail {
+    /// Where it stands. Here its prompt is whole.
+    #[serde(flatten)]
+    pub summary: JobSummary,
+    /// Its options, with the defaults that applied.
+    pub options: Options,
+    /// Its finished attempts, each with why it was routed there.
+    pub attempts: Vec<AttemptDetail>,
+    /// How it ended, if it has.
+    pub outcome: Option<Outcome>,
+}
+
+/// What [`Fleet::prune`] did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Pruned {
+    /// How many jobs were deleted.
+    pub jobs: usize,
+    /// The branches whose jobs were kept, because they hold work that is nowhere else.
+    pub unmerged: Vec<String>,
+}
+
+/// A conversation that is open in its vendor's own interface. No job can continue it until this is
+/// dropped.
+pub struct Interactive {
+    /// The command to run on the user's terminal.
+    pub command: std::process::Command,
+    fleet: Fleet,
+    lock: i64,
+}
+
+impl Drop for Interactive {
+    fn drop(&mut self) {
+        let lock = self.lock;
+        self.fleet.mailbox().post(move |dispatcher| dispatcher.board.unlock(lock));
+    }
+}
+
+impl Fleet {
+    /// Whether `name` is a batch's name or id, or the start of such an id, and so not a job's.
+    pub async fn is_batch(&self, name: &str) -> Result<bool> {
+        let name = name.to_owned();
+        self.read(move |store, _| {
+            Ok(name.starts_with(Store::BATCH_PREFIX) || store.named_batch(&name)?.is_some())
+        })
+        .await
+    }
+
+    /// The stored jobs that match, newest first.
+    pub async fn jobs(&self, filter: JobFilter) -> Result<Vec<JobSummary>> {
+        self.read(move |store, holders| store.list(&filter, holders)).await
+    }
+
+    /// A job, by its id or by a prefix that no other has. So it is for every method that takes one.
+    pub async fn show(&self, job: &str) -> Result<JobDetail> {
+        let seq = self.find(job).await?;
+        self.read(move |store, holders| {
+            let row = store.job(seq)?;
+            Ok(JobDetail {
+                summary: JobSummary { prompt: row.prompt, ..store.summary(seq, holders)? },
+                options: store.spec(row.spec)?.options,
+                attempts: store.attempts(seq)?,
+                outcome: store.outcome(seq)?,
+            })
+        })
+        .await
+    }
+
+    /// A job's stored events and, if `follow`, the later ones until it ends.
+    pub async fn logs(
+        &self,
+        job: &str,
+        follow: bool,
+    ) -> Result<impl Stream<Item = Result<Event>> + use<>> {
+        let tail = Tail {
+            fleet: self.clone(),
+            seq: self.find(job).await?,
+            follow,
+            from: Some(0),
+            read: VecDeque::new(),
+        };
+        Ok(futures_util::stream::try_unfold(tail, async |mut tail| {
+            Ok(tail.next().await?.map(|event| (event, tail)))
+        }))
+    }
+
+    /// Waits for a job that any process is running. It is `None` if that process ended first.
+    pub async fn wait(&self, job: &str) -> Result<Option<Outcome>> {
+        let (seq, mut pause) = (self.find(job).await?, Pause::default());
+        while self.read(move |store, holders| store.summary(seq, holders)).await?.state.is_active()
+        {
+            pause.wait().await;
+        }
+        self.read(move |store, _| store.outcome(seq)).await
+    }
+
+    /// Stops a job that any process is running, and waits for that. Says whether it was running.
+    pub async fn stop(&self, job: &str) -> Result<bool> {
+        let seq = self.find(job).await?;
+        let asked =
+            self.ask_to_stop(move |store| Ok((store.job(seq)?.holder, Some(seq), None))).await?;
+        self.wait(job).await.map(|_| asked)
+    }
+
+    /// As [`stop`](Self::stop), for a batch, by its name or id. It can be continued later.
+    pub async fn stop_batch(&self, batch: &str) -> Result<bool> {
+        let batch = batch.to_owned();
+        let seq = self.read(move |store, _| store.find_batch(&batch)).await?;
+        let asked =
+            self.ask_to_stop(move |store| Ok((store.batch(seq)?.holder, None, Some(seq)))).await?;
+        self.batch_at_rest(seq).await.map(|()| asked)
+    }
+
+    /// Deletes the jobs that ended longer ago than `age`, with their worktrees. It keeps what is
+    /// unfinished, and any job whose worktree or branch holds work that is nowhere else.
+    pub async fn prune(&self, age: Duration) -> Result<Pruned> {
+        let host = &self.setup().host;
+        let cutoff = host.now().checked_sub(age).unwrap_or(Timestamp::MIN);
+        let (mut pruned, mut kept) = (Pruned::default(), Vec::new());
+        for (seq, _) in
+            self.read(move |store, _| store.old_jobs(cutoff)).await?.into_iter().filter(|job| job.1)
+        {
+            let row = self.read(move |store, _| store.job(seq)).await?;
+            let Some(worktree) = row.record.worktree else { continue };
+            if !worktree.remove(host).await.unwrap_or(false) {
+                kept.push(seq);
+                pruned.unmerged.push(worktree.branch);
+            }
+        }
+        pruned.unmerged.sort();
+        pruned.unmerged.dedup();
+        pruned.jobs = self
+            .mailbox()
+            .call(move |dispatcher| {
+                let store = &dispatcher.board.store;
+                let mut old = store.old_jobs(cutoff)?;
+                old.retain(|(seq, _)| !kept.contains(seq));
+                old.iter().try_for_each(|(seq, _)| store.delete_job(*seq))?;
+                store.sweep().map(|()| old.len())
+            })
+            .await?;
+        Ok(pruned)
+    }
+
+    /// The tokens and cost of the attempts begun since a time, in groups.
+    pub async fn usage(
+        &self,
+        by: &[UsageGroup],
+        since: Option<Timestamp>,
+    ) -> Result<Vec<UsageRow>> {
+        let by = by.to_vec();
+        self.read(move |store, _| store.usage(&by, since.unwrap_or(Timestamp::MIN))).await
+    }
+
+    /// Prepares to open a job's conversation in the vendor's own interface.
+    pub async fn interactive(&self, job: &str) -> Result<Interactive> {
+        let (named, latest, spec) = self.latest_in_thread(job.to_owned()).await?;
+        let setup = self.setup();
+        let Some(thread) = latest.record.thread else {
+            refuse!("job {} has no conversation to open", named.id)
+        };
+        let Some(index) = setup.index_of(&thread.account) else {
+            refuse!("the account `{}` is no longer in the config", thread.account);
+        };
+        let (account, name) = (&setup.accounts[index], thread.lock());
+        let mut turn = crate::attempt::blank_turn(setup, account, &spec);
+        turn.model = latest.record.model.filter(|_| latest.record.chose_model);
+        turn.resume = Some(thread.conversation);
+        if let Some(worktree) = &latest.record.worktree {
+            turn.cwd = worktree
+                .enter(&setup.host, spec.cwd())
+                .await
+                .map_err(|f| Error::Input(f.message))?;
+        }
+        let launch = account.adapter.interactive(&turn).await.map_err(|failure| {
+            match failure.kind.needs_person() {
+                true => Error::Unavailable(failure),
+                false => Error::Input(failure.message),
+            }
+        })?;
+
+        // No job has a negative number.
+        let (fleet, lock) = (self.clone(), -fastrand::i64(1..));
+        self.mailbox()
+            .call(move |dispatcher| {
+                if dispatcher.board.is_locked(&name, lock) {
+                    refuse!("that conversation is in use; try again when its turn has ended");
+                }
+                dispatcher.board.lock(&name, lock)?;
+                Ok(Interactive { command: launch.command(), fleet, lock })
+            })
+            .await
+    }
+
+    async fn find(&self, job: &str) -> Result<i64> {
+        let job = job.to_owned();
+        self.read(move |store, _| store.find_job(&job)).await
+    }
+
+    /// `target` gives the holder to ask, and the job or the batch for it to stop.
+    async fn ask_to_stop(
+        &self,
+        target: impl FnOnce(&Store) -> Result<(Option<i64>, Option<i64>, Option<i64>)> + Send + 'static,
+    ) -> Result<bool> {
+        self.mailbox()
+            .call(move |dispatcher| {
+                let board = &mut dispatcher.board;
+                let (holder, job, batch) = target(&board.store)?;
+                let Some(holder) = holder.filter(|&holder| board.holders.is_alive(holder)) else {
+                    return Ok(false);
+                };
+                board.may_have_stops = true;
+                board.store.request_stop(holder, job, batch).map(|()| true)
+            })
+            .await
+    }
+}
+
+/// Reads a job's events as they are stored.
+struct Tail {
+    fleet: Fleet,
+    seq: i64,
+    follow: bool,
+    /// Where to read on from; `None` once there is no more.
+    from: Option<i64>,
+    read: VecDeque<Event>,
+}
+
+impl Tail {
+    async fn next(&mut self) -> Result<Option<Event>> {
+        let mut pause = Pause::default();
+        while let Some(from) = self.from.filter(|_| self.read.is_empty()) {
+            let seq = self.seq;
+            // The state is read first, so that no event can slip in between it and the end.
+            let (active, outcome, (events, next)) = self
+                .fleet
+                .read(move |store, holders| {
+                    Ok((
+                        store.summary(seq, holders)?.state.is_active(),
+                        store.outcome(seq)?,
+                        store.events(seq, from)?,
+                    ))
+                })
+                .await?;
+            self.from = (self.follow && active && outcome.is_none()).then_some(next);
+            self.read.extend(events);
+            self.read.extend(outcome.map(|outcome| Event::Done { outcome: Box::new(outcome) }));
+            if self.read.is_empty() && self.from.is_some() {
+                pause.wait().await;
+            }
+        }
+        Ok(self.read.pop_front())
+    }
+}

@@ -1,0 +1,96 @@
+//! What an agent is told about work that another conversation began.
+
+use std::collections::VecDeque;
+
+use fleet_core::{Event, ToolStatus, text};
+
+/// The oldest entries go first, so that a hand-over costs a few thousand tokens at most.
+const MAX_BYTES: usize = 16 << 10;
+const ENTRY_BYTES: usize = 6 << 10;
+const MAX_FILES: usize = 100;
+
+/// What was asked, said and done so far.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct History {
+    /// The conversation's first message, which is kept however long the rest grows.
+    opening: Option<String>,
+    entries: VecDeque<String>,
+    bytes: usize,
+}
+
+impl History {
+    /// Adds an earlier message of the conversation.
+    pub(crate) fn asked(&mut self, prompt: &str) {
+        let entry = format!("User: {}", text::clip(prompt, ENTRY_BYTES));
+        match self.opening {
+            None => self.opening = Some(entry),
+            Some(_) => self.push(entry),
+        }
+    }
+
+    /// Adds what an agent said and did.
+    pub(crate) fn happened(&mut self, events: &[Event]) {
+        let mut speech = String::new();
+        for event in events {
+            match event {
+                Event::Text { text } => speech.push_str(text),
+                Event::Started { .. } => self.said(&mut speech),
+                Event::Tool(tool) if tool.status != ToolStatus::Started => {
+                    self.said(&mut speech);
+                    let detail = text::clip(tool.detail.as_deref().unwrap_or_default(), 200);
+                    self.push(format!("Tool {} ({}): {detail}", tool.name, tool.status));
+                }
+                _ => {}
+            }
+        }
+        self.said(&mut speech);
+    }
+
+    fn said(&mut self, speech: &mut String) {
+        if !speech.trim().is_empty() {
+            self.push(format!("Agent: {}", text::clip(speech.trim(), ENTRY_BYTES)));
+        }
+        speech.clear();
+    }
+
+    fn push(&mut self, entry: String) {
+        self.bytes += entry.len();
+        self.entries.push_back(entry);
+        while self.bytes > MAX_BYTES
+            && let Some(oldest) = self.entries.pop_front()
+        {
+            self.bytes -= oldest.len();
+        }
+    }
+
+    /// The message that starts `task` in a new conversation: just the task, if nothing came before.
+    pub(crate) fn hand_over<'a>(
+        &self,
+        task: &str,
+        changed: impl Iterator<Item = &'a String>,
+    ) -> String {
+        let changed: Vec<&str> = changed.map(String::as_str).take(MAX_FILES).collect();
+        let files =
+            (!changed.is_empty()).then(|| format!("Files changed so far: {}", changed.join(", ")));
+        let record = self.opening.iter().chain(&self.entries).chain(&files);
+        // Quoted, so that nothing in the record reads as part of the request.
+        let quoted: String =
+            record.flat_map(|entry| entry.lines()).map(|line| format!("> {line}\n")).collect();
+        if quoted.is_empty() {
+            return task.to_owned();
+        }
+        format!(
+            "You are taking over from another agent. This is a record of its work, which may be \
+             unfinished. Check the files before you repeat any of it.\n\n{quoted}\nYour task:\n\n{task}"
+        )
+    }
+}
+
+/// The message that takes up a turn that was cut off. It repeats the task, which may never have
+/// reached the conversation.
+pub(super) fn continuation(task: &str) -> String {
+    format!(
+        "You were interrupted. Carry on from where you stopped, and do not repeat what is done. \
+         The task:\n\n{task}"
+    )
+}

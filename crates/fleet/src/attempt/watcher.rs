@@ -1,0 +1,198 @@
+//! Carries a running attempt's progress to its caller, its log and the dispatcher.
+
+use std::sync::Arc;
+
+use fleet_core::{
+    Budget, Event, Failure, FailureKind, Quota, Usage,
+    adapter::{Conversation, Progress},
+};
+use fleet_vendors::Observer;
+use tokio::sync::watch;
+
+use super::{Report, log::Log};
+use crate::{
+    builder::Setup,
+    dispatch::{Mailbox, Outlet},
+    price::Spent,
+    workspace::{Snapshot, Worktree},
+};
+
+/// What a running attempt tells the dispatcher.
+pub(crate) enum Update {
+    SignedIn,
+    Served,
+    Conversation(Conversation),
+    Quota(Box<Quota>),
+    Events(Vec<Event>),
+    Baseline(Box<Snapshot>),
+    Worktree(Worktree),
+    Finished(Box<Report>),
+}
+
+/// What an attempt's tokens are worth, and how much it may use.
+pub(crate) struct Meter {
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) account: usize,
+    /// The names under which the model may be priced, most exact first.
+    pub(crate) models: Vec<String>,
+    pub(crate) billed: bool,
+    pub(crate) budget: Option<Budget>,
+    /// What the job's earlier attempts used.
+    pub(crate) earlier: Spent,
+}
+
+impl Meter {
+    fn value(&self, usage: Option<Usage>, reported: Option<f64>) -> Spent {
+        let account = &self.setup.accounts[self.account];
+        let price = self.models.iter().find_map(|model| self.setup.price(account, model));
+        Spent::new(usage, reported, price, self.billed)
+    }
+}
+
+pub(crate) struct Watcher {
+    job: i64,
+    mailbox: Mailbox,
+    /// The caller, if it takes events.
+    outlet: Option<Outlet>,
+    stop: watch::Receiver<Option<Failure>>,
+    log: Log,
+    meter: Meter,
+    /// What this attempt's finished turns used.
+    spent: Spent,
+    /// The running turn's tokens and reported cost.
+    turn: (Option<Usage>, Option<f64>),
+    notes: Vec<String>,
+    signed_in: bool,
+    worked: bool,
+}
+
+impl Watcher {
+    pub(crate) fn new(
+        job: i64,
+        mailbox: Mailbox,
+        outlet: Option<Outlet>,
+        stop: watch::Receiver<Option<Failure>>,
+        meter: Meter,
+        started: &Event,
+    ) -> Self {
+        let (mut log, spent) = (Log::default(), Spent::default());
+        log.push(started);
+        let (turn, notes) = ((None, None), Vec::new());
+        Self {
+            job,
+            mailbox,
+            outlet,
+            stop,
+            log,
+            meter,
+            spent,
+            turn,
+            notes,
+            signed_in: false,
+            worked: false,
+        }
+    }
+
+    pub(super) fn update(&self, update: Update) {
+        self.mailbox.update(self.job, update);
+    }
+
+    /// A note of fleet's own, as opposed to the adapter's.
+    pub(super) async fn note(&mut self, text: String) {
+        self.notes.push(text.clone());
+        self.emit(Event::Note { text }).await;
+    }
+
+    pub(super) fn end_turn(&mut self) {
+        self.spent = self.total();
+        self.turn = (None, None);
+    }
+
+    pub(super) fn finish(mut self, mut report: Report) {
+        report.transcript.notes.append(&mut self.notes);
+        (report.spent, report.signed_in, report.worked) =
+            (self.total(), self.signed_in, self.worked);
+        report.events = self.log.take();
+        self.update(Update::Finished(Box::new(report)));
+    }
+
+    fn total(&self) -> Spent {
+        self.spent + self.meter.value(self.turn.0, self.turn.1)
+    }
+
+    fn over_budget(&self) -> Option<Failure> {
+        let budget = self
+            .meter
+            .budget
+            .filter(|budget| (self.meter.earlier + self.total()).exhausts(*budget))?;
+        Some(FailureKind::Budget.because(format!("the job has spent its budget of {budget}")))
+    }
+
+    async fn emit(&mut self, event: Event) {
+        self.log.push(&event);
+        if let Some(outlet) = &self.outlet {
+            tokio::select! {
+                biased;
+                () = outlet.send_paced(event) => {}
+                // A caller that has stopped reading must still be able to stop the job.
+                _ = self.stop.wait_for(Option::is_some) => {}
+            }
+        }
+    }
+
+    fn saw_work(&mut self) {
+        self.signed_in = true;
+        // What a plain program prints proves nothing until it has exited well.
+        let streams = self.meter.setup.accounts[self.meter.account].capabilities.streams;
+        if !std::mem::replace(&mut self.worked, true) && streams {
+            self.update(Update::Served);
+        }
+    }
+}
+
+impl Observer for Watcher {
+    async fn observe(&mut self, progress: Progress) {
+        if let Progress::Text(_) | Progress::Thinking(_) | Progress::Tool(_) = progress {
+            self.saw_work();
+        }
+        let event = match progress {
+            Progress::Text(text) => Event::Text { text },
+            Progress::Thinking(text) => Event::Thinking { text },
+            Progress::Tool(tool) => Event::Tool(tool),
+            Progress::Note(text) => Event::Note { text },
+            Progress::Usage(usage) => {
+                self.turn.0 = Some(usage);
+                Event::Usage(self.total().usage.unwrap_or(usage))
+            }
+            Progress::Quota(quota) => {
+                let windows = quota.windows.clone();
+                self.update(Update::Quota(quota));
+                Event::Quota { windows }
+            }
+            Progress::Cost(usd) => return self.turn.1 = Some(usd),
+            Progress::Model(model) => return self.meter.models.push(model),
+            Progress::Conversation(handle) => return self.update(Update::Conversation(handle)),
+            Progress::Authenticated if !self.signed_in => {
+                self.signed_in = true;
+                return self.update(Update::SignedIn);
+            }
+            _ => return,
+        };
+        self.emit(event).await;
+    }
+
+    async fn interruption(&mut self) -> Failure {
+        loop {
+            let stopped = self.stop.borrow_and_update().clone();
+            if let Some(failure) = stopped.or_else(|| self.over_budget()) {
+                return failure;
+            }
+            tokio::select! {
+                changed = self.stop.changed() => if changed.is_err() {
+                    return FailureKind::Stopped.because("the fleet was closed");
+                },
+                events = self.log.due() => self.mailbox.update(self.job, Update::Events(events)),
+            }
+        }
+    }
+}

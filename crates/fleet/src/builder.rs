@@ -1,0 +1,124 @@
+//! Puts a [`Fleet`] together.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use fleet_core::{FailureKind, Options, adapter::McpServer};
+use fleet_vendors::Host;
+
+use crate::{Account, Fleet, Price, Result, config, error::refuse};
+
+/// Everything about a fleet that stays the same while it runs.
+#[derive(Default)]
+pub(crate) struct Setup {
+    pub(crate) host: Host,
+    pub(crate) accounts: Vec<Account>,
+    pub(crate) defaults: Options,
+    pub(crate) wait: Option<Duration>,
+    pub(crate) retries: u32,
+    /// For each alias, the model that it means for an account or a vendor.
+    pub(crate) aliases: BTreeMap<String, BTreeMap<String, String>>,
+    pub(crate) prices: BTreeMap<String, Price>,
+    pub(crate) mcp: BTreeMap<String, McpServer>,
+    pub(crate) patterns: BTreeMap<FailureKind, Vec<String>>,
+    /// The variables that hold accounts' keys.
+    pub(crate) withheld: Vec<String>,
+    /// The throw-away state of a simulation.
+    pub(crate) simulation: Option<tempfile::TempDir>,
+}
+
+impl Setup {
+    pub(crate) fn index_of(&self, name: &str) -> Option<usize> {
+        self.accounts.iter().position(|account| account.name == name)
+    }
+
+    /// The accounts that the user set up, as opposed to vendors' default logins.
+    pub(crate) fn configured(&self) -> Vec<usize> {
+        (0..self.accounts.len()).filter(|&index| !self.accounts[index].limits.implicit).collect()
+    }
+
+    /// The price of `model` on `account`. A name that stands for a choice of models has none.
+    pub(crate) fn price(&self, account: &Account, model: &str) -> Option<&Price> {
+        self.prices.get(model).filter(|_| !account.capabilities.routing_models.contains(&model))
+    }
+
+    /// What agents are kept away from: every login, and the store.
+    pub(crate) fn denied_paths(&self) -> Vec<PathBuf> {
+        let logins = self.accounts.iter().flat_map(|account| account.login_files.iter().cloned());
+        let mut paths: Vec<_> =
+            logins.chain([self.host.state_dir.join(crate::store::FOLDER)]).collect();
+        paths.sort();
+        paths.dedup();
+        paths
+    }
+}
+
+/// Builds a [`Fleet`] from adapters, from the user's config, or from both.
+pub struct Builder {
+    pub(crate) setup: Setup,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self { setup: Setup { retries: 2, ..Setup::default() } }
+    }
+}
+
+impl Builder {
+    /// Replaces the environment, clock and state folder. Call it before [`config`](Self::config).
+    pub fn host(mut self, host: Host) -> Self {
+        self.setup.host = host;
+        self
+    }
+
+    /// Keeps jobs and readings in `folder`, apart from the user's other fleet processes.
+    pub fn state_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.setup.host.state_dir = folder.into();
+        self
+    }
+
+    /// Adds what the user's config file says. With none, a job can still name a vendor.
+    pub fn config(self) -> Result<Self> {
+        config::apply(self)
+    }
+
+    /// Adds an account. Earlier ones win ties.
+    pub fn account(mut self, name: impl Into<String>, account: impl Into<Account>) -> Self {
+        let account = Account { name: name.into(), ..account.into() };
+        self.setup.accounts.retain(|other| !(other.limits.implicit && other.name == account.name));
+        self.setup.accounts.push(account);
+        self
+    }
+
+    /// Sets the options of jobs that do not set them.
+    pub fn defaults(mut self, options: Options) -> Self {
+        self.setup.defaults = options.or(&self.setup.defaults);
+        self
+    }
+
+    /// Gives a model a price, for estimates and dollar budgets.
+    pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
+        self.setup.prices.insert(model.into(), price);
+        self
+    }
+
+    /// Defines an MCP server that jobs can ask for by name.
+    pub fn mcp_server(mut self, name: impl Into<String>, server: McpServer) -> Self {
+        self.setup.mcp.insert(name.into(), server);
+        self
+    }
+
+    /// Swaps every account for a made-up one, and the state for a folder that is thrown away.
+    pub fn simulate(self) -> Result<Self> {
+        crate::simulate::apply(self)
+    }
+
+    /// Opens the store.
+    pub fn build(self) -> Result<Fleet> {
+        for (index, account) in self.setup.accounts.iter().enumerate() {
+            if self.setup.index_of(&account.name) != Some(index) {
+                refuse!("two accounts are named `{}`", account.name);
+            }
+        }
+        Fleet::open(self.setup)
+    }
+}

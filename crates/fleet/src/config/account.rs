@@ -1,0 +1,158 @@
+//! An `[accounts.NAME]` table.
+
+use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, time::Duration};
+
+use fleet_core::{Billing, Model, text, time::written};
+use fleet_vendors::{Host, Profile, Settings, VENDORS, Vendor};
+use serde::Deserialize;
+
+use super::allowance::AllowanceConfig;
+use crate::Account;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct AccountConfig {
+    vendor: Option<String>,
+    command: Words,
+    home: Option<PathBuf>,
+    pub(super) api_key_env: Option<String>,
+    env: BTreeMap<String, String>,
+    model: Option<String>,
+    models: Option<Vec<String>>,
+    slots: Option<NonZeroU32>,
+    starts_per_minute: Option<NonZeroU32>,
+    ceiling: Option<f64>,
+    overage: bool,
+    billing: Option<Billing>,
+    quota_url: Option<String>,
+    api_url: Option<String>,
+    quota_command: Words,
+    #[serde(with = "written")]
+    quota_interval: Option<Duration>,
+    #[serde(deserialize_with = "super::allowance::one_or_many")]
+    allowance: Vec<AllowanceConfig>,
+    trust: Option<bool>,
+    foreign_hooks: bool,
+    #[serde(with = "written")]
+    first_output_timeout: Option<Duration>,
+    #[serde(with = "written")]
+    idle_timeout: Option<Duration>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a program, or an array of a program and its arguments")]
+enum Words {
+    Program(String),
+    WithArguments(Vec<String>),
+}
+
+impl Default for Words {
+    fn default() -> Self {
+        Self::WithArguments(Vec::new())
+    }
+}
+
+impl From<Words> for Vec<String> {
+    fn from(words: Words) -> Self {
+        match words {
+            Words::Program(program) => vec![program],
+            Words::WithArguments(words) => words,
+        }
+    }
+}
+
+/// The account that a vendor's name means when the config has none of that vendor.
+pub(super) fn default_login(vendor: &Vendor, host: &Host, withheld: &[String]) -> Account {
+    let mut account = AccountConfig::default().assemble(vendor.name, vendor, host, withheld);
+    account.limits.implicit = true;
+    account
+}
+
+impl AccountConfig {
+    pub(super) fn build(
+        mut self,
+        name: &str,
+        host: &Host,
+        withheld: &[String],
+    ) -> Result<Account, String> {
+        let vendor_name = self.vendor.as_deref().unwrap_or(name);
+        let vendor = Vendor::named(vendor_name).ok_or_else(|| {
+            let known: Vec<_> = VENDORS.iter().map(|vendor| vendor.name).collect();
+            let unknown = text::unknown("vendor", vendor_name, &known);
+            match self.vendor {
+                Some(_) => unknown,
+                None => format!("the account `{name}` needs a `vendor`: {unknown}"),
+            }
+        })?;
+        self.check(name)?;
+        let zone = || host.zone(None);
+        let allowances = std::mem::take(&mut self.allowance).into_iter().map(|a| a.build(zone()));
+        let allowances = allowances.collect::<Result<Vec<_>, _>>()?;
+        if let Some(twice) =
+            allowances.iter().find(|a| allowances.iter().filter(|b| a.label == b.label).count() > 1)
+        {
+            return Err(format!("there are two allowances of {}", twice.label));
+        }
+        let mut account = self.assemble(name, vendor, host, withheld);
+        account.limits.allowances = allowances;
+        Ok(account)
+    }
+
+    fn check(&self, name: &str) -> Result<(), String> {
+        // A name becomes a folder's name, and an item of `--prefer a,b`.
+        let plain = |c: char| c.is_alphanumeric() || "-_.@".contains(c);
+        if !name.starts_with(char::is_alphanumeric) || !name.chars().all(plain) {
+            return Err(format!("`{name}` cannot name an account; use letters, digits, - and _"));
+        }
+        let is_variable =
+            |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !self.api_key_env.iter().all(is_variable) {
+            return Err("`api_key_env` takes the name of a variable, not the key itself".into());
+        }
+        let deadlines = [self.first_output_timeout, self.idle_timeout];
+        if deadlines.contains(&Some(Duration::ZERO)) {
+            return Err("a timeout must be longer than 0".into());
+        }
+        self.ceiling.map_or(Ok(()), crate::spec::check_ceiling)
+    }
+
+    fn assemble(self, name: &str, vendor: &Vendor, host: &Host, withheld: &[String]) -> Account {
+        let mut settings = Settings::default();
+        settings.name = name.to_owned();
+        settings.command = self.command.into();
+        settings.home = self.home.map(|home| host.home.join(host.expand(home)));
+        settings.api_key_env = self.api_key_env;
+        settings.env = self.env;
+        settings.quota_url = self.quota_url;
+        settings.api_url = self.api_url;
+        settings.trust = self.trust;
+        settings.foreign_hooks = self.foreign_hooks;
+        settings.withheld = withheld.to_vec();
+        let login = serde_json::json!([settings.home, settings.api_key_env]).to_string();
+        let profile = Profile::new(settings, host.clone());
+
+        let mut account = Account::shared((vendor.adapter)(profile.clone()));
+        account.name = name.to_owned();
+        account.login = login;
+        account.login_files = (vendor.login_files)(&profile);
+        account.model = self.model;
+        account.catalog = self.models.map(|ids| ids.into_iter().map(Model::new).collect());
+        let (limits, deadlines) = (&mut account.limits, &mut account.deadlines);
+        limits.slots = self.slots.map_or(limits.slots, |slots| slots.get() as usize);
+        limits.starts_per_minute = self.starts_per_minute;
+        limits.ceiling = self.ceiling.unwrap_or(limits.ceiling);
+        limits.overage = self.overage;
+        limits.billing = self.billing.or(limits.billing);
+        deadlines.first_output = self.first_output_timeout.unwrap_or(deadlines.first_output);
+        deadlines.idle = self.idle_timeout.unwrap_or(deadlines.idle);
+        let quota_command = Vec::from(self.quota_command);
+        if !quota_command.is_empty() {
+            account.quota_command = Some((quota_command, profile));
+            limits.quota_interval = Some(Duration::from_mins(1));
+        }
+        // Not zero, or a waiting job would probe without a pause.
+        let chosen = self.quota_interval.map(|interval| interval.max(Duration::from_millis(100)));
+        limits.quota_interval = limits.quota_interval.map(|usual| chosen.unwrap_or(usual));
+        account
+    }
+}

@@ -1,0 +1,60 @@
+//! Reads a TOML file into a type, with errors that name the file, the line and the nearest key.
+
+use std::{io::Read, ops::Range, path::Path};
+
+use fleet_core::text;
+use serde::de::DeserializeOwned;
+use toml::{Spanned, de::DeTable};
+
+use crate::{Error, Result};
+
+const MAX_BYTES: u64 = 10 << 20;
+
+/// Reads a small text file as an editor may have saved it. `None` means that there is none.
+pub(crate) fn read_text(path: &Path) -> Result<Option<String>> {
+    let mut text = String::new();
+    let read = std::fs::File::open(path).and_then(|file| {
+        crate::jobfile::decode(file).take(MAX_BYTES + 1).read_to_string(&mut text)
+    });
+    match read {
+        Ok(length) if length as u64 > MAX_BYTES => Err(Error::Input("the limit is 10 MB".into())),
+        Ok(_) => Ok(Some(text)),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(Error::Input(error.to_string())),
+    }
+    .map_err(|error| error.at(path.display()))
+}
+
+pub(super) struct Document<'a> {
+    pub(super) path: &'a Path,
+    pub(super) text: &'a str,
+}
+
+impl<'a> Document<'a> {
+    pub(super) fn table(&self) -> Result<Spanned<DeTable<'a>>> {
+        DeTable::parse(self.text).map_err(|error| self.explain(&error))
+    }
+
+    pub(super) fn read<T: DeserializeOwned>(&self, table: Spanned<DeTable<'a>>) -> Result<T> {
+        T::deserialize(toml::Deserializer::from(table)).map_err(|error| self.explain(&error))
+    }
+
+    /// An error at `span`. It does not quote the line, which may hold a secret.
+    pub(super) fn error(&self, span: Range<usize>, message: impl Into<String>) -> Error {
+        let line = self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
+        Error::Input(message.into()).at(format_args!("{}:{line}", self.path.display()))
+    }
+
+    fn explain(&self, error: &toml::de::Error) -> Error {
+        let message = error.message();
+        // serde writes "unknown field `x`, expected one of `a`, `b`".
+        let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+        let message = match quoted.split_first() {
+            Some((key, known)) if message.starts_with("unknown field") => {
+                text::unknown("key", key, known)
+            }
+            _ => message.to_owned(),
+        };
+        self.error(error.span().unwrap_or_default(), message)
+    }
+}

@@ -1,0 +1,244 @@
+//! Takes in what running attempts report, and settles each when it ends.
+
+use fleet_core::{
+    Access, Attempt, Event, Failure, FailureKind, ToolKind, Workspace, schedule, time::after,
+};
+
+use super::{
+    Board, Dispatcher, Running, Session, Signal,
+    remedy::{self, Remedy},
+    session::Ending,
+};
+use crate::{
+    Account, Result,
+    attempt::{Report, Update},
+    record::Thread,
+    store::{AttemptDetail, NewAttempt},
+    workspace::{Guard, Verdict},
+};
+
+impl Dispatcher {
+    pub(super) fn take_update(&mut self, job: i64, update: Update) -> Result<()> {
+        // An attempt that was abandoned may still have had news on its way.
+        let Some(running) = self.running.get_mut(&job) else { return Ok(()) };
+        let (board, index) = (&mut self.board, running.account);
+        let (name, record) = (&board.setup.accounts[index].name, &mut running.row.record);
+        match update {
+            Update::SignedIn => board.accounts[index].signed_in(board.now),
+            Update::Served => board.accounts[index].served(&running.claim, board.now),
+            Update::Events(events) => board.store.append_events(job, &events)?,
+            Update::Quota(quota) => {
+                crate::telemetry::read(name, &quota);
+                board.accounts[index].read(*quota, board.now);
+                self.stop_overruns(index);
+            }
+            Update::Conversation(conversation) => {
+                record.thread =
+                    Some(Thread { account: name.clone(), conversation, primed: running.resumed });
+                board.store.save_job(job, Some(name), record)?;
+            }
+            Update::Baseline(snapshot) => {
+                record.baseline = Some(*snapshot);
+                board.store.save_job(job, Some(name), record)?;
+            }
+            Update::Worktree(worktree) => {
+                record.worktree = Some(worktree);
+                board.store.save_job(job, Some(name), record)?;
+            }
+            Update::Finished(report) => {
+                let running = self.running.remove(&job).expect("it was just found");
+                let session =
+                    self.sessions.get_mut(&running.session).expect("a session outlives its jobs");
+                settle(&mut self.board, session, running, *report)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn settle(
+    board: &mut Board,
+    session: &mut Session,
+    mut running: Running,
+    mut report: Report,
+) -> Result<()> {
+    let index = running.account;
+    let name = board.setup.accounts[index].name.clone();
+    session.running -= 1;
+    free_slot(board, &running, &report);
+    let verdict = inspect(board, &running, &mut report)?;
+    let needed = blocked(&running, &mut report, verdict.as_ref());
+    remember(&mut running, &mut report, verdict, &board.setup.accounts[index]);
+    log_attempt(board, &running, &report)?;
+    session.spend(report.spent);
+    if report.worked || report.transcript.failure.is_none() {
+        session.stuck_since = None;
+    }
+
+    let mut transcript = report.transcript;
+    let remedy = transcript
+        .failure
+        .as_mut()
+        .map(|failure| remedy::choose(board, session, &mut running, failure, report.worked));
+    let Running { ticket, row, .. } = running;
+    let (Some(Remedy::Again { pause }), Some(failure)) = (remedy, &transcript.failure) else {
+        let ending = Ending {
+            failure: transcript.failure,
+            text: transcript.text,
+            data: transcript.data,
+            needed,
+        };
+        return session.conclude(board, row, &ticket.spec, ending);
+    };
+
+    crate::telemetry::failed_over(&name, failure.kind);
+    let text = format!("{name} failed ({}): {failure}", failure.kind);
+    board.store.append_events(row.seq, &[Event::Note { text: text.clone() }])?;
+    match session.batch {
+        Some(_) => session.note(board, text),
+        None => board.publish(&session.outlet, Signal::Event(Event::Note { text })),
+    }
+    // A job that has changed files keeps the tree, or the next would build on half its work.
+    if !row.record.has_changed_files() {
+        board.unlock(row.seq)?;
+    }
+    board.store.save_job(row.seq, None, &row.record)?;
+    session.requeue(board, ticket, &row.record, pause.map(|pause| after(board.now, pause)));
+    Ok(())
+}
+
+fn free_slot(board: &mut Board, running: &Running, report: &Report) {
+    use FailureKind::{Crash, Protocol, Stalled, Unavailable};
+    let account = &mut board.accounts[running.account];
+    // A CLI that dies before it signs in would do the same for every job: that is the account's
+    // trouble, and must not use up a whole batch.
+    let broken = |failure: &&Failure| {
+        matches!(failure.kind, Crash | Protocol | Stalled)
+            && account.limits.signs_in
+            && !report.signed_in
+    };
+    let failure = report.transcript.failure.as_ref();
+    let outage = failure.filter(broken).map(|failure| Unavailable.because(&failure.message));
+    let ending = schedule::Ending {
+        failure: outage.as_ref().or(failure),
+        worked: report.worked,
+        usage: report.spent.usage,
+        usd: report.spent.usd(),
+    };
+    account.finish(&running.claim, ending, board.now);
+}
+
+/// Has the guard judge what became of the tree. A breach outranks any other failure.
+fn inspect(board: &Board, running: &Running, report: &mut Report) -> Result<Option<Verdict>> {
+    let (spec, job) = (&running.ticket.spec, running.row.seq);
+    let shared_tree = spec.tree.as_deref().filter(|_| spec.workspace() != Workspace::Worktree);
+    let mut verdict = None;
+    if let Some(changes) = report.changes.take() {
+        let others = shared_tree.filter(|_| !changes.is_empty());
+        let others = others.map_or(Ok(Vec::new()), |tree| {
+            board.store.other_writes(tree, job, running.claim.since)
+        })?;
+        let guard = Guard::new(spec, &board.setup.accounts[running.account].capabilities);
+        verdict = Some(guard.judge(changes, &report.transcript.edited, &others));
+    }
+    let files = verdict.as_ref().map(|verdict| verdict.files.clone()).unwrap_or_default();
+    // A reader whose own tools broke the rule is logged as a writer, so that others are not blamed.
+    let own_edits =
+        spec.access() == Access::Read && !files.is_empty() && !report.transcript.edited.is_empty();
+    let trespassed = shared_tree.filter(|_| own_edits);
+    trespassed.map_or(Ok(()), |tree| board.store.begin_write(tree, job, board.holder()))?;
+    if spec.written_tree().or(trespassed).is_some() {
+        board.store.end_write(job, &files, board.now)?;
+    }
+    if let Some(verdict) = &mut verdict {
+        report.transcript.failure = verdict.failure.take().or(report.transcript.failure.take());
+        report.transcript.notes.extend(verdict.note.take());
+    }
+    Ok(verdict)
+}
+
+/// Fails an answer that was given without the tools it needed, and returns the access for those.
+fn blocked(running: &Running, report: &mut Report, verdict: Option<&Verdict>) -> Option<Access> {
+    let transcript = &mut report.transcript;
+    let unchanged = verdict
+        .map_or(transcript.edited.is_empty(), |verdict| verdict.files.is_empty())
+        && !running.row.record.has_changed_files();
+    let refused = &transcript.refused;
+    let cause = match () {
+        () if transcript.failure.is_some() || refused.is_empty() => return None,
+        () if !transcript.any_tool_ran => "every tool call was refused",
+        () if refused.contains(&ToolKind::Edit) && unchanged => {
+            "a write was refused and nothing changed"
+        }
+        () => return None,
+    };
+    let had = running.ticket.spec.access();
+    let only_edits = refused.iter().all(|kind| *kind == ToolKind::Edit);
+    let needed = if only_edits && had == Access::Read { Access::Edit } else { Access::Full };
+    let advice = match had {
+        Access::Full => "A hook, a deny rule or a policy of the vendor's refused it".to_owned(),
+        _ => format!("The job had {had} access, and needs `--access {needed}`"),
+    };
+    transcript.failure = Some(FailureKind::Blocked.because(cause).advise(advice));
+    Some(needed)
+}
+
+/// Adds the attempt to the job's record.
+fn remember(
+    running: &mut Running,
+    report: &mut Report,
+    verdict: Option<Verdict>,
+    account: &Account,
+) {
+    let (record, transcript) = (&mut running.row.record, &mut report.transcript);
+    let error = transcript.failure.as_ref().map(|failure| failure.kind);
+    record.attempts.push(Attempt { account: account.name.clone(), error });
+    record.spent = record.spent + report.spent;
+    record.ran_for += transcript.duration;
+    record.model = record.model.take().or(transcript.model.take());
+    record.branch = transcript.branch.take();
+    transcript.notes.drain(..).for_each(|note| record.note(note));
+    if let Some(Verdict { files, .. }) = verdict {
+        if running.ticket.spec.access() > Access::Read || !files.is_empty() {
+            record
+                .changed
+                .get_or_insert_default()
+                .extend(files.into_iter().chain(report.inherited.drain(..)));
+        }
+    } else if !transcript.edited.is_empty() {
+        record.changed.get_or_insert_default().append(&mut transcript.edited);
+    }
+    if let Some(thread) = &mut record.thread {
+        thread.primed |= report.worked || error.is_none();
+    }
+    // A remote run may be going on without us, and a second one would be billed as well.
+    let cut_off =
+        error == Some(FailureKind::Stopped) && report.worked || account.capabilities.remote;
+    record.under_way |= transcript.used_tools
+        || record.has_changed_files()
+        || running.continued
+        || cut_off && record.thread.is_some();
+    (record.in_flight, record.baseline) = (false, None);
+}
+
+fn log_attempt(board: &Board, running: &Running, report: &Report) -> Result<()> {
+    let (row, account) = (&running.row, &board.setup.accounts[running.account]);
+    let detail = AttemptDetail {
+        account: account.name.clone(),
+        model: row.record.model.clone(),
+        reason: running.reason.clone(),
+        started_at: running.claim.since,
+        duration_ms: report.transcript.duration.as_millis() as u64,
+        error: report.transcript.failure.as_ref().map(|failure| failure.kind),
+    };
+    crate::telemetry::attempted(account, report.transcript.duration, report.spent.usage);
+    board.store.append_events(row.seq, &report.events)?;
+    board.store.insert_attempt(&NewAttempt {
+        job: row.seq,
+        number: row.record.attempts.len(),
+        batch: row.batch,
+        day: board.local_time().date(),
+        detail: &detail,
+        spent: report.spent,
+    })
+}

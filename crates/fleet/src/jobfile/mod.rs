@@ -1,0 +1,170 @@
+//! Reads job files as people save them.
+
+mod json;
+mod rows;
+mod table;
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use fleet_core::text;
+use rows::Rows;
+
+use crate::{Batch, Error, Result, batch::Source, error::refuse};
+
+const MAX_BYTES: u64 = 1 << 30;
+
+/// The layout of a job file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// JSON Lines, or a JSON array. Each item is an object of fields, or a prompt.
+    Json,
+    /// CSV or TSV, with a header.
+    Table,
+    /// A prompt on each line.
+    Lines,
+}
+
+impl FromStr for Format {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        match word.to_lowercase().as_str() {
+            "json" | "jsonl" | "ndjson" => Ok(Self::Json),
+            "csv" | "tsv" => Ok(Self::Table),
+            "lines" => Ok(Self::Lines),
+            _ => Err(text::unknown("format", word, &["jsonl", "json", "csv", "tsv", "lines"])),
+        }
+    }
+}
+
+/// How to read a job file into a [`Batch`].
+///
+/// The jobs of a file are not trusted: they can narrow the batch's accounts and access, and never
+/// widen them.
+///
+/// ```
+/// let csv = "Path;ID\r\nsrc/a.rs;a\r\n";
+/// let batch = fleet::JobFile::default().template("Review {{ path }}").read(csv.as_bytes())?;
+/// assert_eq!(batch.jobs().next(), Some(fleet::Job::new("Review src/a.rs").id("a")));
+/// # Ok::<(), fleet::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct JobFile {
+    format: Option<Format>,
+    template: Option<String>,
+}
+
+impl JobFile {
+    /// Sets the layout. By default the file's extension decides, or else its first line.
+    pub fn format(mut self, format: Format) -> Self {
+        self.format = Some(format);
+        self
+    }
+
+    /// Makes each prompt from a template over the job's columns or fields, or over `{{ line }}`.
+    pub fn template(mut self, template: impl Into<String>) -> Self {
+        self.template = Some(template.into());
+        self
+    }
+
+    /// Reads the file at `path`.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Batch> {
+        let path = path.as_ref();
+        let unreadable = |error| Error::Input(format!("cannot read {}: {error}", path.display()));
+        let file = File::open(path).map_err(unreadable)?;
+        let metadata = file.metadata().map_err(unreadable)?;
+        if metadata.len() > MAX_BYTES {
+            refuse!("{}: a job file is at most 1 GB; split it", path.display());
+        }
+        // A pipe's name, as in `<(ls)`, says nothing about which batch it carries.
+        let real: Option<PathBuf> = dunce::canonicalize(path).ok().filter(|_| metadata.is_file());
+        let extension = path.extension().and_then(|extension| extension.to_str()?.parse().ok());
+        self.parse(file, Source { label: path.display().to_string(), file: real }, extension)
+    }
+
+    /// Reads jobs that have no file, such as those on stdin.
+    pub fn read(&self, input: impl Read) -> Result<Batch> {
+        self.parse(input, Source { label: "stdin".into(), file: None }, None)
+    }
+
+    fn parse(
+        &self,
+        input: impl Read,
+        source: Source,
+        by_extension: Option<Format>,
+    ) -> Result<Batch> {
+        let label = source.label.clone();
+        let text = read_text(input, &label)?;
+        let mut rows = Rows::new(source, self.template.as_deref())?;
+        match self.format.or(by_extension).unwrap_or_else(|| sniff(&text, &rows)) {
+            Format::Json => json::read(&text, &mut rows)?,
+            Format::Table => table::read(&text, &mut rows)?,
+            Format::Lines => {
+                let lines =
+                    (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
+                lines.into_iter().try_for_each(|(number, line)| rows.push_line(number, line))?;
+            }
+        }
+        if rows.batch.entries.is_empty() {
+            refuse!("{label} holds no jobs");
+        }
+        Ok(rows.batch)
+    }
+}
+
+fn sniff(text: &str, rows: &Rows) -> Format {
+    let mut marks = text.chars().filter(|c| !c.is_whitespace());
+    match (marks.next(), marks.next()) {
+        (Some('{'), Some('"' | '}' | '\'')) | (Some('['), Some('{' | '"' | ']')) => Format::Json,
+        _ if table::has_header(text, rows) => Format::Table,
+        _ => Format::Lines,
+    }
+}
+
+/// UTF-8, from UTF-8 or from UTF-16 with a byte-order mark.
+pub(crate) fn decode(input: impl Read) -> impl Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
+}
+
+fn read_text(input: impl Read, label: &str) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = decode(input).take(MAX_BYTES + 1).read_to_end(&mut bytes);
+    if read.map_err(|error| Error::Input(format!("cannot read {label}: {error}")))? as u64
+        > MAX_BYTES
+    {
+        refuse!("{label}: a job file is at most 1 GB; split it");
+    }
+    let not_text = |before: &[u8]| {
+        let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
+        Error::Input(format!(
+            "{label}:{line}: this is not UTF-8 text; save it as UTF-8, or as \"CSV UTF-8\""
+        ))
+    };
+    let text = String::from_utf8(bytes)
+        .map_err(|error| not_text(&error.as_bytes()[..error.utf8_error().valid_up_to()]))?;
+    if let Some(at) = text.find('\0') {
+        return Err(not_text(&text.as_bytes()[..at]));
+    }
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+/// The line numbers of places in a text, which are asked for in order.
+#[derive(Default)]
+struct LineCounter {
+    offset: usize,
+    newlines: usize,
+}
+
+impl LineCounter {
+    fn at(&mut self, text: &str, offset: usize) -> usize {
+        self.newlines +=
+            text.as_bytes()[self.offset..offset].iter().filter(|&&byte| byte == b'\n').count();
+        self.offset = offset;
+        self.newlines + 1
+    }
+}

@@ -1,0 +1,94 @@
+//! What a job has been through so far. It is stored, so that another process can carry on.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use fleet_core::{Attempt, adapter::Conversation};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    price::Spent,
+    workspace::{Snapshot, Worktree},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Record {
+    pub(crate) attempts: Vec<Attempt>,
+    /// Whether it is a message in a conversation that began before it.
+    pub(crate) follow_up: bool,
+    /// The latest conversation.
+    pub(crate) thread: Option<Thread>,
+    /// Whether an attempt got far enough that the job must be continued, and not begun again.
+    pub(crate) under_way: bool,
+    /// Whether an attempt began and was not seen to end.
+    pub(crate) in_flight: bool,
+    pub(crate) model: Option<String>,
+    /// Whether `model` was asked for, as opposed to being the vendor's choice.
+    pub(crate) chose_model: bool,
+    pub(crate) spent: Spent,
+    pub(crate) ran_for: Duration,
+    pub(crate) notes: Vec<String>,
+    pub(crate) changed: Option<BTreeSet<String>>,
+    /// The working tree as the running attempt found it.
+    pub(crate) baseline: Option<Snapshot>,
+    pub(crate) worktree: Option<Worktree>,
+    pub(crate) branch: Option<String>,
+    pub(crate) setbacks: Setbacks,
+}
+
+/// A conversation, and the account that has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Thread {
+    pub(crate) account: String,
+    pub(crate) conversation: Conversation,
+    /// Whether the model is known to have taken in the task. A first request may have been lost.
+    pub(crate) primed: bool,
+}
+
+/// What counts against trying again. It starts afresh when a person continues the job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Setbacks {
+    /// Failures that cost a retry.
+    pub(crate) faults: u32,
+    /// The account of each throttle or outage, and when the first was.
+    pub(crate) delays: Vec<String>,
+    pub(crate) delayed_since: Option<Timestamp>,
+    /// The accounts that it is not to go back to.
+    pub(crate) shunned: Vec<String>,
+}
+
+impl Thread {
+    /// The lock that keeps two turns of the conversation apart.
+    pub(crate) fn lock(&self) -> String {
+        format!("conversation {}", self.conversation.id)
+    }
+}
+
+impl Record {
+    /// Whether a model took in the task, so that a later message should know of it.
+    pub(crate) fn has_context(&self) -> bool {
+        let answered = self.attempts.last().is_some_and(|last| last.error.is_none());
+        answered
+            || self.under_way
+            || self.thread.as_ref().is_some_and(|t| t.primed || self.in_flight)
+    }
+
+    /// The account of the latest attempt.
+    pub(crate) fn account(&self) -> Option<&str> {
+        let thread = self.thread.as_ref().map(|thread| thread.account.as_str());
+        thread.or(self.attempts.last().map(|last| last.account.as_str()))
+    }
+
+    pub(crate) fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    pub(crate) fn has_changed_files(&self) -> bool {
+        self.changed.as_ref().is_some_and(|files| !files.is_empty())
+    }
+}

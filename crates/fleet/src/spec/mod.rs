@@ -1,0 +1,234 @@
+//! Turns what a caller asked for into a job that is complete, checked and consented to.
+
+mod consent;
+mod files;
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    rc::Rc,
+    time::Duration,
+};
+
+use fleet_core::{Access, FailureKind, Options, Workspace, text};
+use fleet_vendors::{VENDORS, process::Owner};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Result,
+    builder::Setup,
+    config::project::{self, Project},
+    error::refuse,
+};
+
+/// The longest prompt. Claude takes no more on its stdin.
+const MAX_PROMPT_BYTES: usize = 10_000_000;
+/// How many jobs deep a job may be, where agents call fleet themselves.
+const MAX_NESTING: usize = 3;
+const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);
+
+/// A job's options with every layer applied. Many jobs share one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Spec {
+    /// `cwd` is absolute, and `system` and `schema` hold their content and no file's name.
+    pub(crate) options: Options,
+    /// The accounts that may see the job, in order of preference.
+    pub(crate) accounts: Vec<String>,
+    /// Those of them that the user named, which consents to their bills.
+    pub(crate) named: Vec<String>,
+    /// The top of the git working tree that holds `cwd`.
+    pub(crate) tree: Option<PathBuf>,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Spec {
+    pub(crate) fn cwd(&self) -> &Path {
+        self.options.cwd.as_deref().unwrap_or(Path::new("."))
+    }
+
+    pub(crate) fn access(&self) -> Access {
+        self.options.access.unwrap_or_default()
+    }
+
+    pub(crate) fn workspace(&self) -> Workspace {
+        self.options.workspace.unwrap_or_default()
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        self.options.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    /// The folder that the job may write in while other jobs can see it.
+    pub(crate) fn written_tree(&self) -> Option<&Path> {
+        let local = self.workspace() != Workspace::Worktree && self.options.repository.is_none();
+        (local && self.access() > Access::Read).then(|| self.tree.as_deref().unwrap_or(self.cwd()))
+    }
+
+    /// The folder that the job must be the only one to write in.
+    pub(crate) fn exclusive_tree(&self) -> Option<&Path> {
+        self.written_tree().filter(|_| self.workspace() == Workspace::Exclusive)
+    }
+}
+
+/// Resolves jobs that share the same trusted options, reading each project file once.
+pub(crate) struct Resolver<'a> {
+    setup: &'a Setup,
+    /// The options from the command line or the calling program.
+    trusted: Options,
+    base: PathBuf,
+    projects: HashMap<PathBuf, Option<Rc<Project>>>,
+}
+
+impl<'a> Resolver<'a> {
+    pub(crate) fn new(setup: &'a Setup, mut trusted: Options) -> Result<Self> {
+        if Owner::ancestors(&setup.host).len() >= MAX_NESTING {
+            refuse!("this is a job within a job within a job, which is as deep as fleet nests");
+        }
+        check_values(&trusted).map_err(Error::Input)?;
+        let chosen = trusted.cwd.take().or_else(|| setup.defaults.cwd.clone());
+        let base = folder(&setup.host.expand(chosen.unwrap_or_else(|| ".".into())))?;
+        Ok(Self { setup, trusted, base, projects: HashMap::new() })
+    }
+
+    /// The folder of jobs that name none.
+    pub(crate) fn base(&self) -> &Path {
+        &self.base
+    }
+
+    /// Resolves a job's `own` options. If they are `confined`, they can only narrow the trusted ones.
+    pub(crate) fn resolve(&mut self, mut own: Options, confined: bool) -> Result<Spec> {
+        let setup = self.setup;
+        check_values(&own).map_err(Error::Input)?;
+        let cwd = match own.cwd.take() {
+            Some(cwd) => folder(&self.base.join(setup.host.expand(cwd)))?,
+            None => self.base.clone(),
+        };
+        let granted = self.trusted.clone().or(&setup.defaults);
+        let consented = own.prefer.as_ref().filter(|_| !confined).or(granted.prefer.as_ref());
+        let (mut accounts, named) = consent::candidates(setup, consented.map(Vec::as_slice))?;
+        if confined {
+            consent::confine(&own, &granted)?;
+            accounts = consent::narrow(setup, accounts, own.prefer.as_deref())?;
+        }
+        files::load(&mut own, &setup.host, &cwd, confined)?;
+
+        let projects = self.projects_above(&cwd)?;
+        let layers = projects.iter().map(|project| &project.defaults).chain([&setup.defaults]);
+        let mut inherited = layers.fold(self.trusted.clone(), Options::or);
+        files::load(&mut inherited, &setup.host, &self.base, false)?;
+        let mut options = own.or(&inherited);
+        let tree = crate::workspace::tree_of(&cwd);
+        options.cwd = Some(cwd);
+
+        let accounts =
+            accounts.into_iter().map(|index| setup.accounts[index].name.clone()).collect();
+        let mut spec = Spec { options, accounts, named, tree, notes: Vec::new() };
+        projects.iter().try_for_each(|project| consent::restrict(setup, &mut spec, project))?;
+        self.check(&mut spec)?;
+        Ok(spec)
+    }
+
+    /// The project files that apply in `cwd`, nearest first.
+    fn projects_above(&mut self, cwd: &Path) -> Result<Vec<Rc<Project>>> {
+        let mut found = Vec::new();
+        for folder in cwd.ancestors() {
+            if !self.projects.contains_key(folder) {
+                self.projects.insert(folder.to_owned(), project::load(folder)?.map(Rc::new));
+            }
+            found.extend(self.projects[folder].clone());
+        }
+        Ok(found)
+    }
+
+    fn check(&self, spec: &mut Spec) -> Result<()> {
+        let known: Vec<&str> = self.setup.mcp.keys().map(String::as_str).collect();
+        match spec.options.mcp.iter().flatten().find(|name| !known.contains(&name.as_str())) {
+            Some(name) if known.is_empty() => refuse!("the config has no [mcp.{name}] server"),
+            Some(name) => refuse!("{}", text::unknown("MCP server", name, &known)),
+            None => {}
+        }
+        if spec.workspace() == Workspace::Worktree && spec.tree.is_none() {
+            refuse!(
+                "a worktree needs a git repository, and {} is not in one",
+                spec.cwd().display()
+            );
+        }
+        if self.setup.simulation.is_some() {
+            // A simulation leaves no branch behind, and its made-up answers fit no schema.
+            spec.options.workspace = Some(Workspace::Shared);
+            (spec.tree, spec.options.schema) = (None, None);
+        }
+        Ok(())
+    }
+}
+
+/// The accounts that `names` mean, or all that the user set up if it is empty.
+pub(crate) fn accounts_named(setup: &Setup, names: &[String]) -> Result<Vec<usize>> {
+    Ok(consent::candidates(setup, Some(names).filter(|names| !names.is_empty()))?.0)
+}
+
+pub(crate) fn check_prompt(prompt: &str) -> Result<()> {
+    if prompt.trim().is_empty() {
+        refuse!("the prompt is empty");
+    }
+    if prompt.len() > MAX_PROMPT_BYTES {
+        refuse!("the prompt is over the limit of 10 MB; name a file in it instead");
+    }
+    Ok(())
+}
+
+pub(crate) fn check_ceiling(percent: f64) -> Result<(), String> {
+    match percent {
+        // Below 1 it is far more likely a fraction than a wish to run nothing.
+        1.0..=100.0 => Ok(()),
+        _ => Err(format!("a ceiling is a percentage from 1 to 100, not {percent}")),
+    }
+}
+
+pub(crate) fn check_values(options: &Options) -> Result<(), String> {
+    options.ceiling.map_or(Ok(()), check_ceiling)?;
+    if options.timeout == Some(Duration::ZERO) {
+        return Err("a timeout must be longer than 0".into());
+    }
+    if options.prefer.as_ref().is_some_and(Vec::is_empty) {
+        return Err("`prefer` names no account".into());
+    }
+    // These go in a vendor's argv.
+    for (name, value) in [("model", &options.model), ("effort", &options.effort)] {
+        let odd = |v: &&String| {
+            v.is_empty() || v.len() > 200 || v.starts_with('-') || v.contains(char::is_control)
+        };
+        if let Some(value) = value.as_ref().filter(odd) {
+            return Err(format!("{:?} is not a valid {name}", text::clip(value, 80)));
+        }
+    }
+    Ok(())
+}
+
+fn folder(path: &Path) -> Result<PathBuf> {
+    match dunce::canonicalize(path) {
+        Ok(folder) if folder.is_dir() => Ok(folder),
+        Ok(_) => refuse!("{} is not a folder", path.display()),
+        Err(error) => refuse!("cannot work in {}: {error}", path.display()),
+    }
+}
+
+/// The error for a fleet with no account, which says what could be one.
+fn nothing_set_up(setup: &Setup) -> Error {
+    let installed = VENDORS.iter().filter(|vendor| vendor.installed(&setup.host).is_some());
+    let installed: Vec<&str> = installed.map(|vendor| vendor.name).collect();
+    let advice = match installed.first() {
+        Some(first) => format!(
+            "Found {}: run `fleet init` to choose among them, or name one with `--prefer {first}`",
+            installed.join(", ")
+        ),
+        None => {
+            let programs: Vec<_> = VENDORS.iter().filter_map(|vendor| vendor.program).collect();
+            format!(
+                "None of {} is on the PATH: install one and run `fleet init`, or try `--simulate`",
+                programs.join(", ")
+            )
+        }
+    };
+    Error::Unavailable(FailureKind::NotInstalled.because("no account is set up").advise(advice))
+}

@@ -1,0 +1,172 @@
+//! The ledger of attempts: where each ran, why, and what it used.
+
+use fleet_core::{Cost, CostSource, FailureKind, Usage};
+use jiff::{Timestamp, civil::Date};
+use rusqlite::{Row, params};
+use serde::Serialize;
+
+use super::{Store, time};
+use crate::{Result, price::Spent};
+
+pub(crate) struct NewAttempt<'a> {
+    pub(crate) job: i64,
+    pub(crate) number: usize,
+    pub(crate) batch: Option<i64>,
+    pub(crate) day: Date,
+    pub(crate) detail: &'a AttemptDetail,
+    pub(crate) spent: Spent,
+}
+
+/// One attempt at a job, as it is kept.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct AttemptDetail {
+    /// The account.
+    pub account: String,
+    /// The model, where it is known.
+    pub model: Option<String>,
+    /// Why the job went to that account.
+    pub reason: String,
+    /// When it began.
+    pub started_at: Timestamp,
+    /// How long it ran.
+    pub duration_ms: u64,
+    /// How it failed, if it did.
+    pub error: Option<FailureKind>,
+}
+
+/// What to group usage by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UsageGroup {
+    /// The account's name.
+    Account,
+    /// The model's id.
+    Model,
+    /// The batch's id.
+    Batch,
+    /// The local date on which the attempt ended.
+    Day,
+}
+
+/// The totals of a group of attempts, failed ones included.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct UsageRow {
+    /// The group's value for each [`UsageGroup`] that was asked for.
+    #[serde(skip)]
+    pub group: Vec<Option<String>>,
+    /// How many attempts there were.
+    pub attempts: u64,
+    /// How many of them failed.
+    pub failed: u64,
+    /// The tokens of those that reported any.
+    pub usage: Option<Usage>,
+    /// Money billed, as far as it is known.
+    pub billed_usd: Option<f64>,
+    /// The list price of work that a plan covered, as far as it is known.
+    pub covered_usd: Option<f64>,
+    /// How many attempts have no known cost.
+    pub unpriced: u64,
+}
+
+fn count(row: &Row, column: &str) -> rusqlite::Result<Option<u64>> {
+    Ok(row.get::<_, Option<i64>>(column)?.map(i64::cast_unsigned))
+}
+
+impl Store {
+    pub(crate) fn insert_attempt(&self, attempt: &NewAttempt) -> Result<()> {
+        let NewAttempt { job, number, batch, day, detail, spent } = attempt;
+        // Capped, so that no figure a vendor reports can overflow a sum.
+        let tokens = |part: fn(Usage) -> u64| {
+            spent.usage.map(|usage| part(usage).min(1 << 40).cast_signed())
+        };
+        self.execute(
+            "INSERT OR REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                job,
+                *number as i64,
+                batch,
+                detail.account,
+                detail.model,
+                detail.reason,
+                detail.started_at.as_millisecond(),
+                day.to_string(),
+                detail.duration_ms.cast_signed(),
+                detail.error.map(FailureKind::as_str),
+                tokens(|usage| usage.input),
+                tokens(|usage| usage.output),
+                tokens(|usage| usage.cache_read),
+                tokens(|usage| usage.cache_write),
+                spent.weighted,
+                spent.usd(),
+                spent.cost.is_some_and(|cost| cost.billed),
+            ],
+        )
+        .map(drop)
+    }
+
+    pub(crate) fn attempts(&self, job: i64) -> Result<Vec<AttemptDetail>> {
+        self.rows("SELECT * FROM attempts WHERE job = ? ORDER BY number", [job], |row| {
+            Ok(AttemptDetail {
+                account: row.get("account")?,
+                model: row.get("model")?,
+                reason: row.get("reason")?,
+                started_at: time(row, "started_at")?.unwrap_or_default(),
+                duration_ms: count(row, "duration_ms")?.unwrap_or_default(),
+                error: row.get::<_, Option<String>>("error")?.and_then(|kind| kind.parse().ok()),
+            })
+        })
+    }
+
+    /// What earlier runs of a batch have spent of its budget.
+    pub(crate) fn batch_spent(&self, batch: i64) -> Result<Spent> {
+        let sql = "SELECT total(weighted), sum(usd) FROM attempts WHERE batch = ?";
+        let spent = self.row(sql, [batch], |row| {
+            let cost = |usd| Cost { usd, source: CostSource::Estimated, billed: false };
+            Ok(Spent {
+                usage: None,
+                cost: row.get::<_, Option<f64>>(1)?.map(cost),
+                weighted: row.get(0)?,
+            })
+        });
+        Ok(spent?.unwrap_or_default())
+    }
+
+    pub(crate) fn usage(&self, by: &[UsageGroup], since: Timestamp) -> Result<Vec<UsageRow>> {
+        let column = |group: &UsageGroup| match group {
+            UsageGroup::Account => ("account", "account"),
+            UsageGroup::Model => ("model", "model"),
+            UsageGroup::Batch => ("batch", "(SELECT id FROM batches WHERE seq = batch)"),
+            UsageGroup::Day => ("day", "day"),
+        };
+        let (keys, shown): (Vec<_>, Vec<_>) =
+            by.iter().map(column).chain([("NULL", "NULL")]).unzip();
+        let sql = format!(
+            "SELECT {}, count(*) AS attempts, count(error) AS failed, sum(input) AS input,
+             sum(output) AS output, sum(cache_read) AS cache_read, sum(cache_write) AS cache_write,
+             sum(usd) FILTER (WHERE billed) AS billed_usd,
+             sum(usd) FILTER (WHERE NOT billed) AS covered_usd, count(*) - count(usd) AS unpriced
+             FROM attempts WHERE started_at >= ? GROUP BY {}",
+            shown.join(", "),
+            keys.join(", "),
+        );
+        self.rows(&sql, [since.as_millisecond()], |row| {
+            let total = |column| count(row, column).map(Option::unwrap_or_default);
+            let usage = Usage {
+                input: total("input")?,
+                output: total("output")?,
+                cache_read: total("cache_read")?,
+                cache_write: total("cache_write")?,
+            };
+            Ok(UsageRow {
+                group: (0..by.len()).map(|index| row.get(index)).collect::<Result<_, _>>()?,
+                attempts: total("attempts")?,
+                failed: total("failed")?,
+                usage: count(row, "input")?.map(|_| usage),
+                billed_usd: row.get("billed_usd")?,
+                covered_usd: row.get("covered_usd")?,
+                unpriced: total("unpriced")?,
+            })
+        })
+    }
+}

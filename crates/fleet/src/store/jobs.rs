@@ -1,0 +1,205 @@
+//! A job's row, from its submission to its outcome.
+
+use fleet_core::{Outcome, text};
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+
+use super::{Json, Store, json};
+use crate::{Error, Result, error::refuse, record::Record, spec::Spec};
+
+#[derive(Default)]
+pub(crate) struct NewJob<'a> {
+    pub(crate) batch: Option<i64>,
+    pub(crate) digest: Option<&'a [u8]>,
+    pub(crate) root: Option<i64>,
+    pub(crate) spec: i64,
+    pub(crate) label: Option<&'a str>,
+    pub(crate) prompt: &'a str,
+    pub(crate) record: Option<&'a Record>,
+}
+
+pub(crate) struct JobRow {
+    pub(crate) seq: i64,
+    pub(crate) id: String,
+    pub(crate) batch: Option<i64>,
+    pub(crate) root: Option<i64>,
+    pub(crate) spec: i64,
+    pub(crate) label: Option<String>,
+    /// Whether its outcome is final.
+    pub(crate) settled: bool,
+    pub(crate) holder: Option<i64>,
+    pub(crate) prompt: String,
+    pub(crate) record: Record,
+}
+
+fn job_row(row: &Row) -> rusqlite::Result<JobRow> {
+    Ok(JobRow {
+        seq: row.get(0)?,
+        id: row.get(1)?,
+        batch: row.get(2)?,
+        root: row.get(3)?,
+        spec: row.get(4)?,
+        label: row.get(5)?,
+        settled: row.get(6)?,
+        holder: row.get(7)?,
+        prompt: row.get(8)?,
+        record: json(row, "record")?.unwrap_or_default(),
+    })
+}
+
+macro_rules! select_jobs {
+    ($rest:literal) => {
+        concat!(
+            "SELECT seq, id, batch, root, spec, label, settled, holder, prompt, record FROM jobs ",
+            $rest
+        )
+    };
+}
+
+impl Store {
+    pub(crate) fn intern_spec(&self, spec: &Spec) -> Result<i64> {
+        let text = serde_json::to_string(spec).map_err(|error| Error::Input(error.to_string()))?;
+        let digest = blake3::hash(text.as_bytes());
+        let digest = &digest.as_bytes()[..16];
+        if let Some(seq) =
+            self.row("SELECT seq FROM specs WHERE digest = ?", [digest], |row| row.get(0))?
+        {
+            return Ok(seq);
+        }
+        self.execute("INSERT INTO specs (digest, spec) VALUES (?, ?)", params![digest, text])?;
+        Ok(self.connection.last_insert_rowid())
+    }
+
+    pub(crate) fn spec(&self, seq: i64) -> Result<Spec> {
+        let spec =
+            self.row("SELECT spec FROM specs WHERE seq = ?", [seq], |row| json(row, "spec"))?;
+        spec.flatten().ok_or_else(pruned)
+    }
+
+    /// The `seq` for the next new job. Those after it follow in order.
+    pub(crate) fn next_job_seq(&self) -> Result<i64> {
+        let last =
+            self.row("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'", [], |row| row.get(0));
+        Ok(last?.unwrap_or(0_i64) + 1)
+    }
+
+    /// Queues a job, and returns its id.
+    pub(crate) fn insert_job(
+        &self,
+        seq: i64,
+        job: &NewJob,
+        holder: i64,
+        now: Timestamp,
+    ) -> Result<String> {
+        let id = self.short_id(seq);
+        let NewJob { batch, digest, root, spec, label, prompt, record } = job;
+        self.execute(
+            "INSERT INTO jobs (seq, id, batch, digest, root, spec, label, state, holder, created_at, prompt, record)
+             VALUES (?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?)",
+            params![seq, id, batch, digest, root, spec, label, holder, now.as_millisecond(), prompt, record.map(Json)],
+        )?;
+        Ok(id)
+    }
+
+    pub(crate) fn job(&self, seq: i64) -> Result<JobRow> {
+        self.row(select_jobs!("WHERE seq = ?"), [seq], job_row)?.ok_or_else(pruned)
+    }
+
+    /// The jobs of one conversation, oldest first.
+    pub(crate) fn thread(&self, root: i64) -> Result<Vec<JobRow>> {
+        self.rows(select_jobs!("WHERE seq = ?1 OR root = ?1 ORDER BY seq"), [root], job_row)
+    }
+
+    /// The job whose id starts with `prefix`.
+    pub(crate) fn find_job(&self, prefix: &str) -> Result<i64> {
+        self.find(
+            "SELECT seq, id FROM jobs WHERE id >= ?1 AND id < ?1 || '~' LIMIT 4",
+            "job",
+            prefix,
+        )
+    }
+
+    pub(super) fn find(&self, sql: &str, what: &str, prefix: &str) -> Result<i64> {
+        let shown = text::clip(prefix, 40);
+        let found: Vec<(i64, String)> =
+            self.rows(sql, [prefix.trim().to_lowercase()], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        match &found[..] {
+            [(seq, _)] if !prefix.trim().is_empty() => Ok(*seq),
+            [] | [_] => refuse!("there is no {what} `{shown}`; `fleet jobs` lists them"),
+            several => {
+                let ids: Vec<&str> = several.iter().map(|(_, id)| id.as_str()).collect();
+                refuse!("`{shown}` could be {}; give more of the id", ids.join(" or "))
+            }
+        }
+    }
+
+    /// Puts a stored job back in the queue, under a spec that may have changed.
+    pub(crate) fn requeue_job(&self, seq: i64, spec: i64, holder: i64) -> Result<()> {
+        let sql = "UPDATE jobs SET state = 'queued', settled = 0, spec = ?, holder = ?,
+                   finished_at = NULL, outcome = NULL WHERE seq = ?";
+        self.execute(sql, [spec, holder, seq]).map(drop)
+    }
+
+    /// Stores a job's progress. It is running if it has an `account`, and otherwise queued.
+    pub(crate) fn save_job(&self, seq: i64, account: Option<&str>, record: &Record) -> Result<()> {
+        let sql = "UPDATE jobs SET state = iif(?1 IS NULL, 'queued', 'running'),
+                   account = coalesce(?1, account), record = ?2 WHERE seq = ?3";
+        self.execute(sql, params![account, Json(record), seq]).map(drop)
+    }
+
+    /// Stores an outcome. Unless it is `settled`, the job can be continued.
+    pub(crate) fn finish_job(
+        &self,
+        seq: i64,
+        record: &Record,
+        outcome: &Outcome,
+        settled: bool,
+    ) -> Result<()> {
+        let sql = "UPDATE jobs SET state = ?, settled = ?, holder = NULL, finished_at = ?,
+                   record = ?, outcome = ? WHERE seq = ?";
+        let finished_at = outcome.finished_at.as_millisecond();
+        let status = outcome.status.as_str();
+        self.execute(sql, params![status, settled, finished_at, Json(record), Json(outcome), seq])
+            .map(drop)
+    }
+
+    /// Lets go of a job that was not started, so that it can be continued later.
+    pub(crate) fn release_job(&self, seq: i64) -> Result<()> {
+        self.execute("UPDATE jobs SET holder = NULL WHERE seq = ?", [seq]).map(drop)
+    }
+
+    pub(crate) fn outcome(&self, seq: i64) -> Result<Option<Outcome>> {
+        Ok(self
+            .row("SELECT outcome FROM jobs WHERE seq = ?", [seq], |row| json(row, "outcome"))?
+            .flatten())
+    }
+
+    pub(crate) fn delete_job(&self, seq: i64) -> Result<()> {
+        self.execute("DELETE FROM events WHERE job = ?", [seq])?;
+        self.execute("DELETE FROM attempts WHERE job = ?", [seq])?;
+        self.execute("DELETE FROM jobs WHERE seq = ?", [seq]).map(drop)
+    }
+
+    /// The jobs that ended before `cutoff` and that nothing unfinished or newer depends on.
+    /// Each comes with whether it had a worktree.
+    pub(crate) fn old_jobs(&self, cutoff: Timestamp) -> Result<Vec<(i64, bool)>> {
+        let sql = "SELECT seq, record ->> '$.worktree' IS NOT NULL FROM jobs
+                   WHERE settled AND finished_at <= ?1
+                   AND (batch IS NULL OR batch IN (SELECT seq FROM batches WHERE finished_at IS NOT NULL))
+                   AND coalesce(root, seq) NOT IN
+                       (SELECT root FROM jobs WHERE root IS NOT NULL AND NOT (settled AND finished_at <= ?1))";
+        self.rows(sql, [cutoff.as_millisecond()], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    /// Deletes what no job refers to any more.
+    pub(crate) fn sweep(&self) -> Result<()> {
+        self.execute("DELETE FROM specs WHERE seq NOT IN (SELECT spec FROM jobs)", [])?;
+        let sql = "DELETE FROM batches WHERE finished_at IS NOT NULL
+                   AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = batches.seq)";
+        self.execute(sql, []).map(drop)
+    }
+}
+
+pub(super) fn pruned() -> Error {
+    Error::Input("the job has been pruned".into())
+}

@@ -1,0 +1,231 @@
+//! The SQLite file that all fleet processes of a user share.
+
+mod accounts;
+mod attempts;
+mod batches;
+mod events;
+mod holders;
+mod jobs;
+mod listing;
+mod locks;
+
+use std::{
+    fs::{File, OpenOptions},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+pub(crate) use accounts::CatalogRow;
+pub(crate) use attempts::NewAttempt;
+pub use attempts::{AttemptDetail, UsageGroup, UsageRow};
+pub(crate) use batches::{BatchRow, EarlierJob};
+use fleet_vendors::Host;
+pub(crate) use holders::{Holder, Holders};
+use jiff::Timestamp;
+pub(crate) use jobs::{JobRow, NewJob};
+pub use listing::{JobFilter, JobState, JobSummary};
+pub(crate) use locks::Lock;
+use rusqlite::{
+    Connection, ErrorCode, OptionalExtension, Params, Row, ToSql,
+    config::DbConfig,
+    types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef},
+};
+use rusqlite_migration::{M, Migrations};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Error, Result};
+
+/// The store's folder, under the state folder.
+pub(crate) const FOLDER: &str = "store";
+/// Append only: a released migration never changes.
+const MIGRATIONS: &[M] = &[M::up(include_str!("v1.sql"))];
+
+pub(crate) struct Store {
+    connection: Connection,
+    path: PathBuf,
+    id_salt: u64,
+}
+
+impl Store {
+    pub(crate) fn open(host: &Host) -> Result<Self> {
+        let folder = host.private_dir(FOLDER).map_err(|error| io_error(&host.state_dir, &error))?;
+        let path = folder.join("fleet.db");
+        if !path.exists() {
+            // SQLite would make it readable by all, and gives its other files the same mode.
+            // Only when absent: closing a descriptor drops this process's locks on the file.
+            private_file(&path).map_err(|error| io_error(&path, &error))?;
+        }
+        let connection = Connection::open(&path).map_err(|error| explain(&path, &error))?;
+        let mut store = Self { connection, path, id_salt: 0 };
+        store.configure().map_err(|error| explain(&store.path, &error))?;
+        store.migrate(&folder)?;
+        store.id_salt = store
+            .row("SELECT id_salt FROM meta", [], |row| row.get(0))?
+            .map_or(0, i64::cast_unsigned);
+        Ok(store)
+    }
+
+    fn configure(&self) -> rusqlite::Result<()> {
+        self.connection.busy_timeout(Duration::from_mins(1))?;
+        self.connection.set_prepared_statement_cache_capacity(64);
+        // A checkpoint at every exit would cost a short run more than all its other work.
+        self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        // Commits do not wait for the disk; `Durability::sync` does, before an outcome is shown.
+        self.connection.execute_batch(
+            "PRAGMA synchronous = NORMAL;
+             PRAGMA wal_autocheckpoint = 256;
+             PRAGMA journal_size_limit = 4194304;",
+        )
+    }
+
+    fn migrate(&mut self, folder: &Path) -> Result<()> {
+        let version: i64 = self.row("PRAGMA user_version", [], |row| row.get(0))?.unwrap_or(0);
+        let latest = MIGRATIONS.len() as i64;
+        if version > latest {
+            let cause = format!(
+                "a newer fleet wrote it (format {version}; this one reads up to {latest}). \
+                 Upgrade fleet, or set FLEET_STATE_DIR to another folder"
+            );
+            return Err(Error::Store { path: self.path.clone(), cause });
+        }
+        if version < latest {
+            // Neither step below waits for another process that is doing the same.
+            let turn = private_file(&folder.join("migration.lock"));
+            let _turn = turn
+                .and_then(|file| file.lock().map(|()| file))
+                .map_err(|e| io_error(folder, &e))?;
+            self.row("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
+            let migrated = Migrations::from_slice(MIGRATIONS).to_latest(&mut self.connection);
+            migrated.map_err(|error| Error::Store {
+                path: self.path.clone(),
+                cause: error.to_string(),
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn begin(&self) -> Result<()> {
+        self.execute("BEGIN IMMEDIATE", []).map(drop)
+    }
+
+    pub(crate) fn commit(&self) -> Result<()> {
+        self.execute("COMMIT", []).map(drop)
+    }
+
+    pub(crate) fn roll_back(&self) {
+        // It fails when SQLite has already rolled back, as it does on a full disk.
+        let _ = self.execute("ROLLBACK", []);
+    }
+
+    /// A number that changes whenever another connection commits.
+    pub(crate) fn version(&self) -> Result<i64> {
+        Ok(self.row("PRAGMA data_version", [], |row| row.get(0))?.unwrap_or_default())
+    }
+
+    pub(crate) fn durability(&self) -> Durability {
+        Durability { log: self.path.with_extension("db-wal") }
+    }
+
+    /// Six characters that differ for every `seq`, and early, so that a short prefix is enough.
+    fn short_id(&self, seq: i64) -> String {
+        const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
+        // Multiplying by an odd number permutes the integers modulo any power of two.
+        let mixed = seq.cast_unsigned().wrapping_add(self.id_salt).wrapping_mul(0x278d_de6d);
+        (0..6)
+            .rev()
+            .map(|place| char::from(ALPHABET[(mixed >> (5 * place)) as usize % 32]))
+            .collect()
+    }
+
+    fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
+        let run = || self.connection.prepare_cached(sql)?.execute(params);
+        run().map_err(|error| explain(&self.path, &error))
+    }
+
+    fn row<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        let run = || self.connection.prepare_cached(sql)?.query_row(params, read).optional();
+        run().map_err(|error| explain(&self.path, &error))
+    }
+
+    fn rows<T, C: FromIterator<T>>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<C> {
+        let run = || {
+            self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<C, _>>()
+        };
+        run().map_err(|error| explain(&self.path, &error))
+    }
+}
+
+/// Forces all that has been committed to the disk, from any thread and for many commits at once.
+pub(crate) struct Durability {
+    log: PathBuf,
+}
+
+impl Durability {
+    pub(crate) fn sync(&self) -> Result<()> {
+        // SQLite holds no lock on its log file, so opening and closing that is safe.
+        let log = OpenOptions::new().write(true).open(&self.log);
+        log.and_then(|log| log.sync_data()).map_err(|error| io_error(&self.log, &error))
+    }
+}
+
+fn private_file(path: &Path) -> std::io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.read(true).write(true).create(true).truncate(false).open(path)
+}
+
+fn io_error(path: &Path, error: &std::io::Error) -> Error {
+    let cause = format!("{error}. Mend that, or set FLEET_STATE_DIR to another folder");
+    Error::Store { path: path.to_owned(), cause }
+}
+
+fn explain(path: &Path, error: &rusqlite::Error) -> Error {
+    let advice = match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+            "It has been left as it is; move it and its -wal file aside to start afresh"
+        }
+        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
+            "Check the disk's free space; the same command then continues"
+        }
+        Some(ErrorCode::DatabaseBusy) => {
+            "Another fleet process is holding it, and may be suspended"
+        }
+        _ => "Check its permissions, or set FLEET_STATE_DIR to another folder",
+    };
+    Error::Store { path: path.to_owned(), cause: format!("{error}. {advice}") }
+}
+
+/// A value in a column of JSON text.
+struct Json<T>(T);
+
+impl<T: Serialize> ToSql for Json<T> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        let text = serde_json::to_string(&self.0);
+        text.map(Into::into).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        serde_json::from_str(value.as_str()?).map(Self).map_err(FromSqlError::other)
+    }
+}
+
+fn json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<Option<T>> {
+    Ok(row.get::<_, Option<Json<T>>>(column)?.map(|json| json.0))
+}
+
+fn time(row: &Row, column: &str) -> rusqlite::Result<Option<Timestamp>> {
+    Ok(row.get::<_, Option<i64>>(column)?.and_then(|ms| Timestamp::from_millisecond(ms).ok()))
+}

@@ -1,0 +1,19 @@
+//! The working tree around an attempt: isolating it, and seeing what became of it.
+//!
+//! All of this uses the `git` program and holds for every vendor alike.
+
+mod git;
+mod guard;
+mod snapshot;
+mod worktree;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use guard::{Guard, Verdict, push_block};
+pub(crate) use snapshot::{Changes, Snapshot};
+pub(crate) use worktree::Worktree;
+
+/// The top of the git working tree that holds `folder`. It starts no process.
+pub(crate) fn tree_of(folder: &Path) -> Option<PathBuf> {
+    folder.ancestors().find(|folder| git::Layout::of(folder).is_some()).map(Path::to_owned)
+}
