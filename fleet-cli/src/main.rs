@@ -1,2 +1,5 @@
 //! The `fleet` command.
-fn main() {}
+
+fn main() -> std::process::ExitCode {
+    fleet_cli::main()
+}

@@ -1,0 +1,285 @@
+//! `fleet batch`.
+
+use std::{
+    io::IsTerminal,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Result;
+use fleet::{
+    Batch, BatchInfo, BatchRun, Budget, Fleet, Format, Freshness, JobFile, Plan, Rerun, text,
+};
+
+use crate::{
+    context::Context,
+    exit::{Exit, usage},
+    options::{JobFlags, Persistence},
+    output::{self, ClosedPipe, OutcomeWriter, Stdout, Tally},
+    platform::Interrupts,
+};
+
+const REDRAW: Duration = Duration::from_millis(500);
+
+/// Run many jobs, and print an outcome for each
+///
+/// Every outcome is stored before it is printed. After a crash, a Ctrl-C or a wait that ran out, the
+/// same command continues, and runs no finished job again. The first Ctrl-C lets running jobs
+/// finish; the second stops them.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet batch jobs.jsonl > results.jsonl
+  fleet batch files.csv --template 'Review {{ path }}' -o results.csv
+  git ls-files | fleet batch - --template 'Document {{ line }}' --access edit --workspace worktree
+  fleet batch jobs.jsonl --plan")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    input: BatchInput,
+    #[command(flatten)]
+    output: BatchOutput,
+    /// How many jobs run at once [default: every slot]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Know the batch by this name, and not by its file and folder
+    #[arg(long)]
+    name: Option<String>,
+    /// Run anew, even if the last run is unfinished
+    #[arg(long)]
+    fresh: bool,
+    /// Reopen the last run, and run again the jobs that are not ok
+    #[arg(long, conflicts_with = "fresh")]
+    retry_failed: bool,
+    /// Start no more jobs once this many have failed
+    #[arg(long, value_name = "N")]
+    halt: Option<NonZeroUsize>,
+    /// Start no more jobs once the batch has spent this, like 5m (tokens) or 20usd
+    #[arg(long, value_name = "AMOUNT")]
+    batch_budget: Option<Budget>,
+    /// Forecast the batch, and run nothing
+    #[arg(long)]
+    plan: bool,
+    /// Print the batch's id, and go on in the background
+    #[arg(short, long, conflicts_with = "plan")]
+    detach: bool,
+    /// Print a plan or an id as JSON; outcomes always are
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    persistence: Persistence,
+    #[command(flatten)]
+    job: JobFlags,
+}
+
+/// Where a batch's jobs come from.
+#[derive(clap::Args)]
+pub struct BatchInput {
+    /// JSON Lines, a JSON array, CSV, TSV or a prompt per line; `-` is stdin
+    pub file: PathBuf,
+    /// Make each prompt from columns, fields or {{ line }}
+    #[arg(short, long, allow_hyphen_values = true)]
+    template: Option<String>,
+    /// The file's layout, if its name does not tell: jsonl, json, csv, tsv or lines
+    #[arg(long)]
+    format: Option<Format>,
+}
+
+impl BatchInput {
+    /// Reads the whole file.
+    pub fn read(&self) -> Result<Batch> {
+        let reader = self.format.into_iter().fold(JobFile::default(), JobFile::format);
+        let reader = self.template.iter().fold(reader, JobFile::template);
+        Ok(if self.file == Path::new("-") {
+            reader.read(std::io::stdin())
+        } else {
+            reader.open(&self.file)
+        }?)
+    }
+}
+
+/// Where a batch's outcomes go.
+#[derive(clap::Args)]
+pub struct BatchOutput {
+    /// Write outcomes here: a table if it ends in .csv or .tsv, else JSON Lines
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Give outcomes in the file's order, and not as they end
+    #[arg(long)]
+    pub ordered: bool,
+}
+
+impl BatchOutput {
+    /// Opens the output, unless it is the job file. A table also gets the `extra` fields.
+    pub fn open(&self, input: &BatchInput, extra: &[&'static str]) -> Result<OutcomeWriter> {
+        let real = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
+        if self
+            .output
+            .as_deref()
+            .and_then(real)
+            .is_some_and(|output| Some(output) == real(&input.file))
+        {
+            return Err(usage("--output names the job file, which would be lost"));
+        }
+        OutcomeWriter::open(self.output.as_deref(), extra)
+    }
+}
+
+impl Args {
+    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+        if self.detach {
+            context.detach()?;
+        }
+        let batch = self.configure(self.input.read()?);
+        context
+            .with_fleet(async |fleet| match self.plan {
+                true => show_plan(&fleet.plan(batch).await?, self.json),
+                false => self.execute(context, fleet, batch).await,
+            })
+            .await
+    }
+
+    fn configure(&self, batch: Batch) -> Batch {
+        let rerun = match (self.fresh, self.retry_failed) {
+            (true, _) => Rerun::Fresh,
+            (_, true) => Rerun::RetryFailed,
+            _ => Rerun::Continue,
+        };
+        let mut batch =
+            batch.options(self.job.clone().into()).ordered(self.output.ordered).rerun(rerun);
+        batch = self.name.iter().fold(batch, Batch::name);
+        batch = self.jobs.map(NonZeroUsize::get).into_iter().fold(batch, Batch::at_once);
+        batch = self.halt.map(NonZeroUsize::get).into_iter().fold(batch, Batch::halt_after);
+        batch = self.batch_budget.into_iter().fold(batch, Batch::budget);
+        batch = self.persistence.wait.into_iter().fold(batch, Batch::wait);
+        batch = self.persistence.retries.into_iter().fold(batch, Batch::retries);
+        batch.on_note(|text| output::note(text))
+    }
+
+    async fn execute(&self, context: &Context, fleet: &Fleet, mut batch: Batch) -> Result<Exit> {
+        let has_person = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        if has_person && !self.fresh && !self.retry_failed {
+            match fleet.failures_last_time(&batch).await? {
+                0 => {}
+                failures => batch = batch.rerun(ask_how_to_repeat(failures)?),
+            }
+        }
+        let mut writer = self.output.open(&self.input, &[])?;
+        let mut interrupts = Interrupts::listen()?;
+        let mut run = tokio::select! {
+            run = fleet.batch(batch) => run?,
+            signal = interrupts.next() => return Ok(signal),
+        };
+        writer.begin()?;
+        introduce(run.info(), self.retry_failed);
+        if self.detach {
+            let id = &run.info().id;
+            context.announce(&if self.json {
+                serde_json::json!({"batch": id}).to_string()
+            } else {
+                id.clone()
+            })?;
+        }
+        let prints = !self.detach || self.output.output.is_some();
+        follow(fleet, &mut run, prints.then_some(&mut writer), &mut interrupts).await
+    }
+}
+
+fn ask_how_to_repeat(failures: usize) -> Result<Rerun> {
+    output::warn(format!(
+        "the last run of this batch ended with {} not ok",
+        text::count(failures, "job")
+    ));
+    match super::init::ask("Run [a]ll jobs again, only the [f]ailed ones, or [n]one? ")?.as_str() {
+        "a" | "all" => Ok(Rerun::Fresh),
+        "f" | "failed" => Ok(Rerun::RetryFailed),
+        _ => Err(usage(
+            "nothing was run; --fresh repeats all jobs, and --retry-failed the failed ones",
+        )),
+    }
+}
+
+fn introduce(info: &BatchInfo, retrying: bool) {
+    let earlier = info.continues.map(|since| {
+        let since = fleet::time::moment(since, &jiff::ZonedDateTime::now());
+        let verb = if retrying { "reopening" } else { "continuing" };
+        format!("; {verb} the run begun at {since}, with {} carried over", info.carried_over)
+    });
+    let (id, jobs, access) = (&info.id, text::count(info.jobs, "job"), info.access);
+    output::note(format!("batch {id}: {jobs} with {access} access{}", earlier.unwrap_or_default()));
+}
+
+/// Prints a batch's outcomes as they come, and then its summary.
+pub(super) async fn follow(
+    fleet: &Fleet,
+    run: &mut BatchRun,
+    mut writer: Option<&mut OutcomeWriter>,
+    interrupts: &mut Interrupts,
+) -> Result<Exit> {
+    let mut tally = Tally::new(run.info().jobs);
+    let mut redraw = tokio::time::interval(REDRAW);
+    redraw.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut interrupted = None;
+    loop {
+        tokio::select! {
+            biased;
+            signal = interrupts.next() => {
+                let Some(control) = run.control() else { return Ok(signal) };
+                if interrupted.replace(signal).is_none() && signal == Exit::Interrupted {
+                    output::warn("letting the running jobs finish; Ctrl-C again stops them");
+                    control.drain();
+                } else {
+                    control.stop();
+                }
+            }
+            _ = redraw.tick(), if tally.is_drawn() => {
+                tally.show_accounts(&fleet.quotas(&run.info().accounts, Freshness::Stored).await?);
+            }
+            outcome = run.next() => {
+                let Some(outcome) = outcome.transpose()? else { break };
+                match writer.as_mut().map_or(Ok(()), |writer| writer.write(&outcome)) {
+                    Ok(()) => tally.add(&outcome),
+                    Err(error) => {
+                        run.abandon().await;
+                        return if error.is::<ClosedPipe>() { Ok(Exit::ClosedPipe) } else { Err(error) };
+                    }
+                }
+            }
+        }
+    }
+    let exit = tally.finish(run.halt().map(|halt| halt.to_string()));
+    Ok(interrupted.unwrap_or(exit))
+}
+
+fn show_plan(plan: &Plan, json: bool) -> Result<Exit> {
+    let mut stdout = Stdout::default();
+    if json {
+        return stdout.json(plan).map(|()| Exit::Ok);
+    }
+    let (now, later) = plan
+        .accounts
+        .iter()
+        .fold((0, 0), |(now, later), share| (now + share.now, later + share.later));
+    let counts = [
+        (plan.done, "done already"),
+        (now, "fit now"),
+        (later, "wait for a reset"),
+        (plan.unplaced, "cannot run until a person acts"),
+    ];
+    let parts: Vec<_> = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("{count} {what}"))
+        .collect();
+    stdout.line(&format!("{}: {}", text::count(plan.jobs, "job"), parts.join(", ")))?;
+    if !plan.accounts.is_empty() {
+        let row = |share: &fleet::PlanShare| {
+            vec![share.account.clone(), share.now.to_string(), share.later.to_string()]
+        };
+        output::table(&["ACCOUNT", "NOW", "AFTER A RESET"], plan.accounts.iter().map(row))?;
+    }
+    if let Some(at) = plan.finishes_at {
+        stdout.line(&format!("They would be done by about {}.", output::when(at)))?;
+    }
+    plan.guesses.iter().try_for_each(|guess| stdout.line(&format!("Guessing for {guess}")))?;
+    Ok(Exit::Ok)
+}

@@ -1,0 +1,97 @@
+//! `fleet jobs`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use console::{StyledObject, style};
+use fleet::{Fleet, JobFilter, JobState, JobSummary, Status, text, time::parse_duration};
+use jiff::Timestamp;
+
+use crate::{
+    exit::Exit,
+    output::{self, Stdout, one_line},
+};
+
+/// List jobs, newest first
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  fleet jobs --status running\n  fleet jobs --batch nightly --status failed --all --json"
+)]
+pub(crate) struct Args {
+    /// queued, running, interrupted, ok, failed, incomplete, stopped or waiting
+    #[arg(long)]
+    status: Option<JobState>,
+    /// Only those that last ran on this account
+    #[arg(long)]
+    account: Option<String>,
+    /// Only those of this batch, by its id or name
+    #[arg(long)]
+    batch: Option<String>,
+    /// Only those this recent, like 2h
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    since: Option<Duration>,
+    /// How many to list
+    #[arg(short = 'n', long, value_name = "N", default_value = "20")]
+    limit: usize,
+    /// List them all
+    #[arg(short, long, conflicts_with = "limit")]
+    all: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
+        let since = self.since.and_then(|age| Timestamp::now().checked_sub(age).ok());
+        // One more than is shown, to know whether there are more.
+        let limit = (!self.all).then(|| self.limit.saturating_add(1));
+        let mut jobs = fleet
+            .jobs(JobFilter {
+                state: self.status,
+                account: self.account,
+                batch: self.batch,
+                since,
+                limit,
+            })
+            .await?;
+        let has_more = Some(jobs.len()) == limit && jobs.pop().is_some();
+        match () {
+            () if self.json => Stdout::default().json(&jobs)?,
+            () if jobs.is_empty() => output::note("no jobs"),
+            () => output::table(
+                &["JOB", "STATUS", "ACCOUNT", "AGE", "BATCH", "TASK"],
+                jobs.iter().map(row),
+            )?,
+        }
+        if has_more {
+            output::note("there are older ones; --all lists them");
+        }
+        Ok(Exit::Ok)
+    }
+}
+
+fn row(job: &JobSummary) -> Vec<String> {
+    let or_dash = |cell: &Option<String>| one_line(cell.as_deref().unwrap_or("-"));
+    let age = fleet::time::approximate(fleet::time::between(job.created_at, Timestamp::now()));
+    let label = job.id.as_ref().map(|id| format!("{id}: ")).unwrap_or_default();
+    let task = text::clip(&one_line(&format!("{label}{}", job.prompt)), 120);
+    vec![
+        job.job.clone(),
+        coloured(job.state).to_string(),
+        or_dash(&job.account),
+        age,
+        or_dash(&job.batch),
+        task,
+    ]
+}
+
+pub(super) fn coloured(state: JobState) -> StyledObject<JobState> {
+    match state {
+        JobState::Ended(Status::Ok) => style(state).green(),
+        JobState::Ended(Status::Failed) => style(state).red(),
+        JobState::Running => style(state).cyan(),
+        JobState::Queued => style(state).dim(),
+        _ => style(state).yellow(),
+    }
+}

@@ -1,0 +1,65 @@
+//! The commands, a file each.
+
+pub(crate) mod batch;
+mod completions;
+mod doctor;
+mod init;
+mod jobs;
+mod logs;
+mod models;
+mod prune;
+mod quota;
+mod resume;
+mod route;
+mod run;
+mod show;
+mod stop;
+mod usage;
+mod wait;
+
+use anyhow::Result;
+
+use crate::{context::Context, exit::Exit};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    Run(run::Args),
+    Resume(resume::Args),
+    Batch(batch::Args),
+    Route(route::Args),
+    Quota(quota::Args),
+    Models(models::Args),
+    Usage(usage::Args),
+    Init(init::Args),
+    Doctor(doctor::Args),
+    Jobs(jobs::Args),
+    Show(show::Args),
+    Logs(logs::Args),
+    Wait(wait::Args),
+    Stop(stop::Args),
+    Prune(prune::Args),
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Run(args) => args.run(context).await,
+            Self::Resume(args) => args.run(context).await,
+            Self::Batch(args) => args.run(context).await,
+            Self::Route(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Quota(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Models(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Usage(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Init(args) => args.run(context),
+            Self::Doctor(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Jobs(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Show(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Logs(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Wait(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Stop(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Prune(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Completions(args) => args.run(),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! `fleet prune`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use fleet::{Fleet, text, time::parse_duration};
+
+use crate::{
+    exit::Exit,
+    output::{self, Stdout},
+};
+
+/// Delete old jobs, with their events, usage and worktrees
+///
+/// Unfinished work is kept, and so is a job whose branch has not been merged.
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// How long ago a job must have ended
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "30d")]
+    older_than: Duration,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
+        let pruned = fleet.prune(self.older_than).await?;
+        if self.json {
+            return Stdout::default().json(&pruned).map(|()| Exit::Ok);
+        }
+        pruned.unmerged.iter().for_each(|branch| {
+            output::note(format!("kept {branch}, which holds work that is nowhere else"))
+        });
+        Stdout::default()
+            .line(&format!("Deleted {}.", text::count(pruned.jobs, "job")))
+            .map(|()| Exit::Ok)
+    }
+}

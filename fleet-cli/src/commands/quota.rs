@@ -1,0 +1,122 @@
+//! `fleet quota`.
+
+use anyhow::Result;
+use console::style;
+use fleet::{AccountQuota, Billing, Fleet, Freshness, QuotaState, Spend, Window};
+
+use crate::{
+    exit::Exit,
+    output::{self, Stdout, dollars, one_line},
+};
+
+/// Show each account's windows, and when they reset
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  fleet quota\n  fleet quota cursor --refresh --json")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    survey: Survey,
+}
+
+/// Which accounts to report on, and how.
+#[derive(clap::Args)]
+pub(super) struct Survey {
+    /// Accounts or vendors [default: all in the config]
+    names: Vec<String>,
+    /// The same, as other commands take them
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', hide = true)]
+    prefer: Vec<String>,
+    /// Ask the vendors now, however recent the stored answer is
+    #[arg(long)]
+    refresh: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+impl Survey {
+    pub(super) fn names(&self) -> Vec<String> {
+        [&self.names[..], &self.prefer].concat()
+    }
+
+    pub(super) fn freshness(&self) -> Freshness {
+        if self.refresh { Freshness::Now } else { Freshness::Recent }
+    }
+}
+
+impl Args {
+    pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
+        let accounts = fleet.quotas(&self.survey.names(), self.survey.freshness()).await?;
+        let mut stdout = Stdout::default();
+        if self.survey.json {
+            return stdout.json(&accounts).map(|()| Exit::Ok);
+        }
+        let windows = || accounts.iter().flat_map(|account| &account.quota.windows);
+        let label_width =
+            windows().map(|window| window.label.chars().count()).max().unwrap_or_default();
+        let bar_width =
+            output::width().map_or(20, |width| width.saturating_sub(label_width + 46).clamp(5, 30));
+        for account in &accounts {
+            stdout.styled(heading(account))?;
+            for window in &account.quota.windows {
+                stdout.styled(window_line(window, label_width, bar_width))?;
+            }
+            details(account)
+                .try_for_each(|detail| stdout.line(&format!("  {}", one_line(&detail))))?;
+        }
+        Ok(Exit::Ok)
+    }
+}
+
+fn heading(account: &AccountQuota) -> String {
+    let state = match account.state {
+        QuotaState::Ok => style("ok").green(),
+        QuotaState::Exhausted => style("exhausted").red(),
+        QuotaState::Held => style("held").red(),
+        QuotaState::Unknown => style("unknown").yellow(),
+    };
+    let facts = [
+        Some(account.vendor.clone()).filter(|vendor| *vendor != account.account),
+        account.quota.plan.clone(),
+        (account.quota.billing == Some(Billing::Metered)).then(|| "metered".to_owned()),
+        (account.running > 0).then(|| format!("{} running", account.running)),
+        account.read_at.map(|at| format!("read {}", output::ago(at))),
+        account.quota.source.as_ref().map(|source| format!("from {source}")),
+    ];
+    let facts = one_line(&facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    format!("{}  {state}  {}", style(&account.account).bold(), style(facts).dim())
+}
+
+fn window_line(window: &Window, label_width: usize, bar_width: usize) -> String {
+    let used = window.used_percent;
+    let filled = ((used / 100.0 * bar_width as f64).round() as usize).min(bar_width);
+    let bar = style("█".repeat(filled));
+    let bar = match used {
+        90.0.. => bar.red(),
+        70.0.. => bar.yellow(),
+        _ => bar.green(),
+    };
+    let (label, rest) = (one_line(&window.label), style("░".repeat(bar_width - filled)).dim());
+    let reset =
+        window.resets_at.map(|at| format!("  resets {}", output::when(at))).unwrap_or_default();
+    // Rounded down, so that only a full window reads 100%.
+    format!("  {label:label_width$}  {bar}{rest} {:>3}%{reset}", used.floor())
+}
+
+fn details(account: &AccountQuota) -> impl Iterator<Item = String> {
+    let spend = |what: &str, spend: Spend| {
+        let limit = spend.limit_usd.map(|limit| format!(" of {}", dollars(limit)));
+        format!("{what}: {}{}", dollars(spend.used_usd), limit.unwrap_or_default())
+    };
+    let quota = &account.quota;
+    let lines = [
+        quota.included.map(|included| spend("included", included)),
+        quota.on_demand.map(|on_demand| spend("on demand", on_demand)),
+        (quota.bills_overage == Some(true)).then(|| "a full window goes on, and bills".to_owned()),
+        account.reason.clone(),
+        account
+            .until
+            .filter(|_| account.reason.is_some())
+            .map(|at| format!("next try at {}", output::when(at))),
+    ];
+    lines.into_iter().flatten()
+}

@@ -1,0 +1,84 @@
+//! `fleet resume`.
+
+use anyhow::{Context as _, Result};
+use fleet::{Fleet, JobFilter, Request};
+
+use super::run::Invocation;
+use crate::{
+    context::Context,
+    exit::{Exit, usage},
+    platform::Interrupts,
+};
+
+/// Send another message in a job's conversation
+///
+/// It keeps the job's account, folder, model and access, unless an option says otherwise. With
+/// --prefer, the conversation is handed over to another account. With no message, a job that did not
+/// get to its end is continued.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet resume k3f9a2 \"Now list the risks\"
+  fleet resume --last --access edit \"Make those changes\"
+  fleet resume k3f --prefer codex \"Carry on\"
+  fleet resume --last --interactive")]
+pub(crate) struct Args {
+    /// The job's id, or the start of it
+    #[arg(required_unless_present_any = ["last", "conversation"])]
+    job: Option<String>,
+    /// The message; `-` reads it from stdin
+    #[arg(conflicts_with_all = ["last", "conversation"])]
+    message: Option<String>,
+    /// Continue the newest job; give only the message
+    #[arg(long)]
+    last: bool,
+    /// Open the conversation in the vendor's own interface
+    #[arg(short, long, conflicts_with_all = ["message", "conversation", "json", "events", "detach"])]
+    interactive: bool,
+    /// The account that has the conversation to adopt
+    #[arg(long, requires = "conversation", conflicts_with = "prefer")]
+    account: Option<String>,
+    /// Adopt a conversation that fleet did not start, by the vendor's id; give only the message
+    #[arg(long, value_name = "ID", requires = "account", conflicts_with = "last")]
+    conversation: Option<String>,
+    #[command(flatten)]
+    how: Invocation,
+}
+
+impl Args {
+    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+        let names_job = !self.last && self.conversation.is_none();
+        let (named, message) = if names_job { (self.job, self.message) } else { (None, self.job) };
+        let message = self.how.job(context, message)?;
+        context
+            .with_fleet(async |fleet| {
+                if let Some((account, conversation)) = self.account.zip(self.conversation) {
+                    let adopt = |message| Request::adopt(account, conversation, message);
+                    return self.how.follow(context, fleet, message, adopt).await;
+                }
+                let job = match named {
+                    Some(job) => job,
+                    None => newest(fleet).await?,
+                };
+                if self.interactive {
+                    return open(fleet, &job).await;
+                }
+                self.how
+                    .follow(context, fleet, message, |message| Request::resume(job, message))
+                    .await
+            })
+            .await
+    }
+}
+
+async fn newest(fleet: &Fleet) -> Result<String> {
+    let mut jobs = fleet.jobs(JobFilter { limit: Some(1), ..JobFilter::default() }).await?;
+    jobs.pop().map(|newest| newest.job).ok_or_else(|| usage("no job has been run yet"))
+}
+
+async fn open(fleet: &Fleet, job: &str) -> Result<Exit> {
+    let mut conversation = fleet.interactive(job).await?;
+    // Ctrl-C is the vendor's to handle, and must not make us let go of the conversation.
+    let _interrupts = Interrupts::listen()?;
+    let status = conversation.command.status().context("cannot open the vendor's interface")?;
+    Ok(if status.success() { Exit::Ok } else { Exit::Failed })
+}

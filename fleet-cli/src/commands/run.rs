@@ -1,0 +1,196 @@
+//! `fleet run`, and what `resume` shares with it.
+
+use std::{
+    io::{IsTerminal, Read},
+    time::Duration,
+};
+
+use anyhow::Result;
+use fleet::{Event, Fleet, Job, Request, text};
+
+use crate::{
+    context::Context,
+    exit::{Exit, usage},
+    options::{JobFlags, Persistence},
+    output::{self, ClosedPipe, Live, Stdout},
+    platform::{self, Interrupts},
+};
+
+/// How long a pipe may be silent before it is taken to carry nothing for us.
+const STDIN_PATIENCE: Duration = Duration::from_secs(3);
+/// Just past the limit on a prompt, so that the library can refuse it.
+const MOST_INPUT: u64 = 10_000_004;
+
+/// Run one job, and print its answer
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet run \"Summarise this repository\"
+  fleet run --prefer cursor,claude --access edit \"Fix the failing test\"
+  git diff | fleet run \"Review this\"
+  fleet run --schema risks.json \"List the risks\" | jq .")]
+pub(crate) struct Args {
+    /// The task. With none, or `-`, it is read from stdin
+    prompt: Option<String>,
+    #[command(flatten)]
+    how: Invocation,
+}
+
+/// The flags of a single job.
+#[derive(clap::Args)]
+pub(super) struct Invocation {
+    /// Print the outcome as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print events as JSON lines, ending with the outcome
+    #[arg(long, conflicts_with = "json")]
+    events: bool,
+    /// Print the job's id, and go on in the background
+    #[arg(short, long, conflicts_with = "events")]
+    detach: bool,
+    /// Add stdin to the prompt, however long it takes to come
+    #[arg(long)]
+    stdin: bool,
+    /// Leave stdin alone, as in a `while read` loop
+    #[arg(short, long, conflicts_with = "stdin")]
+    no_stdin: bool,
+    #[command(flatten)]
+    persistence: Persistence,
+    #[command(flatten)]
+    job: JobFlags,
+}
+
+impl Args {
+    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+        let job = self.how.job(context, Some(self.prompt.unwrap_or_else(|| "-".to_owned())))?;
+        context
+            .with_fleet(async |fleet| self.how.follow(context, fleet, job, Request::new).await)
+            .await
+    }
+}
+
+impl Invocation {
+    /// The job that these flags describe, with stdin read if it is meant for us.
+    pub(super) fn job(&self, context: &Context, prompt: Option<String>) -> Result<Job> {
+        if self.detach {
+            context.detach()?;
+        }
+        let prompt = match prompt {
+            None if !self.stdin => String::new(),
+            Some(prompt) if prompt != "-" => self.with_piped_input(prompt)?,
+            _ => {
+                if std::io::stdin().is_terminal() {
+                    output::note("type the prompt, and end it with Ctrl-D");
+                }
+                Some(read_stdin()?).filter(|text| !text.is_empty()).ok_or_else(|| {
+                    usage("the prompt is empty; give it as an argument, or on stdin")
+                })?
+            }
+        };
+        Ok(Job { id: None, prompt, options: self.job.clone().into() })
+    }
+
+    fn with_piped_input(&self, prompt: String) -> Result<String> {
+        let has_input = if self.stdin || self.no_stdin {
+            Some(self.stdin)
+        } else {
+            platform::stdin_has_input(STDIN_PATIENCE)?
+        };
+        let input = match has_input {
+            Some(true) => read_stdin()?,
+            Some(false) => return Ok(prompt),
+            None => {
+                output::warn(
+                    "stdin was silent for 3s, so it is left out; --stdin waits for it, and -n skips the wait",
+                );
+                return Ok(prompt);
+            }
+        };
+        if input.trim().is_empty() {
+            return Ok(prompt);
+        }
+        if !self.stdin {
+            output::warn(format!(
+                "added {} from stdin to the prompt; -n leaves stdin alone",
+                text::count(input.lines().count(), "line")
+            ));
+        }
+        Ok(format!("{prompt}\n\n{input}"))
+    }
+
+    /// Starts the job, and shows it until it ends.
+    pub(super) async fn follow(
+        &self,
+        context: &Context,
+        fleet: &Fleet,
+        job: Job,
+        into_request: impl FnOnce(Job) -> Request,
+    ) -> Result<Exit> {
+        let mut live = Live::of_run(job.options.schema.is_some());
+        let mut request = into_request(job);
+        request = self.persistence.wait.into_iter().fold(request, Request::wait);
+        request = self.persistence.retries.into_iter().fold(request, Request::retries);
+        let mut interrupts = Interrupts::listen()?;
+        let mut run = fleet.start(request).await?;
+        if self.detach {
+            let id = if self.json {
+                serde_json::json!({"job": run.job()}).to_string()
+            } else {
+                run.job().to_owned()
+            };
+            context.announce(&id)?;
+        }
+
+        let (mut stdout, mut interrupted) = (Stdout::default(), None);
+        loop {
+            let event = tokio::select! {
+                biased;
+                signal = interrupts.next() => {
+                    if let Some(first) = interrupted.replace(signal) {
+                        return Ok(first);
+                    }
+                    run.stop();
+                    continue;
+                }
+                event = run.next() => Some(event.expect("the loop ends at the last event")?),
+                // Flushing only when no event is ready lets a flood of them go out in large writes.
+                () = async {}, if stdout.is_buffering() && interrupted.is_none() => None,
+            };
+            let shown = match &event {
+                Some(event) => self.show(event, &mut stdout, &mut live),
+                None => stdout.flush(),
+            };
+            match (shown, event) {
+                (Err(error), _) if !error.is::<ClosedPipe>() => return Err(error),
+                (_, Some(Event::Done { outcome })) => {
+                    return Ok(interrupted
+                        .filter(|_| !outcome.is_ok())
+                        .unwrap_or(Exit::of_outcome(&outcome)));
+                }
+                (Err(_), _) if interrupted.is_none() => {
+                    interrupted = Some(Exit::ClosedPipe);
+                    run.stop();
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn show(&self, event: &Event, stdout: &mut Stdout, live: &mut Live) -> Result<()> {
+        match event {
+            _ if self.detach => Ok(()),
+            Event::Done { .. } if self.events => stdout.json(event),
+            _ if self.events => stdout.buffer_json(event),
+            Event::Done { outcome } if self.json => stdout.json(outcome),
+            Event::Note { .. } if self.json => live.show(event),
+            _ if self.json => Ok(()),
+            _ => live.show(event),
+        }
+    }
+}
+
+fn read_stdin() -> Result<String> {
+    let mut bytes = Vec::new();
+    std::io::stdin().take(MOST_INPUT).read_to_end(&mut bytes)?;
+    // A diff may hold a few bytes of another encoding, and is still worth reading.
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,100 @@
+//! `fleet show`.
+
+use anyhow::Result;
+use console::style;
+use fleet::{Fleet, JobDetail, Outcome, text};
+
+use super::jobs::coloured;
+use crate::{
+    exit::Exit,
+    output::{self, Stdout, dollars, one_line, safe, took},
+};
+
+/// Show a job: its outcome, its attempts, and why each went where it did
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The job's id, or the start of it
+    job: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
+        let job = fleet.show(&self.job).await?;
+        let mut stdout = Stdout::default();
+        if self.json {
+            return stdout.json(&job).map(|()| Exit::Ok);
+        }
+        stdout.styled(format_args!(
+            "{}  {}",
+            style(&job.summary.job).bold(),
+            coloured(job.summary.state)
+        ))?;
+        let facts = facts(&job).into_iter().chain(job.outcome.iter().flat_map(results));
+        let rows = facts.filter_map(|(name, value)| {
+            Some(vec![style(name).dim().to_string(), one_line(&value?)])
+        });
+        stdout.styled(output::columns(&[], rows, None))?;
+
+        let mut section = |title: &str, body: &str| match body.trim_end() {
+            "" => Ok(()),
+            body => stdout.styled(format_args!("\n{}\n{}", style(title).bold(), safe(body))),
+        };
+        let attempts = job.attempts.iter().zip(1..).map(|(attempt, number)| {
+            let ended = attempt.error.map_or("ok", |kind| kind.as_str());
+            let (account, took, why) =
+                (&attempt.account, took(attempt.duration_ms), one_line(&attempt.reason));
+            format!("{number}. {account}: {ended} after {took}\n   {why}\n")
+        });
+        section("Attempts", &attempts.collect::<String>())?;
+        section("Prompt", &text::clip(&job.summary.prompt, 2000))?;
+        section("Answer", job.outcome.as_ref().map_or("", |outcome| &outcome.text))
+            .map(|()| Exit::Ok)
+    }
+}
+
+type Fact = (&'static str, Option<String>);
+
+fn facts(JobDetail { summary, options, .. }: &JobDetail) -> Vec<Fact> {
+    vec![
+        ("id", summary.id.clone()),
+        ("batch", summary.batch.clone()),
+        ("submitted", Some(output::ago(summary.created_at))),
+        ("folder", options.cwd.as_ref().map(|cwd| cwd.display().to_string())),
+        ("access", Some(options.access.unwrap_or_default().to_string())),
+        ("account", summary.account.clone()),
+    ]
+}
+
+fn results(outcome: &Outcome) -> Vec<Fact> {
+    let usage = outcome.usage.map(|usage| {
+        let fleet::Usage { input, output, cache_read, cache_write } = usage;
+        format!(
+            "{input} in, {output} out, {cache_read} read from cache, {cache_write} written to it"
+        )
+    });
+    let cost = outcome.cost.map(|cost| {
+        let how = if cost.billed { "billed" } else { "covered by the plan" };
+        format!("{} ({}, {how})", dollars(cost.usd), cost.source)
+    });
+    let mut facts = vec![
+        ("model", outcome.model.clone()),
+        ("conversation", outcome.conversation.clone()),
+        ("took", Some(took(outcome.duration_ms))),
+        ("tokens", usage),
+        ("cost", cost),
+        (
+            "changed",
+            outcome
+                .changed
+                .as_ref()
+                .map(|files| if files.is_empty() { "nothing".into() } else { files.join(", ") }),
+        ),
+        ("branch", outcome.branch.clone()),
+        ("error", outcome.error.as_ref().map(|failure| format!("{}: {failure}", failure.kind))),
+    ];
+    facts.extend(outcome.notes.iter().map(|note| ("note", Some(note.clone()))));
+    facts
+}

@@ -1,0 +1,51 @@
+//! `fleet wait`.
+
+use anyhow::{Result, bail};
+use fleet::{Event, Fleet};
+
+use crate::{
+    exit::Exit,
+    output::{Live, OutcomeWriter, Stdout},
+    platform::Interrupts,
+};
+
+/// Wait for a job or a batch, print its result, and exit as it did
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  job=$(fleet run --detach \"Audit the dependencies\"); fleet wait $job"
+)]
+pub(crate) struct Args {
+    /// A job's id, a batch's id or name, or the start of an id
+    id: String,
+    /// Print a job's outcome as JSON; a batch's always are
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
+        if fleet.is_batch(&self.id).await? {
+            let mut run = fleet.wait_batch(&self.id).await?;
+            let mut writer = OutcomeWriter::open(None, &[])?;
+            return super::batch::follow(
+                fleet,
+                &mut run,
+                Some(&mut writer),
+                &mut Interrupts::listen()?,
+            )
+            .await;
+        }
+        let Some(outcome) = fleet.wait(&self.id).await? else {
+            bail!(
+                "the process that had the job ended before it did; `fleet resume {}` continues it",
+                self.id
+            );
+        };
+        let exit = Exit::of_outcome(&outcome);
+        match self.json {
+            true => Stdout::default().json(&outcome)?,
+            false => Live::of_run(true).show(&Event::Done { outcome: Box::new(outcome) })?,
+        }
+        Ok(exit)
+    }
+}

@@ -1,0 +1,121 @@
+//! The flags that every command takes, and the fleet that follows from them.
+
+use std::{
+    io::{BufRead, BufReader},
+    net::{Ipv4Addr, SocketAddr},
+    process::Stdio,
+};
+
+use anyhow::{Context as _, Result};
+use fleet::Fleet;
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
+
+use crate::{
+    exit::usage,
+    output::{self, Stdout},
+    platform,
+};
+
+/// The flags that every command takes.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Context {
+    /// Use made-up accounts and throw-away state, and spend nothing
+    #[arg(long, global = true)]
+    pub simulate: bool,
+    /// Explain decisions on stderr; twice for more
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
+    /// Print no progress or notes, only results and errors
+    #[arg(short, long, global = true)]
+    quiet: bool,
+    /// Serve Prometheus metrics; a bare port means loopback
+    #[arg(long, global = true, value_name = "[IP:]PORT", value_parser = parse_address)]
+    metrics_addr: Option<SocketAddr>,
+    /// Set in the process that `--detach` starts
+    #[arg(long, hide = true)]
+    detached: bool,
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
+    let on_loopback = port.map(|port| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback
+        .or_else(|_| text.parse())
+        .map_err(|_| "write a port such as 9464, or an address such as 0.0.0.0:9464")
+}
+
+impl Context {
+    /// Sets up logs, metrics and the level of chatter.
+    pub fn observe(&self) -> Result<()> {
+        output::set_quiet(self.quiet);
+        if self.verbose > 0 {
+            // Only fleet's own: an HTTP library's logs could hold a header.
+            let level = if self.verbose > 1 { LevelFilter::TRACE } else { LevelFilter::INFO };
+            let lines =
+                tracing_subscriber::fmt::layer().with_target(false).with_writer(output::log_writer);
+            tracing_subscriber::registry()
+                .with(lines)
+                .with(Targets::new().with_target("fleet", level))
+                .init();
+        }
+        if let Some(address) = self.metrics_addr {
+            let exporter =
+                metrics_exporter_prometheus::PrometheusBuilder::new().with_http_listener(address);
+            exporter
+                .install()
+                .map_err(|error| usage(format!("cannot serve metrics on {address}: {error}")))?;
+        }
+        Ok(())
+    }
+
+    /// Runs `work` with the user's fleet, and closes that afterwards.
+    pub async fn with_fleet<T>(&self, work: impl AsyncFnOnce(&Fleet) -> Result<T>) -> Result<T> {
+        self.observe()?;
+        let mut builder = Fleet::builder().config()?;
+        if self.simulate {
+            output::warn("simulating: the accounts are made up, and nothing is spent or kept");
+            builder = builder.simulate()?;
+        }
+        let fleet = builder.build()?;
+        let result = work(&fleet).await;
+        fleet.close().await;
+        result
+    }
+
+    /// For `--detach`: has a copy of this process do the work, and exits once that has started it.
+    /// It returns only in that copy.
+    pub(crate) fn detach(&self) -> Result<()> {
+        if self.detached {
+            platform::leave_terminal();
+            return Ok(());
+        }
+        if self.simulate {
+            return Err(usage("a simulation keeps no state, so it cannot be detached"));
+        }
+        let mut command = std::process::Command::new(std::env::current_exe()?);
+        command.arg("--detached").args(std::env::args_os().skip(1)).stdout(Stdio::piped());
+        let mut copy =
+            platform::spawn_detached(command).context("cannot start fleet in the background")?;
+        let mut id = String::new();
+        BufReader::new(copy.stdout.take().expect("it was piped")).read_line(&mut id)?;
+        if id.is_empty() {
+            // It has said why, on the stderr that we share.
+            std::process::exit(copy.wait()?.code().unwrap_or(1));
+        }
+        Stdout::default().line(id.trim_end())?;
+        std::process::exit(0)
+    }
+
+    /// In a detached process: hands over the id of the work, and lets go of the caller's pipes.
+    pub(crate) fn announce(&self, id: &str) -> Result<()> {
+        if self.detached {
+            Stdout::default().line(id)?;
+            platform::close_standard_streams()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,44 @@
+//! The `fleet` command: arguments in, rendering out.
+//!
+//! stdout carries only the result. Progress and notes go to stderr. This is a library so that other
+//! front ends can take the same arguments and print the same outcomes; it has no stable API.
+
+mod commands;
+pub mod context;
+pub mod exit;
+pub mod options;
+pub mod output;
+#[cfg_attr(unix, path = "platform/unix.rs")]
+#[cfg_attr(windows, path = "platform/windows.rs")]
+pub mod platform;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use commands::Command;
+pub use commands::batch::{BatchInput, BatchOutput};
+use context::Context;
+
+const EXAMPLES: &str = "\
+Examples:
+  fleet init                               Find the vendor CLIs and write the config
+  fleet run \"Summarise this repository\"    Run one job on the best account
+  fleet batch jobs.jsonl -o results.csv    Run many; the same command continues them
+  fleet quota                              See what each account has left
+  fleet batch jobs.jsonl --simulate        Try it all on made-up accounts";
+
+/// Run coding-agent jobs on whichever account has quota
+#[derive(Parser)]
+#[command(name = "fleet", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let Cli { command, context } = Cli::parse();
+    exit::run(async { command.run(&context).await })
+}

@@ -1,0 +1,125 @@
+//! A job's options as flags.
+
+use std::{path::PathBuf, time::Duration};
+
+use fleet::{Access, Budget, Grant, Options, Strategy, ToolName, Workspace, time::parse_duration};
+
+/// A job's options.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Job options")]
+pub struct JobFlags {
+    /// The accounts or vendors that may run it, best first
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    prefer: Option<Vec<String>>,
+    /// How to choose an account: prefer, expiring, headroom or fastest
+    #[arg(long)]
+    strategy: Option<Strategy>,
+    /// Do not start on a window that is this full
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    ceiling: Option<f64>,
+    /// A model id, or an alias from the config
+    #[arg(short, long)]
+    model: Option<String>,
+    /// How hard the model thinks, such as low or high
+    #[arg(long)]
+    effort: Option<String>,
+    /// The folder to work in
+    #[arg(short = 'C', long, value_name = "FOLDER")]
+    cwd: Option<PathBuf>,
+    /// What the agent may do: read (the default), edit or full
+    #[arg(long)]
+    access: Option<Access>,
+    /// How writing jobs share a tree: exclusive (the default), shared or worktree
+    #[arg(long)]
+    workspace: Option<Workspace>,
+    /// Let the agent commit, or push
+    #[arg(long, value_name = "commit|push")]
+    grant: Option<Grant>,
+    /// The limit on a job's running time [default: 1h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// The limit on a job's spending, like 200k (tokens) or 1.50usd
+    #[arg(long, value_name = "AMOUNT")]
+    budget: Option<Budget>,
+    /// Standing instructions: text, @./file or @./skill-folder; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    system: Vec<String>,
+    /// A JSON Schema that the answer must match
+    #[arg(long, value_name = "FILE")]
+    schema: Option<PathBuf>,
+    /// The only built-in tools, among read, grep, glob, edit, shell and web; '' for none
+    #[arg(long, value_name = "NAMES", value_parser = parse_list::<ToolName>)]
+    tools: Option<List<ToolName>>,
+    /// The only MCP servers, by their names in the config; '' for none
+    #[arg(long, value_name = "NAMES", value_parser = parse_list::<String>)]
+    mcp: Option<List<String>>,
+    /// Higher goes first
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// The hosted repository for a cloud account, as URL or URL#ref
+    #[arg(long, value_name = "URL")]
+    repository: Option<String>,
+}
+
+/// One argument, so that it can be empty. clap takes a `Vec` to mean several.
+#[derive(Clone, Debug)]
+struct List<T>(Vec<T>);
+
+fn parse_list<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<List<T>, String> {
+    let words = text.split(',').map(str::trim).filter(|word| !word.is_empty());
+    words
+        .map(|word| word.parse().map_err(|error: T::Err| error.to_string()))
+        .collect::<Result<_, _>>()
+        .map(List)
+}
+
+fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    text.trim_end_matches('%').parse().map_err(|_| "write a percentage, such as 90")
+}
+
+impl From<JobFlags> for Options {
+    fn from(flags: JobFlags) -> Self {
+        // A file on the command line is where the shell would look for it, whatever `--cwd` says.
+        let from_here = |path: &std::path::Path| match path.starts_with("~") {
+            true => path.display().to_string(),
+            false => std::path::absolute(path).unwrap_or_default().display().to_string(),
+        };
+        let instruction = |text: &String| match text.strip_prefix('@').map(std::path::Path::new) {
+            Some(path) if path.exists() => format!("@{}", from_here(path)),
+            _ => text.clone(),
+        };
+        let system: Vec<String> = flags.system.iter().map(instruction).collect();
+
+        let mut options = Self::default();
+        options.prefer =
+            flags.prefer.map(|names| names.iter().map(|name| name.trim().to_owned()).collect());
+        options.strategy = flags.strategy;
+        options.ceiling = flags.ceiling;
+        options.model = flags.model;
+        options.effort = flags.effort;
+        options.cwd = flags.cwd;
+        options.access = flags.access;
+        options.workspace = flags.workspace;
+        options.grant = flags.grant;
+        options.timeout = flags.timeout;
+        options.budget = flags.budget;
+        options.system = (!system.is_empty()).then(|| system.join("\n\n"));
+        options.schema = flags.schema.map(|path| from_here(&path).into());
+        options.tools = flags.tools.map(|list| list.0);
+        options.mcp = flags.mcp.map(|list| list.0);
+        options.priority = flags.priority;
+        options.repository = flags.repository;
+        options
+    }
+}
+
+/// How hard to try.
+#[derive(clap::Args, Clone, Copy, Debug)]
+pub struct Persistence {
+    /// How long to wait for a reset or an outage [default: 0 for a run, 6h for a batch]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub wait: Option<Duration>,
+    /// How often to retry a crash or a stall [default: 2]
+    #[arg(long, value_name = "N")]
+    pub retries: Option<u32>,
+}

@@ -1,0 +1,67 @@
+//! Signals, stdin and the terminal on Unix.
+
+use std::{
+    fs::File,
+    io::{self, Seek},
+    os::{fd::AsFd, unix::fs::FileTypeExt},
+    process::{Child, Command},
+    time::Duration,
+};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::exit::Exit;
+
+/// Ctrl-C and SIGTERM, which no longer end the process by themselves once this exists.
+pub struct Interrupts {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl Interrupts {
+    /// Starts listening.
+    pub fn listen() -> io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+        })
+    }
+
+    /// The exit code that the next signal calls for. It is cancel-safe.
+    pub async fn next(&mut self) -> Exit {
+        tokio::select! {
+            _ = self.interrupt.recv() => Exit::Interrupted,
+            _ = self.terminate.recv() => Exit::Terminated,
+        }
+    }
+}
+
+/// Whether stdin has input meant for this process; `None` if it is a pipe that stays silent.
+pub(crate) fn stdin_has_input(patience: Duration) -> io::Result<Option<bool>> {
+    let mut stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let kind = stdin.metadata()?.file_type();
+    if kind.is_fifo() || kind.is_socket() {
+        let timeout = patience.try_into().ok();
+        return Ok((poll(&mut [PollFd::new(&stdin, PollFlags::IN)], timeout.as_ref())? > 0)
+            .then_some(true));
+    }
+    // A file that is partly read belongs to a `while read` loop around us.
+    Ok(Some(kind.is_file() && stdin.stream_position()? == 0))
+}
+
+pub(crate) fn spawn_detached(mut command: Command) -> io::Result<Child> {
+    command.spawn()
+}
+
+pub(crate) fn leave_terminal() {
+    // It fails only for a group's leader, which a process that fleet started is not.
+    let _ = rustix::process::setsid();
+}
+
+pub(crate) fn close_standard_streams() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(&null)?;
+    Ok(rustix::stdio::dup2_stderr(&null)?)
+}
