@@ -1,6 +1,7 @@
 //! What the end-to-end tests share: a scratch machine, a loopback server, and the little language
 //! in which a prompt tells a stand-in or the mock model what to do.
 
+pub mod cli;
 pub mod conformance;
 pub mod cursor;
 pub mod cursor_cloud;
