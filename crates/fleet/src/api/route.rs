@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use fleet_core::{
-    Failure, Job,
+    Failure,
     schedule::{self, Action, Decision, Demand, Obstacle},
 };
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Fleet;
+use super::{Fleet, Request};
 use crate::{
     Batch, Result,
     dispatch::{Board, describe, obstruction},
@@ -110,8 +110,9 @@ fn route_settled(board: &mut Board, needs: &Needs, since: Timestamp) -> Result<O
 
 impl Fleet {
     /// Which account a job would get now, and why not each of the others. Its prompt is not used.
-    pub async fn route(&self, job: impl Into<Job>) -> Result<Route> {
-        let needs = Needs::of(self.setup(), &self.resolve(job.into().options)?, None);
+    pub async fn route(&self, request: impl Into<Request>) -> Result<Route> {
+        let Request { job, granted, .. } = request.into();
+        let needs = Needs::of(self.setup(), &self.resolve_within(job.options, granted)?, None);
         let since = self.setup().host.now();
         self.until(move |dispatcher| {
             let board = &mut dispatcher.board;

@@ -21,6 +21,7 @@ use crate::{
 pub struct Request {
     pub(super) job: Job,
     origin: Origin,
+    pub(super) granted: Option<Options>,
     pub(super) wait: Option<Duration>,
     retries: Option<u32>,
 }
@@ -41,7 +42,7 @@ impl<J: Into<Job>> From<J> for Request {
 impl Request {
     /// A job in a new conversation.
     pub fn new(job: impl Into<Job>) -> Self {
-        Self { job: job.into(), origin: Origin::New, wait: None, retries: None }
+        Self { job: job.into(), origin: Origin::New, granted: None, wait: None, retries: None }
     }
 
     /// A `message` in the conversation of an earlier job, on the same account and with the same
@@ -60,6 +61,14 @@ impl Request {
     ) -> Self {
         let origin = Origin::Adopted { account: account.into(), conversation: conversation.into() };
         Self { origin, ..Self::new(message) }
+    }
+
+    /// Treats the job as coming from someone who is not trusted. Its options default to `granted`
+    /// and can only narrow them: accounts, access, grants, tools and MCP servers. Its folder and the
+    /// files that it names must be inside the granted folder, and so must a job that it resumes.
+    pub fn within(mut self, granted: Options) -> Self {
+        self.granted = Some(granted);
+        self
     }
 
     /// Sets how long to wait for a reset or an outage. The default is not at all.
@@ -157,11 +166,14 @@ impl Fleet {
 
     /// Starts a job, and returns once it is stored.
     pub async fn start(&self, request: impl Into<Request>) -> Result<Run> {
-        let Request { job, origin, wait, retries } = request.into();
+        let Request { job, origin, granted, wait, retries } = request.into();
         let setup = self.setup();
         let submission = match origin {
-            Origin::New => Submission::new(self.resolve(job.options)?),
-            Origin::After { job: earlier } => self.follow_up(earlier, &job).await?,
+            Origin::New => Submission::new(self.resolve_within(job.options, granted)?),
+            Origin::After { job: earlier } => self.follow_up(earlier, &job, granted).await?,
+            Origin::Adopted { .. } if granted.is_some() => {
+                refuse!("a confined job cannot adopt a conversation, whose folder is unknown")
+            }
             Origin::Adopted { account, conversation } => {
                 self.adoption(account, conversation, job.options)?
             }
@@ -223,6 +235,17 @@ impl Fleet {
         Resolver::new(self.setup(), options)?.resolve(Options::default(), false)
     }
 
+    pub(super) fn resolve_within(
+        &self,
+        options: Options,
+        granted: Option<Options>,
+    ) -> Result<Spec> {
+        match granted {
+            Some(granted) => Resolver::new(self.setup(), granted)?.resolve_untrusted(options),
+            None => self.resolve(options),
+        }
+    }
+
     pub(super) fn halt(&self, session: u64, halt: Halt) {
         self.mailbox().post(move |dispatcher| {
             dispatcher.halt(session, halt);
@@ -244,7 +267,12 @@ impl Fleet {
         .await
     }
 
-    async fn follow_up(&self, earlier: String, message: &Job) -> Result<Submission> {
+    async fn follow_up(
+        &self,
+        earlier: String,
+        message: &Job,
+        granted: Option<Options>,
+    ) -> Result<Submission> {
         let (named, latest, latest_spec) = self.latest_in_thread(earlier).await?;
         let root = named.root.unwrap_or(named.seq);
         let conversation =
@@ -257,7 +285,7 @@ impl Fleet {
                 refuse!("job {} has finished; give a message to go on with", named.id);
             }
             let stored = self.read(move |store, _| store.spec(named.spec)).await?;
-            let spec = self.carry_over(own, stored, None)?;
+            let spec = self.carry_over(own, stored, None, granted)?;
             return Ok(Submission {
                 reopens: Some(named.seq),
                 conversation,
@@ -271,13 +299,26 @@ impl Fleet {
             own,
             inherited,
             Some(&latest.record).filter(|record| record.has_context()),
+            granted,
         )?;
         let record = Some(Record { follow_up: true, ..Record::default() });
         Ok(Submission { root: Some(root), record, conversation, ..Submission::new(spec) })
     }
 
     /// An earlier spec with `own` options on top, kept to the account and model of `ran`.
-    fn carry_over(&self, own: Options, earlier: Spec, ran: Option<&Record>) -> Result<Spec> {
+    fn carry_over(
+        &self,
+        own: Options,
+        mut earlier: Spec,
+        ran: Option<&Record>,
+        granted: Option<Options>,
+    ) -> Result<Spec> {
+        let confined = granted.is_some();
+        if let Some(granted) = &granted {
+            Resolver::new(self.setup(), granted.clone())?.inside(earlier.cwd())?;
+        }
+        // It holds its files' text by now, in which a line that looks like `@path` names nothing.
+        let system = earlier.options.system.take().filter(|_| own.system.is_none());
         let (moves, chose_model) = (own.prefer.is_some(), own.model.is_some());
         let account = ran.and_then(Record::account);
         let mut options = own.or(&earlier.options);
@@ -293,8 +334,9 @@ impl Fleet {
             options.model =
                 if stays { ran.model.clone().filter(|_| ran.chose_model) } else { alias };
         }
-        let mut spec = self.resolve(options)?;
-        if !moves {
+        let mut spec = self.resolve_within(options, granted)?;
+        spec.options.system = system.or(spec.options.system);
+        if !moves && !confined {
             // Being continued there is no new consent to an account's bills.
             spec.named = earlier.named;
             spec.options.prefer = earlier.options.prefer;

@@ -128,6 +128,31 @@ impl<'a> Resolver<'a> {
         Ok(spec)
     }
 
+    /// Resolves the options of a caller that is not trusted. They are confined as a job file's are,
+    /// and also to the base folder and to the MCP servers that were granted by name.
+    pub(crate) fn resolve_untrusted(&mut self, mut own: Options) -> Result<Spec> {
+        own.cwd = own.cwd.map(|cwd| self.inside(&cwd)).transpose()?;
+        let granted = self.trusted.mcp.as_ref().or(self.setup.defaults.mcp.as_ref());
+        let is_granted = |name: &String| granted.is_some_and(|granted| granted.contains(name));
+        if let Some(name) = own.mcp.iter().flatten().find(|name| !is_granted(name)) {
+            refuse!("the job asks for the MCP server `{name}`; grant it with `--mcp {name}`");
+        }
+        self.resolve(own, true)
+    }
+
+    /// The real path of `cwd`, if that is the base folder or one below it.
+    pub(crate) fn inside(&self, cwd: &Path) -> Result<PathBuf> {
+        match folder(&self.base.join(self.setup.host.expand(cwd))) {
+            Ok(real) if real.starts_with(&self.base) => Ok(real),
+            // One message for both, which does not tell what exists outside.
+            _ => refuse!(
+                "{} is not a folder inside {}; `--cwd` grants another",
+                cwd.display(),
+                self.base.display()
+            ),
+        }
+    }
+
     /// The project files that apply in `cwd`, nearest first.
     fn projects_above(&mut self, cwd: &Path) -> Result<Vec<Rc<Project>>> {
         let mut found = Vec::new();
