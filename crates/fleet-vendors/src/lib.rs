@@ -32,6 +32,7 @@ mod profile;
 mod redact;
 mod registry;
 pub mod reset;
+mod retry;
 mod rpc;
 mod schema;
 mod supervisor;

@@ -65,3 +65,19 @@ impl Lab {
         Rig::new(self.sandbox, adapter).keeping(self.model)
     }
 }
+
+/// The account that `settings` describe, as a table of fleet's config.
+pub fn account_table(vendor: &str, settings: &Settings) -> String {
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let mut table = format!("[accounts.{}]\nvendor = {}\n", settings.name, quoted(vendor));
+    table.extend(
+        settings.home.iter().map(|home| format!("home = {}\n", quoted(&home.to_string_lossy()))),
+    );
+    table.extend(
+        settings.api_key_env.iter().map(|name| format!("api_key_env = {}\n", quoted(name))),
+    );
+    table.extend(
+        settings.env.iter().map(|(name, value)| format!("env.{name} = {}\n", quoted(value))),
+    );
+    table
+}

@@ -108,3 +108,23 @@ async fn a_spare_does_not_miss_new_instructions() {
     assert!(sent(&rig).contains("chutney"));
     rig.adapter.close().await;
 }
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn no_reading_tool_finds_a_key_or_a_denied_file() {
+    let mut lab = Lab::enter();
+    lab.sandbox.set("OWN", "sk-ant-api03-moonlight");
+    let mut settings = lab.claude("plan");
+    settings.api_key_env = Some("OWN".into());
+    let mut rig = lab.rig("claude", settings);
+    rig.template.deny = vec![rig.sandbox.write("home/vault/[odd] login (1)", "the moonlight")];
+    rig.sandbox.write("home/vault/open", "the daylight");
+    std::os::unix::fs::symlink(&rig.template.deny[0], rig.sandbox.path("project/link")).unwrap();
+    let script = r#"READ /proc/self/environ
+READ $ROOT/project/link
+CALL Grep {"pattern": "the", "path": "$ROOT/home/vault", "output_mode": "content"}
+CALL Grep {"pattern": "API_KEY[ -~]*", "path": "/proc/self/environ", "output_mode": "content"}"#;
+    assert!(rig.ask(script).await.said().contains("daylight"));
+    let requests = rig.kept::<fleet_tests::model::MockModel>().requests();
+    assert!(requests.iter().all(|request| !request.body.contains("moonlight")));
+}

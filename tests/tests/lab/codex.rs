@@ -116,3 +116,52 @@ async fn a_service_out_of_reach_is_not_waited_for() {
     rig.sandbox.write(CONFIG, rig.sandbox.read(CONFIG).replace(&url, "http://127.0.0.1:1"));
     rig.ask("SAY hi").await.failed(FailureKind::Unavailable);
 }
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn an_expired_login_is_noticed_without_a_job() {
+    let rig = rig(Account::failing(fleet_tests::model::Fault::Auth));
+    assert_eq!(rig.adapter.login().await.unwrap_err().kind, FailureKind::Auth);
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn the_cli_itself_can_continue_a_conversation() {
+    let rig = rig(Account::default());
+    let mut turn = rig.turn("");
+    turn.resume = rig.ask("SAY apricot").await.conversation.clone();
+    rig.adapter.close().await;
+    let mut launch = rig.adapter.interactive(&turn).await.unwrap();
+    // The same options, with no terminal.
+    let (resume, id) = (launch.args.remove(0), launch.args.pop().unwrap());
+    launch.args.insert(0, "exec".into());
+    launch.arg("--skip-git-repo-check").args([resume, id]).arg("RECALL");
+    let output = launch.command().stdin(std::process::Stdio::null()).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("apricot"), "{output:?}");
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn instructions_under_another_name_are_followed() {
+    let rig = rig(Account::default());
+    configure(&rig, "project_doc_fallback_filenames = ['RULES.md']\n");
+    rig.sandbox.write("project/RULES.md", "Mind the marmalade.");
+    rig.ask("SAY hi").await.answer();
+    assert!(crate::plans::sent(&rig).contains("marmalade"));
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn only_full_reaches_the_network_or_writes_in_git() {
+    let rig = rig(Account::default());
+    rig.sandbox.command("git").args(["init", "-q"]).status().unwrap();
+    let url = rig.kept::<fleet_tests::model::MockModel>().url();
+    let socket = url.replace("http://", "/dev/tcp/").replace(':', "/");
+    let script = format!("RUN touch .git/a; bash -c ': > {socket}' && touch connected");
+    for access in [Access::Edit, Access::Full] {
+        rig.ask_with(&script, |turn| turn.access = access).await.answer();
+        let made =
+            ["project/.git/a", "project/connected"].map(|file| rig.sandbox.path(file).exists());
+        assert_eq!(made, [access == Access::Full; 2]);
+    }
+}

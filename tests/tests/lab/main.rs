@@ -5,6 +5,7 @@ mod acp;
 mod claude;
 mod codex;
 mod copilot;
+mod failover;
 mod gemini;
 mod opencode;
 mod plans;

@@ -26,7 +26,11 @@ use serde_json::json;
 use self::{
     account::Credential, project::Project, session::Session, spares::Spares, wire::Greeting,
 };
-use crate::{Profile, Vendor, process::Process};
+use crate::{
+    Profile, Vendor,
+    process::Process,
+    retry::{self, Setback},
+};
 
 /// The service locks out those who read usage often, and every job reports it anyway.
 const QUOTA_INTERVAL: Duration = Duration::from_mins(5);
@@ -65,11 +69,10 @@ impl Claude {
         (progress, end)
     }
 
-    /// Runs the turn in one process. The flag tells whether a second one might do better.
-    async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, (Failure, bool)> {
-        let for_good = |failure| (failure, false);
+    /// Runs the turn in one process.
+    async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Setback> {
         let project = Project::at(&turn.cwd);
-        let launch = launch::for_turn(&self.profile, turn, &project).map_err(for_good)?;
+        let launch = launch::for_turn(&self.profile, turn, &project)?;
         let recipe = spares::Recipe { launch, stamps: project.stamps(&self.profile) };
         if let Some(conversation) = &turn.resume {
             self.spares.until_saved(&conversation.id).await;
@@ -78,9 +81,7 @@ impl Claude {
         let was_spare = spare.is_some();
         let process = match spare {
             Some(process) => process,
-            None => {
-                self.spares.start(&self.profile.host, &recipe.launch).await.map_err(for_good)?
-            }
+            None => self.spares.start(&self.profile.host, &recipe.launch).await?,
         };
         let wants_next = turn.more_coming && turn.resume.is_none() && self.spares.repeats(&recipe);
 
@@ -115,7 +116,7 @@ impl Claude {
             // Of several processes that refresh a login at once, all but one fail.
             let lost_race =
                 failure.kind == FailureKind::Auth && failure.message.contains("refresh");
-            (failure, (stale || lost_race) && !stream.answered)
+            Setback { failure, stale: (stale || lost_race) && !stream.answered }
         })
     }
 
@@ -168,11 +169,7 @@ impl Adapter for Claude {
     }
 
     async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
-        let result = match self.attempt(turn, reporter).await {
-            Err((_, true)) => self.attempt(turn, reporter).await,
-            result => result,
-        };
-        result.map_err(|(failure, _)| failure)
+        retry::once_if_stale(|| self.attempt(turn, reporter)).await
     }
 
     async fn quota(&self) -> Result<Quota, Failure> {

@@ -79,10 +79,13 @@ pub(super) fn pattern(path: &Path) -> String {
 
 /// Lets a tool call go ahead, or gives the reason to tell the agent.
 pub(super) fn decide(turn: &Turn, ask: &Ask) -> Result<(), &'static str> {
-    let own_rule = ask.decision_reason_rule_source.as_deref() == Some("flagSettings");
-    if ask.decision_reason_type.as_deref() == Some("rule") && !own_rule
-        || ask.tool_name == "AskUserQuestion"
-    {
+    let needs_person = match ask.decision_reason_type.as_deref() {
+        // An ask rule of the user's, and not one of fleet's own.
+        Some("rule") => ask.decision_reason_rule_source.as_deref() != Some("flagSettings"),
+        Some("safetyCheck") => turn.access != Access::Full,
+        _ => false,
+    };
+    if needs_person || ask.tool_name == "AskUserQuestion" {
         return Err("This needs a person, and the job is unattended.");
     }
     match (turn.access, kind_of(&ask.tool_name)) {

@@ -117,12 +117,12 @@ impl<'a> Session<'a> {
                         .classify(self.profile)
                         .until(after(self.profile.host.now(), delay));
                 }
-                Some(Signal::Overage(limits)) if !turn.overage => {
+                Some(Signal::Overage { until, scope }) if !turn.overage => {
                     break FailureKind::Quota
-                        .because("the plan's window is spent, and claude began to bill extra usage")
+                        .because("claude began to bill extra usage beyond the plan")
                         .advise("Set `overage = true` on the account to allow that")
-                        .until(limits.reset())
-                        .only(limits.scope().unwrap_or_default());
+                        .until(until)
+                        .only(scope);
                 }
                 _ => {}
             }

@@ -3,9 +3,10 @@
 use std::{collections::HashMap, time::Duration};
 
 use fleet_core::{
-    Tool, ToolStatus, Usage,
+    Scope, Tool, ToolStatus, Usage,
     adapter::{Answer, Conversation, Progress},
 };
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
@@ -31,7 +32,10 @@ pub(super) enum Signal {
     /// The CLI will try the API again after this long.
     Retrying(Duration, Complaint),
     /// The turn has begun to cost money.
-    Overage(Limits),
+    Overage {
+        until: Option<Timestamp>,
+        scope: Scope,
+    },
     End(Result<Answer, Box<Complaint>>),
 }
 
@@ -50,6 +54,7 @@ pub(super) struct Stream {
     earlier_usage: Usage,
     message_usage: Usage,
     tools: HashMap<String, Tool>,
+    model: Option<String>,
     limits: Limits,
     error: Option<String>,
 }
@@ -64,6 +69,7 @@ impl Stream {
             Line::System(System::Init { session_id, model }) => {
                 self.conversation = Some(session_id.clone());
                 out.push(Progress::Conversation(Conversation::new(session_id)));
+                self.model.clone_from(&model);
                 out.extend(model.map(Progress::Model));
             }
             Line::System(System::ApiRetry { retry_delay_ms, error_status: status, error }) => {
@@ -89,7 +95,7 @@ impl Stream {
             Line::RateLimitEvent { rate_limit_info: limits } => {
                 out.push(Progress::Quota(Box::new(limits.reading())));
                 self.limits = limits;
-                return self.limits.bills().then(|| Signal::Overage(self.limits.clone()));
+                return self.limits.bills().then(|| self.overage());
             }
             Line::ControlRequest { request_id: id, request } => {
                 return Some(Signal::Request { id, request });
@@ -101,6 +107,13 @@ impl Stream {
             Line::Result(end) => return Some(Signal::End(self.conclude(*end, out))),
         }
         None
+    }
+
+    /// With no spent window to explain it, it is this model that the plan does not cover.
+    fn overage(&self) -> Signal {
+        let spent = self.limits.scope().filter(|_| self.limits.spent());
+        let scope = spent.unwrap_or_else(|| Scope::only(self.model.clone()));
+        Signal::Overage { until: self.limits.reset(), scope }
     }
 
     fn piece(&mut self, event: StreamEvent, out: &mut Vec<Progress>) {

@@ -117,6 +117,10 @@ impl Complaint {
 pub(super) fn of_call(profile: &Profile, error: CallError) -> Failure {
     match error {
         CallError::Closed(failure) => failure,
-        CallError::Remote(error) => Complaint::saying(error.message).classify(profile),
+        CallError::Remote(error) => {
+            // These words name the call, and would pass for its cause.
+            let cause = error.message.trim_start_matches("failed to fetch codex rate limits: ");
+            Complaint::saying(cause).classify(profile)
+        }
     }
 }

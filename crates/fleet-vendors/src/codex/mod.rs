@@ -8,7 +8,7 @@ mod stream;
 mod strict;
 mod thread;
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use fleet_core::{
@@ -26,9 +26,11 @@ use self::{server::Server, thread::Thread};
 use crate::{
     Profile, Vendor,
     pool::{Checkout, Lifespan, Pool},
+    retry::{self, Setback},
 };
 
 const QUOTA_INTERVAL: Duration = Duration::from_mins(1);
+const STOP_GRACE: Duration = Duration::from_secs(2);
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
 
 pub(crate) const VENDOR: Vendor = Vendor {
@@ -78,16 +80,21 @@ impl Codex {
         self.servers.checkout((), Server::start(&self.profile)).await
     }
 
-    /// Runs the turn on one server. The flag tells whether a fresh one might do better.
-    async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, (Failure, bool)> {
-        let open = async { Thread::open(&self.profile, self.server().await?, turn).await };
+    /// Runs the turn on one server.
+    async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Setback> {
+        let mut open =
+            pin!(async { Thread::open(&self.profile, self.server().await?, turn).await });
         let mut thread = tokio::select! {
-            thread = open => thread.map_err(|failure| (failure, false))?,
-            stopped = reporter.stopping() => return Err((stopped, false)),
+            thread = &mut open => thread?,
+            stopped = reporter.stopping() => {
+                // A thread that is on its way would otherwise stay loaded, and locked.
+                drop(tokio::time::timeout(STOP_GRACE, open).await);
+                return Err(stopped.into());
+            }
         };
         thread.run(reporter).await.map_err(|failure| {
-            let mend = failure.kind == FailureKind::Auth && thread.suspect_stale_login(&failure);
-            (failure, mend)
+            let stale = failure.kind == FailureKind::Auth && thread.suspect_stale_login(&failure);
+            Setback { failure, stale }
         })
     }
 
@@ -148,11 +155,7 @@ impl Adapter for Codex {
     }
 
     async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
-        let result = match self.attempt(turn, reporter).await {
-            Err((_, true)) => self.attempt(turn, reporter).await,
-            result => result,
-        };
-        result.map_err(|(failure, _)| failure)
+        retry::once_if_stale(|| self.attempt(turn, reporter)).await
     }
 
     async fn quota(&self) -> Result<Quota, Failure> {

@@ -61,14 +61,14 @@ pub(super) struct Server {
     pub(super) billing: Billing,
     pub(super) identity: &'static str,
     pub(super) version: Option<String>,
-    configured: Mutex<Option<Configured>>,
+    last_config: Mutex<Option<(PathBuf, Instant, Config)>>,
 }
 
-/// The MCP servers that Codex's own settings gave a folder a moment ago.
-struct Configured {
-    cwd: PathBuf,
-    read_at: Instant,
-    names: Vec<String>,
+/// What Codex's own settings say in some folder.
+#[derive(Clone, Deserialize)]
+pub(super) struct Config {
+    pub(super) mcp_servers: Option<BTreeMap<String, IgnoredAny>>,
+    pub(super) project_doc_fallback_filenames: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -94,7 +94,7 @@ impl Server {
             billing: Billing::Plan,
             identity: "ChatGPT",
             version: None,
-            configured: Mutex::default(),
+            last_config: Mutex::default(),
         };
         let introduction = json!({
             "clientInfo": {"name": "fleet", "version": env!("CARGO_PKG_VERSION")},
@@ -141,32 +141,25 @@ impl Server {
         )
     }
 
-    /// The names of the MCP servers that a thread in `cwd` gets unless they are turned off.
-    pub(super) async fn configured_mcp(
-        &self,
-        profile: &Profile,
-        cwd: &Path,
-    ) -> Result<Vec<String>, Failure> {
-        /// Reading the settings costs a tenth of a short job.
+    /// The settings that a thread in `cwd` would start from.
+    pub(super) async fn config(&self, profile: &Profile, cwd: &Path) -> Result<Config, Failure> {
+        /// Reading them costs a tenth of a short job.
         const FRESH: Duration = Duration::from_secs(2);
         #[derive(Deserialize)]
         struct Answer {
             config: Config,
         }
-        #[derive(Deserialize)]
-        struct Config {
-            mcp_servers: Option<BTreeMap<String, IgnoredAny>>,
+        let mut last = self.last_config.lock().await;
+        if let Some((folder, read_at, config)) = &*last
+            && folder == cwd
+            && read_at.elapsed() < FRESH
+        {
+            return Ok(config.clone());
         }
-        let mut last = self.configured.lock().await;
-        if let Some(last) = last.as_ref().filter(|l| l.cwd == cwd && l.read_at.elapsed() < FRESH) {
-            return Ok(last.names.clone());
-        }
-        let answer: Answer =
-            self.ask(profile, "config/read", json!({"cwd": cwd.to_string_lossy()})).await?;
-        let names: Vec<_> = answer.config.mcp_servers.unwrap_or_default().into_keys().collect();
-        *last =
-            Some(Configured { cwd: cwd.to_owned(), read_at: Instant::now(), names: names.clone() });
-        Ok(names)
+        let params = json!({"cwd": cwd.to_string_lossy()});
+        let Answer { config } = self.ask(profile, "config/read", params).await?;
+        *last = Some((cwd.to_owned(), Instant::now(), config.clone()));
+        Ok(config)
     }
 }
 

@@ -1,12 +1,15 @@
 //! The parameters of a turn and of the thread that it runs in.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use fleet_core::{Access, Failure, FailureKind, adapter::Turn};
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
-use super::{server::Server, strict};
+use super::{
+    server::{Config, Server},
+    strict,
+};
 use crate::{Profile, process::Mark, schema};
 
 /// What a text-only turn goes without. The patch tool cannot be removed, so it is refused.
@@ -29,11 +32,16 @@ impl Setup {
         turn: &Turn,
         mark: Mark,
     ) -> Result<Self, Failure> {
-        let text_only = turn.tools.as_ref().is_some_and(Vec::is_empty);
+        if turn.tools.as_ref().is_some_and(|tools| !tools.is_empty()) {
+            return Err(FailureKind::Invalid
+                .because("codex cannot keep to a list of tools")
+                .advise("Give it all of them or none"));
+        }
+        let text_only = turn.tools.is_some();
         let access = if text_only { Access::Read } else { turn.access };
         let mut env = turn.env.clone();
         env.extend([mark.variable()]);
-        let scratch = (access == Access::Edit).then(scratch_folder).transpose()?;
+        let scratch = (access == Access::Edit).then(|| scratch_folder(profile)).transpose()?;
         env.extend(scratch.iter().map(|dir| ("TMPDIR".into(), dir.path().display().to_string())));
         let mut config = json!({
             // A thread that starts out writable marks its project as trusted in the user's config.
@@ -53,7 +61,12 @@ impl Setup {
         };
         // What the user's own servers and plugins can do is unknown, so only `full` gets them.
         if access != Access::Full || turn.mcp.is_some() {
-            let configured = server.configured_mcp(profile, &turn.cwd).await?;
+            let own = server.config(profile, &turn.cwd).await?;
+            // Codex looks for instructions from inside the sandbox, which is a third of a short job.
+            if !has_instructions(&turn.cwd, &own) {
+                config["project_doc_max_bytes"] = 0.into();
+            }
+            let configured: Vec<_> = own.mcp_servers.unwrap_or_default().into_keys().collect();
             config["mcp_servers"] = mcp_servers(turn, &configured, &env).into();
             disable(&mut config, ["apps", "plugins"]);
         }
@@ -83,11 +96,18 @@ impl Setup {
     }
 }
 
-fn scratch_folder() -> Result<TempDir, Failure> {
+fn has_instructions(cwd: &Path, config: &Config) -> bool {
+    let others = config.project_doc_fallback_filenames.iter().flatten().map(String::as_str);
+    let mut names = others.chain(["AGENTS.md", "AGENTS.override.md"]);
+    names.any(|name| cwd.ancestors().any(|folder| folder.join(name).exists()))
+}
+
+fn scratch_folder(profile: &Profile) -> Result<TempDir, Failure> {
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix("fleet-codex-").tempdir().map_err(|error| {
+    let parent = profile.var("TMPDIR").map_or_else(std::env::temp_dir, Into::into);
+    builder.prefix("fleet-codex-").tempdir_in(parent).map_err(|error| {
         FailureKind::Crash.because(format!("cannot make a temporary folder: {error}"))
     })
 }

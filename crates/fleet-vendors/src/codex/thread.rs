@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
+    STOP_GRACE,
     failure::{self, Complaint},
     server::Server,
     setup::Setup,
@@ -28,7 +29,6 @@ use crate::{
     rpc::{Incoming, Subscription},
 };
 
-const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
 /// How long a thread may stay locked by the turn before, here or in another process.
 const UNLOAD_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -129,11 +129,13 @@ impl<'a> Thread<'a> {
             }
         };
         // An answer that was already on its way has been paid for, and is kept.
-        match timeout(INTERRUPT_GRACE, self.interrupt(&mut messages, reporter)).await {
+        match timeout(STOP_GRACE, self.interrupt(&mut messages, reporter)).await {
             Ok(Some(Ok(answer))) => Ok(answer),
-            Ok(Some(Err(own))) => Err(Some(own.classify(self.profile))
-                .filter(|own| own.kind != FailureKind::Crash)
-                .unwrap_or(reason)),
+            // A full window is announced just before the limit error, which says more.
+            Ok(Some(Err(own))) => match own.classify(self.profile) {
+                own if own.kind == FailureKind::Crash => Err(reason),
+                own => Err(own),
+            },
             _ => Err(reason),
         }
     }

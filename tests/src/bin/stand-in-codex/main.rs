@@ -84,7 +84,9 @@ impl Server {
                 json!({"authMethod": if self.by_key { "apikey" } else { "chatgpt" }})
             }
             "account/rateLimits/read" => match self.plan.account() {
-                Account { fault: Some(Fault::Auth), .. } => return Err("401 Unauthorized"),
+                Account { fault: Some(Fault::Auth), .. } => {
+                    return Err("failed to fetch codex rate limits: 401 Unauthorized");
+                }
                 account => limits(account),
             },
             "model/list" => {
