@@ -6,6 +6,7 @@
 
 mod board;
 mod catalogs;
+mod half_done;
 mod launch;
 mod mailbox;
 mod outlet;

@@ -143,14 +143,20 @@ impl Queue {
 
     /// Takes a job out, and says whether it was here.
     pub(super) fn remove(&mut self, job: i64) -> bool {
-        let before = self.len();
+        !self.extract(|ticket| ticket.job == job).is_empty()
+    }
+
+    /// Takes out the jobs that are `wanted`.
+    pub(super) fn extract(&mut self, wanted: impl Fn(&Ticket) -> bool) -> Vec<Ticket> {
+        let mut taken = Vec::new();
         for lane in &mut self.lanes {
-            lane.resting.retain(|(_, ticket)| ticket.job != job);
+            let resting = lane.resting.extract_if(.., |(_, ticket)| wanted(ticket));
+            taken.extend(resting.map(|(_, ticket)| ticket));
             for line in lane.locked_out.values_mut().chain([&mut lane.ready]) {
-                line.retain(|_, ticket| ticket.job != job);
+                taken.extend(line.extract_if(.., |_, ticket| wanted(ticket)).map(|(_, t)| t));
             }
         }
-        self.len() < before
+        taken
     }
 
     pub(super) fn len(&self) -> usize {

@@ -71,6 +71,8 @@ pub(crate) struct Session {
     pub(super) rules: Rules,
     pub(super) since: Timestamp,
     pub(super) queue: Queue,
+    /// Reopened jobs that have changed files, and have yet to take their trees again.
+    pub(super) half_done: Vec<Ticket>,
     pub(super) running: usize,
     /// Since when jobs have waited for a reset or an outage, with none getting any work done.
     pub(super) stuck_since: Option<Timestamp>,
@@ -89,6 +91,7 @@ impl Session {
             rules,
             since: board.now,
             queue: Queue::default(),
+            half_done: Vec::new(),
             running: 0,
             stuck_since: None,
             halt: None,
@@ -125,6 +128,9 @@ impl Session {
         let mut record = board.store.job(ticket.job)?.record;
         (record.setbacks, record.ran_for) = Default::default();
         board.store.save_job(ticket.job, None, &record)?;
+        if record.has_changed_files() || record.baseline.is_some() {
+            self.half_done.push(ticket.clone());
+        }
         self.requeue(board, ticket, &record, None);
         Ok(())
     }
@@ -189,8 +195,8 @@ impl Session {
     ) -> Result<()> {
         let (status, settled) = self.status(ending.failure.as_ref());
         let record = &row.record;
-        let mut outcome = Outcome::new(row.id, status, board.now);
-        outcome.id = row.label;
+        let mut outcome = Outcome::new(&row.id, status, board.now);
+        outcome.id.clone_from(&row.label);
         outcome.text = ending.text;
         outcome.data = ending.data;
         outcome.error = ending.failure;
@@ -213,12 +219,13 @@ impl Session {
         if settled {
             self.count(status, ending.needed);
         }
+        let awaited = outcome.error.clone().filter(|_| status == Status::Waiting);
         let signal = match self.batch {
             Some(_) => Signal::Ended(row.seq),
             None => Signal::Event(Event::Done { outcome: Box::new(outcome) }),
         };
         board.publish(&self.outlet, signal);
-        Ok(())
+        awaited.map_or(Ok(()), |cause| self.wait_behind(board, &row, spec, &cause))
     }
 
     /// A job's status, and whether it is final. A batch keeps open whatever a later run could do.

@@ -20,6 +20,7 @@ impl Dispatcher {
         let mut heads = BinaryHeap::new();
         let mut reviews = Vec::new();
         for (&id, session) in &mut self.sessions {
+            session.reclaim_trees(board)?;
             for (index, lane) in session.queue.lanes.iter_mut().enumerate() {
                 reviews.extend(lane.wake(board.now, |name, job| board.is_locked(name, job)));
                 heads.extend(lane.head().map(|rank| Reverse((rank, id, index))));
