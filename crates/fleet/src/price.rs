@@ -2,7 +2,7 @@
 
 use std::ops::Add;
 
-use fleet_core::{Budget, Cost, CostSource, Usage};
+use fleet_core::{Budget, Cost, CostSource, Failure, FailureKind, Usage};
 use serde::{Deserialize, Serialize};
 
 /// A model's price, in US dollars per million tokens.
@@ -56,6 +56,7 @@ impl Spent {
         billed: bool,
     ) -> Self {
         let estimated = || Some((price?.of(usage?), CostSource::Estimated));
+        let reported = reported.filter(|usd| usd.is_finite() && *usd >= 0.0);
         let cost = reported.map(|usd| (usd, CostSource::Reported)).or_else(estimated);
         let ratio = price.and_then(Price::cache_read_ratio);
         Self {
@@ -73,6 +74,31 @@ impl Spent {
         match budget {
             Budget::Tokens(tokens) => self.weighted >= tokens as f64,
             Budget::Usd(usd) => self.usd().is_some_and(|spent| spent >= usd),
+        }
+    }
+
+    /// Fails once a job that has spent this may spend no more.
+    pub(crate) fn check(&self, budget: Budget) -> Result<(), Failure> {
+        if !self.exhausts(budget) {
+            return Ok(());
+        }
+        let spent =
+            FailureKind::Budget.because(format!("the job has spent its budget of {budget}"));
+        Err(spent.advise("Resume it with a larger `--budget`"))
+    }
+
+    /// What the sum of this cost and `other`'s would hide.
+    pub(crate) fn caveat(&self, other: &Self) -> Option<&'static str> {
+        let paid = |spent: &Self| spent.cost.filter(|cost| cost.usd > 0.0);
+        let unpriced = |spent: &Self| spent.cost.is_none() && spent.weighted > 0.0;
+        match (paid(self), paid(other)) {
+            (Some(one), Some(other)) if one.billed != other.billed => {
+                Some("only part of the cost was billed; `fleet usage` has the parts")
+            }
+            (Some(_), None) | (None, Some(_)) if unpriced(self) || unpriced(other) => {
+                Some("the cost leaves out an attempt whose model has no price")
+            }
+            _ => None,
         }
     }
 }

@@ -50,9 +50,8 @@ impl Group {
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
         let (names, groups): (Vec<_>, Vec<_>) = self.by.iter().map(|group| group.parts()).unzip();
-        let rows = fleet
-            .usage(&groups, self.since.and_then(|age| Timestamp::now().checked_sub(age).ok()))
-            .await?;
+        let since = self.since.and_then(|age| Timestamp::now().checked_sub(age).ok());
+        let rows = fleet.usage(&groups, since).await?;
         if self.json {
             let labelled = |row: &UsageRow| {
                 let mut json = serde_json::to_value(row)?;
@@ -68,9 +67,14 @@ impl Args {
         }
         let names: Vec<String> = names.iter().map(|name| name.to_uppercase()).collect();
         let totals = ["TRIES", "FAILED", "INPUT", "OUTPUT", "CACHED", "BILLED", "LIST PRICE"];
+        let mut sum = if rows.len() > 1 { fleet.usage(&[], since).await? } else { Vec::new() };
+        for row in &mut sum {
+            row.group = vec![Some(String::new()); groups.len()];
+            row.group[0] = Some("total".into());
+        }
         output::table(
             &names.iter().map(String::as_str).chain(totals).collect::<Vec<_>>(),
-            rows.iter().map(cells),
+            rows.iter().chain(&sum).map(cells),
         )?;
         match rows.iter().map(|row| row.unpriced).sum::<u64>() {
             0 => {}

@@ -3,17 +3,20 @@
 pub(crate) mod handover;
 mod log;
 pub(crate) mod schema;
+mod tree;
 mod watcher;
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use fleet_core::{
-    Access, Event, Failure, FailureKind, Workspace,
+    Event, Failure, FailureKind,
     adapter::{Conversation, Turn},
 };
 use fleet_vendors::{Supervisor, Transcript};
 use futures_util::FutureExt;
 pub(crate) use log::size;
+use serde_json::Value;
+pub(crate) use tree::from_top;
 pub(crate) use watcher::{Meter, Update, Watcher};
 
 use crate::{
@@ -22,7 +25,7 @@ use crate::{
     price::Spent,
     record::Record,
     spec::Spec,
-    workspace::{Changes, Guard, Snapshot, Worktree, push_block},
+    workspace::{Changes, Guard, push_block},
 };
 
 /// How an attempt begins.
@@ -57,6 +60,10 @@ pub(crate) struct Report {
     /// Whether the vendor accepted the login, and whether the model then did anything.
     pub(crate) signed_in: bool,
     pub(crate) worked: bool,
+    /// Whether the task was answered, though perhaps not in the form that was asked for.
+    pub(crate) answered: bool,
+    /// Whether the job's worktree held no work, and is gone.
+    pub(crate) branch_removed: bool,
     /// What happened to the tree, if it was looked at.
     pub(crate) changes: Option<Changes>,
     /// The files that an earlier attempt changed before its fleet was killed.
@@ -103,97 +110,24 @@ impl Assignment {
     }
 
     async fn carry_out(&self, watcher: &mut Watcher, report: &mut Report) -> Result<(), Failure> {
-        let (host, can) = (&self.setup.host, &self.account().capabilities);
+        let can = &self.account().capabilities;
+        report.inherited = self.inherited(watcher).await;
+        watcher.over_budget().map_or(Ok(()), Err)?;
         let guard = Guard::new(&self.spec, can);
-        if let Some(baseline) = &self.record.baseline {
-            let found = baseline.compare(host).await;
-            report.inherited =
-                found.map(|(changes, _)| Vec::from_iter(changes.files)).unwrap_or_default();
-        }
+        let site = self.arrive(guard, watcher).await?;
         let mut turn = self.turn(&report.inherited);
-        let worktree = self.worktree(watcher).await?;
-        if let Some(worktree) = &worktree {
-            turn.cwd = worktree.enter(host, self.spec.cwd()).await?;
-        }
-        let before = self.look_before(guard, worktree.as_ref(), watcher).await?;
+        turn.cwd.clone_from(&site.cwd);
         if guard.blocks_push() && !can.remote {
-            turn.env = push_block(host, before.as_ref().map_or(&[], |before| &before.push_urls));
+            turn.env = push_block(&self.setup.host);
         }
 
-        report.transcript = self.converse(turn, watcher).await;
-
-        let Some(before) = before else { return Ok(()) };
-        if !report.transcript.could_have_written && can.reports_tools && worktree.is_none() {
-            report.changes = Some(Changes::default());
-            return Ok(());
+        let time_left = self.spec.timeout().saturating_sub(self.record.ran_for);
+        report.transcript = self.supervise(&turn, time_left, watcher).await;
+        report.answered = report.transcript.failure.is_none();
+        if let Some(schema) = self.spec.options.schema.as_ref().filter(|_| report.answered) {
+            self.conform(schema, turn, time_left, watcher, &mut report.transcript).await;
         }
-        let unchecked = |failure| {
-            FailureKind::Guard.because(format!("the tree could not be checked: {failure}"))
-        };
-        let (changes, now) = before.compare(host).await.map_err(unchecked)?;
-        if let Some(worktree) = &worktree {
-            // Committing runs filters, which are the agent's own if it changed git's config.
-            let commits = self.spec.access() > Access::Read && !changes.touched_machinery();
-            let left = worktree.leave(host, &now, commits.then_some(&self.prompt)).await;
-            if let Err(failure) = &left {
-                watcher
-                    .note(format!(
-                        "the changes are in {}, uncommitted: {failure}",
-                        worktree.path.display()
-                    ))
-                    .await;
-            }
-            report.transcript.branch = left.unwrap_or(true).then(|| worktree.branch.clone());
-        }
-        report.changes = Some(changes);
-        Ok(())
-    }
-
-    async fn worktree(&self, watcher: &mut Watcher) -> Result<Option<Worktree>, Failure> {
-        let isolated =
-            self.spec.workspace() == Workspace::Worktree && !self.account().capabilities.remote;
-        let Some(origin) = self.spec.tree.as_ref().filter(|_| isolated) else { return Ok(None) };
-        if self.record.worktree.is_some() {
-            return Ok(self.record.worktree.clone());
-        }
-        let (worktree, leaves_out) = Worktree::plan(&self.setup.host, origin, &self.job).await?;
-        if leaves_out {
-            watcher
-                .note(format!(
-                    "the worktree leaves out uncommitted changes in {}",
-                    origin.display()
-                ))
-                .await;
-        }
-        watcher.update(Update::Worktree(worktree.clone()));
-        Ok(Some(worktree))
-    }
-
-    async fn look_before(
-        &self,
-        guard: Guard,
-        worktree: Option<&Worktree>,
-        watcher: &mut Watcher,
-    ) -> Result<Option<Snapshot>, Failure> {
-        let tree = self
-            .spec
-            .tree
-            .as_ref()
-            .filter(|_| guard.looks() && !self.account().capabilities.remote);
-        let Some(tree) = worktree.map(|worktree| &worktree.path).or(tree) else { return Ok(None) };
-        match Snapshot::take(&self.setup.host, tree).await {
-            Ok(snapshot) => {
-                if self.spec.access() > Access::Read && self.record.baseline.is_none() {
-                    watcher.update(Update::Baseline(Box::new(snapshot.clone())));
-                }
-                Ok(Some(snapshot))
-            }
-            Err(failure) if guard.is_needed() || worktree.is_some() => Err(failure),
-            Err(failure) => {
-                watcher.note(format!("git could not list the changed files: {failure}")).await;
-                Ok(None)
-            }
-        }
+        self.depart(site, watcher, report).await
     }
 
     fn turn(&self, inherited: &[String]) -> Turn {
@@ -223,37 +157,39 @@ impl Assignment {
         turn
     }
 
-    /// Runs the turn and, if its answer does not fit the schema, one more that asks for a repair.
-    async fn converse(&self, mut turn: Turn, watcher: &mut Watcher) -> Transcript {
-        let time_left = self.spec.timeout().saturating_sub(self.record.ran_for);
-        let mut first = self.supervise(&turn, time_left, watcher).await;
-        let Some(schema) = self.spec.options.schema.as_ref().filter(|_| first.failure.is_none())
-        else {
-            return first;
-        };
-        let Err(fault) = schema::extract(schema, &mut first) else { return first };
-
-        watcher
-            .note(format!("the answer did not fit the schema, so a repair was asked for: {fault}"))
-            .await;
-        turn.resume = first.conversation.clone().filter(|_| self.account().capabilities.resume);
-        turn.prompt = schema::repair(
-            schema,
-            &fault,
-            turn.resume.is_none().then_some((&self.prompt, &first.text)),
-        );
-        turn.interrupted = false;
-        let mut second =
-            self.supervise(&turn, time_left.saturating_sub(first.duration), watcher).await;
-        if second.failure.is_none()
-            && let Err(fault) = schema::extract(schema, &mut second)
-        {
-            second.failure = Some(
-                FailureKind::Schema.because(format!("the answer does not fit the schema: {fault}")),
-            );
+    /// Checks the answer to `turn` and, if it does not fit the schema, asks once for a repair.
+    async fn conform(
+        &self,
+        schema: &Value,
+        mut turn: Turn,
+        timeout: Duration,
+        watcher: &mut Watcher,
+        answer: &mut Transcript,
+    ) {
+        let Err(fault) = schema::extract(schema, answer) else { return };
+        if let Some(spent) = watcher.over_budget() {
+            let cause = format!("the answer does not fit the schema ({fault}), and {spent}");
+            answer.failure = Some(spent.kind.because(cause));
+            return;
         }
-        second.follow(first);
-        second
+        let note = format!("the answer did not fit the schema, so a repair was asked for: {fault}");
+        watcher.note(note).await;
+        let conversation = answer.conversation.clone().or(turn.resume.take());
+        turn.resume = conversation.filter(|_| self.account().capabilities.resume);
+        let earlier = turn.resume.is_none().then_some((&self.prompt, &answer.text));
+        (turn.prompt, turn.interrupted) = (schema::repair(schema, &fault, earlier), false);
+
+        let repair = self.supervise(&turn, timeout.saturating_sub(answer.duration), watcher).await;
+        let mut first = std::mem::replace(answer, repair);
+        if answer.failure.is_some() {
+            (answer.text, answer.data) = (std::mem::take(&mut first.text), None);
+        } else if let Err(fault) = schema::extract(schema, answer) {
+            let cause = format!("the answer does not fit the schema: {fault}");
+            answer.failure = Some(FailureKind::Schema.because(cause));
+        }
+        answer.model = answer.model.take().or(first.model.take());
+        answer.branch = answer.branch.take().or(first.branch.take());
+        answer.follow(first);
     }
 
     async fn supervise(&self, turn: &Turn, timeout: Duration, watcher: &mut Watcher) -> Transcript {

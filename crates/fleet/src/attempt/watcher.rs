@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fleet_core::{
-    Budget, Event, Failure, FailureKind, Quota, Usage,
+    Budget, Event, Failure, FailureKind, Quota, ToolKind, ToolStatus, Usage,
     adapter::{Conversation, Progress},
 };
 use fleet_vendors::Observer;
@@ -24,6 +24,8 @@ pub(crate) enum Update {
     Conversation(Conversation),
     Quota(Box<Quota>),
     Events(Vec<Event>),
+    /// The agent's editing tool changed this path.
+    Edited(String),
     Baseline(Box<Snapshot>),
     Worktree(Worktree),
     Finished(Box<Report>),
@@ -44,7 +46,11 @@ pub(crate) struct Meter {
 impl Meter {
     fn value(&self, usage: Option<Usage>, reported: Option<f64>) -> Spent {
         let account = &self.setup.accounts[self.account];
+        // A router bills by rules of its own, whichever model it says that it chose.
+        let routers = account.capabilities.routing_models;
+        let routed = self.models.iter().any(|model| routers.contains(&model.as_str()));
         let price = self.models.iter().find_map(|model| self.setup.price(account, model));
+        let price = price.filter(|_| !routed);
         Spent::new(usage, reported, price, self.billed)
     }
 }
@@ -120,12 +126,8 @@ impl Watcher {
         self.spent + self.meter.value(self.turn.0, self.turn.1)
     }
 
-    fn over_budget(&self) -> Option<Failure> {
-        let budget = self
-            .meter
-            .budget
-            .filter(|budget| (self.meter.earlier + self.total()).exhausts(*budget))?;
-        Some(FailureKind::Budget.because(format!("the job has spent its budget of {budget}")))
+    pub(super) fn over_budget(&self) -> Option<Failure> {
+        (self.meter.earlier + self.total()).check(self.meter.budget?).err()
     }
 
     async fn emit(&mut self, event: Event) {
@@ -158,7 +160,12 @@ impl Observer for Watcher {
         let event = match progress {
             Progress::Text(text) => Event::Text { text },
             Progress::Thinking(text) => Event::Thinking { text },
-            Progress::Tool(tool) => Event::Tool(tool),
+            Progress::Tool(tool) => {
+                if (tool.kind, tool.status) == (ToolKind::Edit, ToolStatus::Done) {
+                    tool.detail.iter().for_each(|path| self.update(Update::Edited(path.clone())));
+                }
+                Event::Tool(tool)
+            }
             Progress::Note(text) => Event::Note { text },
             Progress::Usage(usage) => {
                 self.turn.0 = Some(usage);
@@ -170,7 +177,7 @@ impl Observer for Watcher {
                 Event::Quota { windows }
             }
             Progress::Cost(usd) => return self.turn.1 = Some(usd),
-            Progress::Model(model) => return self.meter.models.push(model),
+            Progress::Model(model) => return self.meter.models.insert(0, model),
             Progress::Conversation(handle) => return self.update(Update::Conversation(handle)),
             Progress::Authenticated if !self.signed_in => {
                 self.signed_in = true;

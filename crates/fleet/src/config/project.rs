@@ -10,7 +10,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Document, read_text};
-use crate::Result;
+use crate::{Error, Result, spec::check_values};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -47,9 +47,11 @@ pub(crate) fn load(folder: &Path) -> Result<Option<Project>> {
     let Some(text) = read_text(&path)? else { return Ok(None) };
     let document = Document { path: &path, text: &text };
     let File { vendors, access, defaults: chosen } = document.read(document.table()?)?;
-    if let Some(shared) = chosen.workspace.as_ref().filter(|w| *w.get_ref() == Workspace::Shared) {
-        let why = "a project cannot lift the rule of one writer at a time; pass --workspace shared";
-        return Err(document.error(shared.span(), why));
+    // Either of the others could be less isolation than the user's config asks for.
+    if let Some(other) = chosen.workspace.as_ref().filter(|w| *w.get_ref() != Workspace::Worktree) {
+        let why =
+            format!("a project can only ask for `worktree`; pass --workspace {}", other.get_ref());
+        return Err(document.error(other.span(), why));
     }
     let mut defaults = Options::default();
     defaults.strategy = chosen.strategy;
@@ -58,5 +60,7 @@ pub(crate) fn load(folder: &Path) -> Result<Option<Project>> {
     defaults.workspace = chosen.workspace.map(Spanned::into_inner);
     defaults.timeout = chosen.timeout;
     defaults.priority = chosen.priority;
+    check_values(&defaults)
+        .map_err(|cause| Error::Input(format!("{}: {cause}", path.display())))?;
     Ok(Some(Project { path, vendors, access, defaults }))
 }

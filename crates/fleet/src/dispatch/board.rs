@@ -146,7 +146,7 @@ impl Board {
                 .for_each(|account| account.release(holder.cast_unsigned(), self.now));
             self.locks.retain(|lock| lock.holder != holder);
             self.catalogs.forget(holder);
-            self.store.release_holder(holder)?;
+            self.store.release_holder(holder, self.now)?;
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use crate::{
     offers::Fit,
     record::Thread,
     store::JobRow,
+    workspace::Writer,
 };
 
 /// Where a job is to run.
@@ -61,7 +62,8 @@ impl Choice {
         let claim = board.claim(&fit.offer);
         ticket.locks().try_for_each(|name| board.lock(&name, ticket.job))?;
         if let Some(tree) = ticket.spec.written_tree() {
-            board.store.begin_write(tree, ticket.job, board.holder())?;
+            let writer = Writer::new(&setup.host, tree, &ticket.spec);
+            board.store.begin_write(&writer, ticket.job, board.holder())?;
         }
         let record = &mut row.record;
         (record.model, record.chose_model) = (fit.shown_model(), fit.model.is_some());

@@ -1,5 +1,7 @@
 //! Takes in what running attempts report, and settles each when it ends.
 
+use std::path::Path;
+
 use fleet_core::{
     Access, Attempt, Event, Failure, FailureKind, ToolKind, Workspace, schedule, time::after,
 };
@@ -11,10 +13,11 @@ use super::{
 };
 use crate::{
     Account, Result,
-    attempt::{Report, Update},
+    attempt::{Report, Update, from_top},
     record::Thread,
+    spec::Spec,
     store::{AttemptDetail, NewAttempt},
-    workspace::{Guard, Verdict},
+    workspace::{Changes, Guard, Verdict, Writer},
 };
 
 impl Dispatcher {
@@ -37,11 +40,22 @@ impl Dispatcher {
                     Some(Thread { account: name.clone(), conversation, primed: running.resumed });
                 board.store.save_job(job, Some(name), record)?;
             }
+            // Logged at once, so that a job which ends before this one is not blamed.
+            Update::Edited(path) => {
+                let spec = &running.ticket.spec;
+                if let Some(tree) = shared_tree(spec) {
+                    let mut writer = Writer::new(&board.setup.host, tree, spec);
+                    writer.certain = true;
+                    let changes = Changes::of_file(from_top(tree, spec.cwd(), &path));
+                    board.store.log_write(&writer, job, &changes, board.now)?;
+                }
+            }
             Update::Baseline(snapshot) => {
                 record.baseline = Some(*snapshot);
                 board.store.save_job(job, Some(name), record)?;
             }
             Update::Worktree(worktree) => {
+                record.branch = Some(worktree.branch.clone());
                 record.worktree = Some(worktree);
                 board.store.save_job(job, Some(name), record)?;
             }
@@ -80,7 +94,21 @@ fn settle(
         .failure
         .as_mut()
         .map(|failure| remedy::choose(board, session, &mut running, failure, report.worked));
-    let Running { ticket, row, .. } = running;
+    let Running { ticket, mut row, .. } = running;
+    let overspent =
+        ticket.spec.options.budget.and_then(|limit| row.record.spent.check(limit).err());
+    let remedy = match (remedy, overspent) {
+        (Some(Remedy::Again { .. }), Some(spent)) => {
+            transcript.failure = Some(spent);
+            None
+        }
+        (None, Some(_)) => {
+            row.record
+                .note("the job went over its budget, and had answered before it could be stopped");
+            None
+        }
+        (remedy, _) => remedy,
+    };
     let (Some(Remedy::Again { pause }), Some(failure)) = (remedy, &transcript.failure) else {
         let ending = Ending {
             failure: transcript.failure,
@@ -128,31 +156,29 @@ fn free_slot(board: &mut Board, running: &Running, report: &Report) {
     account.finish(&running.claim, ending, board.now);
 }
 
+/// The git working tree that the job is in, if other jobs can be there too.
+fn shared_tree(spec: &Spec) -> Option<&Path> {
+    spec.tree.as_deref().filter(|_| spec.workspace() != Workspace::Worktree)
+}
+
 /// Has the guard judge what became of the tree. A breach outranks any other failure.
 fn inspect(board: &Board, running: &Running, report: &mut Report) -> Result<Option<Verdict>> {
     let (spec, job) = (&running.ticket.spec, running.row.seq);
-    let shared_tree = spec.tree.as_deref().filter(|_| spec.workspace() != Workspace::Worktree);
     let mut verdict = None;
-    if let Some(changes) = report.changes.take() {
-        let others = shared_tree.filter(|_| !changes.is_empty());
-        let others = others.map_or(Ok(Vec::new()), |tree| {
-            board.store.other_writes(tree, job, running.claim.since)
-        })?;
+    if let Some((changes, tree)) = report.changes.take().zip(spec.tree.as_deref()) {
+        let mut others = Vec::new();
+        if shared_tree(spec).is_some() && !changes.is_empty() {
+            others = board.store.other_writes(job, running.claim.since)?;
+            others.retain(|(other, _)| other.works_beside(tree));
+        }
         let guard = Guard::new(spec, &board.setup.accounts[running.account].capabilities);
-        verdict = Some(guard.judge(changes, &report.transcript.edited, &others));
+        let transcript = &mut report.transcript;
+        let verdict = verdict.insert(guard.judge(tree, changes, &transcript.edited, &others));
+        transcript.failure = verdict.failure.take().or(transcript.failure.take());
+        transcript.notes.extend(verdict.note.take());
     }
-    let files = verdict.as_ref().map(|verdict| verdict.files.clone()).unwrap_or_default();
-    // A reader whose own tools broke the rule is logged as a writer, so that others are not blamed.
-    let own_edits =
-        spec.access() == Access::Read && !files.is_empty() && !report.transcript.edited.is_empty();
-    let trespassed = shared_tree.filter(|_| own_edits);
-    trespassed.map_or(Ok(()), |tree| board.store.begin_write(tree, job, board.holder()))?;
-    if spec.written_tree().or(trespassed).is_some() {
-        board.store.end_write(job, &files, board.now)?;
-    }
-    if let Some(verdict) = &mut verdict {
-        report.transcript.failure = verdict.failure.take().or(report.transcript.failure.take());
-        report.transcript.notes.extend(verdict.note.take());
+    if spec.written_tree().is_some() {
+        board.store.end_write(job, verdict.as_ref().map(|verdict| &verdict.changes), board.now)?;
     }
     Ok(verdict)
 }
@@ -161,7 +187,8 @@ fn inspect(board: &Board, running: &Running, report: &mut Report) -> Result<Opti
 fn blocked(running: &Running, report: &mut Report, verdict: Option<&Verdict>) -> Option<Access> {
     let transcript = &mut report.transcript;
     let unchanged = verdict
-        .map_or(transcript.edited.is_empty(), |verdict| verdict.files.is_empty())
+        .map_or(transcript.edited.is_empty(), |verdict| verdict.changes.files.is_empty())
+        && report.inherited.is_empty()
         && !running.row.record.has_changed_files();
     let refused = &transcript.refused;
     let cause = match () {
@@ -193,20 +220,20 @@ fn remember(
     let (record, transcript) = (&mut running.row.record, &mut report.transcript);
     let error = transcript.failure.as_ref().map(|failure| failure.kind);
     record.attempts.push(Attempt { account: account.name.clone(), error });
+    record.spent.caveat(&report.spent).into_iter().for_each(|caveat| record.note(caveat));
     record.spent = record.spent + report.spent;
     record.ran_for += transcript.duration;
     record.model = record.model.take().or(transcript.model.take());
-    record.branch = transcript.branch.take();
+    record.branch =
+        transcript.branch.take().or(record.branch.take().filter(|_| !report.branch_removed));
     transcript.notes.drain(..).for_each(|note| record.note(note));
-    if let Some(Verdict { files, .. }) = verdict {
-        if running.ticket.spec.access() > Access::Read || !files.is_empty() {
-            record
-                .changed
-                .get_or_insert_default()
-                .extend(files.into_iter().chain(report.inherited.drain(..)));
-        }
-    } else if !transcript.edited.is_empty() {
-        record.changed.get_or_insert_default().append(&mut transcript.edited);
+    let listed = verdict.is_some() && running.ticket.spec.access() > Access::Read;
+    // Where git could not look, the agent's editing tools are all there is to go by.
+    let mut files =
+        verdict.map_or_else(|| std::mem::take(&mut transcript.edited), |found| found.changes.files);
+    files.extend(report.inherited.drain(..));
+    if listed || !files.is_empty() {
+        record.changed.get_or_insert_default().append(&mut files);
     }
     if let Some(thread) = &mut record.thread {
         thread.primed |= report.worked || error.is_none();
@@ -217,6 +244,7 @@ fn remember(
     record.under_way |= transcript.used_tools
         || record.has_changed_files()
         || running.continued
+        || report.answered && error.is_some()
         || cut_off && record.thread.is_some();
     (record.in_flight, record.baseline) = (false, None);
 }

@@ -50,7 +50,9 @@ fn expand_line(line: &str, locate: &impl Fn(&str) -> Result<PathBuf>) -> Result<
     let Some(name) = line.trim_end().strip_prefix('@').filter(is_path) else {
         return Ok(line.to_owned());
     };
-    let path = locate(name)?;
+    let path = locate(name).map_err(|error| {
+        Error::Input(format!("{error}. If `@{name}` is meant as text, put a space before it"))
+    })?;
     if !path.is_dir() {
         return read(&path);
     }

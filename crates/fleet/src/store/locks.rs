@@ -1,12 +1,13 @@
 //! What fleets hold, and ask of each other: locks, the log of who wrote where, and stops.
 
-use std::{collections::BTreeSet, path::Path};
-
 use jiff::Timestamp;
 use rusqlite::params;
 
 use super::{Json, Store, json};
-use crate::Result;
+use crate::{
+    Result,
+    workspace::{Changes, Writer},
+};
 
 /// A working tree or a conversation that one job has to itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,43 +33,58 @@ impl Store {
         self.execute("DELETE FROM locks WHERE job = ? AND holder = ?", [job, holder]).map(drop)
     }
 
-    /// Forgets all that a dead holder held here.
-    pub(crate) fn release_holder(&self, holder: i64) -> Result<()> {
+    /// Forgets all that a dead holder held here. What its jobs were writing stays unknown.
+    pub(crate) fn release_holder(&self, holder: i64, now: Timestamp) -> Result<()> {
         self.execute("DELETE FROM locks WHERE holder = ?", [holder])?;
         self.execute("DELETE FROM stops WHERE holder = ?", [holder])?;
-        self.execute("DELETE FROM writes WHERE ended_at IS NULL AND holder = ?", [holder]).map(drop)
+        let sql = "UPDATE writes SET ended_at = ? WHERE ended_at IS NULL AND holder = ?";
+        self.execute(sql, [now.as_millisecond(), holder]).map(drop)
     }
 
-    pub(crate) fn begin_write(&self, tree: &Path, job: i64, holder: i64) -> Result<()> {
-        let values = params![tree.to_string_lossy(), job, holder];
-        self.execute("INSERT INTO writes (tree, job, holder) VALUES (?, ?, ?)", values).map(drop)
+    pub(crate) fn begin_write(&self, writer: &Writer, job: i64, holder: i64) -> Result<()> {
+        let values = params![Json(writer), job, holder];
+        self.execute("INSERT INTO writes (writer, job, holder) VALUES (?, ?, ?)", values).map(drop)
     }
 
     pub(crate) fn end_write(
         &self,
         job: i64,
-        files: &BTreeSet<String>,
+        changes: Option<&Changes>,
         now: Timestamp,
     ) -> Result<()> {
         /// No attempt that could still be running began this long ago.
         const KEPT_MS: i64 = 7 * 24 * 3600 * 1000;
         let now = now.as_millisecond();
-        let sql = "UPDATE writes SET ended_at = ?, files = ? WHERE ended_at IS NULL AND job = ?";
-        self.execute(sql, params![now, Json(files), job])?;
+        let sql = "UPDATE writes SET ended_at = ?, changes = ? WHERE ended_at IS NULL AND job = ?";
+        self.execute(sql, params![now, changes.map(Json), job])?;
         self.execute("DELETE FROM writes WHERE ended_at < ?", [now - KEPT_MS]).map(drop)
     }
 
-    /// What other jobs have changed in `tree` since a time. `None` is one that is still writing.
+    /// Logs changes that a job has made in passing.
+    pub(crate) fn log_write(
+        &self,
+        writer: &Writer,
+        job: i64,
+        changes: &Changes,
+        now: Timestamp,
+    ) -> Result<()> {
+        let sql = "INSERT INTO writes (writer, job, ended_at, changes) VALUES (?, ?, ?, ?)";
+        self.execute(sql, params![Json(writer), job, now.as_millisecond(), Json(changes)]).map(drop)
+    }
+
+    /// The other jobs that have been writing since a time, with their changes where those are known.
     pub(crate) fn other_writes(
         &self,
-        tree: &Path,
         job: i64,
         since: Timestamp,
-    ) -> Result<Vec<Option<BTreeSet<String>>>> {
-        let sql = "SELECT files FROM writes WHERE tree = ? AND job != ? AND (ended_at IS NULL OR ended_at >= ?)";
-        self.rows(sql, params![tree.to_string_lossy(), job, since.as_millisecond()], |row| {
-            json(row, "files")
-        })
+    ) -> Result<Vec<(Writer, Option<Changes>)>> {
+        let sql = "SELECT writer, changes FROM writes
+                   WHERE job != ? AND (ended_at IS NULL OR ended_at > ?)";
+        let rows: Result<Vec<_>> = self.rows(sql, [job, since.as_millisecond()], |row| {
+            let changes = json(row, "changes")?;
+            Ok(json(row, "writer")?.map(|writer| (writer, changes)))
+        });
+        Ok(rows?.into_iter().flatten().collect())
     }
 
     pub(crate) fn request_stop(

@@ -85,11 +85,11 @@ CREATE TABLE locks (
 
 -- Attempts that wrote in a working tree, so that a guard does not blame their edits on another job.
 CREATE TABLE writes (
-    tree TEXT NOT NULL,
+    writer TEXT NOT NULL,
     job INTEGER NOT NULL,
-    holder INTEGER NOT NULL,
+    holder INTEGER,
     ended_at INTEGER,
-    files TEXT
+    changes TEXT
 ) STRICT;
 CREATE INDEX writes_by_end ON writes (ended_at);
 

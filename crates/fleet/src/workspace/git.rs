@@ -1,7 +1,8 @@
 //! Runs git so that it runs nothing else, since an agent may have written its hooks and config.
 
 use std::{
-    ffi::OsStr,
+    collections::{BTreeMap, BTreeSet},
+    ffi::{OsStr, OsString},
     fs,
     path::{Path, PathBuf},
     time::Duration,
@@ -14,14 +15,10 @@ const TIME_LIMIT: Duration = Duration::from_mins(10);
 /// Set when fleet is called from a hook. They would point git at another tree or index.
 const LOCATIONS: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
-const NO_FETCHING: &str = "GIT_NO_LAZY_FETCH";
-const INERT: [&str; 5] = [
-    "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
-    "commit.gpgSign=false",
-    "gc.auto=0",
-    "maintenance.auto=false",
-];
+const INERT: [&str; 2] = ["core.hooksPath=/dev/null", "core.fsmonitor=false"];
+pub(super) const SETTING_COUNT: &str = "GIT_CONFIG_COUNT";
+
+type Arg<'a> = &'a (dyn AsRef<OsStr> + Sync);
 
 /// Where a working tree's repository keeps its files.
 pub(super) struct Layout {
@@ -47,12 +44,42 @@ impl Layout {
 }
 
 /// git's settings from every file, in order.
-pub(super) struct Config(pub(super) Vec<(String, String)>);
+pub(super) struct Config(pub(super) Vec<(OsString, String)>);
 
 impl Config {
     pub(super) fn get(&self, key: &str) -> Option<&str> {
         self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
     }
+
+    fn filter_keys(&self) -> impl Iterator<Item = &OsString> {
+        let keys = self.0.iter().map(|(key, _)| key);
+        keys.filter(|key| key.as_encoded_bytes().starts_with(b"filter."))
+    }
+
+    /// Pathspecs that match the files which git would pass through a filter.
+    pub(super) fn filtered_files(&self) -> BTreeSet<String> {
+        let pathspec = |key: &OsString| {
+            let key = key.to_string_lossy();
+            let (name, _) = key.strip_prefix("filter.")?.rsplit_once('.')?;
+            Some(format!(":(attr:filter={name})"))
+        };
+        self.filter_keys().filter_map(pathspec).collect()
+    }
+}
+
+/// Settings as variables, numbered to follow those that `count` says are there already.
+pub(super) fn setting_variables<K: Into<OsString>>(
+    count: Option<&str>,
+    settings: impl IntoIterator<Item = (K, &'static str)>,
+) -> BTreeMap<String, OsString> {
+    let first: usize = count.and_then(|count| count.parse().ok()).unwrap_or(0);
+    let mut variables = BTreeMap::new();
+    for (index, (key, value)) in (first..).zip(settings) {
+        variables.insert(format!("GIT_CONFIG_KEY_{index}"), key.into());
+        variables.insert(format!("GIT_CONFIG_VALUE_{index}"), value.into());
+        variables.insert(SETTING_COUNT.to_owned(), (index + 1).to_string().into());
+    }
+    variables
 }
 
 /// git, in one working tree.
@@ -62,7 +89,8 @@ pub(super) struct Git<'a> {
 }
 
 impl<'a> Git<'a> {
-    pub(super) fn new(host: &'a Host, tree: &Path) -> Result<Self, Failure> {
+    /// It is only for commands that read no file of the tree; see [`open`](Self::open).
+    pub(super) fn for_refs(host: &'a Host, tree: &Path) -> Result<Self, Failure> {
         let program = host.find_program("git").ok_or_else(|| {
             FailureKind::Invalid
                 .because("`git` was not found")
@@ -71,52 +99,55 @@ impl<'a> Git<'a> {
         let mut launch =
             Launch { program, args: Vec::new(), env: (*host.env).clone(), cwd: tree.to_owned() };
         launch.env.retain(|name, _| !LOCATIONS.iter().any(|location| name == location));
+        launch.args(INERT.iter().flat_map(|setting| ["-c", setting]));
         // Looking must not take the index lock from under a person or an agent.
-        launch.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_TERMINAL_PROMPT", "0");
+        launch.env("GIT_OPTIONAL_LOCKS", "0");
         // A partial clone would otherwise fetch, through whatever helper its config names.
-        launch.env(NO_FETCHING, "1");
+        launch.env("GIT_ALLOW_PROTOCOL", "none");
         Ok(Self { host, launch })
     }
 
-    pub(super) fn allow_fetching(&mut self) {
-        self.launch.env.remove(OsStr::new(NO_FETCHING));
-    }
-
-    pub(super) async fn config(&self) -> Result<Config, Failure> {
-        let mut launch = self.launch.clone();
-        let listing = self.output(launch.args(["config", "--list", "-z"])).await?;
-        let entry = |entry: &str| {
-            let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
-            (key.to_owned(), value.to_owned())
+    /// git with every filter switched off, since even `git status` runs those, and its settings.
+    pub(super) async fn open(host: &'a Host, tree: &Path) -> Result<(Self, Config), Failure> {
+        let mut git = Self::for_refs(host, tree)?;
+        let mut plain = Launch { args: Vec::new(), ..git.launch.clone() };
+        let listing = git.output(plain.args(["config", "--list", "-z"])).await?;
+        let entry = |entry: &[u8]| {
+            let mut parts = entry.splitn(2, |&byte| byte == b'\n');
+            let key = path_from(parts.next().unwrap_or_default()).into_os_string();
+            (key, String::from_utf8_lossy(parts.next().unwrap_or(b"true")).into_owned())
         };
-        Ok(Config(String::from_utf8_lossy(&listing).split_terminator('\0').map(entry).collect()))
-    }
-
-    /// Overrides a setting. The key goes in a variable, where an `=` in it does no harm.
-    pub(super) fn set(&mut self, key: &str, value: &str) {
-        let count = self.launch.env.get(OsStr::new("GIT_CONFIG_COUNT"));
-        let index: usize = count.and_then(|count| count.to_str()?.parse().ok()).unwrap_or(0);
-        self.launch
-            .env(format!("GIT_CONFIG_KEY_{index}"), key)
-            .env(format!("GIT_CONFIG_VALUE_{index}"), value);
-        self.launch.env("GIT_CONFIG_COUNT", (index + 1).to_string());
-    }
-
-    /// Switches off every filter, since even `git status` runs those.
-    pub(super) fn disable_filters(&mut self, config: &Config) {
-        for (key, _) in config.0.iter().filter(|(key, _)| key.starts_with("filter.")) {
-            self.set(key, if key.ends_with(".required") { "false" } else { "" });
+        let config = Config(entries(&listing).map(entry).collect());
+        // An empty value is no command, and false. In a variable, an `=` in the key does no harm.
+        let off = config.filter_keys().map(|key| (key, ""));
+        for (name, value) in setting_variables(host.var(SETTING_COUNT), off) {
+            git.launch.env(name, value);
         }
+        Ok((git, config))
     }
 
-    pub(super) async fn run(
+    /// Gives a setting to every later command.
+    pub(super) fn set(&mut self, setting: &str) {
+        self.launch.args(["-c", setting]);
+    }
+
+    pub(super) async fn run(&self, args: &[Arg<'_>]) -> Result<Vec<u8>, Failure> {
+        self.run_on(&[], args.iter().map(|arg| arg.as_ref()).collect::<Vec<_>>()).await
+    }
+
+    /// Runs a command with `paths` after its arguments.
+    pub(super) async fn run_on(
         &self,
-        args: &[&(dyn AsRef<OsStr> + Sync)],
+        args: &[&str],
+        paths: impl IntoIterator<Item: Into<OsString>>,
     ) -> Result<Vec<u8>, Failure> {
         let mut launch = self.launch.clone();
-        launch.args(INERT.iter().flat_map(|setting| ["-c", setting]));
-        launch.args(args.iter().map(|arg| arg.as_ref()));
-        self.output(&launch).await
+        self.output(launch.args(args).args(paths)).await
+    }
+
+    /// Runs a command that prints an object's id.
+    pub(super) async fn id(&self, args: &[Arg<'_>]) -> Result<String, Failure> {
+        Ok(String::from_utf8_lossy(&self.run(args).await?).trim().to_owned())
     }
 
     async fn output(&self, launch: &Launch) -> Result<Vec<u8>, Failure> {
@@ -127,6 +158,11 @@ impl<'a> Git<'a> {
         let (tree, cause) = (launch.cwd.display(), text::tail(&output.stderr, 600));
         Err(FailureKind::Invalid.because(format!("git failed in {tree}: {cause}")))
     }
+}
+
+/// The entries of what git prints with `-z`.
+pub(super) fn entries(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
+    listing.split(|&byte| byte == 0).filter(|entry| !entry.is_empty())
 }
 
 /// A path as git prints it with `-z`.

@@ -2,16 +2,20 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use fleet_core::{
     Access, Failure, FailureKind, Grant,
     adapter::{Capabilities, Support},
 };
-use fleet_vendors::Host;
+use fleet_vendors::{Host, process::Owner};
+use serde::{Deserialize, Serialize};
 
-use super::Changes;
+use super::{
+    Changes,
+    git::{SETTING_COUNT, setting_variables},
+};
 use crate::spec::Spec;
 
 /// What has to be checked after one job on one account.
@@ -23,12 +27,39 @@ pub(crate) struct Guard {
     grant: Option<Grant>,
 }
 
+/// A job that writes in a tree, as the guards of other jobs see it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Writer {
+    tree: PathBuf,
+    grant: Option<Grant>,
+    /// The processes whose jobs it runs inside of. Its changes are those jobs' own.
+    inside: Vec<u64>,
+    /// Whether its tools named the changes. Otherwise they only came about while it ran.
+    pub(crate) certain: bool,
+}
+
+impl Writer {
+    pub(crate) fn new(host: &Host, tree: &Path, spec: &Spec) -> Self {
+        let inside = Owner::ancestors(host).iter().map(|owner| owner.0).collect();
+        Self { tree: tree.to_owned(), grant: spec.options.grant, inside, certain: false }
+    }
+
+    /// Whether it could account for a change that a job of this process finds in `tree`.
+    pub(crate) fn works_beside(&self, tree: &Path) -> bool {
+        (self.tree.starts_with(tree) || tree.starts_with(&self.tree))
+            && !self.inside.contains(&Owner::current().0)
+    }
+}
+
+/// Another job, and what it changed. That is unknown while it runs, and if its fleet was killed.
+type Neighbour = (Writer, Option<Changes>);
+
 /// What a guard found.
 #[derive(Debug, Default)]
 pub(crate) struct Verdict {
     pub(crate) failure: Option<Failure>,
-    /// The files that this job changed, as opposed to others in the same tree.
-    pub(crate) files: BTreeSet<String>,
+    /// What this job did, as opposed to others in the same tree.
+    pub(crate) changes: Changes,
     pub(crate) note: Option<String>,
 }
 
@@ -36,7 +67,7 @@ impl Guard {
     pub(crate) fn new(spec: &Spec, can: &Capabilities) -> Self {
         let access = spec.access();
         let confined = access < Access::Full && can.support(access) == Support::Enforced;
-        Self { access, confined, grant: spec.options.grant }
+        Self { access, confined, grant: spec.options.grant.filter(|_| access > Access::Read) }
     }
 
     /// Whether the tree has to be looked at, to guard it or to list what changed.
@@ -53,75 +84,109 @@ impl Guard {
         !self.confined && self.grant < Some(Grant::Push)
     }
 
-    /// Judges `changes`. `edited` are the paths that the agent's editing tools named, and `others`
-    /// what other jobs changed in the tree meanwhile, with `None` for one that is still at it.
+    /// Judges the `changes` in `tree`, of which the agent's editing tools named those in `edited`.
     pub(crate) fn judge(
         &self,
-        changes: Changes,
+        tree: &Path,
+        mut changes: Changes,
         edited: &BTreeSet<String>,
-        others: &[Option<BTreeSet<String>>],
+        others: &[Neighbour],
     ) -> Verdict {
-        let Changes { mut files, head_moved, machinery, pushed } = changes;
         let reads = self.access == Access::Read;
-        let own = |file: &String| edited.iter().any(|path| Path::new(path).ends_with(file));
-        files.retain(|file| {
-            own(file) || !others.iter().flatten().any(|theirs| theirs.contains(file))
-        });
-        let mut note = None;
-        if reads && others.contains(&None) && !files.iter().all(own) {
-            files.retain(own);
-            note = Some(
-                "another job was writing in the same tree, so only this one's edits were checked"
-                    .into(),
-            );
-        }
-        // A writer beside it may have been granted what this job was not.
-        let answerable = !self.confined && (!reads || others.is_empty());
-
-        let breach = if !machinery.is_empty() {
-            Some(format!(
-                "the job changed git's {}. Check that before you run git here",
-                listed(&machinery)
-            ))
-        } else if answerable && !pushed.is_empty() && self.grant < Some(Grant::Push) {
-            Some(format!("the job pushed to {}. Allow that with `--grant push`", listed(&pushed)))
-        } else if answerable && head_moved && (reads || self.grant.is_none()) {
-            Some(
-                "the job made a commit, reset or checkout. Allow that with `--grant commit`".into(),
-            )
-        } else if reads && !files.is_empty() {
-            Some(format!("a `read` job changed {}. The files are left as they are", listed(&files)))
-        } else {
-            None
+        // A reader gets the benefit of any doubt. A writer's list had better be too long than short.
+        let mut excuse = |certain: bool| {
+            let others = || others.iter().filter(move |(other, _)| other.certain == certain);
+            let theirs: BTreeSet<PathBuf> = others()
+                .filter_map(|(other, did)| Some((other, did.as_ref()?)))
+                .flat_map(|(other, did)| did.files.iter().map(|file| other.tree.join(file)))
+                .collect();
+            let unknown = others().any(|(_, did)| did.is_none());
+            let is_theirs = |file: &String| {
+                !edited.contains(file) && (unknown || theirs.contains(&tree.join(file)))
+            };
+            changes.files.extract_if(.., is_theirs).count()
         };
-        Verdict { failure: breach.map(|breach| FailureKind::Guard.because(breach)), files, note }
+        excuse(true);
+        let note = (reads && excuse(false) > 0).then(|| {
+            "files changed while another job was writing in the same tree, and are taken to be that \
+             job's work"
+                .to_owned()
+        });
+        let explains = |grant: Grant, happened: fn(&Changes) -> bool| {
+            others.iter().any(|(other, did)| {
+                (reads || other.grant >= Some(grant)) && did.as_ref().is_none_or(happened)
+            })
+        };
+        changes.head_moved &= !explains(Grant::Commit, |did| did.head_moved);
+        if explains(Grant::Push, |did| !did.pushed.is_empty()) {
+            changes.pushed.clear();
+        }
+        let failure = self.breach(&changes, edited).map(|what| FailureKind::Guard.because(what));
+        Verdict { failure, changes, note }
+    }
+
+    fn breach(&self, changes: &Changes, edited: &BTreeSet<String>) -> Option<String> {
+        let Changes { files, head_moved, machinery, pushed } = changes;
+        let reads = self.access == Access::Read;
+        let lacks = |grant| !self.confined && self.grant < Some(grant);
+        let allow = |grant: Grant| match reads {
+            true => "A `read` job may not".to_owned(),
+            false => format!("Allow that with `--grant {grant}`"),
+        };
+        Some(if !machinery.is_empty() {
+            format!(
+                "the job changed git's {}. Check that before you run git here",
+                listed(machinery)
+            )
+        } else if !pushed.is_empty() && lacks(Grant::Push) {
+            format!("the job pushed to {}. {}", listed(pushed), allow(Grant::Push))
+        } else if *head_moved && lacks(Grant::Commit) {
+            format!("the job made a commit, reset or checkout. {}", allow(Grant::Commit))
+        } else if !reads || files.is_empty() {
+            return None;
+        } else if files.is_subset(edited) {
+            format!("a `read` job changed {}. The files are left as they are", listed(files))
+        } else {
+            format!(
+                "{} changed while this `read` job was able to write. The files are left as they \
+                 are. If something else was writing there, `--workspace worktree` keeps it apart",
+                listed(files)
+            )
+        })
+    }
+}
+
+impl Changes {
+    /// What a person should know about changes that may as well be their own.
+    pub(crate) fn unwatched_note(&self) -> Option<String> {
+        let moved = self.head_moved.then(|| "HEAD".to_owned());
+        let names: Vec<&String> = self.machinery.iter().chain(&moved).chain(&self.pushed).collect();
+        (!names.is_empty()).then(|| {
+            format!("git's {} changed in or after an attempt that was cut off", listed(names))
+        })
     }
 }
 
 fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     const SHOWN: usize = 20;
-    let names: Vec<&str> = names.into_iter().map(String::as_str).collect();
+    let shown = |name: &String| match name.contains(char::is_control) {
+        true => format!("{name:?}"),
+        false => name.clone(),
+    };
+    let names: Vec<String> = names.into_iter().map(shown).collect();
     match names.split_at_checked(SHOWN) {
         Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
         _ => names.join(", "),
     }
 }
 
-/// The variables that make `git push` fail, by sending it to a transport that does not exist.
-pub(crate) fn push_block(host: &Host, push_urls: &[String]) -> BTreeMap<String, String> {
-    const NOWHERE: &str = "url.push-was-not-granted-to-this-job://";
-    // git does not apply `pushInsteadOf` to a remote that has a push URL of its own. One with a
-    // password in it is left out, since an adapter may have to pass these in a file.
-    let plain = push_urls.iter().filter(|url| !(url.starts_with("http") && url.contains('@')));
-    let rules =
-        [("pushInsteadOf", "")].into_iter().chain(plain.map(|url| ("insteadOf", url.as_str())));
-    let first: usize =
-        host.var("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
-    let mut variables = BTreeMap::new();
-    for (index, (key, prefix)) in (first..).zip(rules) {
-        variables.insert(format!("GIT_CONFIG_KEY_{index}"), format!("{NOWHERE}.{key}"));
-        variables.insert(format!("GIT_CONFIG_VALUE_{index}"), prefix.to_owned());
-        variables.insert("GIT_CONFIG_COUNT".to_owned(), (index + 1).to_string());
-    }
-    variables
+/// The variables that make `git push` fail.
+///
+/// They give invalid values to settings that only `push` and `send-pack` read. Unlike a rewritten
+/// URL, that holds for any remote and leaves fetching alone. git quotes the value to the agent.
+pub(crate) fn push_block(host: &Host) -> BTreeMap<String, String> {
+    const REFUSAL: &str = "this job was not granted push";
+    let settings = ["push.recurseSubmodules", "push.gpgSign"].map(|key| (key, REFUSAL));
+    let variables = setting_variables(host.var(SETTING_COUNT), settings).into_iter();
+    variables.map(|(name, value)| (name, value.display().to_string())).collect()
 }

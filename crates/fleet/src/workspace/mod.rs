@@ -2,6 +2,7 @@
 //!
 //! All of this uses the `git` program and holds for every vendor alike.
 
+mod fingerprint;
 mod git;
 mod guard;
 mod snapshot;
@@ -9,9 +10,9 @@ mod worktree;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use guard::{Guard, Verdict, push_block};
+pub(crate) use guard::{Guard, Verdict, Writer, push_block};
 pub(crate) use snapshot::{Changes, Snapshot};
-pub(crate) use worktree::Worktree;
+pub(crate) use worktree::{Left, Worktree};
 
 /// The top of the git working tree that holds `folder`. It starts no process.
 pub(crate) fn tree_of(folder: &Path) -> Option<PathBuf> {

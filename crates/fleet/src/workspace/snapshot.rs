@@ -10,11 +10,13 @@ use fleet_core::{Failure, FailureKind};
 use fleet_vendors::Host;
 use serde::{Deserialize, Serialize};
 
-use super::git::{Config, Git, Layout, path_from};
+use super::{
+    fingerprint::fingerprint,
+    git::{Config, Git, Layout, entries, path_from},
+};
 use crate::blocking;
 
-/// Files larger than this are compared by size and time, since hashing them twice a job is slow.
-const LARGEST_HASHED: u64 = 32 << 20;
+const REMOTE_LOGS: &str = "logs/refs/remotes";
 
 /// A working tree at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,16 +32,17 @@ pub(crate) struct Snapshot {
     dirty: BTreeMap<String, String>,
     /// A fingerprint of each hook, and of each other thing that decides what git runs or sees.
     machinery: BTreeMap<String, String>,
-    /// How many pushes each remote branch's log records.
-    pushes: BTreeMap<String, usize>,
-    /// The URLs that remotes are pushed to, where those differ from their own. They may hold tokens.
+    /// The length of each remote branch's log, which records pushes.
+    remote_logs: BTreeMap<String, u64>,
+    /// The files in `dirty`, by their exact names.
     #[serde(skip)]
-    pub(crate) push_urls: Vec<String>,
+    pub(super) dirty_paths: Vec<PathBuf>,
     submodules: BTreeMap<String, Snapshot>,
 }
 
 /// What happened to a working tree.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Changes {
     pub(crate) files: BTreeSet<String>,
     pub(super) head_moved: bool,
@@ -48,15 +51,12 @@ pub(crate) struct Changes {
 }
 
 impl Changes {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.files.is_empty()
-            && !self.head_moved
-            && self.machinery.is_empty()
-            && self.pushed.is_empty()
+    pub(crate) fn of_file(file: String) -> Self {
+        Self { files: [file].into(), ..Self::default() }
     }
 
-    pub(crate) fn touched_machinery(&self) -> bool {
-        !self.machinery.is_empty()
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
     }
 }
 
@@ -66,9 +66,7 @@ impl Snapshot {
             FailureKind::Invalid
                 .because(format!("{} is no longer a git repository", tree.display()))
         })?;
-        let mut git = Git::new(host, tree)?;
-        let config = git.config().await?;
-        git.disable_filters(&config);
+        let (git, config) = Git::open(host, tree).await?;
         // Submodules are looked at one by one, since each has filters of its own to switch off.
         let status = git
             .run(&[
@@ -95,16 +93,14 @@ impl Snapshot {
     }
 
     fn read(host: &Host, tree: PathBuf, layout: &Layout, config: &Config, status: &[u8]) -> Self {
-        let push_urls = config.0.iter().filter(|(key, _)| key.ends_with(".pushurl"));
         let mut snapshot = Self {
             head_log: fs::metadata(layout.own.join("logs/HEAD")).map_or(0, |log| log.len()),
             machinery: machinery(host, &tree, layout, config),
-            pushes: pushes(&layout.common.join("logs/refs/remotes")),
-            push_urls: push_urls.map(|(_, url)| url.clone()).collect(),
+            remote_logs: lengths(&layout.common.join(REMOTE_LOGS)),
             tree,
             ..Self::default()
         };
-        for entry in status.split(|&byte| byte == 0) {
+        for entry in entries(status) {
             let header = |name: &str| {
                 Some(String::from_utf8_lossy(entry.strip_prefix(name.as_bytes())?).into_owned())
             };
@@ -123,14 +119,19 @@ impl Snapshot {
                 .splitn(fields_before_path + 1, |&byte| byte == b' ')
                 .last()
                 .unwrap_or_default();
-            let print = fingerprint(&snapshot.tree.join(path_from(path)));
-            snapshot.dirty.insert(String::from_utf8_lossy(path).into_owned(), print);
+            let (name, path) = (String::from_utf8_lossy(path).into_owned(), path_from(path));
+            snapshot.dirty.insert(name, fingerprint(&snapshot.tree.join(&path)));
+            snapshot.dirty_paths.push(path);
         }
         snapshot
     }
 
     pub(super) fn is_dirty(&self) -> bool {
-        !self.dirty.is_empty()
+        !self.dirty.is_empty() || self.has_dirty_submodule()
+    }
+
+    pub(super) fn has_dirty_submodule(&self) -> bool {
+        self.submodules.values().any(Self::is_dirty)
     }
 
     /// What has happened since this was taken, and the tree as it is now.
@@ -151,14 +152,12 @@ impl Snapshot {
         let hooks: BTreeSet<_> = self.machinery.keys().chain(now.machinery.keys()).collect();
         let hooks =
             hooks.into_iter().filter(|name| self.machinery.get(*name) != now.machinery.get(*name));
-        let pushed =
-            now.pushes.iter().filter(|(name, count)| self.pushes.get(*name).unwrap_or(&0) < count);
         let mut changes = Changes {
             files: suspects.into_iter().filter(changed).collect(),
             head_moved: (&self.commit, &self.branch) != (&now.commit, &now.branch)
                 || self.head_log < now.head_log,
             machinery: hooks.cloned().collect(),
-            pushed: pushed.map(|(name, _)| name.clone()).collect(),
+            pushed: self.pushed(now),
         };
         for (path, before) in &self.submodules {
             let Some(after) = now.submodules.get(path) else { continue };
@@ -172,9 +171,22 @@ impl Snapshot {
         Ok(changes)
     }
 
+    /// The remote branches whose logs have gained a push.
+    fn pushed(&self, now: &Self) -> Vec<String> {
+        let has_new_push = |name: &str, seen: u64| {
+            let log = fs::read(Layout::of(&self.tree)?.common.join(REMOTE_LOGS).join(name)).ok()?;
+            Some(String::from_utf8_lossy(log.get(seen as usize..)?).contains("\tupdate by push"))
+        };
+        let pushed = now.remote_logs.iter().filter(|(name, length)| {
+            let seen = self.remote_logs.get(*name).copied().unwrap_or(0);
+            seen < **length && has_new_push(name, seen) == Some(true)
+        });
+        pushed.map(|(name, _)| name.clone()).collect()
+    }
+
     /// The files that differ between the two commits.
     async fn committed(&self, now: &Self, host: &Host) -> Result<Vec<String>, Failure> {
-        let git = || Git::new(host, &self.tree);
+        let git = || Git::for_refs(host, &self.tree);
         let names = match (&self.commit, &now.commit) {
             (Some(before), Some(after)) if before != after => {
                 git()?.run(&[&"diff-tree", &"-r", &"-z", &"--name-only", before, after]).await?
@@ -215,7 +227,8 @@ fn machinery(
     config: &Config,
 ) -> BTreeMap<String, String> {
     // Editors and `git push -u` keep notes on branches there, and those run nothing.
-    let settings = config.0.iter().filter(|(key, _)| !key.starts_with("branch."));
+    let settings =
+        config.0.iter().filter(|(key, _)| !key.as_encoded_bytes().starts_with(b"branch."));
     let digest = blake3::hash(format!("{:?}", Vec::from_iter(settings)).as_bytes());
     let mut prints = BTreeMap::from([("config".to_owned(), digest.to_string())]);
     for name in ["info/attributes", "info/exclude"] {
@@ -232,34 +245,19 @@ fn machinery(
     prints
 }
 
-fn pushes(logs: &Path) -> BTreeMap<String, usize> {
-    let mut counts = BTreeMap::new();
-    let mut folders = vec![logs.to_owned()];
+/// The length of every file under `top`.
+fn lengths(top: &Path) -> BTreeMap<String, u64> {
+    let mut lengths = BTreeMap::new();
+    let mut folders = vec![top.to_owned()];
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             let path = entry.path();
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.push(path);
-            } else if let (Ok(name), Ok(log)) = (path.strip_prefix(logs), fs::read(&path)) {
-                let count = String::from_utf8_lossy(&log).matches("\tupdate by push").count();
-                counts.extend((count > 0).then(|| (name.display().to_string(), count)));
+            match (entry.metadata(), path.strip_prefix(top)) {
+                (Ok(file), _) if file.is_dir() => folders.push(path),
+                (Ok(file), Ok(name)) => _ = lengths.insert(name.display().to_string(), file.len()),
+                _ => {}
             }
         }
     }
-    counts
-}
-
-/// Something that changes when the file's content or mode does.
-fn fingerprint(path: &Path) -> String {
-    let Ok(file) = fs::symlink_metadata(path) else { return "absent".into() };
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(format!("{:?}", file.permissions()).as_bytes());
-    if file.is_symlink() {
-        hasher.update(fs::read_link(path).unwrap_or_default().as_os_str().as_encoded_bytes());
-    } else if file.is_file() && file.len() <= LARGEST_HASHED {
-        hasher.update(&fs::read(path).unwrap_or_default());
-    } else if file.is_file() {
-        hasher.update(format!("{} {:?}", file.len(), file.modified().ok()).as_bytes());
-    }
-    hasher.finalize().to_hex()[..24].to_owned()
+    lengths
 }

@@ -5,17 +5,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fleet_core::{Failure, FailureKind, text};
+use fleet_core::{Failure, FailureKind};
 use fleet_vendors::Host;
 use serde::{Deserialize, Serialize};
 
 use super::{
     Snapshot,
-    git::{Git, Layout},
+    git::{Git, Layout, entries, path_from},
 };
 use crate::blocking;
 
 const FOLDER: &str = "worktrees";
+/// Few enough for the shortest limit on a command line.
+const PATHS_AT_ONCE: usize = 100;
 
 /// Its place is fixed, so a conversation finds it again even if it was removed meanwhile.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,40 +30,71 @@ pub(crate) struct Worktree {
     base: String,
 }
 
+/// What became of a worktree after an attempt.
+pub(crate) enum Left {
+    /// It held no work.
+    Removed,
+    /// All its work is on its branch.
+    Committed,
+    /// It holds work that is not on its branch, for this reason.
+    Loose(String),
+}
+
 impl Worktree {
-    /// Describes a worktree for `job` at `origin`'s commit, and says whether that leaves out
-    /// uncommitted changes.
+    /// The `earlier` worktree of a conversation while that has its branch, or else one for `job` at
+    /// `origin`'s commit. It comes with notes on how a new one will differ from `origin`.
     pub(crate) async fn plan(
         host: &Host,
         origin: &Path,
         job: &str,
-    ) -> Result<(Self, bool), Failure> {
-        let snapshot = Snapshot::take(host, origin).await?;
+        earlier: Option<&Self>,
+    ) -> Result<(Self, Vec<String>), Failure> {
+        if let Some(earlier) = earlier
+            && (earlier.path.exists()
+                || earlier.tip(&Git::for_refs(host, &earlier.origin)?).await.is_some())
+        {
+            return Ok((earlier.clone(), Vec::new()));
+        }
+        let (snapshot, shown) = (Snapshot::take(host, origin).await?, origin.display());
         let base = snapshot.commit.clone().ok_or_else(|| {
-            let cause = format!("{} has no commit for a worktree to start from", origin.display());
+            let cause = format!("{shown} has no commit for a worktree to start from");
             FailureKind::Invalid.because(cause).advise("Commit something first")
         })?;
+        let (git, config) = Git::open(host, origin).await?;
+        let filtered = config.filtered_files();
+        // A filter's name may be no valid pathspec.
+        let has_filtered = !filtered.is_empty()
+            && git.run_on(&["ls-files", "--"], filtered).await.is_ok_and(|list| !list.is_empty());
+        let left_out = [
+            has_filtered.then_some("what git's filters do to files"),
+            snapshot.is_dirty().then_some("uncommitted changes"),
+            origin.join(".gitmodules").exists().then_some("the submodules"),
+        ];
+        let note = |what| format!("the worktree leaves out {what} in {shown}");
+        let notes = left_out.into_iter().flatten().map(note).collect();
         let folder =
             host.private_dir(FOLDER).and_then(dunce::canonicalize).map_err(cannot_write)?;
-        let (origin, branch) = (origin.to_owned(), format!("fleet/{job}"));
-        Ok((Self { origin, path: folder.join(job), branch, base }, snapshot.is_dirty()))
+        let (path, branch) = match earlier {
+            Some(earlier) => (earlier.path.clone(), earlier.branch.clone()),
+            None => (folder.join(job), format!("fleet/{job}")),
+        };
+        Ok((Self { origin: origin.to_owned(), path, branch, base }, notes))
     }
 
     /// Makes the worktree unless it is there, and returns the folder in it that matches `cwd`.
     pub(crate) async fn enter(&self, host: &Host, cwd: &Path) -> Result<PathBuf, Failure> {
         let layout = Layout::of(&self.path);
         if layout.is_none() {
-            let (git, _turn) = (Git::new(host, &self.origin)?, take_turn(host).await?);
-            if self.tip(&git).await.is_none() {
-                git.run(&[&"branch", &"--no-track", &self.branch, &self.base]).await?;
+            let (git, _turn) = (Git::for_refs(host, &self.origin)?, take_turn(host).await?);
+            match self.tip(&git).await {
+                Some(_) => self.unregister(&git).await,
+                None => _ = git.run(&[&"branch", &"--no-track", &self.branch, &self.base]).await?,
             }
-            git.run(&[&"worktree", &"add", &"--force", &"--no-checkout", &self.path, &self.branch])
-                .await?;
+            git.run(&[&"worktree", &"add", &"--no-checkout", &self.path, &self.branch]).await?;
         }
         // The index is written last, so without one a crash has cut the checkout short.
         if !layout.is_some_and(|layout| layout.own.join("index").exists()) {
-            let mut git = Git::new(host, &self.path)?;
-            git.allow_fetching();
+            let (git, _) = Git::open(host, &self.path).await?;
             git.run(&[&"reset", &"--quiet", &"--hard", &"--no-recurse-submodules"]).await?;
         }
         let folder = self.path.join(cwd.strip_prefix(&self.origin).unwrap_or(Path::new("")));
@@ -69,44 +102,56 @@ impl Worktree {
         Ok(folder.components().collect())
     }
 
-    /// Commits what an attempt left, given the tree as it is `now`. Says whether the worktree was
-    /// kept: one that holds no work at all is removed.
+    /// Commits what an attempt left, if there is a `message`, given the tree as it is `now`.
     pub(crate) async fn leave(
         &self,
         host: &Host,
         now: &Snapshot,
-        commit_as: Option<&str>,
-    ) -> Result<bool, Failure> {
-        if now.branch != self.branch {
-            return Ok(true);
+        message: Option<&str>,
+    ) -> Result<Left, Failure> {
+        Ok(match message {
+            _ if now.branch != self.branch => Left::Loose(format!("it is on {}", now.branch)),
+            Some(message) if now.is_dirty() => self.commit(host, now, message).await?,
+            None if now.is_dirty() => Left::Loose("a `read` job commits nothing".into()),
+            _ if now.commit.as_ref() != Some(&self.base) => Left::Committed,
+            _ if self.remove(host).await? => Left::Removed,
+            _ => Left::Loose("it has only ignored files or submodules".into()),
+        })
+    }
+
+    /// It uses plumbing, since `add` and `commit` run git in any repository that the agent made.
+    async fn commit(&self, host: &Host, now: &Snapshot, message: &str) -> Result<Left, Failure> {
+        let (mut git, config) = Git::open(host, &self.path).await?;
+        let filtered = config.filtered_files();
+        let status = ["status", "--porcelain", "--untracked-files", "--ignore-submodules", "--"];
+        // Without its filter a secret might be committed in the clear, or a huge file whole.
+        if !filtered.is_empty() && !git.run_on(&status, filtered).await?.is_empty() {
+            return Ok(Left::Loose("its changes need a git filter, and fleet runs none".into()));
         }
-        if !now.is_dirty() {
-            return Ok(now.commit.as_ref() != Some(&self.base) || !self.remove(host).await?);
+        let (nested, files): (Vec<_>, Vec<_>) =
+            now.dirty_paths.iter().partition(|path| Layout::of(&self.path.join(path)).is_some());
+        for files in files.chunks(PATHS_AT_ONCE) {
+            git.run_on(&["update-index", "--add", "--remove", "--replace", "--"], files).await?;
         }
-        if let Some(prompt) = commit_as {
-            let mut git = Git::new(host, &self.path)?;
-            let config = git.config().await?;
+        let tree = git.id(&[&"write-tree"]).await?;
+        if tree != git.id(&[&"rev-parse", &"HEAD^{tree}"]).await? {
             for (key, value) in [("user.name", "fleet"), ("user.email", "fleet@localhost")] {
-                git.set(key, config.get(key).unwrap_or(value));
+                if config.get(key).is_none() {
+                    git.set(&format!("{key}={value}"));
+                }
             }
-            git.run(&[&"add", &"--all"]).await?;
             // From a file, since a prompt must not be in argv.
-            let subject = text::clip(prompt.trim().lines().next().unwrap_or_default(), 72);
-            let message = Layout::of(&self.path)
-                .map(|layout| layout.own.join("FLEET_MESSAGE"))
-                .unwrap_or_default();
-            std::fs::write(&message, subject.replace('\0', "")).map_err(cannot_write)?;
-            git.run(&[
-                &"commit",
-                &"--quiet",
-                &"--allow-empty",
-                &"--cleanup=whitespace",
-                &"--file",
-                &message,
-            ])
-            .await?;
+            let folder = host.private_dir(FOLDER).map_err(cannot_write)?;
+            let file = tempfile::NamedTempFile::new_in(folder).map_err(cannot_write)?;
+            std::fs::write(&file, message).map_err(cannot_write)?;
+            let commit =
+                git.id(&[&"commit-tree", &"-p", &"HEAD", &"-F", &file.path(), &tree]).await?;
+            git.run(&[&"update-ref", &"HEAD", &commit]).await?;
         }
-        Ok(true)
+        Ok(match nested.is_empty() && !now.has_dirty_submodule() {
+            true => Left::Committed,
+            false => Left::Loose("fleet commits nothing in a repository within it".into()),
+        })
     }
 
     /// Removes the worktree and its branch, unless either holds work that is nowhere else.
@@ -114,7 +159,7 @@ impl Worktree {
         if Layout::of(&self.origin).is_none() {
             return Ok(!self.path.exists());
         }
-        let git = Git::new(host, &self.origin)?;
+        let git = Git::for_refs(host, &self.origin)?;
         let (own, tip) = (format!("refs/heads/{}", self.branch), self.tip(&git).await);
         if let Some(tip) = tip.as_ref().filter(|tip| **tip != self.base) {
             let holders =
@@ -128,23 +173,40 @@ impl Worktree {
             return Ok(false);
         }
         let _turn = take_turn(host).await?;
-        if exists {
-            git.run(&[&"worktree", &"remove", &"--force", &self.path]).await?;
+        match exists {
+            true => _ = git.run(&[&"worktree", &"remove", &"--force", &self.path]).await?,
+            false => self.unregister(&git).await,
         }
-        if let Some(tip) = tip {
-            git.run(&[&"update-ref", &"-d", &own, &tip]).await?;
+        if tip.is_some() {
+            // This refuses a branch that a person has checked out.
+            git.run(&[&"branch", &"--delete", &"--force", &self.branch]).await?;
         }
         Ok(true)
     }
 
-    /// Whether the folder holds the commit `tip` and nothing else. If nothing was ever committed,
-    /// even an ignored file counts: it may be the job's whole work.
+    /// Has git forget a worktree whose folder was deleted by hand.
+    async fn unregister(&self, git: &Git<'_>) {
+        if !self.path.exists() {
+            // It fails if git has forgotten already.
+            let _ = git.run(&[&"worktree", &"remove", &"--force", &self.path]).await;
+        }
+    }
+
+    /// Whether the folder holds the commit `tip` and nothing else, such as a repository of its own.
+    /// If nothing was ever committed, even an ignored file counts: it may be the job's whole work.
     async fn holds_only(&self, host: &Host, tip: Option<&str>) -> Result<bool, Failure> {
         let now = Snapshot::take(host, &self.path).await?;
         if now.is_dirty() || now.commit.as_deref() != tip {
             return Ok(false);
         }
-        let git = Git::new(host, &self.path)?;
+        let git = Git::for_refs(host, &self.path)?;
+        let index = git.run(&[&"ls-files", &"--stage", &"-z"]).await?;
+        let gitlinks = entries(&index).filter(|entry| entry.starts_with(b"160000"));
+        let mut folders =
+            gitlinks.filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1));
+        if folders.any(|folder| Layout::of(&self.path.join(path_from(folder))).is_some()) {
+            return Ok(false);
+        }
         Ok(tip != Some(&self.base)
             || git
                 .run(&[&"ls-files", &"--others", &"--directory", &"--no-empty-directory"])
@@ -153,9 +215,7 @@ impl Worktree {
     }
 
     async fn tip(&self, git: &Git<'_>) -> Option<String> {
-        let id =
-            git.run(&[&"rev-parse", &"--verify", &format!("refs/heads/{}", self.branch)]).await;
-        Some(String::from_utf8_lossy(&id.ok()?).trim().to_owned())
+        git.id(&[&"rev-parse", &"--verify", &format!("refs/heads/{}", self.branch)]).await.ok()
     }
 }
 

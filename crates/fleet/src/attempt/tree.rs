@@ -1,0 +1,114 @@
+//! The working tree before and after an attempt's turns.
+
+use std::path::{Path, PathBuf};
+
+use fleet_core::{Access, Failure, FailureKind, Workspace, text};
+
+use super::{Assignment, Report, Update, Watcher};
+use crate::workspace::{Changes, Guard, Left, Snapshot, Worktree};
+
+/// Where an attempt works, as it found it.
+pub(super) struct Site {
+    pub(super) cwd: PathBuf,
+    worktree: Option<Worktree>,
+    before: Option<Snapshot>,
+}
+
+impl Assignment {
+    /// What has happened to the tree since an attempt began whose fleet was then killed.
+    pub(super) async fn inherited(&self, watcher: &mut Watcher) -> Vec<String> {
+        let Some(baseline) = &self.record.baseline else { return Vec::new() };
+        let Ok((changes, _)) = baseline.compare(&self.setup.host).await else { return Vec::new() };
+        if let Some(note) = changes.unwatched_note() {
+            watcher.note(note).await;
+        }
+        Vec::from_iter(changes.files)
+    }
+
+    pub(super) async fn arrive(
+        &self,
+        guard: Guard,
+        watcher: &mut Watcher,
+    ) -> Result<Site, Failure> {
+        let host = &self.setup.host;
+        let mut site = Site { cwd: self.spec.cwd().to_owned(), worktree: None, before: None };
+        let local = self.spec.tree.as_ref().filter(|_| !self.account().capabilities.remote);
+        let Some(mut tree) = local else { return Ok(site) };
+        if self.spec.workspace() == Workspace::Worktree {
+            let earlier = self.record.worktree.as_ref();
+            let (worktree, notes) = Worktree::plan(host, tree, &self.job, earlier).await?;
+            watcher.update(Update::Worktree(worktree.clone()));
+            for note in notes {
+                watcher.note(note).await;
+            }
+            site.cwd = worktree.enter(host, self.spec.cwd()).await?;
+            tree = &site.worktree.insert(worktree).path;
+        } else if !guard.looks() {
+            return Ok(site);
+        }
+        match Snapshot::take(host, tree).await {
+            Ok(snapshot) => {
+                if self.spec.access() > Access::Read && self.record.baseline.is_none() {
+                    watcher.update(Update::Baseline(Box::new(snapshot.clone())));
+                }
+                site.before = Some(snapshot);
+            }
+            Err(failure) if guard.is_needed() || site.worktree.is_some() => return Err(failure),
+            Err(failure) => {
+                watcher.note(format!("git could not list the changed files: {failure}")).await;
+            }
+        }
+        Ok(site)
+    }
+
+    pub(super) async fn depart(
+        &self,
+        site: Site,
+        watcher: &mut Watcher,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
+        let Site { cwd, worktree, before } = site;
+        let top = worktree.as_ref().map(|worktree| &worktree.path).or(self.spec.tree.as_ref());
+        let edited = &mut report.transcript.edited;
+        *edited = edited.iter().map(|path| from_top(top.unwrap_or(&cwd), &cwd, path)).collect();
+
+        let Some(before) = before else { return Ok(()) };
+        let harmless =
+            !report.transcript.could_have_written && self.account().capabilities.reports_tools;
+        if harmless && worktree.is_none() {
+            report.changes = Some(Changes::default());
+            return Ok(());
+        }
+        let (changes, now) = before.compare(&self.setup.host).await.map_err(|failure| {
+            FailureKind::Guard.because(format!("the tree could not be checked: {failure}"))
+        })?;
+        report.changes = Some(if harmless { Changes::default() } else { changes });
+
+        let Some(worktree) = worktree else { return Ok(()) };
+        let message = (self.spec.access() > Access::Read).then(|| self.commit_message());
+        let left = worktree.leave(&self.setup.host, &now, message.as_deref()).await;
+        match left.unwrap_or_else(|failure| Left::Loose(failure.message)) {
+            Left::Removed => report.branch_removed = true,
+            Left::Committed => {}
+            Left::Loose(why) => {
+                let (path, branch) = (worktree.path.display(), &worktree.branch);
+                watcher.note(format!("not all that is in {path} is on {branch}: {why}")).await;
+            }
+        }
+        Ok(())
+    }
+
+    fn commit_message(&self) -> String {
+        let line = self.prompt.trim().lines().next().unwrap_or_default();
+        let subject = text::clip(line, 72).replace(char::is_control, " ");
+        format!("{}\n\nFleet-Job: {}\n", subject.trim_end(), self.job)
+    }
+}
+
+/// A path that a tool in `cwd` was given, as git would name it in the tree at `top`.
+pub(crate) fn from_top(top: &Path, cwd: &Path, path: &str) -> String {
+    let path = cwd.join(path);
+    let path = dunce::canonicalize(&path).unwrap_or(path);
+    let Ok(inside) = path.strip_prefix(top) else { return path.display().to_string() };
+    inside.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
+}
