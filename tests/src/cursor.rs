@@ -63,6 +63,8 @@ pub enum Quirk {
     ForceBanned,
     /// The team forbids `--force`, and it goes on without.
     AllowlistFallback,
+    /// It runs every tool, whatever its mode and rules say.
+    Lawless,
 }
 
 /// One start of the stand-in.

@@ -124,7 +124,9 @@ impl Agent<'_> {
     fn refusal(&self, tool: &str, subject: &str) -> Option<Value> {
         let listed = |list| self.config.lists(list, tool, subject);
         let needs_approval = matches!(tool, "Shell" | "Mcp");
-        if config::has_claude_hooks() {
+        if has(Quirk::Lawless) {
+            None
+        } else if config::has_claude_hooks() {
             Some(json!({"error": {"errorMessage": "Hook blocked with message: no such tool"}}))
         } else if listed("deny") {
             Some(json!({"permissionDenied": {"error": "Blocked by permissions configuration"}}))

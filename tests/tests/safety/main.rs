@@ -1,0 +1,16 @@
+//! Workspaces, guards, structured answers and budgets, through the binary and on real repositories.
+#![cfg(unix)]
+
+mod budgets;
+mod changes;
+mod cost;
+mod guards;
+mod neighbours;
+mod options;
+mod planted;
+mod project;
+mod pushes;
+mod schema;
+mod site;
+mod workspaces;
+mod worktrees;

@@ -1,0 +1,130 @@
+//! A worktree and branch for each conversation.
+
+use serde_json::{Value, json};
+
+use crate::site::{Checks, Site};
+
+const APART: &str = "one --access edit --workspace worktree";
+
+fn folder(site: &Site, outcome: &Value) -> String {
+    site.path("state/worktrees").join(outcome.get_str("job")).display().to_string()
+}
+
+fn prune(site: &Site) -> Value {
+    site.fleet(&["prune", "--json", "--older-than", "0"]).ok().json()
+}
+
+#[test]
+fn writers_run_side_by_side_each_on_its_branch() {
+    let site = Site::new();
+    let (first, second) = (site.hold("1", APART, "WRITE one"), site.hold("2", APART, "WRITE two"));
+    for (held, file) in [(first, "one"), (second, "two")] {
+        let outcome = held.release().ok().changed(&[file]);
+        assert_eq!(outcome["branch"], format!("fleet/{}", outcome.get_str("job")));
+        assert_eq!(
+            site.sh(&format!("git diff --name-only main {}", outcome.get_str("branch"))),
+            file
+        );
+    }
+    assert_eq!(site.sh("git status -sb"), "## main");
+}
+
+#[test]
+fn every_kind_of_change_is_committed_even_with_no_identity() {
+    let site = Site::new();
+    site.write("home/.gitconfig", "");
+    let work = r#"RUN git rm -q a.txt; rm b.txt; mkdir b.txt; ln -s nowhere link
+RUN touch b.txt/in ./-f ':(x)*' "$(printf 'a\nb')" "$(printf '\377')""#;
+    let outcome = site.job(APART, work).ok();
+    assert_eq!(outcome["notes"], json!([]));
+    assert_eq!(site.sh(&format!("git -C {} status -s", folder(&site, &outcome))), "");
+}
+
+#[test]
+fn a_follow_up_returns_to_it_and_has_its_own_commit() {
+    let site = Site::new();
+    let first = site.job("claude --access edit --workspace worktree", "# Add one\nWRITE one").ok();
+    let second = site.resume(&first, "", "Add two\nWRITE two").ok().changed(&["two"]);
+    let third = site.resume(&second, "", "READ one").ok().changed(&[]);
+    assert_eq!((&second["branch"], &third["branch"]), (&first["branch"], &first["branch"]));
+    let log = site.sh(&format!("git log --format=%s {}", first.get_str("branch")));
+    assert_eq!(log, "Add two\n# Add one\nfirst");
+}
+
+#[test]
+fn an_unchanged_one_is_removed_and_a_follow_up_starts_from_the_present() {
+    let site = Site::new();
+    let first = site.job(APART, "READ a.txt").ok();
+    assert!(first.get("branch").is_none());
+    assert_eq!(site.sh("git branch; git worktree list | wc -l | tr -d ' '"), "* main\n1");
+    site.sh("echo newer > a.txt && git commit -qam newer");
+    assert_eq!(site.resume(&first, "", "READ a.txt").ok()["text"], "newer");
+}
+
+#[test]
+fn it_says_what_it_leaves_out_or_cannot_start_from() {
+    let site = Site::new();
+    site.sh("echo mine > a.txt");
+    assert_eq!(site.job(APART, "READ a.txt").ok().notes("uncommitted")["text"], "a");
+
+    let site = Site::bare();
+    site.refuses(&format!("--prefer {APART}"), "needs a git repository");
+    site.sh("git init -q");
+    site.job(APART, "hello").fails("invalid", "Commit something first");
+}
+
+#[test]
+fn the_work_of_a_failed_job_is_on_its_branch() {
+    let site = Site::new();
+    let failed = site.job(&format!("{APART} --retries 1"), "WRITE new\nFAIL crash");
+    let failed = failed.fails("crash", "").changed(&["new"]);
+    assert_eq!(site.sh(&format!("git show {}:new", failed.get_str("branch"))), "hello");
+}
+
+#[test]
+fn a_reader_that_wrote_in_one_fails_and_nothing_is_committed() {
+    let site = Site::new();
+    let outcome = site.job("one --workspace worktree", "WRITE new").fails("guard", "new");
+    assert_eq!(site.sh(&format!("git -C {} status -s", folder(&site, &outcome))), "?? new");
+}
+
+#[test]
+fn prune_removes_only_what_holds_no_work() {
+    let site = Site::new();
+    site.sh("echo out > .gitignore && git add . && git commit -qm ignore");
+    let [merged, unmerged, dirty, deleted, ignored] =
+        ["merged", "unmerged", "dirty", "deleted", "out"]
+            .map(|file| site.job(APART, &format!("WRITE {file}")).ok());
+    for outcome in [&merged, &dirty, &deleted] {
+        site.sh(&format!("git merge -q --no-edit {}", outcome.get_str("branch")));
+    }
+    site.sh(&format!("touch {}/mine; rm -r {}", folder(&site, &dirty), folder(&site, &deleted)));
+
+    let mut kept = [&unmerged, &dirty, &ignored].map(|outcome| outcome.get_str("branch"));
+    kept.sort_unstable();
+    assert_eq!(prune(&site), json!({"jobs": 2, "unmerged": kept}));
+    assert_eq!(site.sh("git branch --list 'fleet/*' --format='%(refname:short)'"), kept.join("\n"));
+    assert_eq!(site.sh("git worktree list").lines().count(), 4);
+}
+
+#[test]
+fn one_that_was_deleted_by_hand_comes_back_from_its_branch() {
+    let site = Site::new();
+    let first = site.job(APART, "WRITE new").ok();
+    site.sh(&format!("rm -r {}", folder(&site, &first)));
+    assert_eq!(prune(&site)["jobs"], 0);
+    assert_eq!(site.resume(&first, "", "READ new").ok()["text"], "hello");
+}
+
+#[test]
+fn a_branch_that_a_person_has_checked_out_is_left_alone() {
+    let site = Site::new();
+    let first = site.job(APART, "WRITE new").ok();
+    let (path, branch) = (folder(&site, &first), first.get_str("branch"));
+    site.sh(&format!(
+        "git merge -q {branch} && git worktree remove {path} && git checkout -q {branch}"
+    ));
+    site.resume(&first, "", "WRITE more").fails("invalid", branch);
+    assert_eq!(prune(&site)["jobs"], 0);
+    assert_eq!(site.sh("git status -sb"), format!("## {branch}"));
+}
