@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use fleet_core::{FailureKind, Options, adapter::McpServer};
 use fleet_vendors::Host;
 
-use crate::{Account, Fleet, Price, Result, config, error::refuse};
+use crate::{Account, Fleet, Price, Result, config, error::refuse, spec::values};
 
 /// Everything about a fleet that stays the same while it runs.
 #[derive(Default)]
@@ -70,7 +70,8 @@ impl Builder {
         self
     }
 
-    /// Keeps jobs and readings in `folder`, apart from the user's other fleet processes.
+    /// Keeps jobs and readings in `folder`, apart from the user's other fleet processes. Call it
+    /// before [`config`](Self::config).
     pub fn state_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.setup.host.state_dir = folder.into();
         self
@@ -118,6 +119,8 @@ impl Builder {
             if self.setup.index_of(&account.name) != Some(index) {
                 refuse!("two accounts are named `{}`", account.name);
             }
+            values::check_ceiling(Some(account.limits.ceiling))?;
+            values::check_word("model", account.model.as_deref())?;
         }
         Fleet::open(self.setup)
     }

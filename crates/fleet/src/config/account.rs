@@ -7,7 +7,10 @@ use fleet_vendors::{Host, Profile, Settings, VENDORS, Vendor};
 use serde::Deserialize;
 
 use super::allowance::AllowanceConfig;
-use crate::Account;
+use crate::{
+    Account,
+    spec::values::{self, Flaw},
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -68,52 +71,63 @@ pub(super) fn default_login(vendor: &Vendor, host: &Host, withheld: &[String]) -
     account
 }
 
+/// A name becomes a folder's name, and an item of `--prefer a,b`.
+pub(super) fn check_name(name: &str) -> Result<(), String> {
+    let plain = |c: char| c.is_alphanumeric() || "-_.@".contains(c);
+    if !name.starts_with(char::is_alphanumeric) || !name.chars().all(plain) {
+        return Err(format!("`{name}` cannot name an account; use letters, digits, - and _"));
+    }
+    Ok(())
+}
+
 impl AccountConfig {
     pub(super) fn build(
         mut self,
         name: &str,
         host: &Host,
         withheld: &[String],
-    ) -> Result<Account, String> {
+    ) -> Result<Account, Flaw> {
         let vendor_name = self.vendor.as_deref().unwrap_or(name);
         let vendor = Vendor::named(vendor_name).ok_or_else(|| {
             let known: Vec<_> = VENDORS.iter().map(|vendor| vendor.name).collect();
             let unknown = text::unknown("vendor", vendor_name, &known);
-            match self.vendor {
+            let cause = match self.vendor {
                 Some(_) => unknown,
                 None => format!("the account `{name}` needs a `vendor`: {unknown}"),
-            }
+            };
+            Flaw::new("vendor", cause)
         })?;
-        self.check(name)?;
+        self.check()?;
         let zone = || host.zone(None);
         let allowances = std::mem::take(&mut self.allowance).into_iter().map(|a| a.build(zone()));
-        let allowances = allowances.collect::<Result<Vec<_>, _>>()?;
+        let allowances = allowances
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(|cause| Flaw::new("allowance", cause))?;
         if let Some(twice) =
             allowances.iter().find(|a| allowances.iter().filter(|b| a.label == b.label).count() > 1)
         {
-            return Err(format!("there are two allowances of {}", twice.label));
+            return Err(Flaw::new(
+                "allowance",
+                format!("there are two allowances of {}", twice.label),
+            ));
         }
         let mut account = self.assemble(name, vendor, host, withheld);
         account.limits.allowances = allowances;
         Ok(account)
     }
 
-    fn check(&self, name: &str) -> Result<(), String> {
-        // A name becomes a folder's name, and an item of `--prefer a,b`.
-        let plain = |c: char| c.is_alphanumeric() || "-_.@".contains(c);
-        if !name.starts_with(char::is_alphanumeric) || !name.chars().all(plain) {
-            return Err(format!("`{name}` cannot name an account; use letters, digits, - and _"));
-        }
-        let is_variable =
-            |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    fn check(&self) -> Result<(), Flaw> {
+        let is_variable = |name: &String| {
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
         if !self.api_key_env.iter().all(is_variable) {
-            return Err("`api_key_env` takes the name of a variable, not the key itself".into());
+            let cause = "`api_key_env` takes the name of a variable, not the key itself";
+            return Err(Flaw::new("api_key_env", cause));
         }
-        let deadlines = [self.first_output_timeout, self.idle_timeout];
-        if deadlines.contains(&Some(Duration::ZERO)) {
-            return Err("a timeout must be longer than 0".into());
-        }
-        self.ceiling.map_or(Ok(()), crate::spec::check_ceiling)
+        values::check_word("model", self.model.as_deref())?;
+        values::check_timeout("first_output_timeout", self.first_output_timeout)?;
+        values::check_timeout("idle_timeout", self.idle_timeout)?;
+        values::check_ceiling(self.ceiling)
     }
 
     fn assemble(self, name: &str, vendor: &Vendor, host: &Host, withheld: &[String]) -> Account {

@@ -45,6 +45,19 @@ impl<'a> Document<'a> {
         Error::Input(message.into()).at(format_args!("{}:{line}", self.path.display()))
     }
 
+    /// An error at the key that `path` leads to, or at the nearest table above it.
+    pub(super) fn error_at(&self, path: &[&str], message: impl Into<String>) -> Error {
+        let root = self.table().ok();
+        let (mut table, mut span) = (root.as_ref().map(Spanned::get_ref), 0..0);
+        for name in path {
+            let Some((key, value)) = table.and_then(|table| table.get_key_value(*name)) else {
+                break;
+            };
+            (table, span) = (value.get_ref().as_table(), key.span());
+        }
+        self.error(span, message)
+    }
+
     fn explain(&self, error: &toml::de::Error) -> Error {
         let message = error.message();
         // serde writes "unknown field `x`, expected one of `a`, `b`".
@@ -52,6 +65,11 @@ impl<'a> Document<'a> {
         let message = match quoted.split_first() {
             Some((key, known)) if message.starts_with("unknown field") => {
                 text::unknown("key", key, known)
+            }
+            // It would quote the text, which may be a key.
+            _ if message.starts_with("invalid type: string") => {
+                let expected = message.rsplit_once(", expected ").unwrap_or_default().1;
+                format!("expected {expected}, and not text in quotes")
             }
             _ => message.to_owned(),
         };

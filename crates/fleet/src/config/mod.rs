@@ -5,11 +5,7 @@ mod allowance;
 mod document;
 pub(crate) mod project;
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use account::AccountConfig;
 use document::Document;
@@ -22,7 +18,7 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
-use crate::{Builder, Price, Result, error::refuse};
+use crate::{Builder, Price, Result, builder::Setup, error::refuse, spec::values};
 
 /// Where the config is: `$FLEET_CONFIG`, else `fleet/config.toml` in the user's config folder.
 pub fn config_path(host: &Host) -> PathBuf {
@@ -38,10 +34,10 @@ pub fn config_path(host: &Host) -> PathBuf {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
-    defaults: Option<Spanned<Options>>,
+    defaults: Options,
     accounts: BTreeMap<Spanned<String>, AccountConfig>,
-    models: BTreeMap<String, BTreeMap<Spanned<String>, String>>,
-    prices: BTreeMap<Spanned<String>, Price>,
+    models: BTreeMap<String, BTreeMap<String, String>>,
+    prices: BTreeMap<String, Price>,
     mcp: BTreeMap<String, McpServer>,
     patterns: BTreeMap<FailureKind, Vec<String>>,
 }
@@ -59,7 +55,7 @@ struct RunDefaults {
 pub(crate) fn apply(mut builder: Builder) -> Result<Builder> {
     let path = config_path(&builder.setup.host);
     match read_text(&path)? {
-        Some(text) => builder = apply_text(builder, &path, &text)?,
+        Some(text) => apply_document(&mut builder.setup, &Document { path: &path, text: &text })?,
         None if builder.setup.host.var("FLEET_CONFIG").is_some() => {
             refuse!(
                 "FLEET_CONFIG names {}, which does not exist; `fleet init` writes it",
@@ -79,50 +75,64 @@ pub(crate) fn apply(mut builder: Builder) -> Result<Builder> {
     Ok(builder)
 }
 
-fn apply_text(mut builder: Builder, path: &Path, text: &str) -> Result<Builder> {
-    let document = Document { path, text };
+/// What the program has already set outranks the file.
+fn apply_document(setup: &mut Setup, document: &Document) -> Result<()> {
     let mut table = document.table()?;
-    let run: RunDefaults = document.read(split_run_defaults(&document, table.get_mut())?)?;
-    let config: Config = document.read(table)?;
+    let run: RunDefaults = document.read(split_run_defaults(document, table.get_mut())?)?;
+    let mut config: Config = document.read(table)?;
 
-    let setup = &mut builder.setup;
-    (setup.wait, setup.retries) = (run.wait, run.retries.unwrap_or(setup.retries));
     setup.withheld = config.accounts.values().filter_map(|a| a.api_key_env.clone()).collect();
-    let mut accounts = Vec::from_iter(config.accounts);
+    let mut accounts = Vec::from_iter(std::mem::take(&mut config.accounts));
     // The order in the file is the order of preference.
     accounts.sort_by_key(|(name, _)| name.span().start);
     for (name, account) in accounts {
-        let account = account.build(name.get_ref(), &setup.host, &setup.withheld);
-        setup.accounts.push(account.map_err(|cause| document.error(name.span(), cause))?);
+        let (span, name) = (name.span(), name.get_ref());
+        account::check_name(name).map_err(|cause| document.error(span, cause))?;
+        let account = account.build(name, &setup.host, &setup.withheld);
+        let located =
+            |flaw: values::Flaw| document.error_at(&["accounts", name, flaw.key], flaw.cause);
+        setup.accounts.push(account.map_err(located)?);
     }
+    config.check(setup, document)?;
 
-    let mut names: Vec<&str> = setup.accounts.iter().map(|account| account.name.as_str()).collect();
-    names.extend(VENDORS.iter().map(|vendor| vendor.name));
-    let check_name = |name: &str, span| match names.contains(&name) {
-        true => Ok(()),
-        false => Err(document.error(span, text::unknown("account or vendor", name, &names))),
-    };
-    for (alias, targets) in config.models {
-        targets.keys().try_for_each(|name| check_name(name.get_ref(), name.span()))?;
-        let targets = targets.into_iter().map(|(name, model)| (name.into_inner(), model));
-        setup.aliases.insert(alias, targets.collect());
-    }
-    if let Some(defaults) = config.defaults {
-        let mut preferred = defaults.get_ref().prefer.iter().flatten();
-        preferred.try_for_each(|name| check_name(name, defaults.span()))?;
-        crate::spec::check_values(defaults.get_ref())
-            .map_err(|cause| document.error(defaults.span(), cause))?;
-        setup.defaults = defaults.into_inner();
-    }
-    for (model, price) in config.prices {
-        if !price.is_valid() {
-            return Err(document.error(model.span(), "a price cannot be negative"));
+    (setup.wait, setup.retries) = (run.wait, run.retries.unwrap_or(setup.retries));
+    setup.defaults = std::mem::take(&mut setup.defaults).or(&config.defaults);
+    config.prices.append(&mut setup.prices);
+    config.mcp.append(&mut setup.mcp);
+    (setup.prices, setup.mcp) = (config.prices, config.mcp);
+    (setup.aliases, setup.patterns) = (config.models, config.patterns);
+    Ok(())
+}
+
+impl Config {
+    /// Checks all but the accounts, which are in `setup` by now.
+    fn check(&self, setup: &Setup, document: &Document) -> Result<()> {
+        let mut names: Vec<&str> = setup.accounts.iter().map(|account| &*account.name).collect();
+        names.extend(VENDORS.iter().map(|vendor| vendor.name));
+        let check_name = |name: &str, path: &[&str]| match names.contains(&name) {
+            true => Ok(()),
+            false => Err(document.error_at(path, text::unknown("account or vendor", name, &names))),
+        };
+        for (alias, targets) in &self.models {
+            for (name, model) in targets {
+                let path = ["models", alias, name];
+                check_name(name, &path)?;
+                values::check_word("model", Some(model))
+                    .map_err(|flaw| document.error_at(&path, flaw.cause))?;
+            }
         }
-        setup.prices.insert(model.into_inner(), price);
+        for name in self.defaults.prefer.iter().flatten() {
+            check_name(name, &["defaults", "prefer"])?;
+        }
+        values::check_options(&self.defaults)
+            .map_err(|flaw| document.error_at(&["defaults", flaw.key], flaw.cause))?;
+        match self.prices.iter().find(|(_, price)| !price.is_valid()) {
+            Some((model, _)) => {
+                Err(document.error_at(&["prices", model], "a price cannot be negative"))
+            }
+            None => Ok(()),
+        }
     }
-    setup.mcp = config.mcp;
-    setup.patterns = config.patterns;
-    Ok(builder)
 }
 
 /// Takes `wait` and `retries` out of `[defaults]`, which leaves a job's options there.

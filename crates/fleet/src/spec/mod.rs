@@ -2,6 +2,7 @@
 
 mod consent;
 mod files;
+pub(crate) mod values;
 
 use std::{
     collections::HashMap,
@@ -84,7 +85,7 @@ impl<'a> Resolver<'a> {
         if Owner::ancestors(&setup.host).len() >= MAX_NESTING {
             refuse!("this is a job within a job within a job, which is as deep as fleet nests");
         }
-        check_values(&trusted).map_err(Error::Input)?;
+        values::check_options(&trusted)?;
         let chosen = trusted.cwd.take().or_else(|| setup.defaults.cwd.clone());
         let base = folder(&setup.host.expand(chosen.unwrap_or_else(|| ".".into())))?;
         Ok(Self { setup, trusted, base, projects: HashMap::new() })
@@ -98,7 +99,7 @@ impl<'a> Resolver<'a> {
     /// Resolves a job's `own` options. If they are `confined`, they can only narrow the trusted ones.
     pub(crate) fn resolve(&mut self, mut own: Options, confined: bool) -> Result<Spec> {
         let setup = self.setup;
-        check_values(&own).map_err(Error::Input)?;
+        values::check_options(&own)?;
         let cwd = match own.cwd.take() {
             Some(cwd) => folder(&self.base.join(setup.host.expand(cwd)))?,
             None => self.base.clone(),
@@ -198,34 +199,6 @@ pub(crate) fn check_prompt(prompt: &str) -> Result<()> {
     }
     if prompt.len() > MAX_PROMPT_BYTES {
         refuse!("the prompt is over the limit of 10 MB; name a file in it instead");
-    }
-    Ok(())
-}
-
-pub(crate) fn check_ceiling(percent: f64) -> Result<(), String> {
-    match percent {
-        // Below 1 it is far more likely a fraction than a wish to run nothing.
-        1.0..=100.0 => Ok(()),
-        _ => Err(format!("a ceiling is a percentage from 1 to 100, not {percent}")),
-    }
-}
-
-pub(crate) fn check_values(options: &Options) -> Result<(), String> {
-    options.ceiling.map_or(Ok(()), check_ceiling)?;
-    if options.timeout == Some(Duration::ZERO) {
-        return Err("a timeout must be longer than 0".into());
-    }
-    if options.prefer.as_ref().is_some_and(Vec::is_empty) {
-        return Err("`prefer` names no account".into());
-    }
-    // These go in a vendor's argv.
-    for (name, value) in [("model", &options.model), ("effort", &options.effort)] {
-        let odd = |v: &&String| {
-            v.is_empty() || v.len() > 200 || v.starts_with('-') || v.contains(char::is_control)
-        };
-        if let Some(value) = value.as_ref().filter(odd) {
-            return Err(format!("{:?} is not a valid {name}", text::clip(value, 80)));
-        }
     }
     Ok(())
 }
