@@ -12,7 +12,7 @@ use crate::{
     error::refuse,
     offers::Needs,
     record::{Record, Thread},
-    spec::{Resolver, Spec, check_prompt},
+    spec::{Resolver, Spec, accounts_named, check_prompt},
     store::{JobRow, NewJob},
 };
 
@@ -285,7 +285,9 @@ impl Fleet {
                 refuse!("job {} has finished; give a message to go on with", named.id);
             }
             let stored = self.read(move |store, _| store.spec(named.spec)).await?;
-            let spec = self.carry_over(own, stored, None, granted)?;
+            // Left to itself the job may go to any of its accounts, and not only the last.
+            let ran = own.prefer.is_some().then_some(&named.record);
+            let spec = self.carry_over(own, stored, ran, granted)?;
             return Ok(Submission {
                 reopens: Some(named.seq),
                 conversation,
@@ -321,6 +323,8 @@ impl Fleet {
         let system = earlier.options.system.take().filter(|_| own.system.is_none());
         let (moves, chose_model) = (own.prefer.is_some(), own.model.is_some());
         let account = ran.and_then(Record::account);
+        // A default that has changed since must not widen it.
+        earlier.options.access = Some(earlier.access());
         let mut options = own.or(&earlier.options);
         if !moves {
             options.prefer = Some(
@@ -328,7 +332,10 @@ impl Fleet {
             );
         }
         if let Some((ran, account)) = ran.zip(account).filter(|_| !chose_model) {
-            let stays = options.prefer.iter().flatten().all(|name| name == account);
+            let chosen =
+                accounts_named(self.setup(), options.prefer.as_deref().unwrap_or_default())?;
+            let stays =
+                chosen.into_iter().all(|index| self.setup().accounts[index].name == account);
             let alias =
                 options.model.take().filter(|model| self.setup().aliases.contains_key(model));
             options.model =
