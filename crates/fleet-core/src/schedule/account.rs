@@ -135,7 +135,11 @@ impl Account {
     /// The model answered `claim`'s job, which disproves the holds placed before it started.
     pub fn served(&mut self, claim: &Claim, now: Timestamp) {
         (self.state.signed_in_at, self.state.served_at) = (Some(now), Some(now));
-        self.state.holds.retain(|hold| !hold.disproved_by(claim, now));
+        for hold in self.state.holds.extract_if(.., |hold| hold.disproved_by(claim, now)) {
+            if hold.kind.needs_person() {
+                self.state.probe.mended();
+            }
+        }
     }
 
     /// Frees a slot, and learns from how its job went.
@@ -219,6 +223,7 @@ impl Account {
     pub fn mended(&mut self) {
         let checked = [FailureKind::Auth, FailureKind::NotInstalled];
         self.state.holds.retain(|hold| !checked.contains(&hold.kind));
+        self.state.probe.mended();
     }
 
     /// The claims of all processes.

@@ -19,6 +19,8 @@ pub(super) struct Probe {
     pub(super) answered: bool,
     failures: u32,
     problem: Option<String>,
+    /// Whether the problem is one that a person mends, such as a login.
+    awaits_person: bool,
 }
 
 impl Probe {
@@ -27,6 +29,13 @@ impl Probe {
         if let Some((interval, asked_at)) = interval.zip(self.asked_at) {
             let put_off = after(now, interval).min(after(asked_at, 3 * interval));
             self.due_at = self.due_at.max(Some(put_off));
+        }
+    }
+
+    /// The login works again, so a probe that failed for want of it need not sit out its back-off.
+    pub(super) fn mended(&mut self) {
+        if std::mem::take(&mut self.awaits_person) {
+            self.due_at = None;
         }
     }
 
@@ -70,6 +79,8 @@ impl Account {
         let interval = self.limits.quota_interval.unwrap_or_default();
         let probe = &mut self.state.probe;
         (probe.owner, probe.answered) = (None, true);
+        probe.awaits_person =
+            result.as_ref().is_err_and(|f| f.kind.needs_person() && f.retry_at.is_none());
         match result {
             Ok(quota) => {
                 (probe.failures, probe.problem) = (0, None);

@@ -92,8 +92,8 @@ impl Fleet {
         names: &[String],
         freshness: Freshness,
     ) -> Result<Vec<AccountQuota>> {
-        let ask = |board: &mut Board, index, forced| {
-            board.probe(index, forced);
+        let ask = move |board: &mut Board, index, first| {
+            board.probe(index, first && freshness == Freshness::Now);
             Ok(board.accounts[index].is_probing())
         };
         self.survey(names, freshness, ask, quota_of).await
@@ -105,8 +105,12 @@ impl Fleet {
         names: &[String],
         freshness: Freshness,
     ) -> Result<Vec<AccountModels>> {
-        let ask = |board: &mut Board, index, forced| {
-            board.want_catalog(index, forced)?;
+        let ask = move |board: &mut Board, index, first| {
+            board.want_catalog(index, false)?;
+            // Whoever asks again after a guess may well have logged in since.
+            if first && (freshness == Freshness::Now || board.catalogs.is_guess(index)) {
+                board.want_catalog(index, true)?;
+            }
             Ok(board.catalogs.is_fetching(index))
         };
         self.survey(names, freshness, ask, |board, index| {
@@ -153,11 +157,12 @@ impl Fleet {
     }
 
     /// Has each account asked, waits while `ask` says that it is being, and then reports on it.
+    /// `ask` is told whether this is its first call for the account.
     async fn survey<T: Send + 'static>(
         &self,
         names: &[String],
         freshness: Freshness,
-        ask: fn(&mut Board, usize, bool) -> Result<bool>,
+        ask: impl Fn(&mut Board, usize, bool) -> Result<bool> + Send + Sync + 'static,
         report: fn(&Board, usize) -> Result<T>,
     ) -> Result<Vec<T>> {
         let accounts = spec::accounts_named(self.setup(), names)?;
@@ -165,9 +170,9 @@ impl Fleet {
         let awaited = std::sync::Mutex::new((accounts.clone(), true));
         self.until(move |dispatcher| {
             let mut awaited = awaited.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-            let forced = std::mem::take(&mut awaited.1) && freshness == Freshness::Now;
+            let first = std::mem::take(&mut awaited.1);
             for index in std::mem::take(&mut awaited.0) {
-                if freshness != Freshness::Stored && ask(&mut dispatcher.board, index, forced)? {
+                if freshness != Freshness::Stored && ask(&mut dispatcher.board, index, first)? {
                     awaited.0.push(index);
                 }
             }

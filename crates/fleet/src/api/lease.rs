@@ -69,13 +69,17 @@ impl Lease {
         self.model.as_deref()
     }
 
-    /// Passes on a quota reading that the work produced.
+    /// Passes on a quota reading that the work produced. That also shows that the account works, so
+    /// work that waited for this to go first can start.
     pub async fn report(&self, quota: Quota) -> Result<()> {
-        let index = self.account;
+        let (index, claim) = (self.account, self.claim.clone());
         self.fleet
             .mailbox()
             .call(move |dispatcher| {
-                dispatcher.board.accounts[index].read(quota, dispatcher.board.now);
+                let (account, now) = (&mut dispatcher.board.accounts[index], dispatcher.board.now);
+                account.read(quota, now);
+                claim.inspect(|claim| account.served(claim, now));
+                dispatcher.stop_overruns(index);
                 Ok(())
             })
             .await

@@ -187,10 +187,15 @@ impl Fleet {
 
 fn explain(board: &Board, Routed { offers, decision, .. }: &Routed) -> Route {
     let (name, now) = (|index: usize| board.setup.accounts[index].name.clone(), board.local_time());
-    let judged = offers.fits.iter().zip(&decision.verdicts).map(|(fit, verdict)| Candidate {
-        account: name(fit.offer.account),
-        eligible: verdict.is_ok(),
-        reason: describe(verdict, &now),
+    let judged = offers.fits.iter().zip(&decision.verdicts).map(|(fit, verdict)| {
+        let mut holds = board.accounts[fit.offer.account].holds().iter();
+        let doubt = holds.find(|h| h.is_active(board.now) && h.scope.contains(&fit.offer.model));
+        let doubt = doubt.filter(|_| verdict.is_ok()).map(|hold| format!(" ({})", hold.message));
+        Candidate {
+            account: name(fit.offer.account),
+            eligible: verdict.is_ok(),
+            reason: describe(verdict, &now) + &doubt.unwrap_or_default(),
+        }
     });
     let unfit = (offers.unfit.iter()).map(|(index, why)| Candidate {
         account: name(*index),

@@ -45,6 +45,10 @@ impl Catalogs {
         fetching.for_each(|freshness| *freshness = (Timestamp::MIN, None));
     }
 
+    pub(crate) fn is_guess(&self, index: usize) -> bool {
+        self.known[index].as_ref().is_some_and(|catalog| catalog.fallback.is_some())
+    }
+
     pub(crate) fn is_fetching(&self, index: usize) -> bool {
         self.freshness[index].1.is_some()
     }

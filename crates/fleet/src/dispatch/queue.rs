@@ -43,6 +43,8 @@ pub(super) struct Lane {
     pub(super) home: Option<usize>,
     /// The accounts that can serve it, once their catalogs are known.
     pub(super) route: Option<(Vec<Fit>, Demand)>,
+    /// Whether the caller has been told that it waits for a reset.
+    pub(super) parked: bool,
     ready: BTreeMap<Rank, Ticket>,
     /// Jobs that found a lock taken, by that lock's name.
     locked_out: BTreeMap<String, BTreeMap<Rank, Ticket>>,
@@ -128,6 +130,7 @@ impl Queue {
                 needs: needs.clone(),
                 home,
                 route: None,
+                parked: false,
                 ready,
                 locked_out,
                 resting,

@@ -93,6 +93,11 @@ impl Dispatcher {
                     self.queued = true;
                 }
                 let Some(ticket) = ticket else { return Ok(false) };
+                if std::mem::take(&mut session.queue.lanes[index].parked) {
+                    let name = &board.setup.accounts[choice.fit.offer.account].name;
+                    let now = moment(board.now, &board.local_time());
+                    session.note(board, format!("{name} has room again at {now}"));
+                }
                 let running = choice.launch(board, id, session, ticket)?;
                 self.running.insert(running.row.seq, running);
                 return Ok(true);
@@ -101,6 +106,7 @@ impl Dispatcher {
             Action::Park(_) if decision.lifts_at().is_some_and(|at| at <= deadline) => {
                 let cause = obstruction(board, fits, &decision);
                 session.stuck_since.get_or_insert(board.now);
+                session.queue.lanes[index].parked = true;
                 session.note(board, format!("waiting: {cause}"));
             }
             Action::Park(_) | Action::Refuse => {
@@ -112,7 +118,7 @@ impl Dispatcher {
     }
 
     /// Stops the jobs on an account that have begun to cost money, so that they move.
-    pub(super) fn stop_overruns(&self, account: usize) {
+    pub(crate) fn stop_overruns(&self, account: usize) {
         for running in self.running.values().filter(|running| running.account == account) {
             if let Some(failure) =
                 self.board.accounts[account].overrun(&running.claim, self.board.now)
