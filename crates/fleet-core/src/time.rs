@@ -28,10 +28,17 @@ pub fn approximate(duration: Duration) -> String {
     }
 }
 
-/// An instant as a person in `now`'s zone would say it: `17:00`, or `Jan 11 00:27` if not today.
+/// An instant as a person in `now`'s zone would say it: `17:00`, `17:00:05` if it is within a
+/// minute, or `Jan 11 00:27` if it is not today.
 pub fn moment(at: Timestamp, now: &ZonedDateTime) -> String {
+    let imminent = at.duration_since(now.timestamp()).unsigned_abs() < Duration::from_mins(1);
     let at = at.to_zoned_datetime(now.time_zone().clone());
-    at.strftime(if at.date() == now.date() { "%H:%M" } else { "%b %-d %H:%M" }).to_string()
+    let format = match () {
+        () if imminent => "%H:%M:%S",
+        () if at.date() == now.date() => "%H:%M",
+        () => "%b %-d %H:%M",
+    };
+    at.strftime(format).to_string()
 }
 
 /// The time from `start` to `end`, or zero if `end` is earlier.

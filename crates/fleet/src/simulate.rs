@@ -1,7 +1,7 @@
 //! Made-up accounts, whose windows last seconds, for seeing fleet work without spending anything.
 
 use std::{
-    sync::{Mutex, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -20,10 +20,12 @@ use jiff::Timestamp;
 use crate::{Account, Builder, Error, Result};
 
 const JOB_TIME: Duration = Duration::from_millis(300);
-const JOBS_PER_WINDOW: u32 = 8;
-/// For each account: its window in seconds, and the jobs that its reading fails to show, as if a
-/// person had used it since. The hidden ones make fleet meet a limit that it could not foresee.
-const PLANS: [(u64, u32); 3] = [(4, 5), (5, 0), (6, 0)];
+/// The fewest accounts in use, so that there is always a choice to make.
+const ACCOUNTS: usize = 3;
+/// The jobs that all their windows hold together. It is fewer than the example batch has.
+const ROOM: usize = 18;
+/// The job at which the first account runs out unforeseen, as if a person had used it meanwhile.
+const SURPRISE: u32 = 2;
 
 pub(crate) fn apply(mut builder: Builder) -> Result<Builder> {
     let setup = &mut builder.setup;
@@ -36,18 +38,21 @@ pub(crate) fn apply(mut builder: Builder) -> Result<Builder> {
     // They take the real accounts' names, so that a command line works with and without them.
     let mut names: Vec<String> =
         setup.configured().iter().map(|&i| setup.accounts[i].name.clone()).collect();
-    let in_use = if names.is_empty() { PLANS.len() } else { names.len() };
+    let in_use = names.len().max(ACCOUNTS);
     let vendors = VENDORS.iter().map(|vendor| vendor.name.to_owned());
     names.extend(vendors.filter(|name| !names.contains(name)).collect::<Vec<_>>());
     setup.aliases.clear();
     setup.accounts.clear();
-    for (index, (name, (seconds, hidden))) in
-        names.into_iter().zip(PLANS.into_iter().cycle()).enumerate()
-    {
-        let length = Duration::from_secs(seconds);
-        let period = Period { ends_at: after(setup.host.now(), length), jobs: 0, hidden };
-        let mut account =
-            Account::new(Simulated { host: setup.host.clone(), length, period: period.into() });
+    for (index, name) in names.into_iter().enumerate() {
+        let mut account = Account::new(Simulated {
+            host: setup.host.clone(),
+            length: Duration::from_secs(4 + index as u64),
+            room: (ROOM / in_use).max(2) as u32,
+            period: Mutex::new(Period {
+                surprise_in: (index == 0).then_some(SURPRISE),
+                ..Period::default()
+            }),
+        });
         (account.name, account.limits.implicit) = (name, index >= in_use);
         setup.accounts.push(account.slots(2));
     }
@@ -57,31 +62,40 @@ pub(crate) fn apply(mut builder: Builder) -> Result<Builder> {
 struct Simulated {
     host: Host,
     length: Duration,
+    /// The jobs that a window holds.
+    room: u32,
     period: Mutex<Period>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Period {
-    ends_at: Timestamp,
+    /// A period begins with its first job.
+    ends_at: Option<Timestamp>,
     jobs: u32,
-    hidden: u32,
+    /// Counted in jobs and not in time, so that it comes however slow the machine is.
+    surprise_in: Option<u32>,
 }
 
 impl Simulated {
-    /// Adds `jobs` to the current period, and returns it.
-    fn spend(&self, jobs: u32) -> Period {
+    fn period(&self) -> MutexGuard<'_, Period> {
         let mut period = self.period.lock().unwrap_or_else(PoisonError::into_inner);
-        let now = self.host.now();
-        if period.ends_at <= now {
-            *period = Period { ends_at: after(now, self.length), jobs: 0, hidden: 0 };
+        if period.ends_at.is_some_and(|end| end <= self.host.now()) {
+            (period.ends_at, period.jobs) = (None, 0);
         }
-        period.jobs += jobs;
+        period
+    }
+
+    /// Adds a job to the current period, and returns that.
+    fn spend(&self) -> Period {
+        let mut period = self.period();
+        period.ends_at.get_or_insert_with(|| after(self.host.now(), self.length));
+        period.surprise_in = period.surprise_in.and_then(|jobs| jobs.checked_sub(1));
+        period.jobs += if period.surprise_in == Some(0) { self.room + 1 } else { 1 };
         *period
     }
 
     fn reading(&self, period: Period) -> Quota {
-        let spent = period.jobs + period.hidden > JOBS_PER_WINDOW;
-        let used = if spent { 100.0 } else { f64::from(100 * period.jobs / JOBS_PER_WINDOW) };
+        let used = f64::from(100 * period.jobs / self.room);
         let window = Window::new(format!("{}s", self.length.as_secs()), used);
         Quota::from_iter([window.resetting(period.ends_at).lasting(self.length)])
     }
@@ -111,9 +125,9 @@ impl Adapter for Simulated {
     }
 
     async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
-        let period = self.spend(1);
+        let period = self.spend();
         reporter.report(Progress::Quota(self.reading(period).into())).await;
-        if period.jobs + period.hidden > JOBS_PER_WINDOW {
+        if period.jobs > self.room {
             return Err(FailureKind::Quota.because("simulated usage limit").until(period.ends_at));
         }
         let fresh = || Conversation::new(format!("simulated-{:08x}", fastrand::u32(..)));
@@ -130,7 +144,7 @@ impl Adapter for Simulated {
     }
 
     async fn quota(&self) -> Result<Quota, Failure> {
-        Ok(self.reading(self.spend(0)))
+        Ok(self.reading(*self.period()))
     }
 
     async fn models(&self) -> Result<fleet_core::Catalog, Failure> {
