@@ -15,4 +15,6 @@ pub mod script;
 mod wait;
 
 pub use sandbox::{Sandbox, built};
+#[cfg(unix)]
+pub use wait::is_alive;
 pub use wait::{eventually, eventually_async};

@@ -6,6 +6,7 @@ mod claude;
 mod codex;
 mod copilot;
 mod failover;
+mod fleet;
 mod gemini;
 mod opencode;
 mod plans;

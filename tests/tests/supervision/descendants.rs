@@ -3,7 +3,6 @@ use std::time::Duration;
 use fleet_core::{FailureKind, adapter::Turn};
 use fleet_tests::{Sandbox, eventually, eventually_async};
 use fleet_vendors::process::Output;
-use rustix::process::{Pid, test_kill_process};
 
 use crate::support::*;
 
@@ -27,11 +26,7 @@ fn leaving_orphan(escape: &str, next: &str) -> String {
 }
 
 fn is_alive(sandbox: &Sandbox, name: &str) -> bool {
-    let pid = sandbox.read(format!("project/{name}")).trim().parse().unwrap();
-    // In a container, nothing may reap an orphan.
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"));
-    !stat.is_ok_and(|stat| stat.contains(") Z "))
-        && test_kill_process(Pid::from_raw(pid).unwrap()).is_ok()
+    fleet_tests::is_alive(sandbox.read(format!("project/{name}")).trim().parse().unwrap())
 }
 
 fn assert_all_die(sandbox: &Sandbox, escape: &str) {

@@ -1,0 +1,106 @@
+//! Adapters from outside the crate, and fleets that are put together in code.
+
+use fleet::{
+    Access, Account, Error, Failure, FailureKind, Freshness, Job, Quota, QuotaState, Request,
+    Status,
+    adapter::{Adapter, Answer, Capabilities, Reporter, Turn, async_trait},
+    vendors::Command,
+};
+use fleet_tests::{eventually_async, is_alive};
+
+use crate::support::*;
+
+struct Panicky;
+
+#[async_trait]
+impl Adapter for Panicky {
+    fn vendor(&self) -> &str {
+        "panicky"
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { quota_interval: Some(PROBE_INTERVAL), ..Capabilities::default() }
+    }
+
+    async fn run(&self, _: &Turn, _: &Reporter) -> Result<Answer, Failure> {
+        panic!("in a turn")
+    }
+
+    async fn quota(&self) -> Result<Quota, Failure> {
+        panic!("in a probe")
+    }
+}
+
+#[tokio::test]
+async fn an_outside_adapter_runs_and_resumes() {
+    let (machine, puppet) = (Machine::new(), Puppet::default());
+    let fleet = machine.fleet(puppet.clone());
+    let first = soon(fleet.run(Job::new("one").model("large"))).await;
+    let second = soon(fleet.resume(&first.job, "two")).await;
+    assert_eq!((&*first.text, &*second.text), ("one", "two"));
+    let turn = puppet.strings().turns.remove(1);
+    assert_eq!((&*turn.resume.unwrap().id, turn.model.as_deref()), ("talk-1", Some("large")));
+}
+
+#[tokio::test]
+async fn a_panic_is_one_jobs_crash_and_frees_its_slot() {
+    let machine = Machine::new();
+    let fleet = machine.fleet(Account::new(Panicky).slots(1));
+    for _ in 0..2 {
+        let outcome = soon(fleet.run(Request::new("task").retries(0))).await;
+        assert_eq!(errors(&outcome), [Some(FailureKind::Crash)]);
+    }
+    assert_eq!(soon(fleet.quotas(&[], Freshness::Now)).await[0].state, QuotaState::Unknown);
+}
+
+#[tokio::test]
+async fn the_last_rows_of_the_failure_table_end_the_job() {
+    use FailureKind::{Budget, Guard, Protocol, Schema};
+    for kind in [Guard, Schema, Budget, Protocol] {
+        let machine = Machine::new();
+        let fleet = machine.fleet(Puppet::default().fails(kind.because("no")));
+        let retries = u32::from(kind != Protocol);
+        let outcome = soon(fleet.run(Request::new("task").retries(retries))).await;
+        assert_eq!((outcome.status, errors(&outcome)), (Status::Failed, vec![Some(kind)]));
+    }
+}
+
+#[tokio::test]
+async fn a_dropped_future_leaves_nothing_running_and_frees_its_slot() {
+    let machine = Machine::new();
+    let script = "read -r word; [ $word = quick ] && exit; sleep 600 & echo $$ $! > pids; wait";
+    let profile =
+        machine.sandbox.profile(|s| s.command = ["sh", "-c", script].map(Into::into).into());
+    let fleet = machine.fleet(Account::new(Command::new(profile)).slots(1));
+    let pids = || -> Vec<u32> {
+        machine.sandbox.read("project/pids").split_whitespace().flat_map(str::parse).collect()
+    };
+    tokio::select! {
+        outcome = fleet.run("slow") => panic!("it ended: {outcome:?}"),
+        () = eventually_async("the job is at work", || pids().len() == 2) => {}
+    }
+    eventually_async("its processes are dead", || !pids().into_iter().any(is_alive)).await;
+    assert!(soon(fleet.run("quick")).await.is_ok());
+}
+
+#[tokio::test]
+async fn what_the_program_sets_outranks_the_config() {
+    let machine = Machine::new();
+    machine.sandbox.config("[defaults]\naccess = \"full\"\nmodel = \"large\"");
+    let builder = machine.builder().defaults(Job::default().access(Access::Read).options);
+    let fleet = builder.config().unwrap().account("main", Puppet::default()).build().unwrap();
+    let outcome = soon(fleet.run("task")).await;
+    assert_eq!((outcome.access, outcome.model.as_deref()), (Access::Read, Some("large")));
+}
+
+#[test]
+fn a_bad_account_is_refused() {
+    let (machine, puppet) = (Machine::new(), Puppet::default);
+    for builder in [
+        machine.builder().account("same", puppet()).account("same", puppet()),
+        machine.builder().account("main", Account::new(puppet()).ceiling(0.9)),
+        machine.builder().account("main", Account::new(puppet()).ceiling(f64::NAN)),
+    ] {
+        assert!(matches!(builder.build(), Err(Error::Input(_))));
+    }
+}

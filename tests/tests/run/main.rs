@@ -1,0 +1,16 @@
+//! Single jobs through the `fleet` binary: its contract, routing, failover, money and clean-up.
+#![cfg(unix)]
+
+mod catalogs;
+mod config;
+mod contract;
+mod failures;
+mod limits;
+mod money;
+mod processes;
+mod resume;
+mod routing;
+mod secrets;
+mod setup;
+mod sharing;
+mod support;

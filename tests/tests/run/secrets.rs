@@ -1,0 +1,87 @@
+//! No token reaches an output or fleet's state, and that state is private.
+
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use fleet_tests::{
+    Sandbox,
+    cursor::{API_KEY, AUTH_FILE, FAR_FUTURE, jwt},
+    cursor_quota::USAGE,
+};
+use serde_json::json;
+
+use crate::support::*;
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+/// Has fleet tell all that it knows, and looks for `secrets` in that and in its state.
+#[track_caller]
+fn assert_kept(sandbox: &Sandbox, secrets: &[&str]) {
+    for command in ["quota --refresh", "models", "doctor", "route", "jobs"] {
+        sandbox.fleet(&Vec::from_iter(command.split(' ').chain(["-vv"])));
+    }
+    for file in ["runs", "state"].iter().flat_map(|folder| files_under(&sandbox.path(folder))) {
+        let content = sandbox.read(&file);
+        for secret in secrets {
+            assert!(!content.contains(secret), "{} has {secret}", file.display());
+        }
+    }
+}
+
+#[test]
+fn cursors_login_is_only_ever_read() {
+    let (sandbox, login) = Login::set_up("cursor", "");
+    let (token, file) = (jwt("user_1", FAR_FUTURE), format!("home/{AUTH_FILE}"));
+    let before = sandbox.read(&file);
+    ask(&sandbox, "run -vv", "SAY in no argv").ok();
+    login.cursor().dashboard.answer(USAGE, 500, json!({"message": format!("bad token {token}")}));
+    assert_kept(&sandbox, &[&token]);
+    assert_eq!(sandbox.read(&file), before);
+    let args = login.cursor().calls().into_iter().flat_map(|call| call.args).collect::<String>();
+    assert!(!args.contains(&token) && !args.contains("in no argv"), "{args}");
+}
+
+#[test]
+fn a_key_that_an_agent_prints_is_blanked() {
+    let (mut sandbox, _login) = Login::set_up("claude", "api_key_env = \"WORK_KEY\"");
+    sandbox.set("WORK_KEY", API_KEY);
+    let ran = sandbox.fleet(&["run", "-vv", "--events", "--access", "full", "RUN env"]).ok();
+    assert!(ran.stdout.contains("ANTHROPIC_API_KEY="), "{ran:?}");
+    assert_kept(&sandbox, &[API_KEY]);
+}
+
+#[test]
+fn a_token_in_an_error_is_blanked() {
+    const TOKEN: &str = "made-up-0123456789";
+    let sandbox = Sandbox::default();
+    let leak = r#"["sh", "-c", "echo refused $MY_TOKEN >&2; exit 1"]"#;
+    sandbox.config(&format!(
+        "[accounts.command]\ncommand = {leak}\nquota_command = {leak}\nenv.MY_TOKEN = {TOKEN:?}"
+    ));
+    sandbox.fleet(&["run", "-vv", "--retries", "1", "hi"]).exits(1).says("refused");
+    assert_kept(&sandbox, &[TOKEN]);
+}
+
+#[test]
+fn no_other_user_can_reach_the_state() {
+    for_each_vendor(|vendor| {
+        let (sandbox, _login) = Login::set_up(vendor, "");
+        let state = sandbox.path("state");
+        fs::create_dir(&state).unwrap();
+        ask(&sandbox, "run", "hi").ok();
+        let is_private =
+            |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o077 == 0;
+        let files = files_under(&state);
+        assert!(!files.is_empty());
+        for file in files {
+            let mut inside = file.ancestors().take_while(|path| *path != state);
+            assert!(inside.any(is_private), "{}", file.display());
+        }
+    });
+}
