@@ -10,7 +10,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Document, read_text};
-use crate::{Error, Result, spec::check_values};
+use crate::{Result, spec::values::check_options};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -60,7 +60,7 @@ pub(crate) fn load(folder: &Path) -> Result<Option<Project>> {
     defaults.workspace = chosen.workspace.map(Spanned::into_inner);
     defaults.timeout = chosen.timeout;
     defaults.priority = chosen.priority;
-    check_values(&defaults)
-        .map_err(|cause| Error::Input(format!("{}: {cause}", path.display())))?;
+    check_options(&defaults)
+        .map_err(|flaw| document.error_at(&["defaults", flaw.key], flaw.cause))?;
     Ok(Some(Project { path, vendors, access, defaults }))
 }
