@@ -1,22 +1,27 @@
 //! Reads job files as people save them.
 
+mod fields;
 mod json;
 mod rows;
 mod table;
+mod template;
 
 use std::{
     fs::File,
-    io::Read,
+    io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
     str::FromStr,
 };
 
 use fleet_core::text;
 use rows::Rows;
+use template::Template;
 
 use crate::{Batch, Error, Result, batch::Source, error::refuse};
 
 const MAX_BYTES: u64 = 1 << 30;
+/// How much may stand above the first job, or above a table's header.
+const TITLE_LINES: usize = 20;
 
 /// The layout of a job file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +65,7 @@ pub struct JobFile {
 }
 
 impl JobFile {
-    /// Sets the layout. By default the file's extension decides, or else its first line.
+    /// Sets the layout. By default the file's extension decides, or else how it starts.
     pub fn format(mut self, format: Format) -> Self {
         self.format = Some(format);
         self
@@ -99,8 +104,8 @@ impl JobFile {
         by_extension: Option<Format>,
     ) -> Result<Batch> {
         let label = source.label.clone();
+        let mut rows = Rows::new(source, self.template.as_deref().map(Template::new).transpose()?);
         let text = read_text(input, &label)?;
-        let mut rows = Rows::new(source, self.template.as_deref())?;
         match self.format.or(by_extension).unwrap_or_else(|| sniff(&text, &rows)) {
             Format::Json => json::read(&text, &mut rows)?,
             Format::Table => table::read(&text, &mut rows)?,
@@ -118,11 +123,12 @@ impl JobFile {
 }
 
 fn sniff(text: &str, rows: &Rows) -> Format {
-    let mut marks = text.chars().filter(|c| !c.is_whitespace());
-    match (marks.next(), marks.next()) {
-        (Some('{'), Some('"' | '}' | '\'')) | (Some('['), Some('{' | '"' | ']')) => Format::Json,
-        _ if table::has_header(text, rows) => Format::Table,
-        _ => Format::Lines,
+    if json::is_likely(text) {
+        Format::Json
+    } else if table::is_likely(text, rows) {
+        Format::Table
+    } else {
+        Format::Lines
     }
 }
 
@@ -133,23 +139,22 @@ pub(crate) fn decode(input: impl Read) -> impl Read {
 
 fn read_text(input: impl Read, label: &str) -> Result<String> {
     let mut bytes = Vec::new();
-    let read = decode(input).take(MAX_BYTES + 1).read_to_end(&mut bytes);
-    if read.map_err(|error| Error::Input(format!("cannot read {label}: {error}")))? as u64
-        > MAX_BYTES
-    {
+    // Only as far as a NUL, so that a binary file or a device is refused at once.
+    let read = BufReader::new(decode(input).take(MAX_BYTES + 1)).read_until(0, &mut bytes);
+    read.map_err(|error| Error::Input(format!("cannot read {label}: {error}")))?;
+    if bytes.len() as u64 > MAX_BYTES {
         refuse!("{label}: a job file is at most 1 GB; split it");
     }
-    let not_text = |before: &[u8]| {
+    let not_text = |before: &[u8], fault: &str| {
         let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
-        Error::Input(format!(
-            "{label}:{line}: this is not UTF-8 text; save it as UTF-8, or as \"CSV UTF-8\""
-        ))
+        Error::Input(format!("{label}:{line}: {fault}; save it as UTF-8, or as \"CSV UTF-8\""))
     };
-    let text = String::from_utf8(bytes)
-        .map_err(|error| not_text(&error.as_bytes()[..error.utf8_error().valid_up_to()]))?;
-    if let Some(at) = text.find('\0') {
-        return Err(not_text(&text.as_bytes()[..at]));
+    if bytes.ends_with(&[0]) {
+        return Err(not_text(&bytes, "this has a NUL byte, so it is not text"));
     }
+    let text = String::from_utf8(bytes).map_err(|error| {
+        not_text(&error.as_bytes()[..error.utf8_error().valid_up_to()], "this is not UTF-8 text")
+    })?;
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
 }
 

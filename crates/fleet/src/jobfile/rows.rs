@@ -1,60 +1,32 @@
 //! Makes a job of a row's fields, whichever format they came from.
 
-use std::{collections::BTreeMap, fmt::Display};
+use std::fmt::Display;
 
 use fleet_core::{Job, Options, text};
-use minijinja::{Environment, UndefinedBehavior, value::Serde};
 use serde_json::{Map, Value};
 
+use super::{
+    fields::{self, is_blank, normalise},
+    template::Template,
+};
 use crate::{
     Batch, Error, Result,
     batch::{MAX_JOBS, Source},
     spec::check_prompt,
 };
 
-const TEMPLATE: &str = "--template";
-
-/// A field's name as fleet knows it: `File Path` is `file_path`.
-pub(super) fn normalise(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("_").to_lowercase()
-}
-
 pub(super) struct Rows {
     pub(super) batch: Batch,
-    template: Option<Environment<'static>>,
-    /// The template's variables: each one's name as it is written there, by its normal form.
-    variables: BTreeMap<String, String>,
+    template: Option<Template>,
     /// The last row's option fields and what they mean, since most rows repeat them.
     last_options: (Map<String, Value>, Options),
 }
 
 impl Rows {
-    pub(super) fn new(source: Source, template: Option<&str>) -> Result<Self> {
-        let mut rows = Self {
-            batch: Batch::default(),
-            template: None,
-            variables: BTreeMap::new(),
-            last_options: Default::default(),
-        };
-        rows.batch.source = Some(source);
-        if let Some(source) = template {
-            let mut environment = Environment::new();
-            environment.set_undefined_behavior(UndefinedBehavior::Strict);
-            let invalid = |error: minijinja::Error| {
-                Error::Input(format!("the template is not valid: {error}"))
-            };
-            environment.add_template_owned(TEMPLATE, source.to_owned()).map_err(invalid)?;
-            let names =
-                environment.get_template(TEMPLATE).map_err(invalid)?.undeclared_variables(false);
-            if names.is_empty() {
-                let why = "the template has no variable, so every job would be the same; write one as {{ line }} or {{ column }}";
-                return Err(Error::Input(why.into()));
-            }
-            rows.variables = names.into_iter().map(|name| (normalise(&name), name)).collect();
-            rows.template = Some(environment);
-        }
-        Ok(rows)
+    pub(super) fn new(source: Source, template: Option<Template>) -> Self {
+        let mut batch = Batch::default();
+        batch.source = Some(source);
+        Self { batch, template, last_options: Default::default() }
     }
 
     pub(super) fn error(&self, line: usize, message: impl Display) -> Error {
@@ -66,141 +38,110 @@ impl Rows {
         self.template.is_some()
     }
 
-    /// Whether a prompt cannot be made without the field of this name.
+    /// Whether a prompt is made from the field of this name.
     pub(super) fn wants(&self, name: &str) -> bool {
-        name.len() < 200
-            && match self.template {
-                Some(_) => self.variables.contains_key(&normalise(name)),
-                None => normalise(name) == "prompt",
-            }
+        self.template.as_ref().map_or(name == "prompt", |template| template.uses(name))
     }
 
-    pub(super) fn could_be_column(&self, name: &str) -> bool {
-        self.check_field(0, &normalise(name)).is_ok()
+    /// Whether the field of this name has any effect.
+    pub(super) fn reads(&self, name: &str) -> bool {
+        name == "id" || Options::NAMES.contains(&name) || self.wants(name)
     }
 
     pub(super) fn missing_column(&self) -> String {
-        match self.template {
-            Some(_) => format!(
-                "no column is named `{}`, as the template needs",
-                Vec::from_iter(self.variables.keys().cloned()).join("` or `")
-            ),
+        match &self.template {
+            Some(template) if template.uses("line") => {
+                "no column is named `line`; `--format lines` makes a job of each line".to_owned()
+            }
+            Some(template) => {
+                format!("no column is named {}, as the template needs", template.any_variable())
+            }
             None => "no column is named `prompt`; add a header, or make prompts with --template"
                 .to_owned(),
         }
     }
 
-    /// Refuses a field that nothing would use, unless it is plainly data beside a template's.
-    pub(super) fn check_field(&self, line: usize, name: &str) -> Result<()> {
-        if name == "id" || Options::NAMES.contains(&name) || self.wants(name) {
+    /// Refuses a field that nothing would use, unless it is plainly a remark or a template's data.
+    pub(super) fn check_field(&self, name: &str) -> Result<(), String> {
+        if self.reads(name) || fields::is_remark(name) {
             return Ok(());
         }
-        let known = [&["id", "prompt"], Options::NAMES].concat();
-        let is_typo =
-            |known: &&str| known.len() > 4 && strsim::damerau_levenshtein(known, name) == 1;
-        match self.template {
-            Some(_) if name == "prompt" => {
-                Err(self.error(line, "there is a `prompt`, and the template does not use it"))
+        let shown = text::clip(name, 80);
+        match (&self.template, fields::misspelt(name)) {
+            (Some(_), _) if name == "prompt" => {
+                Err("there is a `prompt`, and the template does not use it".into())
             }
-            Some(_) if !known.iter().any(is_typo) => Ok(()),
-            _ => Err(self.error(line, text::unknown("field", name, &known))),
+            (Some(_), None) => Ok(()),
+            (Some(_), Some(meant)) => {
+                Err(format!("unknown field `{shown}`; did you mean `{meant}`? If not, rename it"))
+            }
+            (None, _) if text::nearest(&shown, fields::known()).is_some() => {
+                Err(text::unknown("field", name, &Vec::from_iter(fields::known())))
+            }
+            (None, _) => Err(format!(
+                "unknown field `{shown}`; remove it, or pass over all such with --template '{{{{ prompt }}}}'"
+            )),
         }
     }
 
     /// Adds a job that is one piece of text: its prompt, or the template's `line`.
     pub(super) fn push_line(&mut self, line: usize, text: &str) -> Result<()> {
         let name = if self.has_template() { "line" } else { "prompt" };
-        self.push(line, [(name.to_owned(), Value::from(text))])
+        self.push(line, [(name, Value::from(text))])
     }
 
     pub(super) fn push(
         &mut self,
         line: usize,
-        fields: impl IntoIterator<Item = (String, Value)>,
+        fields: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
     ) -> Result<()> {
         if self.batch.entries.len() == MAX_JOBS {
             return Err(self.error(line, "a batch holds at most a million jobs; split the file"));
         }
-        let (mut id, mut options, mut data) = (None, Map::new(), Map::new());
-        for (name, value) in fields {
-            let name = normalise(&name);
-            self.check_field(line, &name)?;
-            let blank =
-                value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty());
-            if name == "id" && !blank {
-                id = Some(
-                    scalar(&value)
-                        .ok_or_else(|| self.error(line, "an `id` is text or a number"))?,
-                );
-            }
-            // A field that the template uses is data, even if an option has the same name.
-            let earlier = match () {
-                () if self.wants(&name) && !value.is_null() => data.insert(name.clone(), value),
-                () if !blank && Options::NAMES.contains(&name.as_str()) => {
-                    options.insert(name.clone(), value)
-                }
-                () => None,
-            };
-            if earlier.is_some() {
-                return Err(self.error(line, format!("there are two `{name}` fields")));
-            }
-        }
-        let prompt = self.prompt(data).map_err(|cause| self.error(line, cause))?;
-        check_prompt(&prompt).map_err(|cause| self.error(line, cause))?;
-        if options != self.last_options.0 {
-            self.last_options.1 =
-                parse_options(&options).map_err(|cause| self.error(line, cause))?;
-            self.last_options.0 = options;
-        }
-        self.batch.push(Job { id, prompt, options: self.last_options.1.clone() }, line);
+        let job = self.job(fields).map_err(|cause| self.error(line, cause))?;
+        self.batch.push(job, line);
         Ok(())
     }
 
-    fn prompt(&self, mut data: Map<String, Value>) -> Result<String, String> {
-        let Some(environment) = &self.template else {
-            return match data.remove("prompt") {
-                Some(Value::String(prompt)) => Ok(prompt),
-                Some(_) => Err("a `prompt` is text".into()),
-                None => Err("the job has no `prompt`".into()),
-            };
-        };
-        let context: BTreeMap<_, _> =
-            data.iter().map(|(name, value)| (&self.variables[name], value)).collect();
-        let rendered =
-            environment.get_template(TEMPLATE).and_then(|template| template.render(Serde(context)));
-        rendered.map_err(|error| {
-            match self.variables.iter().find(|(name, _)| !data.contains_key(*name)) {
-                Some((_, written)) if error.kind() == minijinja::ErrorKind::UndefinedError => {
-                    format!("the template needs `{written}`, which this job does not have")
-                }
-                _ => format!("the template failed: {error}"),
+    fn job(
+        &mut self,
+        fields: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
+    ) -> Result<Job, String> {
+        let (mut read, mut others) = (Map::new(), Vec::new());
+        for (name, value) in fields {
+            let name = normalise(name.as_ref());
+            self.check_field(&name)?;
+            if !self.reads(&name) {
+                others.push(name);
+            } else if read.contains_key(&name) {
+                return Err(format!("there are two `{name}` fields"));
+            } else if !value.is_null() {
+                read.insert(name, value);
             }
-        })
-    }
-}
+        }
+        let id = read.get("id").filter(|id| !is_blank(id)).map(fields::parse_id).transpose()?;
+        // A field that the template uses is data, even if an option has the same name.
+        let (data, mut options): (Map<_, _>, Map<_, _>) =
+            read.into_iter().partition(|(name, _)| self.wants(name));
+        options.retain(|name, value| name != "id" && !is_blank(value));
 
-fn scalar(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(number) => Some(number.to_string()),
-        _ => None,
+        let prompt = self.prompt(data, &others)?;
+        check_prompt(&prompt).map_err(|error| error.to_string())?;
+        if options != self.last_options.0 {
+            let parsed = fields::parse_options(&options)?;
+            self.last_options = (options, parsed);
+        }
+        Ok(Job { id, prompt, options: self.last_options.1.clone() })
     }
-}
 
-/// One field at a time, so that an error can name it.
-fn parse_options(fields: &Map<String, Value>) -> Result<Options, String> {
-    fields.iter().try_fold(Options::default(), |options, (name, value)| {
-        // A table has only text, where these take a number or an object.
-        let typed = match (name.as_str(), value.as_str()) {
-            ("ceiling" | "priority" | "schema", Some(text)) => {
-                serde_json::from_str(text.trim_end_matches('%')).ok()
-            }
-            _ => None,
-        };
-        let field =
-            Value::Object(Map::from_iter([(name.clone(), typed.unwrap_or_else(|| value.clone()))]));
-        let one: Options =
-            serde_json::from_value(field).map_err(|error| format!("`{name}`: {error}"))?;
-        Ok(one.or(&options))
-    })
+    fn prompt(&self, mut data: Map<String, Value>, others: &[String]) -> Result<String, String> {
+        if let Some(template) = &self.template {
+            return template.render(&data, others);
+        }
+        match data.remove("prompt") {
+            Some(Value::String(prompt)) => Ok(prompt),
+            Some(_) => Err("a `prompt` is text".into()),
+            None => Err("the job has no `prompt`".into()),
+        }
+    }
 }

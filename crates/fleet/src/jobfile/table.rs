@@ -1,18 +1,17 @@
 //! CSV and TSV, with any usual delimiter and perhaps a title above the header.
 
+use std::{cmp::Reverse, collections::HashSet};
+
 use csv::{Reader, ReaderBuilder, StringRecord};
 use fleet_core::text;
 use serde_json::Value;
 
-use super::{
-    LineCounter,
-    rows::{Rows, normalise},
-};
+use super::{LineCounter, Rows, TITLE_LINES, fields::normalise};
 use crate::Result;
 
 const DELIMITERS: [u8; 4] = [b',', b'\t', b';', b'|'];
-/// How far down the header is looked for.
-const TITLE_ROWS: usize = 20;
+/// For a table of one column, in which a spreadsheet may leave commas unquoted. No text has it.
+const NO_DELIMITER: u8 = 0;
 
 fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
     ReaderBuilder::new()
@@ -22,97 +21,123 @@ fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
         .from_reader(text.as_bytes())
 }
 
+/// A row that is, or may be, the header.
 struct Header {
     delimiter: u8,
-    /// How many rows are above it.
-    row: usize,
+    /// The byte at which it starts, perhaps after empty lines.
+    offset: usize,
     cells: StringRecord,
+    names: Vec<String>,
 }
 
-/// The row, under any delimiter, that has most of the columns that the jobs need.
-fn find_header(text: &str, rows: &Rows) -> Option<Header> {
-    let candidates = DELIMITERS.into_iter().flat_map(|delimiter| {
-        let records = reader(text, delimiter).into_records().take(TITLE_ROWS).map_while(Result::ok);
-        records.enumerate().map(move |(row, cells)| Header { delimiter, row, cells })
-    });
-    let wanted = |header: &Header| header.cells.iter().filter(|cell| rows.wants(cell)).count();
-    candidates.filter(|header| wanted(header) > 0).min_by_key(|header| {
-        (std::cmp::Reverse(wanted(header)), header.row, std::cmp::Reverse(header.cells.len()))
-    })
-}
-
-/// Whether text of no known format is a table. A lone word is a header only on the first line.
-pub(super) fn has_header(text: &str, rows: &Rows) -> bool {
-    !rows.wants("line")
-        && find_header(text, rows).is_some_and(|header| {
-            header.row == 0
-                || header.cells.len() > 1
-                    && header.cells.iter().all(|cell| rows.could_be_column(cell))
+impl Header {
+    /// The rows at the top of `text`, under each delimiter.
+    fn candidates(text: &str) -> impl Iterator<Item = Self> {
+        /// A longer row holds prompts.
+        const LONGEST: usize = 100_000;
+        DELIMITERS.into_iter().flat_map(|delimiter| {
+            let top = reader(text, delimiter).into_records().take(TITLE_LINES);
+            let top = top.map_while(Result::ok);
+            top.filter(|cells| cells.as_slice().len() + cells.len() < LONGEST).map(move |cells| {
+                Self {
+                    delimiter: if cells.len() == 1 { NO_DELIMITER } else { delimiter },
+                    offset: cells.position().map_or(0, |position| position.byte() as usize),
+                    names: cells.iter().map(normalise).collect(),
+                    cells,
+                }
+            })
         })
+    }
+
+    /// The row that has most of the columns that the jobs need, and then of those that they can use.
+    fn find(text: &str, rows: &Rows) -> Option<Self> {
+        let wanted = |header: &Self| header.count(|name| rows.wants(name));
+        Self::candidates(text).filter(|header| wanted(header) > 0).min_by_key(|header| {
+            let useful = (wanted(header), header.count(|name| rows.reads(name)));
+            (Reverse(useful), header.offset, Reverse(header.names.len()))
+        })
+    }
+
+    fn count(&self, counts: impl Fn(&str) -> bool) -> usize {
+        self.named().filter(|name| counts(name)).collect::<HashSet<_>>().len()
+    }
+
+    fn named(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    fn check(&self, rows: &Rows) -> Result<(), String> {
+        let mut seen = HashSet::new();
+        self.named().try_for_each(|name| match rows.reads(name) && !seen.insert(name) {
+            true => Err(format!("there are two `{name}` columns")),
+            false => rows.check_field(name),
+        })
+    }
+
+    /// Refuses a row whose cells may not be under the names that were meant for them.
+    fn check_row(&self, row: &StringRecord, raw: &str, rows: &Rows) -> Result<(), String> {
+        if !quotes_are_sound(raw, self.delimiter) {
+            let why =
+                "a cell that starts with \" must end with one, and have those inside it doubled";
+            return Err(why.into());
+        }
+        let width = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let unnamed = |(index, cell): (usize, &str)| {
+            !cell.trim().is_empty() && self.names.get(index).is_none_or(String::is_empty)
+        };
+        // A first column with no name holds row numbers, and a template picks its own columns.
+        let skipped = if rows.has_template() { width } else { 1 };
+        let advice = if row.len() < width {
+            "give it every cell, and put quotes round one with a line break in it".to_owned()
+        } else if row.iter().enumerate().skip(skipped).any(unnamed) {
+            format!("a cell with {:?} in it needs quotes", char::from(self.delimiter))
+        } else {
+            return Ok(());
+        };
+        let (cells, named) = (text::count(row.len(), "cell"), self.named().count());
+        Err(format!("the row has {cells} and the header names {named}; {advice}"))
+    }
+}
+
+/// Whether text of no known format is meant as a table, even if its header is wrong.
+pub(super) fn is_likely(text: &str, rows: &Rows) -> bool {
+    let is_word = |name: &str| name.len() < 30 && name.split('_').count() <= 2;
+    let is_header = |row: Header| {
+        // A lone word is a header only on the first line.
+        let fits = row.offset == 0 || row.names.len() > 1 && row.check(rows).is_ok();
+        let has_id = row.offset == 0 && row.names.len() > 1 && row.count(|name| name == "id") > 0;
+        fits && row.count(|name| rows.wants(name)) > 0 || has_id && row.named().all(is_word)
+    };
+    !rows.wants("line") && Header::candidates(text).any(is_header)
 }
 
 pub(super) fn read(text: &str, rows: &mut Rows) -> Result<()> {
-    let Some(header) = find_header(text, rows) else {
-        let first = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
-        return Err(rows.error(
-            1,
-            format!("{}; the file starts `{}`", rows.missing_column(), text::clip(first, 80)),
-        ));
-    };
-    let names: Vec<String> = header.cells.iter().map(normalise).collect();
-    let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    let (mut reader, mut record, mut lines) =
-        (reader(text, header.delimiter), StringRecord::new(), LineCounter::default());
-
-    for row in 0.. {
-        let start = reader.position().byte() as usize;
-        if !reader.read_record(&mut record).map_err(|error| rows.error(1, error))? {
-            break;
-        }
-        let raw = text[start..reader.position().byte() as usize].trim_start_matches('\n');
-        let line = lines.at(text, raw.as_ptr().addr() - text.as_ptr().addr());
-        if row == header.row {
-            let twice = names
-                .iter()
-                .enumerate()
-                .find(|(i, name)| !name.is_empty() && names[..*i].contains(name));
-            twice.map_or(Ok(()), |(_, name)| {
-                Err(rows.error(line, format!("there are two `{name}` columns")))
-            })?;
-            names
-                .iter()
-                .filter(|name| !name.is_empty())
-                .try_for_each(|name| rows.check_field(line, name))?;
-        }
-        if row <= header.row
-            || record == header.cells
-            || record.iter().all(|cell| cell.trim().is_empty())
-        {
-            continue;
-        }
-        if !quotes_are_sound(raw, header.delimiter) {
-            return Err(rows.error(
-                line,
-                "a cell that starts with \" must end with one, and have those inside it doubled",
-            ));
-        }
-        let unnamed = |(index, cell): (usize, &str)| {
-            !cell.trim().is_empty() && names.get(index).is_none_or(String::is_empty)
+    let Some(header) = Header::find(text, rows) else {
+        let Some(first) = text.lines().map(str::trim).find(|line| !line.is_empty()) else {
+            return Ok(());
         };
-        // A template picks its own columns, so one with no name may be a spreadsheet's row numbers.
-        let skipped = if rows.has_template() { width } else { 0 };
-        if record.len() < width || record.iter().enumerate().skip(skipped).any(unnamed) {
-            let (cells, delimiter) =
-                (text::count(record.len(), "cell"), char::from(header.delimiter));
-            let why = format!(
-                "the row has {cells} and the header names {width}; a cell with {delimiter:?} in it needs quotes"
-            );
-            return Err(rows.error(line, why));
+        let why = format!("{}; the file starts `{}`", rows.missing_column(), text::clip(first, 80));
+        return Err(rows.error(1, why));
+    };
+    let table = &text[header.offset..];
+    let (mut reader, mut row, mut lines) =
+        (reader(table, header.delimiter), StringRecord::new(), LineCounter::default());
+    loop {
+        let start = reader.position().byte() as usize;
+        if !reader.read_record(&mut row).map_err(|error| rows.error(1, error))? {
+            return Ok(());
         }
-        let cells = names.iter().zip(&record).filter(|(name, _)| !name.is_empty());
-        rows.push(line, cells.map(|(name, cell)| (name.clone(), Value::from(cell.trim()))))?;
+        let raw = table[start..reader.position().byte() as usize].trim_start_matches('\n');
+        let line = lines.at(text, raw.as_ptr().addr() - text.as_ptr().addr());
+        // The header comes again where files were joined.
+        if start == 0 || row == header.cells {
+            header.check(rows).map_err(|why| rows.error(line, why))?;
+        } else if row.iter().any(|cell| !cell.trim().is_empty()) {
+            header.check_row(&row, raw, rows).map_err(|why| rows.error(line, why))?;
+            let cells = header.names.iter().zip(&row).filter(|(name, _)| !name.is_empty());
+            rows.push(line, cells.map(|(name, cell)| (name, Value::from(cell.trim()))))?;
+        }
     }
-    Ok(())
 }
 
 /// The csv crate forgives a stray quote, by dropping it or by swallowing the rows after it.
@@ -123,14 +148,15 @@ fn quotes_are_sound(row: &str, delimiter: u8) -> bool {
         Plain,
         Quoted,
         Closed,
+        Padding,
     }
     let end = row.bytes().try_fold(At::Start, |at, byte| match (at, byte) {
         (At::Start | At::Closed, b'"') => Some(At::Quoted),
         (At::Quoted, b'"') => Some(At::Closed),
         (At::Quoted, _) => Some(At::Quoted),
         (_, byte) if byte == delimiter || byte == b'\n' => Some(At::Start),
-        (At::Closed, b' ') => Some(At::Plain),
-        (At::Closed, _) => None,
+        (At::Closed | At::Padding, b' ') => Some(At::Padding),
+        (At::Closed | At::Padding, _) => None,
         _ => Some(At::Plain),
     });
     end.is_some_and(|at| at != At::Quoted)

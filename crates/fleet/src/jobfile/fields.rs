@@ -1,0 +1,67 @@
+//! What the name and the value of a job's field mean.
+
+use fleet_core::{Options, text};
+use serde_json::{Map, Value};
+
+/// Fields that are there for people to read.
+const REMARKS: [&str; 3] = ["comment", "note", "remark"];
+
+/// A field's name as fleet knows it: `File Path` is `file_path`.
+pub(super) fn normalise(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_").to_lowercase()
+}
+
+/// The name of every field that means something to fleet.
+pub(super) fn known() -> impl Iterator<Item = &'static str> {
+    ["id", "prompt"].into_iter().chain(Options::NAMES.iter().copied())
+}
+
+pub(super) fn is_remark(name: &str) -> bool {
+    REMARKS.contains(&name.trim_end_matches('s'))
+}
+
+/// The known name that `name` is one slip away from. Short ones are a slip away from too much.
+pub(super) fn misspelt(name: &str) -> Option<&'static str> {
+    let comparable = |known: &&str| known.len() > 4 && known.len().abs_diff(name.len()) <= 1;
+    known().filter(comparable).find(|known| strsim::damerau_levenshtein(known, name) == 1)
+}
+
+pub(super) fn is_blank(value: &Value) -> bool {
+    value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
+}
+
+pub(super) fn parse_id(value: &Value) -> Result<String, String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Number(number) => Ok(number.to_string()),
+        _ => Err("an `id` is text or a number".into()),
+    }
+}
+
+/// One field at a time, so that an error can name it.
+pub(super) fn parse_options(fields: &Map<String, Value>) -> Result<Options, String> {
+    fields.iter().try_fold(Options::default(), |options, (name, value)| {
+        let field = Value::Object(Map::from_iter([(name.clone(), typed(name, value)?)]));
+        let one: Options =
+            serde_json::from_value(field).map_err(|error| format!("`{name}`: {error}"))?;
+        Ok(one.or(&options))
+    })
+}
+
+/// A table has only text, where some options take a number or an object.
+fn typed(name: &str, value: &Value) -> Result<Value, String> {
+    let written = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
+    let not = |what: &str| format!("`{name}` is {what}, not `{}`", text::clip(&written, 80));
+    match name {
+        // A data frame writes 2.0 in a column with gaps. 1.000 may be a thousand, and is refused.
+        "priority" => (written.trim_end_matches(".0").parse::<i32>().map(Value::from))
+            .map_err(|_| not("a whole number")),
+        "ceiling" => (written.trim_end_matches('%').trim_end().parse::<f64>().ok())
+            .and_then(|percent| serde_json::Number::from_f64(percent).map(Value::Number))
+            .ok_or_else(|| not("a percentage")),
+        "schema" if written.starts_with('{') => serde_json::from_str(&written)
+            .map_err(|error| format!("`schema` is not valid JSON: {error}")),
+        _ => Ok(value.clone()),
+    }
+}
