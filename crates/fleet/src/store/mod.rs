@@ -39,6 +39,7 @@ use crate::{Error, Result};
 pub(crate) const FOLDER: &str = "store";
 /// Append only: a released migration never changes.
 const MIGRATIONS: &[M] = &[M::up(include_str!("v1.sql"))];
+const DAMAGED: &str = "It has been left as it is; move it and its -wal file aside to start afresh";
 
 pub(crate) struct Store {
     connection: Connection,
@@ -88,7 +89,9 @@ impl Store {
             );
             return Err(Error::Store { path: self.path.clone(), cause });
         }
-        if version < latest {
+        // A copy that was restored from a backup has lost its journal mode.
+        let journal: Option<String> = self.row("PRAGMA journal_mode", [], |row| row.get(0))?;
+        if version < latest || journal.as_deref() != Some("wal") {
             // Neither step below waits for another process that is doing the same.
             let turn = private_file(&folder.join("migration.lock"));
             let _turn = turn
@@ -96,9 +99,11 @@ impl Store {
                 .map_err(|e| io_error(folder, &e))?;
             self.row("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
             let migrated = Migrations::from_slice(MIGRATIONS).to_latest(&mut self.connection);
-            migrated.map_err(|error| Error::Store {
-                path: self.path.clone(),
-                cause: error.to_string(),
+            migrated.map_err(|error| match error {
+                rusqlite_migration::Error::RusqliteError { err, .. } => explain(&self.path, &err),
+                other => {
+                    Error::Store { path: self.path.clone(), cause: format!("{other}. {DAMAGED}") }
+                }
             })?;
         }
         Ok(())
@@ -192,16 +197,20 @@ fn io_error(path: &Path, error: &std::io::Error) -> Error {
 
 fn explain(path: &Path, error: &rusqlite::Error) -> Error {
     let advice = match error.sqlite_error_code() {
-        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-            "It has been left as it is; move it and its -wal file aside to start afresh"
-        }
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
             "Check the disk's free space; the same command then continues"
         }
         Some(ErrorCode::DatabaseBusy) => {
             "Another fleet process is holding it, and may be suspended"
         }
-        _ => "Check its permissions, or set FLEET_STATE_DIR to another folder",
+        Some(ErrorCode::CannotOpen | ErrorCode::PermissionDenied | ErrorCode::ReadOnly) => {
+            "Check its permissions, or set FLEET_STATE_DIR to another folder"
+        }
+        // Also a table that is missing, or a value that cannot be read back.
+        None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) => {
+            DAMAGED
+        }
+        _ => "Try again, or set FLEET_STATE_DIR to another folder",
     };
     Error::Store { path: path.to_owned(), cause: format!("{error}. {advice}") }
 }
