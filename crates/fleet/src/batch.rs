@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
-use fleet_core::{Budget, Job, Options};
+use fleet_core::{Budget, Job, Options, text};
 
 use crate::{
     Error, Result,
@@ -229,6 +229,9 @@ impl Batch {
         if self.entries.len() > MAX_JOBS {
             refuse!("a batch holds at most a million jobs; split it");
         }
+        if self.name.as_ref().is_some_and(|name| name.trim().is_empty()) {
+            refuse!("the batch's name is empty; give it one, or leave it out");
+        }
         let mut lines = HashMap::new();
         for entry in &self.entries {
             check_prompt(&entry.prompt).map_err(|error| error.at(self.place(entry)))?;
@@ -236,8 +239,9 @@ impl Batch {
                 && let Some(first) = lines.insert(id, entry)
             {
                 refuse!(
-                    "{}: the id {id:?} is already used at {}",
+                    "{}: the id {:?} is already used at {}",
                     self.place(entry),
+                    text::clip(id, 80),
                     self.place(first)
                 );
             }

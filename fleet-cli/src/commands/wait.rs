@@ -26,14 +26,9 @@ impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
         if fleet.is_batch(&self.id).await? {
             let mut run = fleet.wait_batch(&self.id).await?;
-            let mut writer = OutcomeWriter::open(None, &[])?;
-            return super::batch::follow(
-                fleet,
-                &mut run,
-                Some(&mut writer),
-                &mut Interrupts::listen()?,
-            )
-            .await;
+            let writer = OutcomeWriter::open(None, &[])?;
+            return super::batch::follow(fleet, &mut run, Some(writer), &mut Interrupts::listen()?)
+                .await;
         }
         let Some(outcome) = fleet.wait(&self.id).await? else {
             bail!(

@@ -2,12 +2,13 @@
 
 use std::{
     borrow::Cow,
-    fs::File,
+    fs::{File, TryLockError},
     io::Write,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -15,13 +16,14 @@ use super::Stdout;
 use crate::exit::usage;
 
 /// Each column, and where it is in an outcome's JSON.
-const COLUMNS: [(&str, &str); 20] = [
+const COLUMNS: [(&str, &str); 22] = [
     ("id", "/id"),
     ("status", "/status"),
     ("text", "/text"),
     ("data", "/data"),
     ("error", "/error/kind"),
     ("message", "/error/message"),
+    ("retry_at", "/error/retry_at"),
     ("job", "/job"),
     ("account", "/account"),
     ("model", "/model"),
@@ -36,6 +38,7 @@ const COLUMNS: [(&str, &str); 20] = [
     ("notes", "/notes"),
     ("finished_at", "/finished_at"),
     ("duration_ms", "/duration_ms"),
+    ("carried_over", "/carried_over"),
 ];
 
 /// Where outcomes go. Each is written out before the next is asked for.
@@ -69,7 +72,7 @@ impl OutcomeWriter {
         let Target::File { path, file, delimiter, extra } = &mut self.0 else { return Ok(()) };
         let mut begin = || {
             if file.metadata()?.is_file() {
-                *file = File::create(&path)?;
+                *file = take_over(path, file)?;
             }
             let names =
                 COLUMNS.iter().map(|(name, _)| name).chain(&*extra).map(|name| Cow::from(*name));
@@ -105,6 +108,23 @@ impl OutcomeWriter {
     }
 }
 
+/// Empties a file once no other fleet is writing it, and keeps others from doing the same.
+fn take_over(path: &Path, file: &File) -> Result<File> {
+    /// Time enough for a process that has just run the same batch to write its last outcomes.
+    const PATIENCE: Duration = Duration::from_secs(10);
+    // A lock on Windows would keep readers out too.
+    if cfg!(windows) {
+        return Ok(File::create(path)?);
+    }
+    let started = Instant::now();
+    while let Err(TryLockError::WouldBlock) = file.try_lock() {
+        ensure!(started.elapsed() < PATIENCE, "another process is writing it; name another file");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    file.set_len(0)?;
+    Ok(file.try_clone()?)
+}
+
 fn write_row<'a>(
     file: &mut File,
     delimiter: u8,
@@ -126,7 +146,9 @@ fn cell(value: Option<&Value>) -> Cow<'_, str> {
         Some(Value::String(text)) => text,
         Some(other) => return other.to_string().into(),
     };
-    match text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']) {
+    // Spreadsheets in East Asian locales take the full-width signs too.
+    let signs = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+    match text.starts_with(['\t', '\r']) || text.trim_start().starts_with(signs) {
         true => format!("'{text}").into(),
         false => text.into(),
     }

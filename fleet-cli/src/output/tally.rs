@@ -17,11 +17,12 @@ use crate::exit::Exit;
 /// The outcomes of a batch so far.
 pub struct Tally {
     jobs: usize,
+    carried_over: usize,
     started: Instant,
     bar: Option<ProgressBar>,
     statuses: BTreeMap<Status, usize>,
     accounts: BTreeMap<String, Share>,
-    /// What keeps jobs waiting: the cause that ends soonest.
+    /// What keeps jobs waiting: the cause that ends soonest by itself.
     obstacle: Option<Failure>,
 }
 
@@ -46,7 +47,15 @@ impl Tally {
         });
         set_bar(bar.clone());
         let (statuses, accounts) = Default::default();
-        Self { jobs, started: Instant::now(), bar, statuses, accounts, obstacle: None }
+        Self {
+            jobs,
+            carried_over: 0,
+            started: Instant::now(),
+            bar,
+            statuses,
+            accounts,
+            obstacle: None,
+        }
     }
 
     /// Whether there is a bar for [`show_accounts`](Self::show_accounts) to draw on.
@@ -73,12 +82,23 @@ impl Tally {
         };
         let width = console::Term::stderr().size().1.into();
         bar.set_message(columns(&[], accounts.iter().map(row), Some(width)));
-        let has_pace = !self.accounts.is_empty() && bar.eta() > Duration::ZERO;
-        bar.set_prefix(if has_pace {
-            format!(" · about {} left", approximate(bar.eta()))
-        } else {
-            String::new()
-        });
+        let left = self.time_left(bar.position() as usize);
+        bar.set_prefix(
+            left.map(|left| format!(" · about {} left", approximate(left))).unwrap_or_default(),
+        );
+    }
+
+    /// Moves the bar on for jobs that have ended, and whose outcomes are yet to be counted.
+    pub fn show_ended(&self, jobs: usize) {
+        self.bar.iter().for_each(|bar| bar.set_position(bar.position().max(jobs as u64)));
+    }
+
+    /// At this run's mean pace. The bar's own estimate looks back seconds, and jobs take minutes.
+    fn time_left(&self, ended: usize) -> Option<Duration> {
+        let ran = ended.checked_sub(self.carried_over).filter(|ran| *ran > 0)?;
+        let left =
+            self.started.elapsed().mul_f64(self.jobs.saturating_sub(ended) as f64 / ran as f64);
+        Some(left).filter(|left| left.as_secs() > 0)
     }
 
     /// Counts an outcome.
@@ -86,19 +106,17 @@ impl Tally {
         *self.statuses.entry(outcome.status).or_default() += 1;
         if let Some(failure) = outcome.error.as_ref().filter(|_| outcome.status == Status::Waiting)
         {
-            let ends = |failure: &Failure| failure.retry_at.unwrap_or(jiff::Timestamp::MAX);
+            let ends = |failure: &Failure| {
+                (failure.kind.needs_person(), failure.retry_at.unwrap_or(jiff::Timestamp::MAX))
+            };
             if self.obstacle.as_ref().is_none_or(|known| ends(failure) < ends(known)) {
                 self.obstacle = Some(failure.clone());
             }
         } else if let Some(account) = &outcome.account {
             self.accounts.entry(account.clone()).or_default().add(outcome);
         }
-        if let Some(bar) = &self.bar {
-            bar.inc(1);
-            if outcome.carried_over {
-                bar.reset_eta();
-            }
-        }
+        self.carried_over += usize::from(outcome.carried_over);
+        self.show_ended(self.seen());
         let worth_a_line = !outcome.carried_over && outcome.status != Status::Waiting;
         if worth_a_line && !is_quiet() && (self.bar.is_none() || !outcome.is_ok()) {
             progress(format!("[{}/{}] {}", self.seen(), self.jobs, line(outcome)));
@@ -109,47 +127,53 @@ impl Tally {
         self.statuses.values().sum()
     }
 
+    fn count(&self, status: Status) -> usize {
+        self.statuses.get(&status).copied().unwrap_or_default()
+    }
+
     /// Prints the summary, and gives the exit code. `halt` is why the batch ended early, if it did.
     pub fn finish(mut self, halt: Option<String>) -> Exit {
         self.clear();
-        let count = |status| self.statuses.get(&status).copied().unwrap_or_default();
-        let (unstarted, failed) =
-            (self.jobs - self.seen(), count(Status::Failed) + count(Status::Incomplete));
+        self.sum_up();
+        let unfinished = halt.is_some() || self.seen() < self.jobs || self.obstacle.is_some();
+        let all_ok = self.count(Status::Ok) == self.jobs;
+        halt.inspect(|why| error(format!("the batch is unfinished: {why}")));
+        if let Some(obstacle) = &self.obstacle {
+            let reset = obstacle.retry_at.filter(|_| !obstacle.kind.needs_person());
+            let reset = reset.map(|at| format!(". The earliest reset is at {}", when(at)));
+            let waiting = text::count(self.count(Status::Waiting), "job");
+            error(format!("{waiting} cannot run yet: {obstacle}{}", reset.unwrap_or_default()));
+        }
+        if unfinished {
+            note("the same command continues it");
+        } else if !all_ok {
+            note("--retry-failed runs again the jobs that are not ok; without it, all run anew");
+        }
+        match &self.obstacle {
+            Some(obstacle) if obstacle.kind.needs_person() => Exit::NeedsPerson,
+            Some(_) => Exit::OutOfQuota,
+            None if all_ok => Exit::Ok,
+            None => Exit::Failed,
+        }
+    }
+
+    fn sum_up(&self) {
         if !self.accounts.is_empty() {
             let rows = self.accounts.iter().map(|(name, share)| share.row(name));
             let header = ["account", "ok", "not ok", "tokens", "cost"].map(str::to_owned).to_vec();
             progress(columns(&[], [header].into_iter().chain(rows), None));
         }
-        let statuses = self.statuses.iter().map(|(status, count)| format!("{count} {status}"));
-        let parts: Vec<_> =
-            statuses.chain((unstarted > 0).then(|| format!("{unstarted} not started"))).collect();
-        let elapsed = took(self.started.elapsed().as_millis() as u64);
-        note(format!("{} in {elapsed}: {}", text::count(self.jobs, "job"), parts.join(", ")));
-
-        let unfinished = halt.is_some() || unstarted > 0 || self.obstacle.is_some();
-        halt.inspect(|why| error(format!("the batch is unfinished: {why}")));
-        if let Some(obstacle) = &self.obstacle {
-            let reset =
-                obstacle.retry_at.map(|at| format!(". The earliest reset is at {}", when(at)));
-            error(format!(
-                "{} cannot run yet: {obstacle}{}",
-                text::count(count(Status::Waiting), "job"),
-                reset.unwrap_or_default()
-            ));
-        }
-        if unfinished {
-            note("the same command continues it");
-        } else if failed > 0 {
-            note(
-                "the same command runs every job anew; --retry-failed runs only those that are not ok",
-            );
-        }
-        match &self.obstacle {
-            Some(obstacle) if obstacle.kind.needs_person() => Exit::NeedsPerson,
-            Some(_) => Exit::OutOfQuota,
-            None if count(Status::Ok) == self.jobs => Exit::Ok,
-            None => Exit::Failed,
-        }
+        let statuses = self.statuses.iter().map(|(status, count)| (*count, status.as_str()));
+        let counts = statuses.chain([(self.jobs.saturating_sub(self.seen()), "not started")]);
+        let counts = counts.filter(|(count, _)| *count > 0);
+        let parts: Vec<_> = counts.map(|(count, what)| format!("{count} {what}")).collect();
+        let earlier = match self.carried_over {
+            0 => String::new(),
+            count => format!(" ({count} carried over)"),
+        };
+        let (jobs, elapsed) =
+            (text::count(self.jobs, "job"), took(self.started.elapsed().as_millis() as u64));
+        note(format!("{jobs} in {elapsed}: {}{earlier}", parts.join(", ")));
     }
 
     fn clear(&mut self) {

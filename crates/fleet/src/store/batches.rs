@@ -1,5 +1,7 @@
 //! A batch's row, and what an earlier run of it left behind.
 
+use std::collections::HashMap;
+
 use fleet_core::{Access, FailureKind};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
@@ -96,10 +98,7 @@ impl Store {
     }
 
     /// A batch's jobs, by the digests of their content.
-    pub(crate) fn earlier_jobs<C: FromIterator<([u8; 16], EarlierJob)>>(
-        &self,
-        batch: i64,
-    ) -> Result<C> {
+    pub(crate) fn earlier_jobs(&self, batch: i64) -> Result<HashMap<[u8; 16], EarlierJob>> {
         let sql = "SELECT digest, seq, settled, state = 'ok', record IS NOT NULL,
                    iif(state = 'incomplete' AND outcome ->> '$.error.kind' = ?, outcome ->> '$.access', NULL)
                    FROM jobs WHERE batch = ?";

@@ -1,26 +1,25 @@
 //! `fleet batch`.
 
+mod follow;
+mod plan;
+
 use std::{
     io::IsTerminal,
     num::NonZeroUsize,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::Result;
-use fleet::{
-    Batch, BatchInfo, BatchRun, Budget, Fleet, Format, Freshness, JobFile, Plan, Rerun, text,
-};
+use fleet::{Batch, BatchInfo, Budget, Fleet, Format, JobFile, Rerun, text};
+pub(super) use follow::follow;
 
 use crate::{
     context::Context,
     exit::{Exit, usage},
     options::{JobFlags, Persistence},
-    output::{self, ClosedPipe, OutcomeWriter, Stdout, Tally},
+    output::{self, OutcomeWriter},
     platform::Interrupts,
 };
-
-const REDRAW: Duration = Duration::from_millis(500);
 
 /// Run many jobs, and print an outcome for each
 ///
@@ -89,11 +88,18 @@ impl BatchInput {
     pub fn read(&self) -> Result<Batch> {
         let reader = self.format.into_iter().fold(JobFile::default(), JobFile::format);
         let reader = self.template.iter().fold(reader, JobFile::template);
-        Ok(if self.file == Path::new("-") {
+        Ok(if self.is_stdin() {
+            if std::io::stdin().is_terminal() {
+                output::note("reading jobs from the terminal, one to a line; Ctrl-D ends them");
+            }
             reader.read(std::io::stdin())
         } else {
             reader.open(&self.file)
         }?)
+    }
+
+    fn is_stdin(&self) -> bool {
+        self.file == Path::new("-")
     }
 }
 
@@ -112,13 +118,9 @@ impl BatchOutput {
     /// Opens the output, unless it is the job file. A table also gets the `extra` fields.
     pub fn open(&self, input: &BatchInput, extra: &[&'static str]) -> Result<OutcomeWriter> {
         let real = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
-        if self
-            .output
-            .as_deref()
-            .and_then(real)
-            .is_some_and(|output| Some(output) == real(&input.file))
-        {
-            return Err(usage("--output names the job file, which would be lost"));
+        let jobs = real(if input.is_stdin() { Path::new("/dev/stdin") } else { &input.file });
+        if jobs.is_some() && jobs == self.output.as_deref().and_then(real) {
+            return Err(usage("--output names the job file, which would be lost; name another"));
         }
         OutcomeWriter::open(self.output.as_deref(), extra)
     }
@@ -132,7 +134,7 @@ impl Args {
         let batch = self.configure(self.input.read()?);
         context
             .with_fleet(async |fleet| match self.plan {
-                true => show_plan(&fleet.plan(batch).await?, self.json),
+                true => plan::show(&fleet.plan(batch).await?, self.json),
                 false => self.execute(context, fleet, batch).await,
             })
             .await
@@ -180,7 +182,7 @@ impl Args {
             })?;
         }
         let prints = !self.detach || self.output.output.is_some();
-        follow(fleet, &mut run, prints.then_some(&mut writer), &mut interrupts).await
+        follow(fleet, &mut run, prints.then_some(writer), &mut interrupts).await
     }
 }
 
@@ -206,80 +208,4 @@ fn introduce(info: &BatchInfo, retrying: bool) {
     });
     let (id, jobs, access) = (&info.id, text::count(info.jobs, "job"), info.access);
     output::note(format!("batch {id}: {jobs} with {access} access{}", earlier.unwrap_or_default()));
-}
-
-/// Prints a batch's outcomes as they come, and then its summary.
-pub(super) async fn follow(
-    fleet: &Fleet,
-    run: &mut BatchRun,
-    mut writer: Option<&mut OutcomeWriter>,
-    interrupts: &mut Interrupts,
-) -> Result<Exit> {
-    let mut tally = Tally::new(run.info().jobs);
-    let mut redraw = tokio::time::interval(REDRAW);
-    redraw.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let mut interrupted = None;
-    loop {
-        tokio::select! {
-            biased;
-            signal = interrupts.next() => {
-                let Some(control) = run.control() else { return Ok(signal) };
-                if interrupted.replace(signal).is_none() && signal == Exit::Interrupted {
-                    output::warn("letting the running jobs finish; Ctrl-C again stops them");
-                    control.drain();
-                } else {
-                    control.stop();
-                }
-            }
-            _ = redraw.tick(), if tally.is_drawn() => {
-                tally.show_accounts(&fleet.quotas(&run.info().accounts, Freshness::Stored).await?);
-            }
-            outcome = run.next() => {
-                let Some(outcome) = outcome.transpose()? else { break };
-                match writer.as_mut().map_or(Ok(()), |writer| writer.write(&outcome)) {
-                    Ok(()) => tally.add(&outcome),
-                    Err(error) => {
-                        run.abandon().await;
-                        return if error.is::<ClosedPipe>() { Ok(Exit::ClosedPipe) } else { Err(error) };
-                    }
-                }
-            }
-        }
-    }
-    let exit = tally.finish(run.halt().map(|halt| halt.to_string()));
-    Ok(interrupted.unwrap_or(exit))
-}
-
-fn show_plan(plan: &Plan, json: bool) -> Result<Exit> {
-    let mut stdout = Stdout::default();
-    if json {
-        return stdout.json(plan).map(|()| Exit::Ok);
-    }
-    let (now, later) = plan
-        .accounts
-        .iter()
-        .fold((0, 0), |(now, later), share| (now + share.now, later + share.later));
-    let counts = [
-        (plan.done, "done already"),
-        (now, "fit now"),
-        (later, "wait for a reset"),
-        (plan.unplaced, "cannot run until a person acts"),
-    ];
-    let parts: Vec<_> = counts
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, what)| format!("{count} {what}"))
-        .collect();
-    stdout.line(&format!("{}: {}", text::count(plan.jobs, "job"), parts.join(", ")))?;
-    if !plan.accounts.is_empty() {
-        let row = |share: &fleet::PlanShare| {
-            vec![share.account.clone(), share.now.to_string(), share.later.to_string()]
-        };
-        output::table(&["ACCOUNT", "NOW", "AFTER A RESET"], plan.accounts.iter().map(row))?;
-    }
-    if let Some(at) = plan.finishes_at {
-        stdout.line(&format!("They would be done by about {}.", output::when(at)))?;
-    }
-    plan.guesses.iter().try_for_each(|guess| stdout.line(&format!("Guessing for {guess}")))?;
-    Ok(Exit::Ok)
 }

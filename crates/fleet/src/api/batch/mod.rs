@@ -1,0 +1,86 @@
+//! Running a batch, and continuing one that an earlier run left unfinished.
+
+mod run;
+mod submit;
+
+use std::sync::Arc;
+
+pub use run::{BatchControl, BatchInfo, BatchRun};
+use submit::Checked;
+
+use super::{Fleet, Pause};
+use crate::{Batch, Result, blocking};
+
+impl Fleet {
+    /// Checks a whole batch, and starts it. If another process is running the same batch, this waits
+    /// for that one and then gives its outcomes, so that no job runs twice.
+    pub async fn batch(&self, batch: impl Into<Batch>) -> Result<BatchRun> {
+        let checked = self.check(batch.into()).await?;
+        let (mut awaited, mut pause) = (None, Pause::default());
+        loop {
+            let (fleet, shared) = (self.clone(), checked.clone());
+            let started =
+                self.mailbox().call(move |dispatcher| match shared.rival(&dispatcher.board)? {
+                    Some(rival) => Ok(Err(rival)),
+                    None => shared.submit(fleet, dispatcher, awaited).map(Ok),
+                });
+            let (row, pid) = match started.await? {
+                Ok(run) => return Ok(run),
+                Err(rival) => rival,
+            };
+            if let Some(tell) = checked.batch.on_note.as_ref().filter(|_| awaited.is_none()) {
+                let process =
+                    pid.map_or("another process".to_owned(), |pid| format!("process {pid}"));
+                tell(&format!("{process} is running this batch ({}); waiting for it", row.id));
+            }
+            let seq = *awaited.insert(row.seq);
+            self.batch_at_rest(seq).await?;
+            pause.wait().await;
+        }
+    }
+
+    /// How many jobs were not `ok` in the last run of this batch, if that run finished. Running the
+    /// batch now would repeat all its jobs, where [`Rerun::RetryFailed`] would repeat only those.
+    /// It is 0 if the batch has none of that run's jobs any more.
+    pub async fn failures_last_time(&self, batch: &Batch) -> Result<usize> {
+        let prepared = batch.prepare(self.setup())?;
+        self.read(move |store, _| {
+            let Some(row) = store.latest_batch(&prepared.key)?.filter(|row| row.finished) else {
+                return Ok(0);
+            };
+            let jobs = store.earlier_jobs(row.seq)?;
+            let repeats_any = prepared.digests.iter().any(|digest| jobs.contains_key(digest));
+            Ok(if repeats_any { jobs.values().filter(|job| !job.ok).count() } else { 0 })
+        })
+        .await
+    }
+
+    /// Waits until no process is running a batch, known by its name or id, and gives the outcomes
+    /// that it has.
+    pub async fn wait_batch(&self, batch: &str) -> Result<BatchRun> {
+        let batch = batch.to_owned();
+        let seq = self.read(move |store, _| store.find_batch(&batch)).await?;
+        self.batch_at_rest(seq).await?;
+        let (row, jobs) =
+            self.read(move |store, _| Ok((store.batch(seq)?, store.batch_jobs(seq)?))).await?;
+        Ok(BatchRun::at_rest(self.clone(), &row, jobs))
+    }
+
+    pub(super) async fn batch_at_rest(&self, seq: i64) -> Result<()> {
+        let mut pause = Pause::default();
+        while self
+            .read(move |store, holders| {
+                Ok(store.batch(seq)?.holder.is_some_and(|h| holders.is_alive(h)))
+            })
+            .await?
+        {
+            pause.wait().await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn check(&self, batch: Batch) -> Result<Arc<Checked>> {
+        let setup = self.setup().clone();
+        blocking(move || Ok(Arc::new(Checked { prepared: batch.prepare(&setup)?, batch }))).await
+    }
+}

@@ -1,0 +1,97 @@
+//! Prints a batch's outcomes as they come, and obeys signals meanwhile.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use fleet::{BatchRun, Fleet, Freshness, Outcome};
+use tokio::{
+    task::{JoinHandle, spawn_blocking},
+    time::{MissedTickBehavior, interval, sleep},
+};
+
+use crate::{
+    exit::Exit,
+    output::{self, ClosedPipe, OutcomeWriter, Tally},
+    platform::Interrupts,
+};
+
+const REDRAW: Duration = Duration::from_millis(500);
+/// How long a batch that has been told to stop waits for a reader who takes no more.
+const LAST_CALL: Duration = Duration::from_secs(5);
+
+/// Prints a batch's outcomes, if there is a `writer`, and then its summary.
+pub(crate) async fn follow(
+    fleet: &Fleet,
+    run: &mut BatchRun,
+    writer: Option<OutcomeWriter>,
+    interrupts: &mut Interrupts,
+) -> Result<Exit> {
+    let mut tally = Tally::new(run.info().jobs);
+    let mut printer = Printer { writer, writing: None };
+    let mut redraw = interval(REDRAW);
+    redraw.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let (mut interrupted, mut stopping) = (None, false);
+    loop {
+        tokio::select! {
+            biased;
+            signal = interrupts.next() => {
+                let Some(control) = run.control() else { return Ok(signal) };
+                stopping = interrupted.replace(signal).is_some() || signal != Exit::Interrupted;
+                if stopping {
+                    control.stop();
+                } else {
+                    control.drain();
+                    output::warn("letting the running jobs finish; Ctrl-C again stops them");
+                }
+            }
+            _ = redraw.tick(), if tally.is_drawn() && !stopping => {
+                tally.show_ended(run.ended());
+                tally.show_accounts(&fleet.quotas(&run.info().accounts, Freshness::Stored).await?);
+            }
+            written = printer.written(), if printer.is_busy() => {
+                if let Err(error) = written {
+                    run.abandon().await;
+                    return if error.is::<ClosedPipe>() { Ok(Exit::ClosedPipe) } else { Err(error) };
+                }
+            }
+            () = sleep(LAST_CALL), if printer.is_busy() && stopping => {
+                run.abandon().await;
+                return Ok(interrupted.unwrap_or(Exit::Interrupted));
+            }
+            outcome = run.next(), if !printer.is_busy() => {
+                let Some(outcome) = outcome.transpose()? else { break };
+                tally.add(&outcome);
+                printer.write(outcome);
+            }
+        }
+    }
+    let exit = tally.finish(run.halt().map(|halt| halt.to_string()));
+    // A signal that came too late to halt anything leaves the batch finished.
+    Ok(interrupted.filter(|_| run.halt().is_some()).unwrap_or(exit))
+}
+
+/// Writes on another thread. Jobs run on this one, and a pager must not keep them from being heard.
+struct Printer {
+    writer: Option<OutcomeWriter>,
+    writing: Option<JoinHandle<Result<OutcomeWriter>>>,
+}
+
+impl Printer {
+    fn write(&mut self, outcome: Outcome) {
+        self.writing = (self.writer.take())
+            .map(|mut writer| spawn_blocking(move || writer.write(&outcome).map(|()| writer)));
+    }
+
+    fn is_busy(&self) -> bool {
+        self.writing.is_some()
+    }
+
+    /// It is cancel-safe.
+    async fn written(&mut self) -> Result<()> {
+        let Some(writing) = &mut self.writing else { return Ok(()) };
+        let written = writing.await;
+        self.writing = None;
+        self.writer = Some(written??);
+        Ok(())
+    }
+}

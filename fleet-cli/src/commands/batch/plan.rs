@@ -1,0 +1,43 @@
+//! `fleet batch --plan`.
+
+use anyhow::Result;
+use fleet::{Plan, text};
+
+use crate::{
+    exit::Exit,
+    output::{self, Stdout},
+};
+
+pub(super) fn show(plan: &Plan, json: bool) -> Result<Exit> {
+    let mut stdout = Stdout::default();
+    if json {
+        return stdout.json(plan).map(|()| Exit::Ok);
+    }
+    let (now, later) = plan
+        .accounts
+        .iter()
+        .fold((0, 0), |(now, later), share| (now + share.now, later + share.later));
+    let counts = [
+        (plan.done, "done already"),
+        (now, "fit now"),
+        (later, "wait for a reset"),
+        (plan.unplaced, "cannot run until a person acts"),
+    ];
+    let parts: Vec<_> = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("{count} {what}"))
+        .collect();
+    stdout.line(&format!("{}: {}", text::count(plan.jobs, "job"), parts.join(", ")))?;
+    if !plan.accounts.is_empty() {
+        let row = |share: &fleet::PlanShare| {
+            vec![share.account.clone(), share.now.to_string(), share.later.to_string()]
+        };
+        output::table(&["ACCOUNT", "NOW", "AFTER A RESET"], plan.accounts.iter().map(row))?;
+    }
+    if let Some(at) = plan.finishes_at {
+        stdout.line(&format!("They would be done by about {}.", output::when(at)))?;
+    }
+    plan.guesses.iter().try_for_each(|guess| stdout.line(&format!("A guess, for {guess}")))?;
+    Ok(Exit::Ok)
+}
