@@ -1,6 +1,7 @@
 //! What the end-to-end tests share: a scratch machine, a loopback server, and the little language
 //! in which a prompt tells a stand-in or the mock model what to do.
 
+pub mod batch;
 pub mod cli;
 pub mod conformance;
 pub mod cursor;
@@ -10,6 +11,8 @@ pub mod http;
 pub mod lab;
 pub mod model;
 pub mod plan;
+#[cfg(target_os = "linux")]
+pub mod procfs;
 mod sandbox;
 pub mod script;
 mod wait;

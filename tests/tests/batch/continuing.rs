@@ -1,0 +1,152 @@
+//! What a batch is known by, and what a later run keeps of it.
+
+use fleet_tests::{
+    Sandbox,
+    batch::{BATCH, batch_with},
+};
+use serde_json::json;
+
+use crate::{FRAGILE, HELD};
+
+const JOBS: [(&str, &str); 3] = [("a", "SAY one"), ("b", FRAGILE), ("c", "SAY three")];
+const HALTING: [&str; 4] = ["--halt", "1", "--retries", "0"];
+
+/// A batch that was halted with `a` ok, `b` failed and `c` not started.
+fn unfinished(flags: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::with_batch(1, &JOBS);
+    let halted = sandbox.fleet(&batch_with(&[&HALTING, flags].concat())).exits(1);
+    let halted = halted.says("unfinished: 1 job failed").says("1 ok, 1 failed, 1 not started");
+    assert_eq!(halted.outcomes(), ["a ok", "b failed"]);
+    sandbox.write("project/mended", "mended");
+    sandbox
+}
+
+#[test]
+fn the_same_command_continues_and_prints_every_outcome() {
+    let sandbox = unfinished(&[]);
+    let again = sandbox.fleet(&BATCH).exits(1).says("continuing the run begun at ");
+    assert_eq!(again.outcomes(), ["a ok earlier", "b failed earlier", "c ok"]);
+    assert_eq!(again.lines()[0]["text"], "one");
+    again.says("2 ok, 1 failed (2 carried over)").says("--retry-failed");
+    assert_eq!(sandbox.agent_runs().len(), 3);
+}
+
+#[test]
+fn a_finished_batch_runs_anew() {
+    let sandbox = Sandbox::with_batch(1, &[("a", "READ news")]);
+    for news in ["Monday's", "Tuesday's"] {
+        sandbox.write("project/news", news);
+        let ran = sandbox.fleet(&BATCH).ok();
+        assert_eq!((ran.outcomes(), &ran.json()["text"]), (vec!["a ok".into()], &json!(news)));
+    }
+}
+
+#[test]
+fn fresh_runs_an_unfinished_batch_anew() {
+    let ran = unfinished(&[]).fleet(&batch_with(&["--fresh"])).ok();
+    assert_eq!(ran.outcomes(), ["a ok", "b ok", "c ok"]);
+}
+
+#[test]
+fn retry_failed_reopens_a_finished_batch() {
+    let sandbox = Sandbox::with_batch(1, &JOBS);
+    let retry = batch_with(&["--retry-failed", "--ordered"]);
+    sandbox.fleet(&retry).exits(2).says("nothing to retry");
+    sandbox.fleet(&batch_with(&["--retries", "0"])).exits(1);
+    sandbox.write("project/mended", "mended");
+    let retried = sandbox.fleet(&retry).ok().says("reopening the run begun at ");
+    assert_eq!(retried.outcomes(), ["a ok earlier", "b ok", "c ok earlier"]);
+    assert_eq!(sandbox.agent_runs().len(), 4);
+}
+
+#[test]
+fn a_job_whose_content_changed_runs_again() {
+    let changes = [
+        json!({"id": "a", "prompt": "SAY other"}),
+        json!({"id": "a", "prompt": "SAY one", "model": "other"}),
+    ];
+    for changed in changes {
+        let sandbox = unfinished(&[]);
+        sandbox.job_file([json!({"id": "b", "prompt": FRAGILE}), changed]);
+        assert_eq!(sandbox.fleet(&BATCH).exits(1).outcomes(), ["b failed earlier", "a ok"]);
+    }
+}
+
+#[test]
+fn new_instructions_change_every_job_and_other_flags_change_none() {
+    let instructed = unfinished(&[]).fleet(&batch_with(&["--system", "Be brief"])).ok();
+    assert_eq!(instructed.outcomes(), ["a ok", "b ok", "c ok"]);
+    let hurried = unfinished(&[]).fleet(&batch_with(&["--timeout", "5m", "-j", "3"])).exits(1);
+    assert_eq!(hurried.outcomes(), ["a ok earlier", "b failed earlier", "c ok"]);
+}
+
+#[test]
+fn a_batch_is_known_by_its_file_and_folder() {
+    let sandbox = unfinished(&[]);
+    sandbox.write("project/copy.jsonl", sandbox.read("project/jobs.jsonl"));
+    sandbox.write("project/elsewhere/mended", "mended");
+    for other in [&["batch", "copy.jsonl"], &batch_with(&["--cwd", "elsewhere"])[..]] {
+        assert_eq!(sandbox.fleet(other).ok().outcomes(), ["a ok", "b ok", "c ok"]);
+    }
+    let same = sandbox.fleet(&["batch", "elsewhere/../jobs.jsonl"]);
+    assert_eq!(same.outcomes()[0], "a ok earlier");
+}
+
+#[test]
+fn a_name_outranks_the_file() {
+    let sandbox = unfinished(&["--name", "nightly"]);
+    assert_eq!(sandbox.fleet(&BATCH).ok().outcomes()[0], "a ok");
+    let jobs = sandbox.read("project/jobs.jsonl");
+    let named = sandbox.fleet_with_input(&["batch", "-", "--name", "nightly"], jobs);
+    assert_eq!(named.outcomes(), ["a ok earlier", "b failed earlier", "c ok"]);
+    sandbox.fleet(&batch_with(&["--name", ""])).exits(2).says("name is empty");
+}
+
+#[test]
+fn a_batch_from_stdin_is_known_by_its_content() {
+    let sandbox = Sandbox::with_batch(1, &[]);
+    let args = [&["batch", "-"], &HALTING[..]].concat();
+    let run = |jobs| sandbox.fleet_with_input(&args, jobs).outcomes();
+    assert_eq!(run("SAY x\nFAIL crash\nSAY x"), ["x ok", " failed"]);
+    assert_eq!(run("SAY x\nSAY y"), ["x ok", "y ok"]);
+    assert_eq!(run("SAY x\nFAIL crash\nSAY x"), ["x ok earlier", " failed earlier", "x ok"]);
+}
+
+#[test]
+fn a_job_with_no_id_is_known_by_its_content_wherever_it_moves() {
+    let sandbox = Sandbox::with_batch(1, &[]);
+    sandbox.job_file(["SAY x", "FAIL crash", "SAY y"].map(Into::into));
+    sandbox.fleet(&batch_with(&HALTING)).exits(1);
+    sandbox.job_file(["SAY new", "SAY y", "SAY x"].map(Into::into));
+    let ran = sandbox.fleet(&batch_with(&["--ordered"])).ok();
+    assert_eq!(ran.outcomes(), ["new ok", "y ok", "x ok earlier"]);
+}
+
+#[test]
+fn a_second_process_waits_and_runs_nothing_twice() {
+    let sandbox = Sandbox::with_batch(1, &[("a", HELD), ("b", "SAY two")]);
+    let args = batch_with(&["-o", "results.jsonl"]);
+    let first = sandbox.start_fleet(&args);
+    sandbox.until_started(1);
+    let second = sandbox.start_fleet(&args);
+    second.until_it_says(&format!("process {} is running this batch", first.id()));
+    sandbox.write("project/go", "");
+    first.finish().ok();
+    let mut second = second.finish().ok();
+    second.stdout = sandbox.read("project/results.jsonl");
+    assert_eq!(second.outcomes(), ["a ok earlier", "b ok earlier"]);
+    assert_eq!(sandbox.agent_runs().len(), 2);
+}
+
+#[test]
+fn a_second_process_takes_over_from_one_that_is_killed() {
+    let sandbox = Sandbox::with_batch(1, &[("a", "SAY one"), ("b", HELD)]);
+    let first = sandbox.start_fleet(&BATCH);
+    sandbox.until_started(2);
+    let second = sandbox.start_fleet(&BATCH);
+    second.until_it_says("waiting for it");
+    first.kill();
+    sandbox.until_started(3);
+    sandbox.write("project/go", "");
+    assert_eq!(second.finish().ok().outcomes(), ["a ok earlier", "b ok"]);
+}

@@ -1,0 +1,19 @@
+//! Batches, through the `fleet` binary and the library.
+#![cfg(unix)]
+
+mod continuing;
+mod files;
+mod flags;
+mod interrupts;
+mod library;
+mod output;
+mod refusals;
+mod store;
+#[cfg(target_os = "linux")]
+mod terminal;
+mod waiting;
+
+/// Fails until the file `mended` is in the project.
+const FRAGILE: &str = "READ mended";
+/// Runs until the file `go` is in the project.
+const HELD: &str = "AWAIT go\nSAY released";

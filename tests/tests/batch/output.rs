@@ -1,0 +1,131 @@
+//! Where outcomes go, and what is said beside them.
+
+use std::process::{Child, Stdio};
+
+use fleet_tests::{
+    Sandbox,
+    batch::{BATCH, batch_with, command_account},
+    built, eventually,
+};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+const TWO: [(&str, &str); 2] = [("a", "SAY one"), ("b", "SAY two")];
+
+fn start_on_a_pipe(sandbox: &Sandbox) -> Child {
+    let mut fleet = sandbox.command(built("fleet"));
+    fleet.args(BATCH).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
+}
+
+fn exit_code(mut child: Child) -> Option<i32> {
+    eventually("fleet ends", || child.try_wait().unwrap().is_some());
+    child.wait().unwrap().code()
+}
+
+#[test]
+fn stderr_has_plain_lines_and_a_summary_by_account() {
+    let sandbox = Sandbox::default();
+    sandbox.config(&(command_account("work", 1) + &command_account("home", 1)));
+    sandbox.job_file([
+        json!({"id": "a\u{1b}[2J", "prompt": "SAY one", "prefer": "work"}),
+        json!({"id": "b", "prompt": "FAIL crash", "prefer": "home"}),
+    ]);
+    let ran = sandbox.fleet(&batch_with(&["--ordered", "--retries", "0"])).exits(1);
+    assert!(!ran.stderr.contains(['\u{1b}', '\r']), "{:?}", ran.stderr);
+    ran.says("2 jobs with read access")
+        .says("[2/2] failed b on home in ")
+        .says("account  ok  not ok  tokens  cost\nhome     0   1       -       -\nwork     1   0 ");
+}
+
+#[test]
+fn quiet_prints_only_outcomes() {
+    let ran = Sandbox::with_batch(1, &TWO).fleet(&batch_with(&["--quiet"])).ok();
+    assert_eq!((ran.stderr.as_str(), ran.lines().len()), ("", 2));
+}
+
+#[test]
+fn an_output_file_is_replaced_only_once_the_batch_starts() {
+    let sandbox = Sandbox::with_batch(1, &TWO);
+    sandbox.write("project/out.jsonl", "old results\n".repeat(1000));
+    sandbox.fleet(&batch_with(&["-o", "out.jsonl", "--prefer", "nobody"])).exits(2);
+    assert!(sandbox.read("project/out.jsonl").starts_with("old results"));
+    let mut ran = sandbox.fleet(&batch_with(&["-o", "out.jsonl"])).ok();
+    assert_eq!(std::mem::replace(&mut ran.stdout, sandbox.read("project/out.jsonl")), "");
+    assert_eq!(ran.outcomes(), ["a ok", "b ok"]);
+}
+
+#[test]
+fn a_bad_output_is_refused_before_any_job_runs() {
+    let sandbox = Sandbox::with_batch(1, &TWO);
+    sandbox.fleet(&batch_with(&["-o", "no/such.csv"])).exits(2).says("cannot write no/such.csv");
+    sandbox.fleet(&batch_with(&["-o", "./jobs.jsonl"])).exits(2).says("names the job file");
+    #[cfg(target_os = "linux")]
+    {
+        let jobs = std::fs::File::open(sandbox.path("project/jobs.jsonl")).unwrap();
+        let mut fleet = sandbox.command(built("fleet"));
+        fleet.args(["batch", "-", "-o", "jobs.jsonl"]).stdin(jobs);
+        sandbox.start(&mut fleet).finish().exits(2).says("names the job file");
+    }
+    assert!(sandbox.agent_runs().is_empty() && sandbox.read("project/jobs.jsonl").contains("SAY"));
+}
+
+#[test]
+fn no_cell_is_a_formula() {
+    let cells = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "＝1"];
+    for (file, delimiter) in [("out.csv", ','), ("OUT.TSV", '\t')] {
+        let sandbox = Sandbox::with_batch(1, &[]);
+        let formulas = cells.map(|cell| json!({"id": cell, "prompt": format!("SAY {cell}")}));
+        let plain = json!({"id": "plain", "prompt": "SAY a \"b\", c = d"});
+        sandbox.job_file(formulas.into_iter().chain([plain]));
+        sandbox.fleet(&batch_with(&["-o", file])).ok();
+
+        let table = sandbox.read(format!("project/{file}"));
+        let row =
+            |id, status, text| format!("\"{id}\"{delimiter}\"{status}\"{delimiter}\"{text}\"");
+        let mut expected = vec![row("id".to_owned(), "status", "text".to_owned())];
+        expected.extend(cells.map(|cell| row(format!("'{cell}"), "ok", format!("'{cell}"))));
+        expected.push(row("plain".into(), "ok", "a \"\"b\"\", c = d".into()));
+        assert_eq!(table.lines().count(), expected.len(), "{table}");
+        table
+            .lines()
+            .zip(expected)
+            .for_each(|(row, start)| assert!(row.starts_with(&start), "{row}"));
+    }
+}
+
+#[test]
+fn a_table_marks_what_was_carried_over() {
+    let sandbox = Sandbox::with_batch(1, &TWO);
+    sandbox.fleet(&BATCH).ok();
+    sandbox.fleet(&batch_with(&["--retry-failed", "-o", "out.csv"])).ok();
+    let table = sandbox.read("project/out.csv");
+    let last: Vec<_> = table.lines().filter_map(|row| row.rsplit(',').next()).collect();
+    assert_eq!(last, ["\"carried_over\"", "\"true\"", "\"true\""]);
+}
+
+#[test]
+fn a_closed_stdout_stops_the_batch_and_loses_nothing() {
+    let sandbox = Sandbox::with_batch(1, &[("a", "AWAIT closed"), ("b", crate::HELD)]);
+    let mut fleet = start_on_a_pipe(&sandbox);
+    // Another test's child may hold the pipe for a moment, between its fork and its exec.
+    drop(fleet.stdout.take());
+    sandbox.until_started(1);
+    sandbox.write("project/closed", "");
+    assert_eq!(exit_code(fleet), Some(141));
+    sandbox.write("project/go", "");
+    assert_eq!(sandbox.fleet(&BATCH).ok().outcomes(), ["a ok earlier", "b ok"]);
+}
+
+#[test]
+fn a_reader_that_takes_nothing_holds_up_neither_jobs_nor_signals() {
+    let jobs = [("a", "READ large"), ("b", "SAY two"), ("c", "SAY three"), ("d", crate::HELD)];
+    let sandbox = Sandbox::with_batch(1, &jobs);
+    sandbox.write("project/large", "x".repeat(300_000));
+    let fleet = start_on_a_pipe(&sandbox);
+    sandbox.until_started(4);
+    kill_process(Pid::from_child(&fleet), Signal::TERM).unwrap();
+    assert_eq!(exit_code(fleet), Some(143));
+    sandbox.write("project/go", "");
+    let outcomes = sandbox.fleet(&BATCH).ok().outcomes();
+    assert_eq!(outcomes, ["a ok earlier", "b ok earlier", "c ok earlier", "d ok"]);
+}

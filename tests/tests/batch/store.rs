@@ -1,0 +1,116 @@
+//! Databases that other versions of fleet wrote.
+
+use std::fs;
+
+use fleet::{Fleet, Freshness};
+use fleet_tests::{
+    Sandbox,
+    batch::{BATCH, command_account},
+    plan::Plan,
+};
+use rusqlite::Connection;
+use serde_json::json;
+
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/store-v1.db");
+/// Where the fixture says that its machine's files are.
+const MADE_UP_ROOT: &str = "/made-up/";
+const FINISHED: &str = r#"{"id": "chat", "prompt": "SAY hello", "prefer": "claude"}"#;
+const UNFINISHED: &str = "id,prompt\na,SAY one\nb,FAIL crash\nc,SAY three";
+
+fn machine() -> (Sandbox, Plan) {
+    let sandbox = Sandbox::default();
+    let plan = Plan::install(&sandbox, "claude", "claude");
+    sandbox.config(&(command_account("a", 1) + "[accounts.claude]"));
+    (sandbox, plan)
+}
+
+fn unfinished_batch(sandbox: &Sandbox) -> Vec<String> {
+    let args = ["batch", "-", "--name", "unfinished", "--prefer", "a", "--halt=1", "--retries=0"];
+    sandbox.fleet_with_input(&args, UNFINISHED).exits(1).outcomes()
+}
+
+/// Replaces one folder by another in all the text of a database.
+fn relocate(store: &Connection, from: &str, to: &str) {
+    let sql = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
+               WHERE t.type = 'table' AND c.type = 'TEXT'";
+    let mut columns = store.prepare(sql).unwrap();
+    let columns = columns.query_map([], |row| Ok((row.get(0)?, row.get(1)?))).unwrap();
+    for (table, column) in columns.collect::<Result<Vec<(String, String)>, _>>().unwrap() {
+        let sql = format!(
+            "UPDATE {table} SET {column} = replace({column}, ?1, ?2) WHERE instr({column}, ?1)"
+        );
+        store.execute(&sql, [from, to]).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "it rewrites the fixture, which must not change once version 1 is released"]
+fn write_the_version_1_fixture() {
+    let (sandbox, _plan) = machine();
+    sandbox.fleet_with_input(&["batch", "-", "--name", "finished"], FINISHED).ok();
+    assert_eq!(unfinished_batch(&sandbox), ["a ok", "b failed"]);
+
+    let store = sandbox.store();
+    assert_eq!(store.query_row("PRAGMA user_version", [], |row| row.get(0)), Ok(1));
+    relocate(&store, sandbox.path("").to_str().unwrap(), MADE_UP_ROOT);
+    let programs = fleet_tests::built("fleet").with_file_name("");
+    relocate(&store, programs.to_str().unwrap(), "/made-up/bin/");
+    let small = sandbox.path("small.db");
+    store
+        .execute_batch(&format!("PRAGMA page_size = 512; VACUUM INTO '{}'", small.display()))
+        .unwrap();
+    let text = sandbox.read("small.db");
+    for local in [sandbox.path(""), programs] {
+        assert!(
+            !text.contains(local.to_str().unwrap().trim_end_matches('/')),
+            "{local:?} is in it"
+        );
+    }
+    fs::write(FIXTURE, fs::read(small).unwrap()).unwrap();
+}
+
+#[tokio::test]
+async fn a_version_1_store_opens_whole_and_continues() {
+    let (sandbox, plan) = machine();
+    sandbox.write("state/store/fleet.db", fs::read(FIXTURE).unwrap());
+    relocate(&sandbox.store(), MADE_UP_ROOT, sandbox.path("").to_str().unwrap());
+
+    let fleet = Fleet::builder().host(sandbox.host()).config().unwrap().build().unwrap();
+    let quotas = fleet.quotas(&["claude".into()], Freshness::Stored).await.unwrap();
+    assert!(quotas[0].read_at.is_some(), "{quotas:?}");
+    fleet.close().await;
+
+    let jobs = sandbox.fleet(&["jobs", "--json"]).ok().json();
+    assert_eq!(jobs.as_array().unwrap().len(), 4, "{jobs}");
+    for job in jobs.as_array().unwrap() {
+        sandbox.fleet(&["show", job["job"].as_str().unwrap()]).ok();
+    }
+    let chat = sandbox.fleet(&["wait", "finished"]).ok().json();
+    let (job, conversation) = (chat["job"].as_str().unwrap(), &chat["conversation"]);
+    assert_eq!((&chat["text"], &chat["account"]), (&json!("hello"), &json!("claude")));
+    assert!(chat["usage"]["output"].as_u64() > Some(0), "{chat}");
+    assert!(sandbox.fleet(&["logs", job]).ok().stdout.contains("hello"));
+    assert!(sandbox.fleet(&["usage"]).ok().stdout.contains("claude"));
+
+    // The vendor's side of the conversation.
+    fs::write(plan.home().join(conversation.as_str().unwrap()), "\"SAY hello\"\n").unwrap();
+    let reply = sandbox.fleet(&["resume", job, "RECALL", "--json"]).ok().json();
+    assert_eq!(
+        (&reply["conversation"], &reply["text"]),
+        (conversation, &json!("SAY hello\nRECALL"))
+    );
+    assert_eq!(unfinished_batch(&sandbox), ["a ok earlier", "b failed earlier", "c ok"]);
+}
+
+#[test]
+fn a_newer_store_is_refused_and_left_alone() {
+    let sandbox = Sandbox::with_batch(1, &[("a", "SAY one")]);
+    sandbox.fleet(&BATCH).ok();
+    sandbox.store().pragma_update(None, "user_version", 999).unwrap();
+    let before = fs::read(sandbox.path("state/store/fleet.db")).unwrap();
+    for command in [&BATCH[..], &["jobs"]] {
+        sandbox.fleet(command).exits(1).says("fleet.db: a newer fleet wrote it").says("Upgrade");
+    }
+    assert!(before == fs::read(sandbox.path("state/store/fleet.db")).unwrap());
+    assert_eq!(sandbox.agent_runs().len(), 1);
+}
