@@ -37,23 +37,21 @@ pub(super) fn read(text: &str, rows: &mut Rows) -> Result<()> {
             Err(error) => Err(invalid(rows, line, &error)),
         }
     };
-    let mut values = Deserializer::from_str(text).into_iter::<&RawValue>();
+    if text.trim_start().starts_with('[') {
+        // There are several arrays where the pages of some tool's output were joined.
+        return Deserializer::from_str(text).into_iter::<Vec<&RawValue>>().try_for_each(|array| {
+            let items = array.map_err(|error| invalid(rows, error.line(), &error))?;
+            items.into_iter().try_for_each(|item| push(item, rows))
+        });
+    }
+    let mut items = Deserializer::from_str(text).into_iter::<&RawValue>();
     loop {
-        let rest = text[values.byte_offset()..].trim_start();
-        let is_array = rest.starts_with('[');
-        match values.next() {
-            // There are several arrays where the pages of some tool's output were joined.
-            Some(Ok(array)) if is_array => {
-                let items: Vec<&RawValue> = serde_json::from_str(array.get())
-                    .map_err(|error| invalid(rows, error.line(), &error))?;
-                items.into_iter().try_for_each(|item| push(item, rows))?;
-            }
+        let start = text.len() - text[items.byte_offset()..].trim_start().len();
+        match items.next() {
             Some(Ok(item)) => push(item, rows)?,
-            Some(Err(error)) if is_array => return Err(invalid(rows, error.line(), &error)),
             // A job that lacks its closing brace is only found out on a later line.
             Some(Err(error)) => {
-                let line = LineCounter::default().at(text, text.len() - rest.len());
-                return Err(invalid(rows, line, &error));
+                return Err(invalid(rows, LineCounter::default().at(text, start), &error));
             }
             None => return Ok(()),
         }
