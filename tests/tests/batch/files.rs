@@ -59,8 +59,12 @@ fn every_way_of_saving_gives_the_same_jobs() {
 
 #[test]
 fn prompts_that_look_like_something_else_stay_prompts() {
-    let lines =
-        ["[bug] Fix it, then stop", "# The prompt", "{x} is undefined", "\"Quoted\" words are a job; id"];
+    let lines = [
+        "[bug] Fix it, then stop",
+        "# The prompt",
+        "{x} is undefined",
+        "\"Quoted\" words are a job; id",
+    ];
     for first in 0..lines.len() {
         let lines = [&lines[first..], &lines[..first]].concat();
         let text = lines.join("\n\n");

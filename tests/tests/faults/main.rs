@@ -1,0 +1,10 @@
+//! fleet on a machine where things go wrong.
+#![cfg(unix)]
+
+mod clock;
+mod disk;
+mod folders;
+#[cfg(target_os = "linux")]
+mod ordeal;
+#[cfg(target_os = "linux")]
+mod soak;
