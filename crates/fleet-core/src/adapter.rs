@@ -205,6 +205,8 @@ pub struct Turn {
     pub interrupted: bool,
     /// Whether the turn may spend money beyond the plan.
     pub overage: bool,
+    /// The dollars that the turn may spend, for a vendor that would state its cost too late.
+    pub budget_usd: Option<f64>,
     /// Whether more turns like this one are queued, so that it pays to keep a process warm.
     pub more_coming: bool,
 }

@@ -128,3 +128,22 @@ CALL Grep {"pattern": "API_KEY[ -~]*", "path": "/proc/self/environ", "output_mod
     let requests = rig.kept::<fleet_tests::model::MockModel>().requests();
     assert!(requests.iter().all(|request| !request.body.contains("moonlight")));
 }
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn a_dollar_budget_bounds_this_turn_alone() {
+    let rig = rig(Account::default());
+    rig.sandbox.write("project/a", "a");
+    let reads = |count| "READ $ROOT/project/a\n".repeat(count);
+    let first = rig.ask(&reads(9)).await;
+    let per_request = first.cost.unwrap() / 10.0;
+    let within = async |script: &str, requests: f64| {
+        let limits = (first.conversation.clone(), Some(per_request * requests));
+        rig.ask_with(script, |turn| (turn.resume, turn.budget_usd) = limits).await
+    };
+    let stopped = within(&reads(9), 2.5).await;
+    assert_eq!(stopped.failure.as_ref().map(|f| f.kind), Some(FailureKind::Budget), "{stopped:#?}");
+    assert_eq!(stopped.cost.map(|usd| (usd / per_request).round()), Some(3.0), "{stopped:#?}");
+    let last = within("SAY paid for", 0.5).await;
+    assert_eq!(last.text, "paid for", "{last:#?}");
+}

@@ -28,6 +28,15 @@ fn dollars_are_counted_as_the_job_runs() {
 }
 
 #[test]
+fn a_vendor_that_states_cost_last_is_given_what_is_left() {
+    let site = Site::new();
+    let stopped = site.job("claude --budget 0.0015usd", &"READ a.txt\n".repeat(9));
+    assert_eq!(stopped.fails("budget", "$0.0015")["cost"]["usd"], 0.002);
+    let stopped = site.fleet(&["resume", "--json", "--last", "--budget", "0.0045usd"]).json();
+    assert_eq!(stopped.fails("budget", "$0.0045")["cost"]["usd"], 0.005);
+}
+
+#[test]
 fn an_answer_whose_usage_comes_last_is_kept_but_not_repaired() {
     let site = Site::new();
     assert_eq!(

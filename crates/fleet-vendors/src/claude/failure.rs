@@ -83,6 +83,7 @@ impl Complaint {
                 "billing_error" => Some(FailureKind::Billing),
                 "model_not_found" => Some(FailureKind::Model),
                 "error_max_structured_output_retries" => Some(FailureKind::Schema),
+                "error_max_budget_usd" => Some(FailureKind::Budget),
                 _ => None,
             })
         })

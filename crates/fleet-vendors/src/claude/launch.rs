@@ -52,6 +52,7 @@ pub(super) fn for_turn(
     if turn.resume.is_some() && turn.system.is_some() {
         launch.arg("--system-prompt-snapshot=off");
     }
+    launch.args(turn.budget_usd.map(|usd| format!("--max-budget-usd={usd}")));
     choose(&mut launch, turn)?;
     Ok(launch)
 }

@@ -122,7 +122,7 @@ impl Assignment {
         }
 
         let time_left = self.spec.timeout().saturating_sub(self.record.ran_for);
-        report.transcript = self.supervise(&turn, time_left, watcher).await;
+        report.transcript = self.supervise(&mut turn, time_left, watcher).await;
         report.answered = report.transcript.failure.is_none();
         if let Some(schema) = self.spec.options.schema.as_ref().filter(|_| report.answered) {
             self.conform(schema, turn, time_left, watcher, &mut report.transcript).await;
@@ -179,7 +179,8 @@ impl Assignment {
         let earlier = turn.resume.is_none().then_some((&self.prompt, &answer.text));
         (turn.prompt, turn.interrupted) = (schema::repair(schema, &fault, earlier), false);
 
-        let repair = self.supervise(&turn, timeout.saturating_sub(answer.duration), watcher).await;
+        let repair =
+            self.supervise(&mut turn, timeout.saturating_sub(answer.duration), watcher).await;
         let mut first = std::mem::replace(answer, repair);
         if answer.failure.is_some() {
             (answer.text, answer.data) = (std::mem::take(&mut first.text), None);
@@ -192,13 +193,23 @@ impl Assignment {
         answer.follow(first);
     }
 
-    async fn supervise(&self, turn: &Turn, timeout: Duration, watcher: &mut Watcher) -> Transcript {
+    async fn supervise(
+        &self,
+        turn: &mut Turn,
+        timeout: Duration,
+        watcher: &mut Watcher,
+    ) -> Transcript {
         let account = self.account();
+        turn.budget_usd = watcher.dollars_left().filter(|_| account.capabilities.cost);
         let supervisor = Supervisor { timeout, ..account.deadlines };
         let mut transcript = supervisor.run(&*account.adapter, turn, watcher).await;
         watcher.end_turn();
         if let Some(failure) = &mut transcript.failure {
             self.reclassify(failure);
+            // A vendor's own words would name only what was left of the budget.
+            if let (FailureKind::Budget, Some(spent)) = (failure.kind, watcher.over_budget()) {
+                *failure = spent;
+            }
         }
         transcript
     }

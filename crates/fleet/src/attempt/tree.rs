@@ -82,7 +82,8 @@ impl Assignment {
         let (changes, now) = before.compare(&self.setup.host).await.map_err(|failure| {
             FailureKind::Guard.because(format!("the tree could not be checked: {failure}"))
         })?;
-        report.changes = Some(if harmless { Changes::default() } else { changes });
+        // Others share a worktree's hooks, config and remotes, but not its files.
+        report.changes = Some(if harmless { Changes::of_files(changes.files) } else { changes });
 
         let Some(worktree) = worktree else { return Ok(()) };
         let message = (self.spec.access() > Access::Read).then(|| self.commit_message());

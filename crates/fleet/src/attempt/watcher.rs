@@ -130,6 +130,12 @@ impl Watcher {
         (self.meter.earlier + self.total()).check(self.meter.budget?).err()
     }
 
+    /// What is left of a budget in dollars.
+    pub(super) fn dollars_left(&self) -> Option<f64> {
+        let Budget::Usd(budget) = self.meter.budget? else { return None };
+        Some(budget - (self.meter.earlier + self.total()).usd().unwrap_or(0.0))
+    }
+
     async fn emit(&mut self, event: Event) {
         self.log.push(&event);
         if let Some(outlet) = &self.outlet {

@@ -46,7 +46,7 @@ impl Dispatcher {
                 if let Some(tree) = shared_tree(spec) {
                     let mut writer = Writer::new(&board.setup.host, tree, spec);
                     writer.certain = true;
-                    let changes = Changes::of_file(from_top(tree, spec.cwd(), &path));
+                    let changes = Changes::of_files([from_top(tree, spec.cwd(), &path)]);
                     board.store.log_write(&writer, job, &changes, board.now)?;
                 }
             }
@@ -94,21 +94,8 @@ fn settle(
         .failure
         .as_mut()
         .map(|failure| remedy::choose(board, session, &mut running, failure, report.worked));
-    let Running { ticket, mut row, .. } = running;
-    let overspent =
-        ticket.spec.options.budget.and_then(|limit| row.record.spent.check(limit).err());
-    let remedy = match (remedy, overspent) {
-        (Some(Remedy::Again { .. }), Some(spent)) => {
-            transcript.failure = Some(spent);
-            None
-        }
-        (None, Some(_)) => {
-            row.record
-                .note("the job went over its budget, and had answered before it could be stopped");
-            None
-        }
-        (remedy, _) => remedy,
-    };
+    let remedy = within_budget(&mut running, &mut transcript.failure, remedy);
+    let Running { ticket, row, .. } = running;
     let (Some(Remedy::Again { pause }), Some(failure)) = (remedy, &transcript.failure) else {
         let ending = Ending {
             failure: transcript.failure,
@@ -133,6 +120,22 @@ fn settle(
     board.store.save_job(row.seq, None, &row.record)?;
     session.requeue(board, ticket, &row.record, pause.map(|pause| after(board.now, pause)));
     Ok(())
+}
+
+/// Ends a job that has spent its budget, whatever else would have become of it.
+fn within_budget(
+    running: &mut Running,
+    failure: &mut Option<Failure>,
+    remedy: Option<Remedy>,
+) -> Option<Remedy> {
+    let (budget, record) = (running.ticket.spec.options.budget, &mut running.row.record);
+    let Some(Err(spent)) = budget.map(|budget| record.spent.check(budget)) else { return remedy };
+    match remedy {
+        Some(Remedy::Again { .. }) => *failure = Some(spent),
+        Some(Remedy::End) => {}
+        None => record.note("the job went over its budget before it could be stopped"),
+    }
+    None
 }
 
 fn free_slot(board: &mut Board, running: &Running, report: &Report) {

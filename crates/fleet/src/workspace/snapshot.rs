@@ -51,8 +51,8 @@ pub(crate) struct Changes {
 }
 
 impl Changes {
-    pub(crate) fn of_file(file: String) -> Self {
-        Self { files: [file].into(), ..Self::default() }
+    pub(crate) fn of_files(files: impl IntoIterator<Item = String>) -> Self {
+        Self { files: files.into_iter().collect(), ..Self::default() }
     }
 
     pub(crate) fn is_empty(&self) -> bool {

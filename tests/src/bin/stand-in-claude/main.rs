@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 
 const FLAGS: &str = "-p --verbose --input-format --output-format --setting-sources --settings \
     --include-partial-messages --permission-mode --permission-prompt-tool --tools --add-dir \
-    --strict-mcp-config --system-prompt-snapshot --no-session-persistence --resume --effort --model";
+    --strict-mcp-config --system-prompt-snapshot --no-session-persistence --resume --effort --model \
+    --max-budget-usd";
 const MODELS: [(&str, &str); 4] = [
     ("default", "claude-opus-5-6"),
     ("opus", "claude-opus-5-6"),

@@ -29,7 +29,14 @@ pub(crate) fn run(mut session: Session, verdicts: &Receiver<Value>, prompt: &Val
         let id = format!("msg_{requests}");
         let (text, call) = speak(&id, actions);
         report_limits(session.plan.account());
-        let Some(call) = call else { return succeed(&session, &model, &text, requests) };
+        let mut ending = success(&session, &model, &text, requests);
+        let cap = session.flags.get("--max-budget-usd").map(|usd| usd.parse::<f64>().unwrap());
+        if cap.is_some_and(|cap| USD_PER_REQUEST * requests as f64 >= cap) {
+            (ending["subtype"], ending["is_error"]) = (json!("error_max_budget_usd"), json!(true));
+            ending["result"] = json!("Reached maximum budget");
+            return emit(&ending);
+        }
+        let Some(call) = call else { return emit(&ending) };
         let result = use_tool(&session, verdicts, &id, call);
         session.agent.dialogue.tool_result(&result);
     }
@@ -128,9 +135,9 @@ fn report_limits(account: Account) {
     }
 }
 
-fn succeed(session: &Session, model: &str, text: &str, requests: u64) {
+fn success(session: &Session, model: &str, text: &str, requests: u64) -> Value {
     let usd = USD_PER_REQUEST * requests as f64;
-    emit(&json!({
+    json!({
         "type": "result", "subtype": "success", "is_error": false, "result": text,
         "structured_output": serde_json::from_str::<Value>(text).ok().filter(|_| session.structured),
         "total_cost_usd": usd + USD_PER_REQUEST * session.agent.earlier_turns as f64,
@@ -138,7 +145,7 @@ fn succeed(session: &Session, model: &str, text: &str, requests: u64) {
             "inputTokens": USAGE.input * requests, "outputTokens": USAGE.output * requests,
             "cacheReadInputTokens": USAGE.cache_read * requests, "costUSD": usd,
         }},
-    }));
+    })
 }
 
 fn fail(fault: Fault, account: Account) {
