@@ -48,6 +48,15 @@ fn fresh_runs_an_unfinished_batch_anew() {
 }
 
 #[test]
+fn a_run_that_fresh_replaced_never_comes_back() {
+    let sandbox = unfinished(&[]);
+    sandbox.fleet(&batch_with(&["--fresh"])).ok();
+    sandbox.fleet(&["prune", "--older-than", "0"]).ok();
+    assert_eq!(sandbox.fleet(&["jobs", "--json"]).ok().json(), json!([]));
+    assert_eq!(sandbox.fleet(&BATCH).ok().outcomes(), ["a ok", "b ok", "c ok"]);
+}
+
+#[test]
 fn retry_failed_reopens_a_finished_batch() {
     let sandbox = Sandbox::with_batch(1, &JOBS);
     let retry = batch_with(&["--retry-failed", "--ordered"]);

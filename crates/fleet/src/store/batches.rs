@@ -66,7 +66,18 @@ impl Store {
         self.find(sql, "batch", name_or_prefix)
     }
 
+    /// Gives up the unfinished runs of a batch, so that they can be pruned and are never continued.
+    fn supersede(&self, key: &str, now: Timestamp) -> Result<()> {
+        let never_started = "DELETE FROM jobs WHERE account IS NULL AND NOT settled AND batch IN
+                             (SELECT seq FROM batches WHERE key = ? AND finished_at IS NULL)";
+        self.execute(never_started, [key])?;
+        let sql = "UPDATE batches SET finished_at = ? WHERE key = ? AND finished_at IS NULL";
+        self.execute(sql, params![now.as_millisecond(), key]).map(drop)
+    }
+
+    /// Begins a new run of the batch `key`.
     pub(crate) fn insert_batch(&self, key: &str, name: &str, now: Timestamp) -> Result<BatchRow> {
+        self.supersede(key, now)?;
         let sql = "INSERT INTO batches (key, name, created_at) VALUES (?, ?, ?)";
         self.execute(sql, params![key, name, now.as_millisecond()])?;
         let seq = self.connection.last_insert_rowid();
