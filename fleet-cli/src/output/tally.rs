@@ -86,6 +86,7 @@ impl Tally {
         bar.set_prefix(
             left.map(|left| format!(" · about {} left", approximate(left))).unwrap_or_default(),
         );
+        park_cursor();
     }
 
     /// Moves the bar on for jobs that have ended, and whose outcomes are yet to be counted.
@@ -120,6 +121,9 @@ impl Tally {
         let worth_a_line = !outcome.carried_over && outcome.status != Status::Waiting;
         if worth_a_line && !is_quiet() && (self.bar.is_none() || !outcome.is_ok()) {
             progress(format!("[{}/{}] {}", self.seen(), self.jobs, line(outcome)));
+        }
+        if self.is_drawn() {
+            park_cursor();
         }
     }
 
@@ -186,6 +190,12 @@ impl Drop for Tally {
     fn drop(&mut self) {
         self.clear();
     }
+}
+
+/// The bar leaves the cursor at the right edge, where an echoed `^C` would wrap to a new line and
+/// the bar's top line would never be cleared.
+fn park_cursor() {
+    let _ = console::Term::stderr().write_str("\r");
 }
 
 fn line(outcome: &Outcome) -> String {

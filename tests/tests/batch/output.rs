@@ -107,7 +107,6 @@ fn a_table_marks_what_was_carried_over() {
 fn a_closed_stdout_stops_the_batch_and_loses_nothing() {
     let sandbox = Sandbox::with_batch(1, &[("a", "AWAIT closed"), ("b", crate::HELD)]);
     let mut fleet = start_on_a_pipe(&sandbox);
-    // Another test's child may hold the pipe for a moment, between its fork and its exec.
     drop(fleet.stdout.take());
     sandbox.until_started(1);
     sandbox.write("project/closed", "");

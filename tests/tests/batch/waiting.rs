@@ -72,7 +72,7 @@ fn a_plan_forecasts_and_spends_nothing() {
     assert!(plan["finishes_at"].is_string(), "{plan}");
     let words = sandbox.fleet(&batch_with(&["--plan"])).ok().stdout;
     assert!(words.starts_with("5 jobs: 3 fit now, 2 wait for a reset\n"), "{words}");
-    assert!(words.contains("A guess, for a: "), "{words}");
+    assert!(words.contains("This forecast guesses:\n  a: "), "{words}");
     assert!(sandbox.agent_runs().is_empty() && !sandbox.path("project/out.csv").exists());
 
     sandbox.fleet(&batch_with(&["--wait", "0"])).exits(75);

@@ -38,6 +38,8 @@ pub(super) fn show(plan: &Plan, json: bool) -> Result<Exit> {
     if let Some(at) = plan.finishes_at {
         stdout.line(&format!("They would be done by about {}.", output::when(at)))?;
     }
-    plan.guesses.iter().try_for_each(|guess| stdout.line(&format!("A guess, for {guess}")))?;
+    if !plan.guesses.is_empty() {
+        stdout.line(&format!("This forecast guesses:\n  {}", plan.guesses.join("\n  ")))?;
+    }
     Ok(Exit::Ok)
 }
