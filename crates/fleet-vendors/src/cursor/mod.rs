@@ -27,6 +27,8 @@ use fleet_core::{
         Turn,
     },
 };
+#[doc(hidden)]
+pub use models::parse as parse_models;
 use quota::Meter;
 pub use quota::{Keychain, Lookup};
 #[doc(hidden)]

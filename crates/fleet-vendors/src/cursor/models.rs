@@ -27,7 +27,7 @@ pub(super) fn other_pool() -> Scope {
 }
 
 /// Reads what `models` printed, unless that is no list. Some builds exit with 0 on a dead login.
-pub(super) fn parse(listing: &str) -> Option<Catalog> {
+pub fn parse(listing: &str) -> Option<Catalog> {
     let listing = console::strip_ansi_codes(listing);
     let mut lines = listing.lines().map(str::trim);
     lines.find(|line| line.starts_with(HEADER) || line.starts_with(NONE_AVAILABLE))?;
