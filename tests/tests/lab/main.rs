@@ -8,5 +8,6 @@ mod copilot;
 mod failover;
 mod fleet;
 mod gemini;
+mod guard;
 mod opencode;
 mod plans;

@@ -2,6 +2,8 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use fleet_tests::eventually;
+
 use crate::site::{Checks, Site};
 
 #[test]
@@ -20,6 +22,9 @@ fn dirty_files_are_compared_by_content() {
     let site = Site::new();
     site.sh("echo x > a.txt; echo y > new");
     site.job("one", "RUN echo x > a.txt; touch new b.txt").ok();
+    // fleet remembers the hash only of a file that is some seconds old.
+    let written = site.path("project/new").metadata().unwrap().modified().unwrap();
+    eventually("the file is old", || written.elapsed().is_ok_and(|age| age.as_secs() >= 3));
     let same_size_and_time = "RUN touch -r new ../t; echo z > new; touch -r ../t new";
     site.job("one", same_size_and_time).fails("guard", "new").changed(&["new"]);
     site.job("one", "RUN echo a > a.txt").fails("guard", "a.txt");

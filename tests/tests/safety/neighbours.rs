@@ -30,8 +30,8 @@ fn of_two_readers_only_the_one_that_edited_fails() {
     let site = Site::new();
     let good = site.hold("good", "one", "");
     let bad = site.hold("bad", "cursor", "WRITE a.txt");
-    let jobs = site.fleet(&["jobs", "--json"]).ok().stdout;
-    let bad_job = jobs.split("\"job\":").nth(1).unwrap().split('"').nth(1).unwrap();
+    let jobs = site.fleet(&["jobs", "--json"]).ok().json();
+    let bad_job = jobs[0].get_str("job");
     eventually("the edit is on record", || {
         site.fleet(&["logs", "--json", bad_job]).stdout.contains("bad.reached")
     });
