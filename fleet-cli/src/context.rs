@@ -65,9 +65,12 @@ impl Context {
         if let Some(address) = self.metrics_addr {
             let exporter =
                 metrics_exporter_prometheus::PrometheusBuilder::new().with_http_listener(address);
-            exporter
-                .install()
-                .map_err(|error| usage(format!("cannot serve metrics on {address}: {error}")))?;
+            exporter.install().map_err(|error| {
+                usage(format!("cannot serve metrics on {address}: {error}; choose another port"))
+            })?;
+            if self.verbose > 0 {
+                output::note(format!("serving metrics on http://{address}/metrics"));
+            }
         }
         Ok(())
     }
@@ -90,7 +93,6 @@ impl Context {
     /// It returns only in that copy.
     pub(crate) fn detach(&self) -> Result<()> {
         if self.detached {
-            platform::leave_terminal();
             return Ok(());
         }
         if self.simulate {
@@ -113,6 +115,8 @@ impl Context {
     /// In a detached process: hands over the id of the work, and lets go of the caller's pipes.
     pub(crate) fn announce(&self, id: &str) -> Result<()> {
         if self.detached {
+            // No sooner, so that Ctrl-C still reaches a process that is reading its prompt.
+            platform::leave_terminal();
             Stdout::default().line(id)?;
             platform::close_standard_streams()?;
         }

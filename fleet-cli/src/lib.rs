@@ -25,6 +25,7 @@ Examples:
   fleet run \"Summarise this repository\"    Run one job on the best account
   fleet batch jobs.jsonl -o results.csv    Run many; the same command continues them
   fleet quota                              See what each account has left
+  fleet top                                Watch quota and running jobs
   fleet batch jobs.jsonl --simulate        Try it all on made-up accounts";
 
 /// Run coding-agent jobs on whichever account has quota

@@ -123,3 +123,10 @@ pub struct Persistence {
     #[arg(long, value_name = "N")]
     pub retries: Option<u32>,
 }
+
+impl Persistence {
+    pub(crate) fn apply(self, request: fleet::Request) -> fleet::Request {
+        let request = self.wait.into_iter().fold(request, fleet::Request::wait);
+        self.retries.into_iter().fold(request, fleet::Request::retries)
+    }
+}

@@ -44,6 +44,10 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
         let since = self.since.and_then(|age| Timestamp::now().checked_sub(age).ok());
+        let is_filtered = self.status.is_some()
+            || self.account.is_some()
+            || self.batch.is_some()
+            || since.is_some();
         // One more than is shown, to know whether there are more.
         let limit = (!self.all).then(|| self.limit.saturating_add(1));
         let mut jobs = fleet
@@ -58,11 +62,12 @@ impl Args {
         let has_more = Some(jobs.len()) == limit && jobs.pop().is_some();
         match () {
             () if self.json => Stdout::default().json(&jobs)?,
-            () if jobs.is_empty() => output::note("no jobs"),
-            () => output::table(
-                &["JOB", "STATUS", "ACCOUNT", "AGE", "BATCH", "TASK"],
-                jobs.iter().map(row),
-            )?,
+            () if jobs.is_empty() => output::note(if is_filtered {
+                "no job matches"
+            } else {
+                "no jobs yet; `fleet run` starts one"
+            }),
+            () => print(&jobs)?,
         }
         if has_more {
             output::note("there are older ones; --all lists them");
@@ -71,19 +76,28 @@ impl Args {
     }
 }
 
-fn row(job: &JobSummary) -> Vec<String> {
-    let or_dash = |cell: &Option<String>| one_line(cell.as_deref().unwrap_or("-"));
-    let age = fleet::time::approximate(fleet::time::between(job.created_at, Timestamp::now()));
+fn print(jobs: &[JobSummary]) -> Result<()> {
+    let roomy = output::width().is_none_or(|width| width >= 70);
+    let has_batches = roomy && jobs.iter().any(|job| job.batch.is_some());
+    let now = Timestamp::now();
+    let row = |job: &JobSummary| {
+        let or_dash = |cell: &Option<String>| one_line(cell.as_deref().unwrap_or("-"));
+        let batch = if has_batches { or_dash(&job.batch) } else { String::new() };
+        let status = coloured(job.state).to_string();
+        vec![job.job.clone(), status, or_dash(&job.account), age(job, now), batch, task(job)]
+    };
+    // A column with nothing in it takes no room.
+    let batch = if has_batches { "BATCH" } else { "" };
+    output::table(&["JOB", "STATUS", "ACCOUNT", "AGE", batch, "TASK"], jobs.iter().map(row))
+}
+
+pub(super) fn age(job: &JobSummary, now: Timestamp) -> String {
+    fleet::time::approximate(fleet::time::between(job.created_at, now))
+}
+
+pub(super) fn task(job: &JobSummary) -> String {
     let label = job.id.as_ref().map(|id| format!("{id}: ")).unwrap_or_default();
-    let task = text::clip(&one_line(&format!("{label}{}", job.prompt)), 120);
-    vec![
-        job.job.clone(),
-        coloured(job.state).to_string(),
-        or_dash(&job.account),
-        age,
-        or_dash(&job.batch),
-        task,
-    ]
+    text::clip(&one_line(&format!("{label}{}", job.prompt)), 120)
 }
 
 pub(super) fn coloured(state: JobState) -> StyledObject<JobState> {

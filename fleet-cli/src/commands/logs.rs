@@ -6,11 +6,12 @@ use futures_util::TryStreamExt;
 
 use crate::{
     exit::Exit,
-    output::{Live, Stdout},
+    output::{Stdout, Story},
 };
 
 /// Print what a job has said and done
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  fleet logs k3f9a2\n  fleet logs k3f --follow")]
 pub(crate) struct Args {
     /// The job's id, or the start of it
     job: String,
@@ -25,10 +26,10 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
         let mut events = std::pin::pin!(fleet.logs(&self.job, self.follow).await?);
-        let (mut stdout, mut live) = (Stdout::default(), Live::of_log());
+        let (mut stdout, mut story) = (Stdout::default(), Story::default());
         while let Some(event) = events.try_next().await? {
-            if self.json { stdout.json(&event)? } else { live.show(&event)? }
+            if self.json { stdout.json(&event)? } else { story.tell(&event)? }
         }
-        live.end_line().map(|()| Exit::Ok)
+        story.end_line().map(|()| Exit::Ok)
     }
 }

@@ -6,6 +6,7 @@ mod doctor;
 mod init;
 mod jobs;
 mod logs;
+mod mcp;
 mod models;
 mod prune;
 mod quota;
@@ -14,6 +15,7 @@ mod route;
 mod run;
 mod show;
 mod stop;
+mod top;
 mod usage;
 mod wait;
 
@@ -32,12 +34,14 @@ pub(crate) enum Command {
     Usage(usage::Args),
     Init(init::Args),
     Doctor(doctor::Args),
+    Top(top::Args),
     Jobs(jobs::Args),
     Show(show::Args),
     Logs(logs::Args),
     Wait(wait::Args),
     Stop(stop::Args),
     Prune(prune::Args),
+    Mcp(mcp::Args),
     Completions(completions::Args),
 }
 
@@ -59,6 +63,8 @@ impl Command {
             Self::Wait(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Stop(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Prune(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Top(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Mcp(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Completions(args) => args.run(),
         }
     }

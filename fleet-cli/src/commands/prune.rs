@@ -14,6 +14,7 @@ use crate::{
 ///
 /// Unfinished work is kept, and so is a job whose branch has not been merged.
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  fleet prune\n  fleet prune --older-than 7d")]
 pub(crate) struct Args {
     /// How long ago a job must have ended
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "30d")]

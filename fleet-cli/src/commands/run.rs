@@ -2,10 +2,11 @@
 
 use std::{
     io::{IsTerminal, Read},
+    sync::mpsc::{self, RecvTimeoutError},
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use fleet::{Event, Fleet, Job, Request, text};
 
 use crate::{
@@ -22,6 +23,9 @@ const STDIN_PATIENCE: Duration = Duration::from_secs(3);
 const MOST_INPUT: u64 = 10_000_004;
 
 /// Run one job, and print its answer
+///
+/// A terminal gets the account, the tools and the text as they come; a pipe gets only the answer.
+/// Input that is piped in is added to the prompt, unless the pipe stays silent for 3 seconds.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fleet run \"Summarise this repository\"
@@ -96,7 +100,8 @@ impl Invocation {
             platform::stdin_has_input(STDIN_PATIENCE)?
         };
         let input = match has_input {
-            Some(true) => read_stdin()?,
+            Some(true) if self.stdin => read_stdin()?,
+            Some(true) => read_stdin_unasked()?,
             Some(false) => return Ok(prompt),
             None => {
                 output::warn(
@@ -125,10 +130,8 @@ impl Invocation {
         job: Job,
         into_request: impl FnOnce(Job) -> Request,
     ) -> Result<Exit> {
-        let mut live = Live::of_run(job.options.schema.is_some());
-        let mut request = into_request(job);
-        request = self.persistence.wait.into_iter().fold(request, Request::wait);
-        request = self.persistence.retries.into_iter().fold(request, Request::retries);
+        let mut live = Live::new(job.options.schema.is_some());
+        let request = self.persistence.apply(into_request(job));
         let mut interrupts = Interrupts::listen()?;
         let mut run = fleet.start(request).await?;
         if self.detach {
@@ -138,6 +141,8 @@ impl Invocation {
                 run.job().to_owned()
             };
             context.announce(&id)?;
+        } else if !self.json && !self.events {
+            live.waiting("waiting for an account");
         }
 
         let (mut stdout, mut interrupted) = (Stdout::default(), None);
@@ -149,6 +154,7 @@ impl Invocation {
                         return Ok(first);
                     }
                     run.stop();
+                    live.waiting("stopping; Ctrl-C again kills it");
                     continue;
                 }
                 event = run.next() => Some(event.expect("the loop ends at the last event")?),
@@ -181,16 +187,34 @@ impl Invocation {
             Event::Done { .. } if self.events => stdout.json(event),
             _ if self.events => stdout.buffer_json(event),
             Event::Done { outcome } if self.json => stdout.json(outcome),
-            Event::Note { .. } if self.json => live.show(event),
+            Event::Note { text } if self.json => {
+                output::note(text);
+                Ok(())
+            }
             _ if self.json => Ok(()),
             _ => live.show(event),
         }
     }
 }
 
+/// Reads input that nobody asked for, and says so if that is what holds the job up.
+fn read_stdin_unasked() -> Result<String> {
+    let (reading, read) = mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        if read.recv_timeout(STDIN_PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            output::warn(
+                "waiting for the end of stdin, to add it to the prompt; -n leaves it alone",
+            );
+        }
+    });
+    let input = read_stdin();
+    drop(reading);
+    input
+}
+
 fn read_stdin() -> Result<String> {
     let mut bytes = Vec::new();
-    std::io::stdin().take(MOST_INPUT).read_to_end(&mut bytes)?;
+    std::io::stdin().take(MOST_INPUT).read_to_end(&mut bytes).context("cannot read stdin")?;
     // A diff may hold a few bytes of another encoding, and is still worth reading.
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

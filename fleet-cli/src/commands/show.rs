@@ -12,6 +12,7 @@ use crate::{
 
 /// Show a job: its outcome, its attempts, and why each went where it did
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  fleet show k3f9a2\n  fleet show k3f --json | jq .attempts")]
 pub(crate) struct Args {
     /// The job's id, or the start of it
     job: String,
@@ -45,7 +46,7 @@ impl Args {
         let attempts = job.attempts.iter().zip(1..).map(|(attempt, number)| {
             let ended = attempt.error.map_or("ok", |kind| kind.as_str());
             let (account, took, why) =
-                (&attempt.account, took(attempt.duration_ms), one_line(&attempt.reason));
+                (one_line(&attempt.account), took(attempt.duration_ms), one_line(&attempt.reason));
             format!("{number}. {account}: {ended} after {took}\n   {why}\n")
         });
         section("Attempts", &attempts.collect::<String>())?;

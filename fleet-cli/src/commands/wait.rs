@@ -11,9 +11,10 @@ use crate::{
 
 /// Wait for a job or a batch, print its result, and exit as it did
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  job=$(fleet run --detach \"Audit the dependencies\"); fleet wait $job"
-)]
+#[command(after_help = "Examples:
+  job=$(fleet run --detach \"Audit the dependencies\")
+  fleet wait $job
+  fleet wait nightly > results.jsonl")]
 pub(crate) struct Args {
     /// A job's id, a batch's id or name, or the start of an id
     id: String,
@@ -39,7 +40,7 @@ impl Args {
         let exit = Exit::of_outcome(&outcome);
         match self.json {
             true => Stdout::default().json(&outcome)?,
-            false => Live::of_run(true).show(&Event::Done { outcome: Box::new(outcome) })?,
+            false => Live::new(true).show(&Event::Done { outcome: Box::new(outcome) })?,
         }
         Ok(exit)
     }

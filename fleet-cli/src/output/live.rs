@@ -1,76 +1,64 @@
 //! Shows a job's events to a person as they happen.
 
-use std::io::IsTerminal;
+use std::{io::IsTerminal, time::Duration};
 
 use anyhow::Result;
+use console::style;
 use fleet::{Event, Outcome, Status, ToolStatus, text};
+use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Stdout, dollars, error, note, one_line, progress, tokens, took};
+use super::{Stdout, dollars, error, is_quiet, note, one_line, progress, set_bar, tokens, took};
 
 /// How much of the streamed text is remembered, to tell whether it ended with the answer.
 const REMEMBERED: usize = 256;
 
+/// A job being run. A pipe gets only the answer, and a terminal the whole story.
 pub(crate) struct Live {
-    stdout: Stdout,
+    story: Story,
     /// Whether text is shown as it comes, and not only the answer at the end.
     streams: bool,
     /// Whether accounts and tools are shown.
     narrates: bool,
-    streamed: String,
-    mid_line: bool,
+    spinner: Option<Spinner>,
     noted: Vec<String>,
 }
 
 impl Live {
-    /// For a job being run: a pipe gets only the answer, and a terminal the whole story.
-    pub(crate) fn of_run(has_schema: bool) -> Self {
-        Self::new(std::io::stdout().is_terminal() && !has_schema, std::io::stderr().is_terminal())
-    }
-
-    /// For a job's log, which is the whole story wherever it goes.
-    pub(crate) fn of_log() -> Self {
-        Self::new(true, true)
-    }
-
-    fn new(streams: bool, narrates: bool) -> Self {
+    /// With `answer_only`, not even a terminal gets the agent's text before the end.
+    pub(crate) fn new(answer_only: bool) -> Self {
         Self {
-            stdout: Stdout::default(),
-            streams,
-            narrates,
-            streamed: String::new(),
-            mid_line: false,
+            story: Story::default(),
+            streams: std::io::stdout().is_terminal() && !answer_only,
+            narrates: std::io::stderr().is_terminal() && !is_quiet(),
+            spinner: None,
             noted: Vec::new(),
+        }
+    }
+
+    /// Shows that fleet is alive, and what it waits for, until there is something else to show.
+    pub(crate) fn waiting(&mut self, what: &'static str) {
+        if self.narrates && !self.story.mid_line {
+            self.spinner.get_or_insert_with(Spinner::start).0.set_message(what);
         }
     }
 
     pub(crate) fn show(&mut self, event: &Event) -> Result<()> {
         match event {
             Event::Text { text } if self.streams => {
-                self.mid_line = !text.ends_with('\n');
-                self.streamed =
-                    text::tail(&format!("{}{text}", self.streamed), 2 * REMEMBERED).to_owned();
-                self.stdout.text(text)?;
-                self.stdout.flush()?;
-            }
-            Event::Started { account, model, .. } => {
-                let model = model.as_ref().map(|model| format!(" ({model})")).unwrap_or_default();
-                self.narrate(format!("● {account}{model}"))?;
-            }
-            Event::Tool(tool) if tool.status != ToolStatus::Done => {
-                let detail = text::clip(&one_line(tool.detail.as_deref().unwrap_or_default()), 120);
-                let status = if tool.status == ToolStatus::Started {
-                    String::new()
-                } else {
-                    format!(" [{}]", tool.status)
-                };
-                self.narrate(format!("  › {} {detail}{status}", one_line(&tool.name)))?;
+                self.spinner = None;
+                self.story.say(text)?;
             }
             Event::Note { text } => {
-                self.end_line()?;
+                self.story.end_line()?;
                 note(text);
                 self.noted.push(text.clone());
             }
             Event::Done { outcome } => self.conclude(outcome)?,
+            Event::Thinking { .. } => self.waiting("thinking"),
+            Event::Started { .. } | Event::Tool(_) => {
+                aside(event).map_or(Ok(()), |line| self.narrate(line))?;
+                self.waiting("working");
+            }
             _ => {}
         }
         Ok(())
@@ -78,27 +66,15 @@ impl Live {
 
     fn narrate(&mut self, line: String) -> Result<()> {
         if self.narrates {
-            self.end_line()?;
+            self.story.end_line()?;
             progress(line);
         }
         Ok(())
     }
 
-    pub(crate) fn end_line(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.mid_line) { self.stdout.line("") } else { Ok(()) }
-    }
-
     fn conclude(&mut self, outcome: &Outcome) -> Result<()> {
-        self.end_line()?;
-        let shown = self.streamed.trim_end().ends_with(text::tail(outcome.text.trim(), REMEMBERED));
-        match &outcome.data {
-            Some(data) => self.stdout.json(data)?,
-            // What a failed job had said is no answer, and a script must not take it for one.
-            None if shown
-                || outcome.status == Status::Failed
-                || outcome.status == Status::Waiting => {}
-            None => self.stdout.line(outcome.text.strip_suffix('\n').unwrap_or(&outcome.text))?,
-        }
+        self.spinner = None;
+        self.story.answer(outcome)?;
         outcome.notes.iter().filter(|text| !self.noted.contains(text)).for_each(note);
         if let Some(branch) = &outcome.branch {
             note(format!("the changes are on the branch {branch}"));
@@ -106,18 +82,106 @@ impl Live {
         if let Some(files) = outcome.changed.as_ref().filter(|files| !files.is_empty()) {
             self.narrate(format!("changed: {}", text::clip(&files.join(", "), 400)))?;
         }
-        self.narrate(footer(outcome))?;
+        self.narrate(format!("job {} · {}", outcome.job, expense(outcome)))?;
         if let Some(failure) = &outcome.error {
-            error(format!("{} ({}): {failure}", outcome.status, failure.kind));
-            if let Some(advice) = next_step(outcome) {
-                note(advice);
-            }
+            error(cause(outcome, failure));
+            note(next_step(outcome, failure));
         }
         Ok(())
     }
 }
 
-fn footer(outcome: &Outcome) -> String {
+/// An agent's text on stdout.
+#[derive(Default)]
+pub(crate) struct Story {
+    stdout: Stdout,
+    /// The end of what has been said.
+    said: String,
+    mid_line: bool,
+}
+
+impl Story {
+    /// Prints any event of a log, all of which belongs on stdout.
+    pub(crate) fn tell(&mut self, event: &Event) -> Result<()> {
+        match event {
+            Event::Text { text } => self.say(text)?,
+            Event::Done { outcome } => self.answer(outcome)?,
+            _ => {}
+        }
+        let Some(line) = aside(event) else { return Ok(()) };
+        self.end_line()?;
+        self.stdout.styled(style(line).dim())
+    }
+
+    pub(crate) fn end_line(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.mid_line) { self.stdout.line("") } else { Ok(()) }
+    }
+
+    fn say(&mut self, text: &str) -> Result<()> {
+        self.mid_line = !text.ends_with('\n');
+        self.said.push_str(text);
+        self.said = text::tail(&self.said, 2 * REMEMBERED).to_owned();
+        self.stdout.text(text)?;
+        self.stdout.flush()
+    }
+
+    /// Prints the answer, unless it has just been said.
+    fn answer(&mut self, outcome: &Outcome) -> Result<()> {
+        self.end_line()?;
+        let shown = self.said.trim_end().ends_with(text::tail(outcome.text.trim(), REMEMBERED));
+        // What a failed job had said is no answer, and a script must not take it for one.
+        let failed = matches!(outcome.status, Status::Failed | Status::Waiting);
+        match &outcome.data {
+            Some(data) => self.stdout.json(data),
+            None if shown || failed => Ok(()),
+            None => self.stdout.line(outcome.text.strip_suffix('\n').unwrap_or(&outcome.text)),
+        }
+    }
+}
+
+/// A line on stderr that goes when this is dropped.
+struct Spinner(ProgressBar);
+
+impl Spinner {
+    fn start() -> Self {
+        let look = ProgressStyle::with_template("{spinner:.cyan} {msg:.dim} {elapsed:.dim}");
+        let bar = ProgressBar::new_spinner().with_style(look.expect("a valid template"));
+        bar.enable_steady_tick(Duration::from_millis(150));
+        set_bar(Some(bar.clone()));
+        Self(bar)
+    }
+}
+
+impl Drop for Spinner {
+    fn drop(&mut self) {
+        set_bar(None);
+        self.0.finish_and_clear();
+    }
+}
+
+/// One safe line about an event that is not the agent's own text, if it is worth one.
+pub(crate) fn aside(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::Started { account, model: Some(model), .. } => {
+            one_line(&format!("● {account} ({model})"))
+        }
+        Event::Started { account, .. } => format!("● {}", one_line(account)),
+        Event::Tool(tool) if tool.status != ToolStatus::Done => {
+            let detail = text::clip(tool.detail.as_deref().unwrap_or_default(), 120);
+            let status = (tool.status != ToolStatus::Started).then(|| format!("[{}]", tool.status));
+            let call = format!("{} {detail} {}", tool.name, status.unwrap_or_default());
+            format!("  › {}", one_line(&call))
+        }
+        Event::Note { text } => format!("! {}", one_line(text)),
+        Event::Done { outcome } => match &outcome.error {
+            None => format!("✓ ok · {}", expense(outcome)),
+            Some(failure) => format!("✗ {}", one_line(&cause(outcome, failure))),
+        },
+        _ => return None,
+    })
+}
+
+fn expense(outcome: &Outcome) -> String {
     let usage = outcome.usage.map(|usage| {
         let sent = usage.input.saturating_add(usage.cache_read).saturating_add(usage.cache_write);
         format!("{} tokens in, {} out", tokens(sent), tokens(usage.output))
@@ -125,21 +189,25 @@ fn footer(outcome: &Outcome) -> String {
     let cost = outcome.cost.map(|cost| {
         format!("{} {}", dollars(cost.usd), if cost.billed { "billed" } else { "at list price" })
     });
-    let parts =
-        [Some(format!("job {}", outcome.job)), Some(took(outcome.duration_ms)), usage, cost];
+    let parts = [Some(took(outcome.duration_ms)), usage, cost];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
-fn next_step(outcome: &Outcome) -> Option<String> {
+fn cause(outcome: &Outcome, failure: &fleet::Failure) -> String {
+    match outcome.status {
+        Status::Stopped => failure.to_string(),
+        status => format!("{status} ({}): {failure}", failure.kind),
+    }
+}
+
+fn next_step(outcome: &Outcome, failure: &fleet::Failure) -> String {
     let job = &outcome.job;
-    match (outcome.status, outcome.error.as_ref()?.retry_at) {
-        (Status::Waiting, Some(at)) => Some(format!(
+    match (outcome.status, failure.retry_at) {
+        (Status::Waiting, Some(at)) => format!(
             "the earliest reset is at {}; `fleet resume {job}` runs the job then, and --wait waits for it",
             super::when(at)
-        )),
-        (Status::Waiting | Status::Stopped | Status::Incomplete, _) => {
-            Some(format!("`fleet resume {job}` continues it"))
-        }
-        _ => None,
+        ),
+        (Status::Failed, _) => format!("`fleet show {job}` and `fleet logs {job}` tell more"),
+        _ => format!("`fleet resume {job}` continues it"),
     }
 }

@@ -18,7 +18,7 @@ use anyhow::Result;
 use console::style;
 use indicatif::ProgressBar;
 use jiff::{Timestamp, ZonedDateTime};
-pub(crate) use live::Live;
+pub(crate) use live::{Live, Story, aside};
 pub use outcomes::OutcomeWriter;
 use serde::Serialize;
 pub use tally::Tally;

@@ -37,6 +37,17 @@ impl Interrupts {
     }
 }
 
+/// Ends when the terminal goes away or SIGQUIT comes, neither of which then ends the process.
+pub(crate) fn hangup() -> io::Result<impl Future<Output = ()>> {
+    let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    Ok(async move {
+        tokio::select! {
+            _ = hangup.recv() => {}
+            _ = quit.recv() => {}
+        }
+    })
+}
+
 /// Whether stdin has input meant for this process; `None` if it is a pipe that stays silent.
 pub(crate) fn stdin_has_input(patience: Duration) -> io::Result<Option<bool>> {
     let mut stdin = File::from(io::stdin().as_fd().try_clone_to_owned()?);

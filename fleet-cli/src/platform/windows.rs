@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
+use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c, ctrl_close};
 
 use crate::exit::Exit;
 
@@ -30,6 +30,12 @@ impl Interrupts {
             _ = self.terminate.recv() => Exit::Terminated,
         }
     }
+}
+
+/// Ends when the console is closed.
+pub(crate) fn hangup() -> io::Result<impl Future<Output = ()>> {
+    let mut close = ctrl_close()?;
+    Ok(async move { close.recv().await.unwrap_or_default() })
 }
 
 /// Whether stdin has input meant for this process; `None` if it is a pipe that stays silent.

@@ -9,5 +9,6 @@ mod failover;
 mod fleet;
 mod gemini;
 mod guard;
+mod mcp;
 mod opencode;
 mod plans;

@@ -105,8 +105,7 @@ impl Fleet {
     /// Waits for a job that any process is running. It is `None` if that process ended first.
     pub async fn wait(&self, job: &str) -> Result<Option<Outcome>> {
         let (seq, mut pause) = (self.find(job).await?, Pause::default());
-        while self.read(move |store, holders| store.summary(seq, holders)).await?.state.is_active()
-        {
+        while self.read(move |store, holders| store.is_active(seq, holders)).await? {
             pause.wait().await;
         }
         self.read(move |store, _| store.outcome(seq)).await
@@ -254,7 +253,7 @@ impl Tail {
                 .fleet
                 .read(move |store, holders| {
                     Ok((
-                        store.summary(seq, holders)?.state.is_active(),
+                        store.is_active(seq, holders)?,
                         store.outcome(seq)?,
                         store.events(seq, from)?,
                     ))

@@ -1,6 +1,7 @@
 //! [`Fleet`], and its methods by topic.
 
 mod accounts;
+mod activity;
 mod batch;
 mod history;
 mod lease;

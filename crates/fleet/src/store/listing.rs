@@ -4,10 +4,10 @@ use std::{collections::HashMap, fmt, str::FromStr};
 
 use fleet_core::{Status, text};
 use jiff::Timestamp;
-use rusqlite::{ToSql, params_from_iter};
+use rusqlite::{Params, ToSql, params, params_from_iter};
 use serde::{Serialize, Serializer};
 
-use super::{Holders, Store, time};
+use super::{Holders, Json, Store, time};
 use crate::Result;
 
 /// Where a job stands.
@@ -109,6 +109,25 @@ pub struct JobSummary {
     pub finished_at: Option<Timestamp>,
 }
 
+/// What all fleet processes are doing.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Activity {
+    /// The running jobs, oldest first.
+    pub running: Vec<JobSummary>,
+    /// The oldest of the queued jobs.
+    pub queued: Vec<JobSummary>,
+    /// How many are queued in all.
+    pub queue_length: usize,
+    /// The jobs that ended last, latest first. Those that gave up waiting for quota are among them.
+    pub ended: Vec<JobSummary>,
+}
+
+/// Whether a job's holder is in a JSON list of the living ones.
+const HELD: &str = "holder IN (SELECT value FROM json_each(?))";
+const INTERRUPTED: &str = "state IN ('queued', 'running')
+    AND coalesce(holder, 0) NOT IN (SELECT value FROM json_each(?))";
+
 impl Store {
     /// The jobs that match, newest first.
     pub(crate) fn list(&self, filter: &JobFilter, holders: &Holders) -> Result<Vec<JobSummary>> {
@@ -122,45 +141,65 @@ impl Store {
         if let Some(since) = filter.since {
             conditions.push(("created_at >= ?", Box::new(since.as_millisecond())));
         }
-        if let Some(state) = filter.state {
-            if state != JobState::Interrupted {
+        let living = || Box::new(Json(holders.living()));
+        match filter.state {
+            Some(JobState::Interrupted) => conditions.push((INTERRUPTED, living())),
+            Some(state) => {
                 conditions.push(("state = ?", Box::new(state.as_str())));
+                if state.is_active() {
+                    conditions.push((HELD, living()));
+                }
             }
-            let living = || Box::new(super::Json(holders.living()));
-            match state {
-                JobState::Ended(_) => {}
-                JobState::Interrupted => conditions.push((
-                    "state IN ('queued', 'running') AND coalesce(holder, 0) NOT IN (SELECT value FROM json_each(?))",
-                    living(),
-                )),
-                _ => conditions.push(("holder IN (SELECT value FROM json_each(?))", living())),
-            }
+            None => {}
         }
-        self.summaries(&conditions, filter.limit, holders)
+        let (clauses, values): (Vec<_>, Vec<_>) = conditions.into_iter().unzip();
+        let rest = format!(
+            "INDEXED BY jobs_listed WHERE {} ORDER BY seq DESC LIMIT {}",
+            [&clauses[..], &["1"]].concat().join(" AND "),
+            sql_limit(filter.limit),
+        );
+        self.summaries(&rest, params_from_iter(values), holders)
     }
 
     pub(crate) fn summary(&self, seq: i64, holders: &Holders) -> Result<JobSummary> {
-        let found = self.summaries(&[("seq = ?", Box::new(seq))], None, holders)?.pop();
-        found.ok_or_else(super::jobs::pruned)
+        self.summaries("WHERE seq = ?", [seq], holders)?.pop().ok_or_else(super::jobs::pruned)
     }
 
+    /// Whether a running fleet has the job. It does not read the prompt, and so suits polling.
+    pub(crate) fn is_active(&self, seq: i64, holders: &Holders) -> Result<bool> {
+        let holder = self.row("SELECT holder FROM jobs WHERE seq = ?", [seq], |row| row.get(0))?;
+        let holder: Option<i64> = holder.ok_or_else(super::jobs::pruned)?;
+        Ok(holder.is_some_and(|holder| holders.is_alive(holder)))
+    }
+
+    pub(crate) fn activity(&self, most: usize, holders: &Holders) -> Result<Activity> {
+        let (living, most) = (Json(holders.living()), sql_limit(Some(most)));
+        let held = format!("FROM jobs INDEXED BY jobs_held WHERE {HELD} AND state = ?");
+        let oldest = format!("WHERE seq IN (SELECT seq {held} ORDER BY seq LIMIT ?) ORDER BY seq");
+        let latest = "WHERE finished_at IS NOT NULL ORDER BY finished_at DESC LIMIT ?";
+        let count = format!("SELECT count(*) {held}");
+        let queued = self.row(&count, params![living, "queued"], |row| row.get::<_, u32>(0))?;
+        Ok(Activity {
+            running: self.summaries(&oldest, params![living, "running", most], holders)?,
+            queued: self.summaries(&oldest, params![living, "queued", most], holders)?,
+            queue_length: queued.unwrap_or_default() as usize,
+            ended: self.summaries(latest, [most], holders)?,
+        })
+    }
+
+    /// `rest` is what follows `FROM jobs`.
     fn summaries(
         &self,
-        conditions: &[(&str, Box<dyn ToSql + '_>)],
-        limit: Option<usize>,
+        rest: &str,
+        params: impl Params,
         holders: &Holders,
     ) -> Result<Vec<JobSummary>> {
-        let clauses: Vec<&str> =
-            conditions.iter().map(|(clause, _)| *clause).chain(["1"]).collect();
         let sql = format!(
             "SELECT id, label, (SELECT id FROM batches WHERE seq = batch) AS batch_id, state, holder,
-             account, substr(prompt, 1, 200) AS preview, created_at, finished_at
-             FROM jobs WHERE {} ORDER BY seq DESC LIMIT {}",
-            clauses.join(" AND "),
-            limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1),
+             account, substr(prompt, 1, 200) AS preview, created_at, finished_at FROM jobs {rest}"
         );
         let mut alive = HashMap::new();
-        self.rows(&sql, params_from_iter(conditions.iter().map(|(_, value)| value)), |row| {
+        self.rows(&sql, params, |row| {
             let state: JobState =
                 row.get_ref("state")?.as_str()?.parse().unwrap_or(JobState::Interrupted);
             let holder: Option<i64> = row.get("holder")?;
@@ -178,4 +217,8 @@ impl Store {
             })
         })
     }
+}
+
+fn sql_limit(limit: Option<usize>) -> i64 {
+    limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1)
 }

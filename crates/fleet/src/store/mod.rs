@@ -23,7 +23,7 @@ use fleet_vendors::Host;
 pub(crate) use holders::{Holder, Holders};
 use jiff::Timestamp;
 pub(crate) use jobs::{JobRow, NewJob};
-pub use listing::{JobFilter, JobState, JobSummary};
+pub use listing::{Activity, JobFilter, JobState, JobSummary};
 pub(crate) use locks::Lock;
 use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Params, Row, ToSql,

@@ -44,7 +44,10 @@ CREATE TABLE jobs (
     outcome TEXT
 ) STRICT;
 CREATE INDEX jobs_by_batch ON jobs (batch);
-CREATE INDEX jobs_by_state ON jobs (state);
+-- All that a listing filters by, so that it reads only the rows that it shows.
+CREATE INDEX jobs_listed ON jobs (seq, state, account, batch, holder, created_at);
+CREATE INDEX jobs_held ON jobs (holder, state) WHERE holder IS NOT NULL;
+CREATE INDEX jobs_by_end ON jobs (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX jobs_by_root ON jobs (root) WHERE root IS NOT NULL;
 
 CREATE TABLE attempts (

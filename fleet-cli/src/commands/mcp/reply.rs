@@ -1,0 +1,73 @@
+//! The tools' results, kept small enough for a model's context.
+
+use std::fmt::Display;
+
+use fleet::{Outcome, text};
+use rmcp::model::{CallToolResult, ContentBlock, IntoContents};
+use serde_json::{Value, json};
+
+/// The most bytes of an answer in one result.
+const PAGE: usize = 24_000;
+/// The most bytes of any other text.
+pub(super) const LONGEST_TEXT: usize = 2000;
+/// The most bytes of any list.
+const LONGEST_LIST: usize = 16_000;
+
+pub(super) type Reply = Result<CallToolResult, Refusal>;
+
+/// Why a call did nothing. It goes to the model, which may be able to mend its call.
+pub(super) struct Refusal(String);
+
+impl<E: Display> From<E> for Refusal {
+    fn from(error: E) -> Self {
+        Self(text::clip(&error.to_string(), LONGEST_TEXT))
+    }
+}
+
+impl IntoContents for Refusal {
+    fn into_contents(self) -> Vec<ContentBlock> {
+        self.0.into_contents()
+    }
+}
+
+pub(super) fn report(mut value: Value) -> CallToolResult {
+    shorten(&mut value);
+    CallToolResult::structured(value)
+}
+
+/// An outcome, with the page of its answer that starts at `offset`.
+pub(super) fn outcome(mut outcome: Outcome, offset: usize) -> CallToolResult {
+    let (answer, data) = (std::mem::take(&mut outcome.text), outcome.data.take());
+    let mut value = json!(outcome);
+    shorten(&mut value);
+    let start = answer.floor_char_boundary(offset);
+    let end = answer.floor_char_boundary(start + PAGE);
+    value["text"] = answer[start..end].into();
+    // Cut short, it would no longer match its schema. The text holds all of it.
+    value["data"] = data.filter(|data| data.to_string().len() <= PAGE).into();
+    if end < answer.len() {
+        value["next_offset"] = end.into();
+    }
+    CallToolResult::structured(value)
+}
+
+/// Cuts long texts and lists. A list that is cut ends by saying how much is missing.
+fn shorten(value: &mut Value) {
+    match value {
+        Value::String(long) => *long = text::clip(long, LONGEST_TEXT),
+        Value::Object(fields) => fields.values_mut().for_each(shorten),
+        Value::Array(items) => {
+            let mut bytes = 0;
+            let last = items.iter_mut().position(|item| {
+                shorten(item);
+                bytes += item.to_string().len();
+                bytes > LONGEST_LIST
+            });
+            if let Some(kept) = last.map(|last| last + 1).filter(|&kept| kept < items.len()) {
+                let missing = items.drain(kept..).count();
+                items.push(format!("… and {missing} more").into());
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,105 @@
+//! `jobs`, `show`, stored events and `prune`.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn jobs_are_listed_newest_first_under_each_filter() {
+    let sandbox = machine();
+    sandbox.fleet(&["jobs"]).ok().says("no jobs yet");
+    let ok = &*finished(&sandbox, &["SAY hi"]);
+    let failed = &*finished(&sandbox, &["FAIL crash", "--prefer=two", "--retries=0"]);
+    let outcome = sandbox.fleet_with_input(&["batch", "-", "--name=nightly"], "SAY hi").ok().json();
+    let batched = &*text(&outcome["job"]);
+    let cases: [(&[&str], &[&str]); 8] = [
+        (&[], &[batched, failed, ok]),
+        (&["--limit=2"], &[batched, failed]),
+        (&["--status=ok"], &[batched, ok]),
+        (&["--account=two"], &[failed]),
+        (&["--batch=nightly"], &[batched]),
+        (&["--status=ok", "--account=two"], &[]),
+        (&["--since=1h"], &[batched, failed, ok]),
+        (&["--since=0"], &[]),
+    ];
+    for (filters, jobs) in cases {
+        assert_eq!(listed(&sandbox, filters), jobs, "{filters:?}");
+    }
+    sandbox.fleet(&["jobs", "-n1"]).ok().says("--all");
+    sandbox.fleet(&["jobs", "--status=runing"]).exits(2).says("did you mean `running`");
+}
+
+#[test]
+fn show_tells_each_attempt_and_why_it_went_there() {
+    let sandbox = machine();
+    sandbox.write("home/one.limit", "resets in 2h");
+    let job = finished(&sandbox, &["SAY hello"]);
+    let shown = sandbox.fleet(&["show", &job[..2].to_uppercase(), "--json"]).ok().json();
+    let attempts = shown["attempts"].as_array().unwrap();
+    let brief: Vec<_> = attempts.iter().map(|a| json!([a["account"], a["error"]])).collect();
+    assert_eq!(brief, [json!(["one", "quota"]), json!(["two", null])]);
+    assert_has(&text(&attempts[1]["reason"]), &["two", "one"]);
+    assert_eq!((&shown["state"], &shown["outcome"]["text"]), (&json!("ok"), &json!("hello")));
+    let page = sandbox.fleet(&["show", &job]).ok().stdout;
+    assert_has(&page, &["1. one: quota", "2. two: ok", "Answer\nhello"]);
+}
+
+#[test]
+fn a_prefix_must_be_of_exactly_one_job() {
+    let sandbox = machine();
+    // There are 32 first characters.
+    let prompts: String = (0..33).map(|n| format!("task {n}\n")).collect();
+    sandbox.fleet_with_input(&["batch", "-"], prompts).ok();
+    let mut jobs = listed(&sandbox, &["--all"]);
+    jobs.sort();
+    let pair = jobs.windows(2).find(|pair| pair[0][..1] == pair[1][..1]).unwrap();
+    for command in ["show", "logs", "wait", "stop"] {
+        sandbox
+            .fleet(&[command, &pair[0][..1]])
+            .exits(2)
+            .says(&pair[0])
+            .says("give more of the id");
+        sandbox.fleet(&[command, "%"]).exits(2).says("`fleet jobs` lists them");
+    }
+}
+
+#[test]
+fn a_flood_of_events_is_stored_by_its_end() {
+    let sandbox = machine();
+    let job = finished(&sandbox, &["RUN yes abcdefghi | head -c 4000000\nSAY the end"]);
+    let events = sandbox.fleet(&["logs", &job, "--json"]).ok().lines();
+    let said: String =
+        events.iter().filter(|e| e["type"] == "text").map(|e| text(&e["text"])).collect();
+    assert!(said.len() < 600_000 && said.ends_with("the end"), "{} bytes", said.len());
+    assert!(events.iter().any(|event| event["type"] == "note"));
+}
+
+#[test]
+fn prune_deletes_only_what_is_old_and_finished() {
+    let sandbox = machine();
+    let done = finished(&sandbox, &["SAY hi"]);
+    let waiting = finished(&sandbox, &["FAIL limit", "--prefer=one"]);
+    let running = detach(&sandbox, &["run", "--prefer=two", HELD]);
+    assert_eq!(sandbox.fleet(&["prune"]).ok().stdout, "Deleted 0 jobs.\n");
+    assert_eq!(sandbox.fleet(&["prune", "--older-than=0", "--json"]).ok().json()["jobs"], 1);
+    assert_eq!(listed(&sandbox, &[]), [&*running, &*waiting]);
+    sandbox.fleet(&["logs", &done]).exits(2);
+    release(&sandbox);
+    sandbox.fleet(&["wait", &running]).ok();
+}
+
+#[test]
+fn prune_keeps_a_branch_until_it_is_merged() {
+    let sandbox = machine();
+    sandbox.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
+    let git = |args: &[&str]| sandbox.start(sandbox.command("git").args(args)).finish().ok().stdout;
+    git(&["init"]);
+    git(&["commit", "--allow-empty", "-m", "Begin"]);
+    let args = ["run", "--json", "--access=full", "--workspace=worktree", "WRITE new.txt"];
+    let branch = text(&sandbox.fleet(&args).ok().json()["branch"]);
+    let prune = || sandbox.fleet(&["prune", "--older-than=0", "--json"]).ok().json();
+    assert_eq!(prune(), json!({"jobs": 0, "unmerged": [branch]}));
+    git(&["merge", &branch]);
+    assert_eq!(prune(), json!({"jobs": 1, "unmerged": []}));
+    assert_eq!(git(&["worktree", "list"]).lines().count(), 1);
+}

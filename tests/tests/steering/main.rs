@@ -1,0 +1,14 @@
+//! Seeing and steering jobs through the real binary: from a script, a terminal or another agent.
+#![cfg(unix)]
+
+mod background;
+mod help;
+mod history;
+mod interactive;
+mod live;
+mod mcp;
+mod pipes;
+mod support;
+mod telemetry;
+mod terminal;
+mod top;
