@@ -13,6 +13,7 @@ use crate::{
 ///
 /// It spends nothing. It exits with 1 if some account is unusable, and 69 if all are.
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  fleet doctor\n  fleet doctor cursor --json")]
 pub(crate) struct Args {
     /// Accounts or vendors [default: all in the config]
     names: Vec<String>,

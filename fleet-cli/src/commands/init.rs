@@ -23,6 +23,7 @@ const PREAMBLE: &str = "\
 
 /// Find the vendor CLIs, and write a config for those that you choose
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  fleet init\n  fleet init --yes")]
 pub(crate) struct Args {
     /// Enable every CLI that is found, without asking
     #[arg(short, long)]
