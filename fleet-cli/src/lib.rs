@@ -21,12 +21,12 @@ use context::Context;
 
 const EXAMPLES: &str = "\
 Examples:
-  fleet init                               Find the vendor CLIs and write the config
-  fleet run \"Summarise this repository\"    Run one job on the best account
-  fleet batch jobs.jsonl -o results.csv    Run many; the same command continues them
-  fleet quota                              See what each account has left
-  fleet top                                Watch quota and running jobs
-  fleet batch jobs.jsonl --simulate        Try it all on made-up accounts";
+  fleet init                              Find the vendor CLIs
+  fleet run \"Summarise this repository\"   Run one job on the best account
+  fleet batch jobs.jsonl -o results.csv   Run many, or continue them
+  fleet batch jobs.jsonl --simulate       Try that on made-up accounts
+  fleet quota                             See what each account has left
+  fleet top                               Watch quota and running jobs";
 
 /// Run coding-agent jobs on whichever account has quota
 #[derive(Parser)]

@@ -23,6 +23,8 @@ pub(crate) struct Record {
     pub(crate) under_way: bool,
     /// Whether an attempt began and was not seen to end.
     pub(crate) in_flight: bool,
+    /// When the latest attempt began.
+    pub(crate) started_at: Option<Timestamp>,
     pub(crate) model: Option<String>,
     /// Whether `model` was asked for, as opposed to being the vendor's choice.
     pub(crate) chose_model: bool,

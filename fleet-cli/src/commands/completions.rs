@@ -1,10 +1,17 @@
 //! `fleet completions`.
 
-use std::path::PathBuf;
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
+use clap_mangen::{
+    Man,
+    roff::{Roff, roman},
+};
 
 use crate::{Cli, exit::Exit, output::Stdout};
 
@@ -25,9 +32,9 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> Result<Exit> {
         if let Some(folder) = self.man {
-            let written = std::fs::create_dir_all(&folder)
-                .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
-            written.with_context(|| format!("cannot write in {}", folder.display()))?;
+            let written = std::fs::create_dir_all(&folder).and_then(|()| write_manual(&folder));
+            written
+                .with_context(|| format!("cannot write the man pages in {}", folder.display()))?;
         }
         if let Some(shell) = self.shell {
             let mut script = Vec::new();
@@ -36,4 +43,28 @@ impl Args {
         }
         Ok(Exit::Ok)
     }
+}
+
+fn write_manual(folder: &Path) -> io::Result<()> {
+    let mut fleet = Cli::command().disable_help_subcommand(true);
+    fleet.build();
+    [&fleet].into_iter().chain(fleet.get_subcommands()).try_for_each(|command| {
+        let man = Man::new(command.clone().after_help(None))
+            .source(concat!("fleet ", env!("CARGO_PKG_VERSION")));
+        let mut page = Vec::new();
+        man.render(&mut page)?;
+        examples(command).to_writer(&mut page)?;
+        std::fs::write(folder.join(man.get_filename()), page)
+    })
+}
+
+/// A section of its own, whose lines are not filled as prose is.
+fn examples(command: &clap::Command) -> Roff {
+    let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    let mut section = Roff::new();
+    section.control("SH", ["EXAMPLES"]).control("nf", []);
+    for line in help.lines().skip(1) {
+        section.text([roman(line.trim())]);
+    }
+    section
 }

@@ -91,8 +91,11 @@ fn print(jobs: &[JobSummary]) -> Result<()> {
     output::table(&["JOB", "STATUS", "ACCOUNT", "AGE", batch, "TASK"], jobs.iter().map(row))
 }
 
+/// How long the job has been running, or has been over, or else has existed.
 pub(super) fn age(job: &JobSummary, now: Timestamp) -> String {
-    fleet::time::approximate(fleet::time::between(job.created_at, now))
+    let started_at = job.started_at.filter(|_| job.state == JobState::Running);
+    let since = job.finished_at.or(started_at).unwrap_or(job.created_at);
+    fleet::time::approximate(fleet::time::between(since, now))
 }
 
 pub(super) fn task(job: &JobSummary) -> String {

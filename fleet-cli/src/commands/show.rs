@@ -10,7 +10,7 @@ use crate::{
     output::{self, Stdout, dollars, one_line, safe, took},
 };
 
-/// Show a job: its outcome, its attempts, and why each went where it did
+/// Show a job's outcome, and why it ran where it did
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fleet show k3f9a2\n  fleet show k3f --json | jq .attempts")]
 pub(crate) struct Args {
@@ -45,8 +45,11 @@ impl Args {
         };
         let attempts = job.attempts.iter().zip(1..).map(|(attempt, number)| {
             let ended = attempt.error.map_or("ok", |kind| kind.as_str());
-            let (account, took, why) =
-                (one_line(&attempt.account), took(attempt.duration_ms), one_line(&attempt.reason));
+            let (account, took, why) = (
+                one_line(&attempt.account),
+                took(attempt.duration_ms),
+                one_line(&attempt.reason).replace("; ", "\n   "),
+            );
             format!("{number}. {account}: {ended} after {took}\n   {why}\n")
         });
         section("Attempts", &attempts.collect::<String>())?;

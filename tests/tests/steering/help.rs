@@ -24,7 +24,10 @@ fn every_command_has_examples_a_man_page_and_a_place_in_the_manual() {
         let help = sandbox.fleet(&[&name, "--help"]).ok().stdout;
         let examples = help.split("Examples:").nth(1).unwrap_or_else(|| panic!("{name} has none"));
         assert_has(examples, &[&format!("fleet {name}")]);
-        assert_has(&sandbox.read(format!("project/man/fleet-{name}.1")), &[".SH OPTIONS"]);
+        assert_has(
+            &sandbox.read(format!("project/man/fleet-{name}.1")),
+            &[".SH OPTIONS", ".SH EXAMPLES"],
+        );
         assert_has(manual, &[&format!("`{name}")]);
     }
 }

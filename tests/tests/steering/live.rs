@@ -41,7 +41,8 @@ fn ctrl_c_stops_the_job_and_says_how_to_go_on() {
 #[test]
 fn an_agent_cannot_command_the_terminal() {
     let sandbox = machine();
-    let prompt = "SAY <\x1b]52;c;cGF5bG9hZA==\x07\x1b[6n\u{9b}6n\x1bPq\x08>\nFAIL 0;title\x07\x08\u{9b}6n";
+    let prompt =
+        "SAY <\x1b]52;c;cGF5bG9hZA==\x07\x1b[6n\u{9b}6n\x1bPq\x08>\nFAIL 0;title\x07\x08\u{9b}6n";
     let failed = finished(&sandbox, &["--retries=0", prompt]);
     let said = prompt.lines().next().unwrap();
     let ok = finished(&sandbox, &[said]);

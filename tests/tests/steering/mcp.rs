@@ -243,7 +243,8 @@ fn a_cancelled_call_stops_its_job_and_no_other() {
 
 #[test]
 fn no_job_outlives_the_server() {
-    let endings: [(fn(&mut Child), i32); 2] = [
+    type End = fn(&mut Child);
+    let endings: [(End, i32); 2] = [
         (|server| drop(server.stdin.take()), 0),
         (|server| kill_process(Pid::from_child(server), Signal::TERM).unwrap(), 143),
     ];

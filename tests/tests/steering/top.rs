@@ -58,7 +58,8 @@ fn a_job_whose_process_is_killed_is_no_longer_shown_as_running() {
 #[test]
 fn every_way_out_gives_the_terminal_back() {
     let sandbox = machine();
-    let ways: [(fn(&Terminal), i32); 5] = [
+    type Leave = fn(&Terminal);
+    let ways: [(Leave, i32); 5] = [
         (|top| top.press("q"), 0),
         (|top| top.press("\x03"), 0),
         (|top| top.signal(Signal::INT), 130),

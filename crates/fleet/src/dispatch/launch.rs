@@ -69,7 +69,7 @@ impl Choice {
         (record.model, record.chose_model) = (fit.shown_model(), fit.model.is_some());
         fit.notes.into_iter().for_each(|note| record.note(note));
         record.thread = record.thread.take().filter(|_| resumed);
-        record.in_flight = true;
+        (record.in_flight, record.started_at) = (true, Some(board.now));
         board.store.save_job(ticket.job, Some(&account.name), record)?;
         session.running += 1;
         tracing::info!(job = row.id, "starting on {reason}");

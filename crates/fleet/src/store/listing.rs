@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rusqlite::{Params, ToSql, params, params_from_iter};
 use serde::{Serialize, Serializer};
 
-use super::{Holders, Json, Store, time};
+use super::{Holders, Json, Store, json, time};
 use crate::Result;
 
 /// Where a job stands.
@@ -105,6 +105,8 @@ pub struct JobSummary {
     pub prompt: String,
     /// When it was submitted.
     pub created_at: Timestamp,
+    /// When its latest attempt began.
+    pub started_at: Option<Timestamp>,
     /// When it ended.
     pub finished_at: Option<Timestamp>,
 }
@@ -196,7 +198,8 @@ impl Store {
     ) -> Result<Vec<JobSummary>> {
         let sql = format!(
             "SELECT id, label, (SELECT id FROM batches WHERE seq = batch) AS batch_id, state, holder,
-             account, substr(prompt, 1, 200) AS preview, created_at, finished_at FROM jobs {rest}"
+             account, substr(prompt, 1, 200) AS preview, created_at, finished_at,
+             record -> '$.started_at' AS started_at FROM jobs {rest}"
         );
         let mut alive = HashMap::new();
         self.rows(&sql, params, |row| {
@@ -213,6 +216,7 @@ impl Store {
                 account: row.get("account")?,
                 prompt: row.get("preview")?,
                 created_at: time(row, "created_at")?.unwrap_or_default(),
+                started_at: json(row, "started_at")?.flatten(),
                 finished_at: time(row, "finished_at")?,
             })
         })

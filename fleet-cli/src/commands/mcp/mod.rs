@@ -27,7 +27,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   claude mcp add fleet -- fleet mcp
-  codex mcp add fleet -- fleet mcp --prefer cursor --access edit --workspace worktree")]
+  codex mcp add fleet -- fleet mcp --prefer cursor --access edit")]
 pub(crate) struct Args {
     #[command(flatten)]
     persistence: Persistence,

@@ -22,6 +22,7 @@ const RATE_WIDTH: usize = 14;
 /// The widths of the columns that vary. One that there is no room for has none.
 struct Columns {
     name: usize,
+    slots: usize,
     label: usize,
     bar: usize,
     has_rate: bool,
@@ -58,11 +59,11 @@ impl Columns {
         let labels = windows.map(|window| measure_text_width(&window.label));
         let name = names.max().unwrap_or(0).min(width / 5);
         let label = labels.max().unwrap_or(0).min(width / 6);
-        let spare =
-            width.saturating_sub(name + label + 2 + SLOTS_WIDTH + PERCENT_WIDTH + RESET_WIDTH);
+        let slots = if width < 40 { 0 } else { SLOTS_WIDTH };
+        let spare = width.saturating_sub(name + slots + label + 2 + PERCENT_WIDTH + RESET_WIDTH);
         let has_rate = spare >= RATE_WIDTH + 6;
         let bar = if has_rate { spare - RATE_WIDTH } else { spare };
-        Self { name, label, bar: if bar < 4 { 0 } else { bar.min(50) }, has_rate }
+        Self { name, slots, label, bar: if bar < 4 { 0 } else { bar.min(50) }, has_rate }
     }
 
     fn account(
@@ -82,14 +83,14 @@ impl Columns {
             rows.truncate(1);
         }
 
-        let slots = format!("{}/{}", account.running, account.slots);
-        let slots = format!(" {slots:>5} ").fg(if account.running > 0 {
+        let slots = format!("{:>3}/{:<3}", account.running, account.slots);
+        let slots = format!("{slots:.*}", self.slots).fg(if account.running > 0 {
             Color::Cyan
         } else {
             Color::Reset
         });
         let lead = vec![cell(&account.account, self.name).bold(), slots];
-        let indent = vec![" ".repeat(self.name + SLOTS_WIDTH).into()];
+        let indent = vec![" ".repeat(self.name + self.slots).into()];
         let leads = std::iter::once(lead).chain(std::iter::repeat(indent));
         leads.zip(rows).map(|(lead, row)| [lead, vec![" ".into()], row].concat().into()).collect()
     }
