@@ -52,7 +52,7 @@ impl Context {
     /// Sets up logs, metrics and the level of chatter.
     pub fn observe(&self) -> Result<()> {
         output::set_quiet(self.quiet);
-        if self.verbose > 0 {
+        if self.is_verbose() {
             // Only fleet's own: an HTTP library's logs could hold a header.
             let level = if self.verbose > 1 { LevelFilter::TRACE } else { LevelFilter::INFO };
             let lines =
@@ -68,11 +68,15 @@ impl Context {
             exporter.install().map_err(|error| {
                 usage(format!("cannot serve metrics on {address}: {error}; choose another port"))
             })?;
-            if self.verbose > 0 {
+            if self.is_verbose() {
                 output::note(format!("serving metrics on http://{address}/metrics"));
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn is_verbose(&self) -> bool {
+        self.verbose > 0
     }
 
     /// Runs `work` with the user's fleet, and closes that afterwards.

@@ -130,7 +130,8 @@ impl Invocation {
         job: Job,
         into_request: impl FnOnce(Job) -> Request,
     ) -> Result<Exit> {
-        let mut live = Live::new(job.options.schema.is_some());
+        // Log lines would break into text that is streamed.
+        let mut live = Live::new(job.options.schema.is_some() || context.is_verbose());
         let request = self.persistence.apply(into_request(job));
         let mut interrupts = Interrupts::listen()?;
         let mut run = fleet.start(request).await?;

@@ -1,6 +1,7 @@
 //! `jobs`, `show`, stored events and `prune`.
 
-use serde_json::json;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -40,7 +41,8 @@ fn show_tells_each_attempt_and_why_it_went_there() {
     assert_eq!(brief, [json!(["one", "quota"]), json!(["two", null])]);
     assert_has(&text(&attempts[1]["reason"]), &["two", "one"]);
     assert_eq!((&shown["state"], &shown["outcome"]["text"]), (&json!("ok"), &json!("hello")));
-    assert_eq!(shown["started_at"], attempts[1]["started_at"]);
+    let began = |of: &Value| text(&of["started_at"]).parse::<Timestamp>().unwrap().as_millisecond();
+    assert_eq!(began(&shown), began(&attempts[1]));
     let page = sandbox.fleet(&["show", &job]).ok().stdout;
     assert_has(&page, &["1. one: quota", "2. two: ok", "Answer\nhello"]);
 }

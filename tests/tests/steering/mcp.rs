@@ -177,8 +177,10 @@ fn the_users_other_jobs_are_no_way_to_more() {
     let powerful = finished(&sandbox, &["--access=full", "hi"]);
     let other_account = finished(&sandbox, &["--prefer=two", "hi"]);
     let plain = finished(&sandbox, &["hi"]);
+    let raised = finished(&sandbox, &["hi"]);
+    sandbox.fleet(&["resume", &raised, "--access=full", "again"]).ok();
     let running = detach(&sandbox, &["run", HELD]);
-    until_agents_have_started(&sandbox, 5);
+    until_agents_have_started(&sandbox, 7);
     let mut client = Client::connect(&sandbox, &["--prefer=one"]);
     for tool in ["status", "resume", "stop"] {
         client.refuses(tool, json!({"job": elsewhere}), "outside this server's folder");
@@ -191,8 +193,13 @@ fn the_users_other_jobs_are_no_way_to_more() {
         "--access full",
     );
     client.refuses("resume", json!({"job": plain, "message": "hi", "cwd": ".."}), "inside");
+    client.refuses(
+        "resume",
+        json!({"job": raised, "message": "hi", "access": "read"}),
+        "--access full",
+    );
     client.refuses("stop", json!({"job": running}), "not started here");
-    assert_eq!(sandbox.agent_runs().len(), 5);
+    assert_eq!(sandbox.agent_runs().len(), 7);
     release(&sandbox);
     sandbox.fleet(&["wait", &running]).ok();
 }

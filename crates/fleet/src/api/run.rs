@@ -65,7 +65,8 @@ impl Request {
 
     /// Treats the job as coming from someone who is not trusted. Its options default to `granted`
     /// and can only narrow them: accounts, access, grants, tools and MCP servers. Its folder and the
-    /// files that it names must be inside the granted folder, and so must a job that it resumes.
+    /// files that it names must be inside the granted folder, and a job that it
+    /// resumes must have kept to that folder and to the granted access.
     pub fn within(mut self, granted: Options) -> Self {
         self.granted = Some(granted);
         self
@@ -317,7 +318,9 @@ impl Fleet {
     ) -> Result<Spec> {
         let confined = granted.is_some();
         if let Some(granted) = &granted {
-            Resolver::new(self.setup(), granted.clone())?.inside(earlier.cwd())?;
+            // The conversation holds whatever it saw, however little the new message asks for.
+            let past = Job::default().cwd(earlier.cwd()).access(earlier.access());
+            self.resolve_within(past.options, Some(granted.clone()))?;
         }
         // It holds its files' text by now, in which a line that looks like `@path` names nothing.
         let system = earlier.options.system.take().filter(|_| own.system.is_none());

@@ -142,7 +142,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// The real path of `cwd`, if that is the base folder or one below it.
-    pub(crate) fn inside(&self, cwd: &Path) -> Result<PathBuf> {
+    fn inside(&self, cwd: &Path) -> Result<PathBuf> {
         match folder(&self.base.join(self.setup.host.expand(cwd))) {
             Ok(real) if real.starts_with(&self.base) => Ok(real),
             // One message for both, which does not tell what exists outside.
