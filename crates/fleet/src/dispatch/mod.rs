@@ -19,7 +19,7 @@ mod start;
 use std::{
     collections::{BTreeMap, HashMap},
     sync::{Arc, mpsc},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 pub(crate) use board::Board;
@@ -50,6 +50,8 @@ pub(crate) struct Dispatcher {
     review_at: Option<Timestamp>,
     /// Whether a job waits for something that another process may hold.
     queued: bool,
+    /// When a caller or a job of this process last had something to say.
+    heard_at: Instant,
 }
 
 impl Dispatcher {
@@ -62,6 +64,7 @@ impl Dispatcher {
             running: HashMap::new(),
             review_at: None,
             queued: false,
+            heard_at: Instant::now(),
         };
         std::thread::spawn(move || dispatcher.serve(&inbox));
         Ok(mailbox)
@@ -76,6 +79,9 @@ impl Dispatcher {
             let mut messages: Vec<Message> = first.into_iter().chain(inbox.try_iter()).collect();
             let close = messages.iter().position(|message| matches!(message, Message::Close(_)));
             let close = close.map(|index| messages.remove(index));
+            if !messages.is_empty() {
+                self.heard_at = Instant::now();
+            }
             if !messages.is_empty() || self.is_due() {
                 self.tick(messages);
             }
@@ -89,7 +95,9 @@ impl Dispatcher {
     }
 
     fn pause(&self) -> Option<Duration> {
-        let poll = if self.queued && self.board.has_company() { EAGER_POLL } else { LAZY_POLL };
+        // A long wait costs next to nothing, and is late by only a small part of its length.
+        let eager = (self.heard_at.elapsed() / 50).clamp(EAGER_POLL, LAZY_POLL);
+        let poll = if self.queued && self.board.has_company() { eager } else { LAZY_POLL };
         let until_review = self.review_at.map(|at| between(self.board.setup.host.now(), at));
         (!self.sessions.is_empty()).then(|| until_review.map_or(poll, |pause| pause.min(poll)))
     }
