@@ -60,3 +60,17 @@ async fn a_mended_login_is_read_at_once() {
     assert!(soon(fleet.run("task")).await.is_ok());
     assert_eq!(soon(fleet.quotas(&[], Freshness::Recent)).await[0].quota.windows.len(), 1);
 }
+
+#[tokio::test]
+async fn short_lived_fleets_do_not_each_begin_a_slow_probe() {
+    let (machine, puppet) = (Machine::new(), Puppet::reading(window(10.0, START + 4 * HOUR)));
+    soon(machine.fleet(puppet.clone()).quotas(&[], Freshness::Recent)).await;
+    puppet.strings().probes_hang = true;
+    machine.set_clock(START + HOUR);
+    for _ in 0..3 {
+        let fleet = machine.fleet(puppet.clone());
+        assert!(soon(fleet.run("task")).await.is_ok());
+        fleet.close().await;
+    }
+    assert_eq!(puppet.strings().probes, 2);
+}

@@ -178,7 +178,7 @@ impl Account {
                 now,
             );
         }
-        self.state.probe.abandon(owner);
+        self.abandon_probe(owner);
     }
 
     /// Takes a reading, from a running job or a probe. What it leaves out stays as it was.

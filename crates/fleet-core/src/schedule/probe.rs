@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::Account;
 use crate::{Failure, Quota, time::after};
 
+const ABANDONED_PAUSE: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Probe {
@@ -38,15 +40,20 @@ impl Probe {
             self.due_at = None;
         }
     }
-
-    pub(super) fn abandon(&mut self, owner: u64) {
-        if self.owner == Some(owner) {
-            (self.owner, self.due_at) = (None, None);
-        }
-    }
 }
 
 impl Account {
+    /// Gives up the probe of a process that has ended. The vendor was still asked, so a run of
+    /// short-lived processes must not each ask again, unless jobs cannot do without the answer.
+    pub(super) fn abandon_probe(&mut self, owner: u64) {
+        let can_wait = self.state.probe.answered && !self.must_not_fill();
+        let pause = self.limits.quota_interval.unwrap_or_default().min(ABANDONED_PAUSE);
+        let probe = &mut self.state.probe;
+        if probe.owner.take_if(|asking| *asking == owner).is_some() {
+            probe.due_at = probe.asked_at.filter(|_| can_wait).map(|at| after(at, pause));
+        }
+    }
+
     /// When the quota may next be asked for; `None` if it cannot be, or is being asked for now.
     pub fn probe_due(&self, now: Timestamp) -> Option<Timestamp> {
         let probe = &self.state.probe;
