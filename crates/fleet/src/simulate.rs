@@ -72,6 +72,8 @@ struct Period {
     /// A period begins with its first job.
     ends_at: Option<Timestamp>,
     jobs: u32,
+    /// Those of them that have not ended, which no reading shows yet.
+    running: u32,
     /// Counted in jobs and not in time, so that it comes however slow the machine is.
     surprise_in: Option<u32>,
 }
@@ -91,11 +93,18 @@ impl Simulated {
         period.ends_at.get_or_insert_with(|| after(self.host.now(), self.length));
         period.surprise_in = period.surprise_in.and_then(|jobs| jobs.checked_sub(1));
         period.jobs += if period.surprise_in == Some(0) { self.room + 1 } else { 1 };
+        period.running += u32::from(period.jobs <= self.room);
         *period
     }
 
     fn reading(&self, period: Period) -> Quota {
-        let used = f64::from(100 * period.jobs / self.room);
+        // Half a job to spare, since the scheduler does not count on an exact fit.
+        let ended = f64::from(period.jobs.saturating_sub(period.running));
+        let used = if period.jobs > self.room {
+            100.0
+        } else {
+            100.0 * ended / (f64::from(self.room) + 0.5)
+        };
         let window = Window::new(format!("{}s", self.length.as_secs()), used);
         Quota::from_iter([window.resetting(period.ends_at).lasting(self.length)])
     }
@@ -132,9 +141,10 @@ impl Adapter for Simulated {
         }
         let fresh = || Conversation::new(format!("simulated-{:08x}", fastrand::u32(..)));
         reporter.report(Progress::Conversation(turn.resume.clone().unwrap_or_else(fresh))).await;
-        tokio::select! {
-            () = tokio::time::sleep(JOB_TIME) => {}
-            stopped = reporter.stopping() => return Err(stopped),
+        let stopped = tokio::time::timeout(JOB_TIME, reporter.stopping()).await;
+        self.period().running -= 1;
+        if let Ok(stopped) = stopped {
+            return Err(stopped);
         }
         let task = text::clip(turn.prompt.lines().next().unwrap_or_default(), 60);
         reporter.report(Progress::Text(format!("Simulated answer to: {task}"))).await;

@@ -51,7 +51,7 @@ fn report(health: &AccountHealth, quota: &AccountQuota) -> String {
     let login = health.login.clone().unwrap_or_default();
     let metered = login.billing.or(quota.quota.billing) == Some(Billing::Metered);
     let facts = [
-        Some(health.vendor.clone()),
+        Some(health.vendor.clone()).filter(|vendor| *vendor != health.account),
         login.version,
         login.identity,
         metered.then(|| "billed by the token".into()),

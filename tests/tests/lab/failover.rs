@@ -5,7 +5,7 @@ use fleet_tests::{
     model::{Account, Fault},
 };
 
-fn two_plans() -> Lab {
+pub(crate) fn two_plans() -> Lab {
     let mut lab = Lab::enter();
     lab.sandbox.set("ANTHROPIC_API_KEY", "sk-ambient").set("CODEX_API_KEY", "sk-ambient");
     let (claude, codex) = (lab.claude("max"), lab.codex("plus"));

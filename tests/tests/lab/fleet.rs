@@ -1,4 +1,4 @@
-//! The `fleet` binary over the real Claude Code and Codex.
+//! Single jobs through the `fleet` binary, on each of the real Claude Code and Codex.
 
 use fleet_tests::{
     cli::Ran,
@@ -7,22 +7,9 @@ use fleet_tests::{
 };
 use serde_json::json;
 
-const VENDORS: [&str; 2] = ["claude", "codex"];
+use crate::failover::two_plans;
 
-/// A lab whose config has the accounts `claude` and `codex`.
-fn lab() -> Lab {
-    let lab = Lab::enter();
-    let tables = [("claude", lab.claude("claude-plan")), ("codex", lab.codex("codex-plan"))];
-    lab.sandbox.config(&String::from_iter(tables.map(|(vendor, settings)| {
-        let env = settings.env.iter().map(|(name, value)| format!("env.{name} = {value:?}\n"));
-        format!(
-            "[accounts.{vendor}]\nhome = {:?}\n{}",
-            settings.home.unwrap(),
-            String::from_iter(env)
-        )
-    })));
-    lab
-}
+const ACCOUNTS: [(&str, &str); 2] = [("claude", "max"), ("codex", "plus")];
 
 #[track_caller]
 fn ask(lab: &Lab, line: &str, script: &str) -> Ran {
@@ -33,27 +20,22 @@ fn ask(lab: &Lab, line: &str, script: &str) -> Ran {
 #[test]
 #[ignore = "needs tests/lab.sh"]
 fn a_job_is_run_and_resumed_without_an_ambient_key() {
-    let mut lab = lab();
-    for key in ["ANTHROPIC_API_KEY", "CODEX_API_KEY", "OPENAI_API_KEY"] {
-        lab.sandbox.set(key, "sk-ant-api03-ambient");
-    }
-    for vendor in VENDORS {
+    let lab = two_plans();
+    for (vendor, _) in ACCOUNTS {
         let first = ask(&lab, &format!("run --prefer {vendor}"), "SAY marmalade").ok().json();
         assert_eq!((&first["text"], &first["vendor"]), (&json!("marmalade"), &json!(vendor)));
         let second = ask(&lab, "resume --last", "RECALL").ok().json();
         assert!(second["text"].as_str().unwrap().contains("marmalade"), "{second}");
         assert_eq!(second["conversation"], first["conversation"]);
     }
-    let sent = format!("{:?}", lab.model.requests());
-    assert!(sent.contains("claude-plan") && sent.contains("codex-plan"));
-    assert!(!sent.contains("api03-ambient"));
+    assert!(!format!("{:?}", lab.model.requests()).contains("sk-ambient"));
 }
 
 #[test]
 #[ignore = "needs tests/lab.sh"]
 fn each_access_level_allows_what_it_says() {
-    for vendor in VENDORS {
-        let lab = lab();
+    for (vendor, _) in ACCOUNTS {
+        let lab = two_plans();
         let run = |access: &str, script: &str| {
             ask(&lab, &format!("run --prefer {vendor} --access {access}"), script).json()
         };
@@ -72,17 +54,12 @@ fn each_access_level_allows_what_it_says() {
 
 #[test]
 #[ignore = "needs tests/lab.sh"]
-fn a_usage_limit_on_one_fails_over_to_the_other() {
-    for [spent, other] in [VENDORS, ["codex", "claude"]] {
-        let lab = lab();
+fn a_usage_limit_with_nowhere_to_go_gives_its_reset() {
+    let lab = two_plans();
+    for (_, name) in ACCOUNTS {
         let account = Account { fault: Some(Fault::Limit), ..Account::default() };
-        lab.model.set(&format!("{spent}-plan"), account);
-        let moved = ask(&lab, &format!("run --prefer {spent},{other}"), "SAY hi").ok().json();
-        assert_eq!(
-            moved["attempts"],
-            json!([{"account": spent, "error": "quota"}, {"account": other, "error": null}])
-        );
-        let waiting = ask(&lab, &format!("run --prefer {spent}"), "SAY hi").exits(75).json();
+        lab.model.set(name, account);
+        let waiting = ask(&lab, &format!("run --prefer {name}"), "SAY hi").exits(75).json();
         let reset = jiff::Timestamp::from_second(account.resets_at).unwrap();
         assert_eq!(waiting["error"]["retry_at"], json!(reset));
     }

@@ -11,7 +11,8 @@ fn an_error_names_the_file_the_line_and_the_cause() {
     // The last line of each is the wrong one.
     for (text, cause) in [
         ("[accounts.claude]\nslot = 2", "`slots`"),
-        ("[accounts.claude]\nslots = 0", "nonzero"),
+        ("[accounts.claude]\nslots = 0", "a whole number from 1"),
+        ("[accounts.claude]\nceiling = \"90%\"", "expected a number"),
         ("[accounts.claude]\nslots = 1\nslots = 2", "duplicate"),
         ("[accounts.claude]\nmodel = \"opus", "string"),
         ("[accounts.claude]\nslots = 1\nceiling = 0.9", "from 1 to 100"),

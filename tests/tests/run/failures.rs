@@ -1,6 +1,6 @@
 //! What fleet does about each kind of failure, at each vendor.
 
-use fleet_tests::{Sandbox, model::Fault};
+use fleet_tests::{Sandbox, built, model::Fault};
 use serde_json::json;
 
 use crate::support::*;
@@ -91,6 +91,9 @@ fn a_missing_program_is_passed_over() {
         let refused = ask(&sandbox, "run --prefer main", "SAY hi").exits(69).json();
         assert_eq!(refused["error"]["kind"], "not_installed");
         assert_has(&refused["error"]["message"], "not-there");
+        ask(&sandbox, "route --prefer main", "hi").exits(69);
+        sandbox.install("not-there", built(&format!("stand-in-{vendor}")));
+        assert_eq!(routed(&sandbox, "--prefer main,spare"), "main");
     });
 }
 

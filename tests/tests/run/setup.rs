@@ -40,6 +40,7 @@ fn init_never_overwrites() {
     sandbox.config("# mine");
     sandbox.fleet(&["init", "--yes"]).exits(2).says("left as it is");
     assert_eq!(sandbox.read(CONFIG), "# mine");
+    sandbox.fleet(&["run", "hi"]).exits(69).says("add a line such as `[accounts.claude]`");
 }
 
 #[test]

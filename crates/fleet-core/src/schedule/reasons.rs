@@ -72,6 +72,7 @@ impl Merit {
                 let slack = Duration::try_from_secs_f64(hours * 3600.0).unwrap_or(Duration::MAX);
                 format!("it can idle for about {} before quota goes to waste", approximate(slack))
             }
+            Measure::Expiry { lag, .. } if lag.abs() < 0.005 => "on an even pace".into(),
             Measure::Expiry { lag, .. } if lag >= 0.0 => {
                 format!("{:.0}% of its quota is on course to expire unused", lag * 100.0)
             }

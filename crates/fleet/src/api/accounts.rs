@@ -1,6 +1,7 @@
 //! Reports on the accounts: quota, models and health.
 
 use fleet_core::{Catalog, Failure, FailureKind, Quota, adapter::Login, schedule::Hold};
+use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -129,31 +130,36 @@ impl Fleet {
     /// Checks the program and login of each account in `names`, or of all if it is empty. It spends
     /// nothing, and lifts the hold on an account that has been mended.
     pub async fn health(&self, names: &[String]) -> Result<Vec<AccountHealth>> {
-        let check = async |index: usize| {
-            let account = &self.setup().accounts[index];
-            let (login, error) = match account.probe(account.adapter.login()).await {
-                Ok(login) => (Some(login), None),
-                Err(failure) => (None, Some(failure)),
-            };
-            if login.is_some() {
-                self.mailbox()
-                    .call(move |dispatcher| {
-                        dispatcher.board.accounts[index].mended();
-                        Ok(())
-                    })
-                    .await?;
-            }
-            Ok(AccountHealth {
-                account: account.name.clone(),
-                vendor: account.vendor().to_owned(),
-                login,
-                error,
+        let accounts = spec::accounts_named(self.setup(), names)?;
+        try_join_all(accounts.into_iter().map(|index| self.check_health(index))).await
+    }
+
+    /// Looks again for the programs that were missing, which is quick and leaves no doubt.
+    pub(super) async fn recheck_missing(&self, mut accounts: Vec<usize>) -> Result<()> {
+        let missing = self.mailbox().call(move |dispatcher| {
+            let holds = |index: usize| dispatcher.board.accounts[index].holds().iter();
+            accounts.retain(|&i| holds(i).any(|hold| hold.kind == FailureKind::NotInstalled));
+            Ok(accounts)
+        });
+        try_join_all(missing.await?.into_iter().map(|index| self.check_health(index))).await?;
+        Ok(())
+    }
+
+    async fn check_health(&self, index: usize) -> Result<AccountHealth> {
+        let account = &self.setup().accounts[index];
+        let login = account.probe(account.adapter.login()).await;
+        let (vendor, error) = (account.vendor().to_owned(), login.clone().err());
+        let health =
+            AccountHealth { account: account.name.clone(), vendor, login: login.ok(), error };
+        self.mailbox()
+            .call(move |dispatcher| {
+                match &health.error {
+                    Some(failure) => dispatcher.board.hold_if_missing(index, failure),
+                    None => dispatcher.board.accounts[index].mended(),
+                }
+                Ok(health)
             })
-        };
-        futures_util::future::try_join_all(
-            spec::accounts_named(self.setup(), names)?.into_iter().map(check),
-        )
-        .await
+            .await
     }
 
     /// Has each account asked, waits while `ask` says that it is being, and then reports on it.

@@ -114,6 +114,7 @@ impl Fleet {
         let Request { job, granted, .. } = request.into();
         let needs = Needs::of(self.setup(), &self.resolve_within(job.options, granted)?, None);
         let since = self.setup().host.now();
+        self.recheck_missing(needs.able(self.setup())).await?;
         self.until(move |dispatcher| {
             let board = &mut dispatcher.board;
             Ok(route_settled(board, &needs, since)?.map(|routed| explain(board, &routed)))

@@ -9,6 +9,14 @@ use toml::{Spanned, de::DeTable};
 use crate::{Error, Result};
 
 const MAX_BYTES: u64 = 10 << 20;
+/// serde's names for numbers, and a person's.
+const NUMBERS: [(&str, &str); 5] = [
+    ("f64", "a number"),
+    ("i32", "a whole number"),
+    ("u32", "a whole number from 0"),
+    ("u64", "a whole number from 0"),
+    ("a nonzero u32", "a whole number from 1"),
+];
 
 /// Reads a small text file as an editor may have saved it. `None` means that there is none.
 pub(crate) fn read_text(path: &Path) -> Result<Option<String>> {
@@ -73,6 +81,9 @@ impl<'a> Document<'a> {
             }
             _ => message.to_owned(),
         };
-        self.error(error.span().unwrap_or_default(), message)
+        let plainly = |message: String, (ty, words)| {
+            message.replace(&format!("expected {ty}"), &format!("expected {words}"))
+        };
+        self.error(error.span().unwrap_or_default(), NUMBERS.into_iter().fold(message, plainly))
     }
 }

@@ -240,15 +240,19 @@ impl Board {
 
     fn end_probe(&mut self, index: usize, reading: Result<Quota, Failure>) {
         let by_vendor = self.setup.accounts[index].quota_command.is_none();
-        let (account, now) = (&mut self.accounts[index], self.now);
-        // A missing program is held at once, so that `route` shows it and no job is sent to find out.
-        if let Some(failure) =
-            reading.as_ref().err().filter(|f| by_vendor && f.kind == FailureKind::NotInstalled)
-        {
-            let claim = Claim { serial: 0, owner: 0, model: String::new(), since: now };
-            account.finish(&claim, Ending { failure: Some(failure), ..Ending::default() }, now);
+        if let Some(failure) = reading.as_ref().err().filter(|_| by_vendor) {
+            self.hold_if_missing(index, failure);
         }
-        account.end_probe(reading, now);
+        self.accounts[index].end_probe(reading, self.now);
+    }
+
+    /// A missing program is held at once, so that `route` shows it and no job is sent to find out.
+    pub(crate) fn hold_if_missing(&mut self, index: usize, failure: &Failure) {
+        if failure.kind == FailureKind::NotInstalled {
+            let claim = Claim { serial: 0, owner: 0, model: String::new(), since: self.now };
+            let ending = Ending { failure: Some(failure), ..Ending::default() };
+            self.accounts[index].finish(&claim, ending, self.now);
+        }
     }
 
     /// Whether a job other than `job` holds the lock `name`, or one on a folder above or below it.

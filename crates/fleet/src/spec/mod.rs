@@ -215,7 +215,13 @@ fn folder(path: &Path) -> Result<PathBuf> {
 fn nothing_set_up(setup: &Setup) -> Error {
     let installed = VENDORS.iter().filter(|vendor| vendor.installed(&setup.host).is_some());
     let installed: Vec<&str> = installed.map(|vendor| vendor.name).collect();
+    let config = crate::config_path(&setup.host);
     let advice = match installed.first() {
+        Some(first) if config.exists() => format!(
+            "Found {}: add a line such as `[accounts.{first}]` to {}, or pass `--prefer {first}`",
+            installed.join(", "),
+            config.display()
+        ),
         Some(first) => format!(
             "Found {}: run `fleet init` to choose among them, or name one with `--prefer {first}`",
             installed.join(", ")
