@@ -109,3 +109,15 @@ async fn fastest_goes_by_measured_time() {
     let route = soon(fleet.route(Job::default().strategy(Strategy::Fastest))).await;
     assert_eq!(route.account.unwrap(), "quick");
 }
+
+#[tokio::test]
+async fn a_place_in_line_is_kept_for_another_fleet_though_the_slot_is_freed_here() {
+    let (machine, puppet) = (Machine::new(), Puppet::default());
+    let [one, other] = [(); 2].map(|()| machine.fleet(Account::new(puppet.clone()).slots(1)));
+    let mut runs = start_all(&one, ["hold"]).await;
+    runs.extend(start_all(&other, ["other's"]).await);
+    runs.extend(start_all(&one, ["next"]).await);
+    puppet.release("hold");
+    all_succeed(runs).await;
+    assert_eq!(puppet.prompts(), ["hold", "other's", "next"]);
+}

@@ -11,9 +11,9 @@ fn forty_at_once_make_one_quota_request_and_keep_to_the_slots() {
     let script = "RUN echo in >> log; until [ -e go ]; do sleep 0.01; done; echo out >> log";
     let args = ["run", "--access", "full", "--workspace", "shared", script];
     let fleets = [(); 40].map(|()| sandbox.start_fleet(&args));
-    eventually("every job is stored, and three are at work", || {
-        let jobs = || sandbox.fleet(&["jobs", "--json", "--limit", "100"]).ok().json();
-        sandbox.read("project/log").lines().count() >= 3 && jobs().as_array().unwrap().len() == 40
+    eventually("three are at work, and the rest are queued", || {
+        let queued = fleets.iter().filter(|fleet| fleet.stderr().contains("queued for a slot"));
+        sandbox.read("project/log").lines().count() >= 3 && queued.count() >= 37
     });
     sandbox.write("project/go", "");
     fleets.into_iter().for_each(|fleet| drop(fleet.finish().ok()));
@@ -66,6 +66,7 @@ fn the_slot_of_a_killed_fleet_is_freed() {
     let route = sandbox.fleet(&["route", "--json"]).ok().json();
     assert_has(&route["candidates"][0]["reason"], "no slot is free");
     let next = sandbox.start_fleet(&["run", "SAY my turn"]);
+    next.until_it_says("queued for a slot on local");
     holder.kill();
     assert_eq!(next.finish().ok().stdout, "my turn\n");
 }
@@ -81,4 +82,24 @@ fn the_probe_of_a_killed_fleet_is_taken_over() {
     let next = sandbox.start_fleet(&["quota", "--json"]);
     prober.kill();
     assert_eq!(next.finish().ok().json()[0]["state"], "ok");
+}
+
+#[test]
+fn runs_beside_a_batch_take_their_turn_by_priority() {
+    let sandbox = Sandbox::default();
+    sandbox.config(&(agent("local") + "slots = 1"));
+    sandbox.write("project/jobs.txt", "AWAIT go\nb2\nb3\nb4\n");
+    let batch = sandbox.start_fleet(&["batch", "jobs.txt"]);
+    eventually("the batch has the slot", || sandbox.agent_runs().len() == 1);
+    let queue = |(priority, prompt)| {
+        let running = sandbox.start_fleet(&["run", "--priority", priority, prompt]);
+        running.until_it_says("queued for a slot");
+        running
+    };
+    queue(("9", "killed")).kill();
+    let runs = [("-1", "low"), ("0", "equal"), ("5", "high")].map(queue);
+    sandbox.write("project/go", "");
+    runs.into_iter().chain([batch]).for_each(|running| drop(running.finish().ok()));
+    let order = Vec::from_iter(sandbox.agent_runs().into_iter().map(|run| run["prompt"].clone()));
+    assert_eq!(order, ["AWAIT go", "high", "b2", "equal", "b3", "b4", "low"]);
 }

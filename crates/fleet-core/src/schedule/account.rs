@@ -9,6 +9,7 @@ use super::{
     Allowance, Demand, Hold,
     allowance::Tally,
     gauge::{Gauge, Room},
+    line::Line,
     pace::Pace,
     probe::Probe,
 };
@@ -73,6 +74,7 @@ impl Default for Limits {
 #[serde(default)]
 pub struct State {
     pub(super) running: Vec<Claim>,
+    pub(super) line: Line,
     pub(super) gauges: Vec<Gauge>,
     pub(super) tallies: Vec<Tally>,
     /// The latest of each field of a reading, but for its windows.
@@ -124,6 +126,7 @@ impl Account {
         if let Some(rate) = self.limits.starts_per_minute {
             self.state.pace.spend(rate, claim.since);
         }
+        self.leave_line(claim.owner);
         self.state.running.push(claim);
     }
 
@@ -178,6 +181,7 @@ impl Account {
                 now,
             );
         }
+        self.leave_line(owner);
         self.abandon_probe(owner);
     }
 
@@ -231,9 +235,10 @@ impl Account {
         &self.state.running
     }
 
-    /// The processes that hold a slot or a probe here.
+    /// The processes that hold a slot, a place in line or a probe here.
     pub fn owners(&self) -> impl Iterator<Item = u64> {
-        self.running().iter().map(|claim| claim.owner).chain(self.state.probe.owner)
+        let running = self.running().iter().map(|claim| claim.owner);
+        running.chain(self.state.line.owners()).chain(self.state.probe.owner)
     }
 
     /// The holds that have not been disproved, expired or not.

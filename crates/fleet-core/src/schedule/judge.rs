@@ -201,7 +201,10 @@ impl Case<'_> {
     fn check_turn(&self) -> Result<(), Obstacle> {
         let Account { limits, state } = self.account;
         let slots = state.lowered_slots.map_or(limits.slots, |lowered| lowered.min(limits.slots));
-        if self.occupants().count() >= slots {
+        // Those in line may be waiting for the very job that this one runs inside.
+        let waiter = self.demand.waiter.filter(|_| self.demand.inside.is_empty());
+        let ahead = waiter.map_or(0, |waiter| state.line.ahead_of(waiter, self.now));
+        if self.occupants().count() + ahead >= slots {
             return Err(Obstacle::Busy { slots });
         }
         let signed_in = state.signed_in_at.is_some_and(|at| between(at, self.now) < SIGN_IN_LIFE);

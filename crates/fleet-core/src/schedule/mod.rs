@@ -10,6 +10,7 @@ mod forecast;
 mod gauge;
 mod hold;
 mod judge;
+mod line;
 mod obstacle;
 mod pace;
 mod probe;
@@ -24,6 +25,7 @@ pub use forecast::{Forecast, forecast};
 pub use hold::Hold;
 use jiff::Timestamp;
 use judge::Case;
+pub use line::Waiter;
 pub use obstacle::Obstacle;
 pub use rank::Merit;
 
@@ -47,13 +49,15 @@ pub struct Demand {
     pub patience: Duration,
     /// The processes whose jobs this one runs inside. They wait for it, so their slots are free.
     pub inside: Vec<u64>,
+    /// Who asks, if it takes its turn with other processes that wait for a slot.
+    pub waiter: Option<Waiter>,
 }
 
 impl Demand {
     /// A demand, made at `since`, that cannot wait for a reset.
     pub fn new(strategy: Strategy, offers: Vec<Offer>, since: Timestamp) -> Self {
         let patience = Duration::ZERO;
-        Self { strategy, ceiling: None, offers, since, patience, inside: Vec::new() }
+        Self { strategy, ceiling: None, offers, since, patience, inside: Vec::new(), waiter: None }
     }
 }
 

@@ -23,7 +23,7 @@ use std::{
 };
 
 pub(crate) use board::Board;
-use fleet_core::{Failure, FailureKind, time::between};
+use fleet_core::{Failure, FailureKind, schedule::Waiter, time::between};
 use jiff::Timestamp;
 use launch::Running;
 pub(crate) use mailbox::Mailbox;
@@ -52,6 +52,8 @@ pub(crate) struct Dispatcher {
     queued: bool,
     /// When a caller or a job of this process last had something to say.
     heard_at: Instant,
+    /// For each account whose slots a job here waits for, the most urgent such job.
+    in_line: HashMap<usize, Waiter>,
 }
 
 impl Dispatcher {
@@ -65,6 +67,7 @@ impl Dispatcher {
             review_at: None,
             queued: false,
             heard_at: Instant::now(),
+            in_line: HashMap::new(),
         };
         std::thread::spawn(move || dispatcher.serve(&inbox));
         Ok(mailbox)

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BinaryHeap, path::Path};
 
 use fleet_core::{
     Failure, FailureKind,
-    schedule::{Action, Decision, Demand, Merit, Obstacle},
+    schedule::{Action, Decision, Demand, Merit, Obstacle, Waiter},
     text,
     time::{after, between, moment},
 };
@@ -44,7 +44,19 @@ impl Dispatcher {
                 heads.extend(next.map(|rank| Reverse((rank, id, index))));
             }
         }
+        self.take_places();
         Ok(())
+    }
+
+    /// Tells other processes which accounts' slots this one is waiting for.
+    fn take_places(&mut self) {
+        let (owner, now) = (self.board.holder().cast_unsigned(), self.board.now);
+        for (index, account) in self.board.accounts.iter_mut().enumerate() {
+            match self.in_line.remove(&index) {
+                Some(waiter) => account.join_line(waiter, now),
+                None => account.leave_line(owner),
+            }
+        }
     }
 
     /// Starts, parks or gives up a lane's first job. Says whether it started.
@@ -76,9 +88,12 @@ impl Dispatcher {
             let demand = lane.needs.demand(&offers.fits, session.since);
             lane.route = Some((offers.fits, demand));
         }
+        let priority = lane.head().map_or(0, |(Reverse(priority), _)| priority);
+        let waiter = Waiter { owner: board.holder().cast_unsigned(), priority };
         let (fits, demand) = lane.route.as_mut().expect("it was just routed");
         let deadline = after(session.stuck_since.unwrap_or(board.now), session.rules.wait);
         demand.patience = between(board.now, deadline);
+        demand.waiter = Some(waiter);
         let decision = decide_near_home(board, demand, lane.home);
         self.review_at = earliest(self.review_at, decision.review_at);
 
@@ -102,7 +117,19 @@ impl Dispatcher {
                 self.running.insert(running.row.seq, running);
                 return Ok(true);
             }
-            Action::Queue => self.queued = true,
+            Action::Queue => {
+                self.queued = true;
+                let busy = busy_accounts(fits, &decision);
+                for &account in &busy {
+                    self.in_line.entry(account).or_insert(waiter);
+                }
+                if session.batch.is_none() && !busy.is_empty() {
+                    let names = busy.iter().map(|&account| &*board.setup.accounts[account].name);
+                    let note =
+                        format!("queued for a slot on {}", Vec::from_iter(names).join(" or "));
+                    session.note(board, note);
+                }
+            }
             Action::Park(_) if decision.lifts_at().is_some_and(|at| at <= deadline) => {
                 let cause = obstruction(board, fits, &decision);
                 session.stuck_since.get_or_insert(board.now);
@@ -131,6 +158,13 @@ impl Dispatcher {
 
 fn earliest(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
     a.into_iter().chain(b).min()
+}
+
+/// The accounts on which the job lacks only a slot.
+fn busy_accounts(fits: &[Fit], decision: &Decision) -> Vec<usize> {
+    let judged = fits.iter().zip(&decision.verdicts);
+    let busy = judged.filter(|(_, verdict)| matches!(verdict, Err(Obstacle::Busy { .. })));
+    busy.map(|(fit, _)| fit.offer.account).collect()
 }
 
 /// Resuming beats handing over, so a job waits for a slot at its `home`, though not for a reset.
