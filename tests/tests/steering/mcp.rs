@@ -234,6 +234,17 @@ fn a_long_answer_comes_in_pages() {
 }
 
 #[test]
+fn a_burst_of_calls_cannot_queue_work_without_end() {
+    let sandbox = machine();
+    let mut client = Client::connect(&sandbox, &["--prefer=one"]);
+    for _ in 0..70 {
+        client.request("tools/call", json!({"name": "start", "arguments": {"prompt": HELD}}));
+    }
+    let refused = (0..70).filter(|_| client.receive()["result"]["isError"] == true).count();
+    assert_eq!((refused, listed(&sandbox, &["--all"]).len()), (6, 64));
+}
+
+#[test]
 fn a_cancelled_call_stops_its_job_and_no_other() {
     let sandbox = machine();
     let mut client = Client::connect(&sandbox, &[]);

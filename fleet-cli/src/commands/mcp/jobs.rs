@@ -7,7 +7,13 @@ use std::{
 
 use fleet::{Event, Outcome, Run};
 use tokio::task::JoinHandle;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
+
+/// So that a caller in a loop cannot queue work without end.
+const MOST: usize = 64;
 
 #[derive(Clone, Default)]
 pub(super) struct Jobs {
@@ -18,6 +24,13 @@ pub(super) struct Jobs {
 }
 
 impl Jobs {
+    /// Counts a job while it is being started, so that calls made together cannot pass the limit.
+    pub(super) fn reserve(&self) -> Result<TaskTrackerToken, String> {
+        let place = (self.tasks.len() < MOST).then(|| self.tasks.token());
+        place
+            .ok_or_else(|| format!("{MOST} of your jobs have not ended; wait for one, or stop one"))
+    }
+
     /// Sees a job through to its end, whether or not anyone waits for the handle.
     pub(super) fn keep(&self, run: Run) -> JoinHandle<fleet::Result<Outcome>> {
         let (jobs, job, stop) = (self.clone(), run.job().to_owned(), self.closing.child_token());

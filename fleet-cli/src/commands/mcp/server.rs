@@ -23,8 +23,6 @@ use super::{
 };
 use crate::options::Persistence;
 
-/// So that a caller in a loop cannot queue work without end.
-const MOST_ACTIVE: usize = 64;
 /// How often a waiting caller hears of its job. Clients give up on a call that stays silent.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
@@ -194,10 +192,8 @@ impl Server {
     }
 
     async fn launch(&self, request: Request, call: &Call) -> Result<fleet::Run, Refusal> {
+        let _place = self.jobs.reserve()?;
         let run = call.ct.run_until_cancelled(self.fleet.start(request));
-        if self.jobs.active().len() >= MOST_ACTIVE {
-            Err(format!("{MOST_ACTIVE} of your jobs have not ended; wait for one, or stop one"))?;
-        }
         Ok(run.await.ok_or("the call was cancelled")??)
     }
 
