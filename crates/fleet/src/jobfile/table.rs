@@ -27,6 +27,7 @@ struct Header {
     /// The byte at which it starts, perhaps after empty lines.
     offset: usize,
     cells: StringRecord,
+    /// The name of each column, as far as the last that has one.
     names: Vec<String>,
 }
 
@@ -38,15 +39,20 @@ impl Header {
         DELIMITERS.into_iter().flat_map(|delimiter| {
             let top = reader(text, delimiter).into_records().take(TITLE_LINES);
             let top = top.map_while(Result::ok);
-            top.filter(|cells| cells.as_slice().len() + cells.len() < LONGEST).map(move |cells| {
-                Self {
-                    delimiter: if cells.len() == 1 { NO_DELIMITER } else { delimiter },
-                    offset: cells.position().map_or(0, |position| position.byte() as usize),
-                    names: cells.iter().map(normalise).collect(),
-                    cells,
-                }
-            })
+            let short = top.filter(|cells| cells.as_slice().len() + cells.len() < LONGEST);
+            short.map(move |cells| Self::new(cells, delimiter))
         })
+    }
+
+    fn new(cells: StringRecord, delimiter: u8) -> Self {
+        let mut names: Vec<String> = cells.iter().map(normalise).collect();
+        while names.pop_if(|name| name.is_empty()).is_some() {}
+        Self {
+            delimiter: if cells.len() == 1 { NO_DELIMITER } else { delimiter },
+            offset: cells.position().map_or(0, |position| position.byte() as usize),
+            cells,
+            names,
+        }
     }
 
     /// The row that has most of the columns that the jobs need, and then of those that they can use.
@@ -54,7 +60,7 @@ impl Header {
         let wanted = |header: &Self| header.count(|name| rows.wants(name));
         Self::candidates(text).filter(|header| wanted(header) > 0).min_by_key(|header| {
             let useful = (wanted(header), header.count(|name| rows.reads(name)));
-            (Reverse(useful), header.offset, Reverse(header.names.len()))
+            (Reverse(useful), header.offset, Reverse(header.cells.len()))
         })
     }
 
@@ -81,7 +87,7 @@ impl Header {
                 "a cell that starts with \" must end with one, and have those inside it doubled";
             return Err(why.into());
         }
-        let width = self.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let width = self.names.len();
         let unnamed = |(index, cell): (usize, &str)| {
             !cell.trim().is_empty() && self.names.get(index).is_none_or(String::is_empty)
         };
