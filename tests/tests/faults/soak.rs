@@ -72,7 +72,8 @@ fn eight_fleets_over_faulty_vendors_end_each_job_once() {
     sandbox.set("MOODY_API_KEY", KEY);
     let [lied_about, nearly_full] = ["liar", "full"].map(|name| StandIn::install(sandbox, name));
     nearly_full.dashboard.set_used(60.0, 60.0, Timestamp::now() + Duration::from_hours(240));
-    // A deadline that catches a healthy agent costs only a retry.
+    // A deadline that catches a healthy agent costs only a retry. A `command` account has none
+    // but the timeout, so an agent that hangs there lasts until its fleet is next killed.
     let deadlines = "first_output_timeout = \"3s\"\nidle_timeout = \"3s\"\n";
     let cursor = |stand_in: &StandIn, name: &str| {
         let command = format!("command = [{:?}, {name:?}]", built("stand-in-moody"));
