@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Measures fleet beside its baselines, with the release build. It needs Linux, GNU parallel, and what
+# tests/lab.sh needs. With no argument it runs every group, which takes about a quarter of an hour.
+#
+#   benches/run.sh [GROUP...]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+cargo build --release --bins
+programs=${CARGO_TARGET_DIR:-$PWD/target}/release
+tests/lab.sh --exec "$programs/speed" "$@"
+if [ $# = 0 ]; then
+  printf '\nrouting\n'
+  "$programs/routing"
+fi

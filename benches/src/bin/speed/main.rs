@@ -1,0 +1,39 @@
+//! Times fleet beside what a user would run in its place. `benches/run.sh` builds and starts it.
+//!
+//! It prints the rows of the tables in docs/benchmarks.md. Memory and CPU come from Linux's `/proc`.
+
+mod agent;
+mod batches;
+mod interfaces;
+mod measure;
+mod repository;
+mod runs;
+mod vendors;
+
+const GROUPS: [(&str, fn()); 10] = [
+    ("throughput", batches::throughput),
+    ("run", runs::overhead),
+    ("failover", runs::failover),
+    ("flood", runs::flood),
+    ("streams", batches::streams),
+    ("scale", batches::scale),
+    ("idle", batches::idle),
+    ("interfaces", interfaces::compare),
+    ("repository", repository::compare),
+    ("vendors", vendors::compare),
+];
+
+fn main() {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    if args.first().is_some_and(|first| first == "agent") {
+        return agent::act(&args[1..]);
+    }
+    let names = GROUPS.map(|(name, _)| name);
+    assert!(args.iter().all(|arg| names.contains(&arg.as_str())), "the groups are {names:?}");
+    for (name, group) in GROUPS {
+        if args.is_empty() || args.iter().any(|arg| arg == name) {
+            println!("\n{name}");
+            group();
+        }
+    }
+}

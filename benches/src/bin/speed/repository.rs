@@ -1,0 +1,71 @@
+//! Guards and worktrees, beside the git commands that a script would run for the same ends.
+
+use fleet_tests::Sandbox;
+
+use crate::measure::{NO_OP, fleet, ms, prompts, race, row, shell, time, times};
+
+pub(crate) fn compare() {
+    for files in [100, 50_000] {
+        let sandbox = repository(files);
+        let [guarded, plain, status] = race(
+            11,
+            [
+                &mut || time(&mut fleet(&sandbox, "run x")),
+                &mut || time(&mut fleet(&sandbox, "run --cwd ../tmp x")),
+                &mut || {
+                    time(&mut shell(&sandbox, "git status --porcelain; git status --porcelain"))
+                },
+            ],
+        );
+        let cost = guarded.wall.saturating_sub(plain.wall);
+        row(&[
+            &format!("The guard, on {files} files"),
+            &ms(cost),
+            &format!(
+                "`git status` before and after {}: the guard takes {} that",
+                ms(status.wall),
+                times(cost, status.wall)
+            ),
+        ]);
+    }
+
+    let sandbox = repository(1000);
+    sandbox.config("[accounts.command]\ncommand = ['sh', '-c', 'cat >new']\n");
+    prompts(&sandbox, "../jobs.txt", 20);
+    let job = "w=../tmp/$$-{#}; flock ../lock git worktree add -q -b b$$-{#} $w && cd $w && echo {} >new && git add -A && git commit -qm {}";
+    let [ours, parallel] = race(
+        3,
+        [
+            &mut || {
+                time(&mut fleet(
+                    &sandbox,
+                    "batch ../jobs.txt --access edit --workspace worktree -j 4",
+                ))
+            },
+            &mut || {
+                time(&mut shell(&sandbox, &format!("exec parallel -j 4 '{job}' :::: ../jobs.txt")))
+            },
+        ],
+    );
+    let beside = format!(
+        "parallel and git {}: fleet is {} its rate",
+        ms(parallel.wall),
+        times(parallel.wall, ours.wall)
+    );
+    row(&[&"20 writing jobs in worktrees of 1000 files", &ms(ours.wall), &beside]);
+}
+
+fn repository(files: usize) -> Sandbox {
+    let sandbox = Sandbox::default();
+    sandbox.config(NO_OP);
+    sandbox.write(
+        "home/.gitconfig",
+        "[user]\nname = fleet\nemail = fleet@example.com\n[gc]\nauto = 0\n",
+    );
+    for n in 0..files {
+        sandbox.write(format!("project/d{}/f{n}.txt", n / 100), n.to_string());
+    }
+    // The pause lets the index be newer than every file, or git would reread them all each time.
+    time(&mut shell(&sandbox, "sleep 1 && git init -q && git add -A && git commit -qm files"));
+    sandbox
+}

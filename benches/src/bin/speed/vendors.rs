@@ -1,0 +1,91 @@
+//! Short jobs on the real CLIs and the mock model, beside GNU parallel starting a CLI for each.
+
+use fleet_tests::lab::Lab;
+use fleet_vendors::Settings;
+
+use crate::measure::{fleet, prompts, race, row, seconds, shell, times, weigh_tree};
+
+const JOBS: usize = 48;
+
+struct Contender {
+    vendor: &'static str,
+    account: fn(&Lab, &str) -> Settings,
+    /// The variable through which the CLI finds the account's home.
+    home: &'static str,
+    /// The one-shot command, with the savings that its documentation offers.
+    alone: &'static str,
+    model: Option<&'static str>,
+}
+
+const CONTENDERS: [Contender; 5] = [
+    Contender {
+        vendor: "claude",
+        account: Lab::claude,
+        home: "CLAUDE_CONFIG_DIR",
+        alone: "claude -p",
+        model: None,
+    },
+    Contender {
+        vendor: "codex",
+        account: Lab::codex,
+        home: "CODEX_HOME",
+        alone: "codex exec --skip-git-repo-check",
+        model: None,
+    },
+    Contender {
+        vendor: "gemini",
+        account: Lab::gemini,
+        home: "GEMINI_CLI_HOME",
+        alone: "gemini --skip-trust -m gemini-2.5-pro",
+        model: Some("gemini-2.5-pro"),
+    },
+    Contender {
+        vendor: "opencode",
+        account: Lab::opencode,
+        home: "XDG_DATA_HOME",
+        alone: "opencode run --title t",
+        model: None,
+    },
+    Contender {
+        vendor: "copilot",
+        account: Lab::copilot,
+        home: "COPILOT_HOME",
+        alone: "copilot -s",
+        model: None,
+    },
+];
+
+pub(crate) fn compare() {
+    for Contender { vendor, account, home, alone, model } in CONTENDERS {
+        let lab = Lab::enter();
+        let (sandbox, settings) = (&lab.sandbox, account(&lab, vendor));
+        let login = settings.home.as_ref().unwrap();
+        let env: String =
+            settings.env.iter().map(|(name, value)| format!("{name} = {value:?}\n")).collect();
+        let model = model.map(|model| format!("model = {model:?}\n")).unwrap_or_default();
+        sandbox.config(&format!(
+            "[accounts.{vendor}]\nhome = {login:?}\n{model}[accounts.{vendor}.env]\n{env}"
+        ));
+
+        let ours = || weigh_tree(&mut fleet(sandbox, "batch jobs.txt -j 4"));
+        let parallel = || {
+            let script =
+                format!("exec parallel -j 4 --halt now,fail=1 'echo {{}} | {alone}' :::: jobs.txt");
+            weigh_tree(shell(sandbox, &script).envs(&settings.env).env(home, login))
+        };
+        // One job each first, since some CLIs unpack themselves or make a database on first use.
+        prompts(sandbox, "jobs.txt", 1);
+        let _ = (parallel(), ours());
+        prompts(sandbox, "jobs.txt", JOBS);
+        let rounds = if matches!(vendor, "claude" | "codex") { 3 } else { 1 };
+        let [ours, parallel] = race(rounds, [&mut { ours }, &mut { parallel }]);
+        assert!(ours.lines == JOBS && parallel.lines >= JOBS, "{vendor} did not answer every job");
+        row(&[
+            &vendor,
+            &format!("{}, {} MB", seconds(ours.wall), ours.tree_mb),
+            &format!("{}, {} MB", seconds(parallel.wall), parallel.tree_mb),
+            &times(parallel.wall, ours.wall),
+            &format!("{}%", 100 * ours.tree_mb / parallel.tree_mb),
+        ]);
+    }
+}
