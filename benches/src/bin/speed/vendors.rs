@@ -1,6 +1,6 @@
 //! Short jobs on the real CLIs and the mock model, beside GNU parallel starting a CLI for each.
 
-use fleet_tests::lab::Lab;
+use fleet_tests::lab::{Lab, account_table};
 use fleet_vendors::Settings;
 
 use crate::measure::{fleet, prompts, race, row, seconds, shell, times, weigh_tree};
@@ -60,12 +60,8 @@ pub(crate) fn compare() {
         let lab = Lab::enter();
         let (sandbox, settings) = (&lab.sandbox, account(&lab, vendor));
         let login = settings.home.as_ref().unwrap();
-        let env: String =
-            settings.env.iter().map(|(name, value)| format!("{name} = {value:?}\n")).collect();
         let model = model.map(|model| format!("model = {model:?}\n")).unwrap_or_default();
-        sandbox.config(&format!(
-            "[accounts.{vendor}]\nhome = {login:?}\n{model}[accounts.{vendor}.env]\n{env}"
-        ));
+        sandbox.config(&(account_table(vendor, &settings) + &model));
 
         let ours = || weigh_tree(&mut fleet(sandbox, "batch jobs.txt -j 4"));
         let parallel = || {
