@@ -118,6 +118,7 @@ pub use api::{
     Fleet, Freshness, Interactive, JobDetail, Lease, Plan, PlanShare, Pruned, QuotaState, Request,
     Route, Run,
 };
+pub use attempt::handover::History;
 pub use batch::{Batch, Rerun};
 pub use builder::Builder;
 pub use config::config_path;

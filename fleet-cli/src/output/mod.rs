@@ -204,7 +204,7 @@ pub(crate) fn width() -> Option<usize> {
 }
 
 /// Prints aligned columns. On a terminal the last is cut to fit.
-pub(crate) fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
+pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
     Stdout::default().styled(columns(header, rows, width()))
 }
 

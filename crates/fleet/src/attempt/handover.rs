@@ -3,15 +3,17 @@
 use std::collections::VecDeque;
 
 use fleet_core::{Event, ToolStatus, text};
+use serde::{Deserialize, Serialize};
 
 /// The oldest entries go first, so that a hand-over costs a few thousand tokens at most.
 const MAX_BYTES: usize = 16 << 10;
 const ENTRY_BYTES: usize = 6 << 10;
 const MAX_FILES: usize = 100;
 
-/// What was asked, said and done so far.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct History {
+/// What was asked, said and done so far, in a few thousand tokens. A fleet keeps its own to move a
+/// job between accounts; this is for a caller that moves one between fleets.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct History {
     /// The conversation's first message, which is kept however long the rest grows.
     opening: Option<String>,
     entries: VecDeque<String>,
@@ -20,7 +22,7 @@ pub(crate) struct History {
 
 impl History {
     /// Adds an earlier message of the conversation.
-    pub(crate) fn asked(&mut self, prompt: &str) {
+    pub fn asked(&mut self, prompt: &str) {
         let entry = format!("User: {}", text::clip(prompt, ENTRY_BYTES));
         match self.opening {
             None => self.opening = Some(entry),
@@ -29,7 +31,7 @@ impl History {
     }
 
     /// Adds what an agent said and did.
-    pub(crate) fn happened(&mut self, events: &[Event]) {
+    pub fn happened(&mut self, events: &[Event]) {
         let mut speech = String::new();
         for event in events {
             match event {
@@ -64,11 +66,7 @@ impl History {
     }
 
     /// The message that starts `task` in a new conversation: just the task, if nothing came before.
-    pub(crate) fn hand_over<'a>(
-        &self,
-        task: &str,
-        changed: impl Iterator<Item = &'a String>,
-    ) -> String {
+    pub fn hand_over<'a>(&self, task: &str, changed: impl Iterator<Item = &'a String>) -> String {
         let changed: Vec<&str> = changed.map(String::as_str).take(MAX_FILES).collect();
         let files =
             (!changed.is_empty()).then(|| format!("Files changed so far: {}", changed.join(", ")));
