@@ -74,3 +74,14 @@ async fn short_lived_fleets_do_not_each_begin_a_slow_probe() {
     }
     assert_eq!(puppet.strings().probes, 2);
 }
+
+#[tokio::test]
+async fn asking_again_for_a_queued_job_is_no_sign_of_a_mended_login() {
+    let machine = Machine::new();
+    let fleet = machine.fleet(Puppet::default().fails(FailureKind::Auth.because("log in")));
+    assert_eq!(soon(fleet.run("task")).await.status, Status::Failed);
+    machine.set_clock(START + std::time::Duration::from_secs(5));
+    let queued = soon(fleet.route_queued("task", START)).await;
+    assert_eq!(queued.error.map(|failure| failure.kind), Some(FailureKind::Auth));
+    assert!(soon(fleet.route("task")).await.account.is_some());
+}

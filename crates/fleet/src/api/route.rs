@@ -111,15 +111,34 @@ fn route_settled(board: &mut Board, needs: &Needs, since: Timestamp) -> Result<O
 impl Fleet {
     /// Which account a job would get now, and why not each of the others. Its prompt is not used.
     pub async fn route(&self, request: impl Into<Request>) -> Result<Route> {
-        let Request { job, granted, .. } = request.into();
-        let needs = Needs::of(self.setup(), &self.resolve_within(job.options, granted)?, None);
-        let since = self.setup().host.now();
+        let (needs, since) = (self.needs_of(request.into())?, self.setup().host.now());
         self.recheck_missing(needs.able(self.setup())).await?;
         self.until(move |dispatcher| {
             let board = &mut dispatcher.board;
             Ok(route_settled(board, &needs, since)?.map(|routed| explain(board, &routed)))
         })
         .await
+    }
+
+    /// As [`route`](Self::route), for a job that has been in the caller's own queue `since` then.
+    ///
+    /// It waits for no reading. Nor does it give an account that has failed since then another
+    /// try, as a new request would, so it can be asked again and again.
+    pub async fn route_queued(
+        &self,
+        request: impl Into<Request>,
+        since: Timestamp,
+    ) -> Result<Route> {
+        let needs = self.needs_of(request.into())?;
+        self.until(move |dispatcher| {
+            let board = &mut dispatcher.board;
+            Ok(route(board, &needs, since, since)?.map(|routed| explain(board, &routed)))
+        })
+        .await
+    }
+
+    fn needs_of(&self, Request { job, granted, .. }: Request) -> Result<Needs> {
+        Ok(Needs::of(self.setup(), &self.resolve_within(job.options, granted)?, None))
     }
 
     /// Forecasts a batch, and spends nothing.
