@@ -1,6 +1,11 @@
 //! A list of jobs with the way to run them, and its checking as a whole.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use fleet_core::{Budget, Job, Options, text};
 
@@ -37,12 +42,12 @@ pub(crate) type NoteHandler = Arc<dyn Fn(&str) + Send + Sync>;
 pub struct Batch {
     pub(crate) entries: Vec<Entry>,
     /// Each distinct set of options, with the first entry that has it.
-    variants: Vec<(Options, usize)>,
+    pub(crate) variants: Vec<(Options, usize)>,
     variant_of: HashMap<String, usize>,
     /// Where a job file came from. Its jobs can only narrow the batch's options.
     pub(crate) source: Option<Source>,
     name: Option<String>,
-    options: Options,
+    pub(crate) options: Options,
     at_once: Option<usize>,
     wait: Option<Duration>,
     retries: Option<u32>,
@@ -162,7 +167,7 @@ impl Batch {
         self
     }
 
-    fn place(&self, entry: &Entry) -> String {
+    pub(crate) fn place(&self, entry: &Entry) -> String {
         match &self.source {
             Some(source) => format!("{}:{}", source.label, entry.line),
             None => format!("job {}", entry.line),
@@ -186,10 +191,7 @@ impl Batch {
                     needs.check(setup)?;
                     all_needs.push(needs);
                 }
-                // What changes the answer counts as content. Where and how it is run does not.
-                let content =
-                    serde_json::json!([options, spec.options.system, spec.options.schema]);
-                let digest = blake3::hash(content.to_string().as_bytes());
+                let digest = content_digest(options, &spec.options);
                 Ok(Variant {
                     spec: Arc::new(spec),
                     needs: known.unwrap_or(all_needs.len() - 1),
@@ -202,19 +204,8 @@ impl Batch {
             })?);
         }
 
-        let digests = self.digests(&variants);
-        let folder = resolver.base().display();
-        let (key, name) =
-            match (&self.name, self.source.as_ref().and_then(|source| source.file.as_ref())) {
-                (Some(name), _) => (format!("name {name}"), name.clone()),
-                (None, Some(file)) => {
-                    (format!("file {}\n{folder}", file.display()), file.display().to_string())
-                }
-                (None, None) => (
-                    format!("content {}\n{folder}", blake3::hash(digests.as_flattened())),
-                    String::new(),
-                ),
-            };
+        let digests = self.digests(|variant| variants[variant].digest);
+        let (key, name) = self.identity(resolver.base(), &digests);
         let rules = Rules {
             at_once: self.at_once,
             wait: self.wait.or(setup.wait).unwrap_or(DEFAULT_WAIT),
@@ -225,7 +216,22 @@ impl Batch {
         Ok(Prepared { key, name, rules, variants, needs: all_needs, digests })
     }
 
-    fn check_entries(&self) -> Result<()> {
+    /// What the batch is known by when it is run in `folder`, and what it is called.
+    pub(crate) fn identity(&self, folder: &Path, digests: &[[u8; 16]]) -> (String, String) {
+        let folder = folder.display();
+        match (&self.name, self.source.as_ref().and_then(|source| source.file.as_ref())) {
+            (Some(name), _) => (format!("name {name}"), name.clone()),
+            (None, Some(file)) => {
+                (format!("file {}\n{folder}", file.display()), file.display().to_string())
+            }
+            (None, None) => (
+                format!("content {}\n{folder}", blake3::hash(digests.as_flattened())),
+                String::new(),
+            ),
+        }
+    }
+
+    pub(crate) fn check_entries(&self) -> Result<()> {
         if self.entries.len() > MAX_JOBS {
             refuse!("a batch holds at most a million jobs; split it");
         }
@@ -250,13 +256,13 @@ impl Batch {
     }
 
     /// What each job is known by. Jobs that are just alike are told apart by their order.
-    fn digests(&self, variants: &[Variant]) -> Vec<[u8; 16]> {
+    pub(crate) fn digests(&self, of_variant: impl Fn(usize) -> blake3::Hash) -> Vec<[u8; 16]> {
         let mut repeats: HashMap<[u8; 16], u128> = HashMap::new();
         let digest = |entry: &Entry| {
             let id = entry.id.as_deref().unwrap_or_default();
             let mut hasher = blake3::Hasher::new();
             hasher
-                .update(variants[entry.variant].digest.as_bytes())
+                .update(of_variant(entry.variant).as_bytes())
                 .update(&(id.len() as u64).to_le_bytes());
             let hash = hasher.update(id.as_bytes()).update(entry.prompt.as_bytes()).finalize();
             let content = *hash.as_bytes().first_chunk().expect("a hash is 32 bytes");
@@ -265,6 +271,12 @@ impl Batch {
         };
         self.entries.iter().map(digest).collect()
     }
+}
+
+/// What changes the answer counts as a job's content. Where and how it is run does not.
+pub(crate) fn content_digest(own: &Options, resolved: &Options) -> blake3::Hash {
+    let content = serde_json::json!([own, resolved.system, resolved.schema]);
+    blake3::hash(content.to_string().as_bytes())
 }
 
 /// What checking a batch worked out.

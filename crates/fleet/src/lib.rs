@@ -102,6 +102,7 @@ mod builder;
 mod config;
 mod dispatch;
 mod error;
+mod export;
 mod jobfile;
 mod offers;
 mod price;
@@ -124,6 +125,7 @@ pub use builder::Builder;
 pub use config::config_path;
 pub use dispatch::Halt;
 pub use error::{Error, Result};
+pub use export::Export;
 pub use fleet_core::{
     Access, Attempt, Billing, Budget, Catalog, Cost, CostSource, Event, Failure, FailureKind,
     Grant, Job, Model, Options, Outcome, Quota, Scope, Speed, Spend, Status, Strategy, Tool,

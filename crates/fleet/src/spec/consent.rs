@@ -70,7 +70,7 @@ pub(super) fn narrow(
 }
 
 /// Refuses whatever in a job's `own` options goes beyond what the user `granted`.
-pub(super) fn confine(own: &Options, granted: &Options) -> Result<()> {
+pub(crate) fn confine(own: &Options, granted: &Options) -> Result<()> {
     let allowed = granted.access.unwrap_or_default();
     if let Some(access) = own.access.filter(|access| *access > allowed) {
         refuse!(

@@ -10,7 +10,7 @@ use crate::{Error, Result, config::read_text, error::refuse};
 
 /// Replaces the names of files in `options` by their content. Relative names start at `folder`,
 /// and `confined` ones must stay inside it.
-pub(super) fn load(
+pub(crate) fn load(
     options: &mut Options,
     host: &Host,
     folder: &Path,

@@ -1,7 +1,7 @@
 //! Turns what a caller asked for into a job that is complete, checked and consented to.
 
-mod consent;
-mod files;
+pub(crate) mod consent;
+pub(crate) mod files;
 pub(crate) mod values;
 
 use std::{
@@ -203,7 +203,7 @@ pub(crate) fn check_prompt(prompt: &str) -> Result<()> {
     Ok(())
 }
 
-fn folder(path: &Path) -> Result<PathBuf> {
+pub(crate) fn folder(path: &Path) -> Result<PathBuf> {
     match dunce::canonicalize(path) {
         Ok(folder) if folder.is_dir() => Ok(folder),
         Ok(_) => refuse!("{} is not a folder", path.display()),
