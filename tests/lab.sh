@@ -33,7 +33,7 @@ if [ "${1:-}" = --exec ]; then
   command=("${@:?--exec needs a command}")
 else
   cd "$(dirname "$0")/.."
-  tests=$(cargo build --workspace --bins --test lab --message-format json-render-diagnostics |
+  tests=$(cargo build --bins --test lab --message-format json-render-diagnostics |
     sed -n 's|.*"executable":"\([^"]*/deps/lab-[^"]*\)".*|\1|p')
   command=("$tests" --ignored "$@")
 fi

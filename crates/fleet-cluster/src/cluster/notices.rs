@@ -1,0 +1,71 @@
+//! Values that any process can find on the server for as long as they are posted.
+
+use anyhow::{Context, Result};
+use futures_util::{TryStreamExt, future::try_join_all};
+use serde::{Serialize, de::DeserializeOwned};
+use temporalio_client::{
+    Memo, WorkflowExecutionStatus, WorkflowIdConflictPolicy, WorkflowStartOptions,
+};
+use temporalio_common::MemoValues;
+
+use super::{Cluster, Kind, started, unhurried};
+use crate::workflows::NoticeWorkflow;
+
+const MEMO: &str = "notice";
+
+/// A notice as it was found.
+pub(crate) struct Notice {
+    pub(crate) id: String,
+    pub(crate) is_open: bool,
+    memo: Memo,
+}
+
+impl Notice {
+    fn new(id: &str, status: WorkflowExecutionStatus, memo: Memo) -> Self {
+        Self { id: id.to_owned(), is_open: status == WorkflowExecutionStatus::Running, memo }
+    }
+
+    pub(crate) fn value<T: DeserializeOwned + 'static>(&self) -> Result<T> {
+        let value = self.memo.get(MEMO).ok().flatten();
+        value.context("it comes from another version of fleet-cluster; run the same one everywhere")
+    }
+}
+
+impl Cluster {
+    /// Posts a notice, unless one with this id is open.
+    pub(crate) async fn post(&self, id: &str, value: &impl Serialize) -> Result<()> {
+        let mut memo = MemoValues::new();
+        memo.insert(MEMO, serde_json::to_value(value)?);
+        let options = WorkflowStartOptions::new(&self.queue, id)
+            .id_conflict_policy(WorkflowIdConflictPolicy::UseExisting)
+            .rpc_options(unhurried())
+            .memo(memo);
+        started(self.client.start_workflow(NoticeWorkflow::run, (), options.build()).await)
+            .map(drop)
+    }
+
+    /// The latest notice with this id, open or not.
+    pub(crate) async fn notice(&self, id: &str) -> Result<Option<Notice>> {
+        Ok(self.describe(id).await?.map(|found| Notice::new(id, found.status(), found.memo())))
+    }
+
+    /// The notices whose names start with `prefix`.
+    pub(crate) async fn notices(
+        &self,
+        kind: Kind,
+        prefix: &str,
+        only_open: bool,
+    ) -> Result<Vec<Notice>> {
+        let listed = self.list(kind, prefix, only_open);
+        listed
+            .map_ok(|found| Notice::new(found.id(), found.status(), found.memo()))
+            .try_collect()
+            .await
+    }
+
+    /// Has the workers take no more of a batch's jobs, whichever process submitted them.
+    pub(crate) async fn close_lanes(&self, batch: &str) -> Result<()> {
+        let lanes = self.notices(Kind::Lane, &format!("{batch}/"), true).await?;
+        try_join_all(lanes.iter().map(|lane| self.close(&lane.id))).await.map(drop)
+    }
+}

@@ -1,0 +1,213 @@
+//! `fleet-cluster batch`.
+
+use std::{num::NonZeroUsize, time::Duration};
+
+use anyhow::Result;
+use fleet::{Access, Batch, Export, FailureKind, Halt, Outcome, Status, text};
+use fleet_cli::{
+    BatchInput, BatchOutput,
+    exit::{Exit, usage},
+    options::{JobFlags, Persistence},
+    output::{self, ClosedPipe, OutcomeWriter, Tally},
+    platform::Interrupts,
+};
+
+use crate::{
+    cluster::Cluster,
+    protocol::{Lane, Placed, Trail},
+    submit::{Record, Submission, Terms},
+};
+
+const DEFAULT_WAIT: Duration = Duration::from_hours(6);
+/// Jobs in a row that may be blocked before the rest are taken to need more access too.
+const BLOCKED_IN_A_ROW: usize = 3;
+
+/// Run many jobs on the workers, and print an outcome for each
+///
+/// The jobs go on if this process ends. The same command reattaches, and runs no job twice. `--cwd`
+/// is a folder in the workers' root, or ROOT:FOLDER where their roots have names.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleet-cluster batch jobs.jsonl > results.jsonl
+  fleet-cluster batch files.csv --template 'Review {{ path }}' --cwd api: -o results.csv")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    input: BatchInput,
+    #[command(flatten)]
+    output: BatchOutput,
+    /// Know the batch by this name, and not by its file and folder
+    #[arg(long)]
+    name: Option<String>,
+    /// Run anew, and stop the last run if that is unfinished
+    #[arg(long)]
+    fresh: bool,
+    /// Reopen the last run, and run again the jobs that are not ok
+    #[arg(long, conflicts_with = "fresh")]
+    retry_failed: bool,
+    /// Stop the batch once this many jobs have failed
+    #[arg(long, value_name = "N")]
+    halt: Option<NonZeroUsize>,
+    #[command(flatten)]
+    persistence: Persistence,
+    #[command(flatten)]
+    job: JobFlags,
+}
+
+impl Args {
+    pub(crate) async fn run(self, cluster: &Cluster) -> Result<Exit> {
+        let batch = self.input.read()?.options(self.job.clone().into());
+        let export = self.name.iter().fold(batch, Batch::name).export(".".as_ref())?;
+        let mut writer = self.output.open(&self.input, &["worker", "worker_job"])?;
+        let mut interrupts = Interrupts::listen()?;
+        let attached = async {
+            tokio::select! {
+                exit = self.execute(cluster, &export, &mut writer) => match exit {
+                    Err(error) if error.is::<ClosedPipe>() => Ok(Exit::ClosedPipe),
+                    exit => exit,
+                },
+                signal = interrupts.next() => Ok(signal),
+            }
+        };
+        let exit = cluster.hosting(attached).await?;
+        if matches!(exit, Exit::Interrupted | Exit::Terminated | Exit::ClosedPipe) {
+            output::warn(
+                "the jobs that were sent go on: the same command reattaches, and `fleet-cluster stop` ends them",
+            );
+        }
+        Ok(exit)
+    }
+
+    async fn execute(
+        &self,
+        cluster: &Cluster,
+        export: &Export,
+        writer: &mut OutcomeWriter,
+    ) -> Result<Exit> {
+        let new = Record::new(cluster, export);
+        let record = self.choose_run(cluster, &new, export).await?;
+        let continues = record.batch != new.batch;
+        let submission = self.submission(cluster, &record, export);
+        submission.open_lanes().await?;
+        introduce(&record, export, continues);
+        if continues {
+            submission.stop_others().await?;
+        }
+        let known = submission.enrol().await?;
+        output::note("the server has every job, so they go on without this process");
+
+        writer.begin()?;
+        let mut tally = Tally::new(export.jobs.len());
+        let mut course = Course { most_failures: self.halt, ..Course::default() };
+        let give = |placed: Placed| {
+            let status = placed.outcome.status;
+            course.add(&placed.outcome);
+            if course.halt.is_some() {
+                submission.withdraw();
+            }
+            // As on one machine, a job that was stopped before it began has no outcome.
+            if status != Status::Stopped || placed.worker.is_some() {
+                writer.write(&placed)?;
+                tally.add(&placed.outcome);
+            }
+            Ok(())
+        };
+        submission.follow(known, give).await?;
+        if !course.work_remains {
+            record.finish(cluster).await?;
+        }
+        Ok(tally.finish(course.ended_early()))
+    }
+
+    /// The run that this command is part of: an earlier one, or else the `new` one.
+    async fn choose_run(&self, cluster: &Cluster, new: &Record, export: &Export) -> Result<Record> {
+        let unfinished = match new.latest(cluster).await? {
+            None if self.retry_failed => {
+                return Err(usage("this batch has not been run, so there is nothing to retry"));
+            }
+            Some(latest) if self.retry_failed || !latest.is_finished && !self.fresh => {
+                return latest.open(cluster).await;
+            }
+            latest => latest.filter(|latest| !latest.is_finished),
+        };
+        let trial = self.submission(cluster, new, export);
+        trial.check().await?;
+        if let Some(unfinished) = unfinished {
+            unfinished.stop(cluster).await?;
+            unfinished.finish(cluster).await?;
+        }
+        let current = new.open(cluster).await?;
+        if current.batch != new.batch {
+            trial.close_lanes().await?;
+        }
+        Ok(current)
+    }
+
+    fn submission<'a>(
+        &self,
+        cluster: &'a Cluster,
+        run: &Record,
+        export: &Export,
+    ) -> Submission<'a> {
+        let terms = Terms {
+            wait: self.persistence.wait.unwrap_or(DEFAULT_WAIT),
+            retries: self.persistence.retries,
+            retry_failed: self.retry_failed,
+            ordered: self.output.ordered,
+        };
+        let mut submission = Submission::new(cluster, &run.batch, terms);
+        for (digest, job) in &export.jobs {
+            // The low half, which is where jobs that are just alike differ.
+            let name = format!("{:016x}", u128::from_le_bytes(*digest) as u64);
+            submission.add(&name, job.clone(), Lane::of(&job.options), Trail::default());
+        }
+        submission
+    }
+}
+
+/// How a batch is going, and whether it should go on.
+#[derive(Default)]
+struct Course {
+    most_failures: Option<NonZeroUsize>,
+    failures: usize,
+    blocked_in_a_row: usize,
+    /// Why the rest of the jobs are not to be run.
+    halt: Option<String>,
+    any_stopped: bool,
+    work_remains: bool,
+}
+
+impl Course {
+    fn add(&mut self, outcome: &Outcome) {
+        self.any_stopped |= outcome.status == Status::Stopped;
+        self.work_remains |= matches!(outcome.status, Status::Stopped | Status::Waiting);
+        if outcome.carried_over || self.halt.is_some() {
+            return;
+        }
+        let blocked = outcome.error.as_ref().filter(|error| error.kind == FailureKind::Blocked);
+        self.blocked_in_a_row = blocked.map_or(0, |_| self.blocked_in_a_row + 1);
+        self.failures += usize::from(matches!(outcome.status, Status::Failed | Status::Incomplete));
+        if let Some(last) = blocked.filter(|_| self.blocked_in_a_row >= BLOCKED_IN_A_ROW) {
+            self.halt = Some(format!("{BLOCKED_IN_A_ROW} jobs in a row were blocked: {last}"));
+        } else if self.most_failures.is_some_and(|most| self.failures >= most.get()) {
+            self.halt = Some(Halt::Failures(self.failures).to_string());
+        }
+    }
+
+    fn ended_early(self) -> Option<String> {
+        self.any_stopped.then(|| self.halt.unwrap_or_else(|| Halt::Stopped.to_string()))
+    }
+}
+
+fn introduce(run: &Record, export: &Export, continues: bool) {
+    let access = export.jobs.iter().filter_map(|(_, job)| job.options.access).max();
+    let (jobs, access) = (text::count(export.jobs.len(), "job"), access.unwrap_or_default());
+    let mut line = format!("batch {}: {jobs} with {access} access", run.batch);
+    if access > Access::Read {
+        line += ", each writing in a worktree of its own";
+    }
+    if continues {
+        let since = fleet::time::moment(run.since, &jiff::ZonedDateTime::now());
+        line += &format!("; continuing the run begun at {since}");
+    }
+    output::note(line);
+}

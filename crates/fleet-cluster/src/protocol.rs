@@ -1,0 +1,255 @@
+//! What submitters and workers say to each other through the server.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use fleet::{
+    Attempt, Cost, CostSource, Failure, FailureKind, History, Job, Options, Outcome, Status, Usage,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// How long the server goes without a heartbeat before it takes a worker for lost.
+pub(crate) const LOST_AFTER: Duration = Duration::from_secs(30);
+/// Temporal takes 2 MB in a payload. The rest is left for a trail to grow into.
+pub(crate) const MAX_PAYLOAD: usize = 1_500_000;
+
+/// A job, as the server holds it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Order {
+    /// The cluster's id for the job. It starts with its batch's.
+    pub(crate) job: String,
+    pub(crate) task: Job,
+    /// The task queue that it waits in.
+    pub(crate) lane: String,
+    pub(crate) retries: Option<u32>,
+    #[serde(default)]
+    pub(crate) trail: Trail,
+}
+
+/// What a job has been through, which goes with it from worker to worker.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Trail {
+    /// The job whose conversation this one continues.
+    pub(crate) follows: Option<LocalJob>,
+    /// Whether that conversation is to stay on its account.
+    pub(crate) stays: bool,
+    pub(crate) history: History,
+    /// Whether `history` has anything of this job's own.
+    pub(crate) under_way: bool,
+    pub(crate) legs: Vec<Leg>,
+}
+
+/// A job in one worker's own fleet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LocalJob {
+    pub(crate) worker: String,
+    pub(crate) job: String,
+}
+
+/// One worker's part in a job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Leg {
+    pub(crate) local: LocalJob,
+    /// It is `None` while the leg runs, and stays so if the worker is lost.
+    pub(crate) summary: Option<Summary>,
+}
+
+/// What a leg adds to the job's outcome.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    attempts: Vec<Attempt>,
+    usage: Option<Usage>,
+    cost: Option<Cost>,
+    branch: Option<String>,
+    duration_ms: u64,
+}
+
+/// How a worker's go at a job ended.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Verdict {
+    Ended(Box<Receipt>),
+    /// The job is no worse for it, and goes back in its lane.
+    HandedBack(Box<Trail>),
+}
+
+/// The result of a job's workflow: its outcome, and all that it takes to go on from there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Receipt {
+    pub(crate) placed: Placed,
+    pub(crate) options: Options,
+    pub(crate) trail: Trail,
+}
+
+/// An outcome as it is printed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Placed {
+    #[serde(flatten)]
+    pub(crate) outcome: Outcome,
+    pub(crate) worker: Option<String>,
+    /// The job's id for `fleet show` and `fleet logs` on that worker.
+    pub(crate) worker_job: Option<String>,
+}
+
+/// The jobs of a batch that the same workers can serve.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Lane {
+    /// The only worker that may serve it, because it holds the conversation.
+    pub(crate) worker: Option<String>,
+    /// The options that decide where a job can run.
+    pub(crate) needs: Options,
+}
+
+/// What a worker says of itself with each heartbeat.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Presence {
+    pub(crate) name: String,
+    pub(crate) draining: bool,
+    /// Its verdict on each lane that it has seen.
+    pub(crate) lanes: BTreeMap<String, Standing>,
+    /// The lane of each job that it has.
+    pub(crate) running: BTreeMap<String, String>,
+}
+
+/// Whether a worker can serve a lane.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Standing {
+    /// Now, or as soon as a slot is free.
+    Able,
+    /// After a reset, or once a person has acted.
+    Blocked(Failure),
+    /// Never, with the accounts and flags that it has.
+    Unfit(String),
+}
+
+impl From<&Outcome> for Summary {
+    fn from(outcome: &Outcome) -> Self {
+        Self {
+            attempts: outcome.attempts.clone(),
+            usage: outcome.usage,
+            cost: outcome.cost,
+            branch: outcome.branch.clone(),
+            duration_ms: outcome.duration_ms,
+        }
+    }
+}
+
+impl Order {
+    /// The receipt for a job whose last leg ended in `outcome`, with every leg counted in.
+    pub(crate) fn receipt(&self, mut outcome: Outcome) -> Receipt {
+        let legs = &self.trail.legs;
+        let summaries = || legs.iter().filter_map(|leg| leg.summary.as_ref());
+        (outcome.job, outcome.id) = (self.job.clone(), self.task.id.clone());
+        outcome.attempts = summaries().flat_map(|leg| leg.attempts.clone()).collect();
+        outcome.usage = summaries().filter_map(|leg| leg.usage).reduce(|a, b| a + b);
+        outcome.cost = summaries().filter_map(|leg| leg.cost).reduce(add_costs);
+        outcome.duration_ms = summaries().map(|leg| leg.duration_ms).sum();
+        outcome.notes.extend(legs.iter().filter_map(|leg| leg.note(outcome.branch.as_ref())));
+
+        let last = legs.last().map(|leg| leg.local.clone());
+        if let Some((before, now)) = self.trail.follows.as_ref().zip(last.as_ref())
+            && before.worker != now.worker
+        {
+            outcome.notes.push(format!("the conversation was handed over from {}", before.worker));
+        }
+        let (worker, worker_job) = last.map(|local| (local.worker, local.job)).unzip();
+        let placed = Placed { outcome, worker, worker_job };
+        Receipt { placed, options: self.task.options.clone(), trail: self.trail.clone() }
+    }
+
+    /// The receipt for a job that ended with no outcome from an agent.
+    pub(crate) fn without_answer(&self, failure: Failure, at: Timestamp) -> Receipt {
+        let stopped = failure.kind == FailureKind::Stopped;
+        let status = if stopped { Status::Stopped } else { Status::Failed };
+        let mut outcome = Outcome::new(&self.job, status, at);
+        outcome.access = self.task.options.access.unwrap_or_default();
+        outcome.error = Some(failure);
+        self.receipt(outcome)
+    }
+}
+
+impl Leg {
+    /// Tells of work that the leg may have left, other than on the outcome's own branch.
+    fn note(&self, own_branch: Option<&String>) -> Option<String> {
+        let LocalJob { worker, job } = &self.local;
+        let Some(summary) = &self.summary else {
+            return Some(format!(
+                "{worker} was lost while it ran this; see `fleet show {job}` there"
+            ));
+        };
+        let branch = summary.branch.as_ref().filter(|branch| Some(*branch) != own_branch)?;
+        Some(format!("an earlier attempt left its changes on {worker}, in the branch {branch}"))
+    }
+}
+
+fn add_costs(a: Cost, b: Cost) -> Cost {
+    let source = if a.source == b.source { a.source } else { CostSource::Estimated };
+    Cost { usd: a.usd + b.usd, source, billed: a.billed || b.billed }
+}
+
+impl Lane {
+    /// The lane for jobs with these options, on any worker.
+    pub(crate) fn of(options: &Options) -> Self {
+        let mut needs = options.clone();
+        (needs.timeout, needs.priority, needs.workspace) = (None, None, None);
+        (needs.system, needs.schema) = (None, None);
+        // Only the root, or a batch over many folders would have as many lanes.
+        needs.cwd = needs.cwd.as_deref().and_then(|cwd| match Place::of(cwd) {
+            Place::Absolute(path) => Some(path.to_owned()),
+            Place::Under { root, .. } => root.map(|root| PathBuf::from(format!("{root}:"))),
+        });
+        Self { worker: None, needs }
+    }
+
+    pub(crate) fn admits(&self, worker: &str) -> bool {
+        self.worker.as_ref().is_none_or(|only| only == worker)
+    }
+}
+
+/// A job's `cwd`, read as a place on a worker.
+pub(crate) enum Place<'a> {
+    /// `ROOT:path`, or a plain `path` in the root that has no name.
+    Under {
+        root: Option<&'a str>,
+        path: &'a Path,
+    },
+    Absolute(&'a Path),
+}
+
+impl<'a> Place<'a> {
+    pub(crate) fn of(cwd: &'a Path) -> Self {
+        let named = cwd.to_str().and_then(|text| text.split_once(':'));
+        match named.filter(|(root, _)| parse_name(root).is_ok()) {
+            _ if cwd.is_absolute() => Self::Absolute(cwd),
+            Some((root, path)) => Self::Under {
+                root: Some(root),
+                path: path.trim_start_matches(['/', '\\']).as_ref(),
+            },
+            None => Self::Under { root: None, path: cwd },
+        }
+    }
+}
+
+/// Checks the name of a queue, a worker or a root. Names go in workflow ids and in queries.
+pub(crate) fn parse_name(name: &str) -> Result<String, &'static str> {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    match is_plain && (1..=100).contains(&name.len()) {
+        true => Ok(name.to_owned()),
+        false => Err("a name is up to 100 letters, digits, dots, - and _"),
+    }
+}
+
+/// How many bytes a value takes as a payload.
+pub(crate) fn payload_size(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(usize::MAX, |json| json.len())
+}
+
+pub(crate) fn stopped() -> Failure {
+    FailureKind::Stopped.because("the job was stopped")
+}

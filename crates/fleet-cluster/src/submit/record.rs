@@ -1,0 +1,84 @@
+//! A run of a batch, as the server remembers it. Its notice is open until the run is finished.
+
+use anyhow::{Context, Result};
+use fleet::Export;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::{Cluster, Kind};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// The id of the run, which starts the id of each of its jobs.
+    pub(crate) batch: String,
+    pub(crate) name: String,
+    pub(crate) since: Timestamp,
+    /// The id of its notice, which every run of the same batch shares.
+    notice: String,
+    #[serde(skip)]
+    pub(crate) is_finished: bool,
+}
+
+/// An id that starts with `letter`.
+pub(crate) fn new_id(letter: char) -> String {
+    format!("{letter}{:08x}", uuid::Uuid::new_v4().as_fields().0)
+}
+
+impl Record {
+    /// A new run, which the server does not know of yet.
+    pub(crate) fn new(cluster: &Cluster, export: &Export) -> Self {
+        let notice = cluster.id(Kind::Batch, &blake3::hash(export.key.as_bytes()).to_hex()[..32]);
+        let (batch, name) = (new_id('b'), export.name.clone());
+        Self { batch, name, since: Timestamp::now(), notice, is_finished: false }
+    }
+
+    /// The latest run of the same batch.
+    pub(crate) async fn latest(&self, cluster: &Cluster) -> Result<Option<Self>> {
+        let notice = cluster.notice(&self.notice).await?;
+        notice
+            .map(|notice| Ok(Self { is_finished: !notice.is_open, ..notice.value()? }))
+            .transpose()
+    }
+
+    /// The unfinished runs of all batches, or with a `name` or id, the newest run that has it.
+    pub(crate) async fn find(cluster: &Cluster, name: Option<&str>) -> Result<Vec<Self>> {
+        let notices = cluster.notices(Kind::Batch, "", name.is_none()).await?;
+        let mut records: Vec<Self> = (notices.iter())
+            .filter_map(|notice| {
+                Some(Self { is_finished: !notice.is_open, ..notice.value().ok()? })
+            })
+            .collect();
+        records.sort_by_key(|record| (record.since, !record.is_finished));
+        let Some(name) = name else { return Ok(records) };
+        let newest =
+            records.into_iter().rfind(|record| record.batch == name || record.name == name);
+        Ok(Vec::from_iter(newest))
+    }
+
+    /// Makes this the batch's current run, and returns whichever is: another process may be first.
+    pub(crate) async fn open(&self, cluster: &Cluster) -> Result<Self> {
+        cluster.post(&self.notice, self).await?;
+        self.latest(cluster).await?.context("the server has lost the batch; run the command again")
+    }
+
+    /// Has the same command begin a new run.
+    pub(crate) async fn finish(&self, cluster: &Cluster) -> Result<()> {
+        cluster.close_lanes(&self.batch).await?;
+        match self.latest(cluster).await? {
+            Some(latest) if latest.batch == self.batch => cluster.close(&self.notice).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Stops the run's jobs, and waits until their agents have ended. Says whether there were any.
+    pub(crate) async fn stop(&self, cluster: &Cluster) -> Result<bool> {
+        // The lanes go first, or each stopped job would make room for a queued one.
+        cluster.close_lanes(&self.batch).await?;
+        let jobs = cluster.open_jobs(&self.batch).await?;
+        cluster.cancel(&jobs).await?;
+        for job in &jobs {
+            cluster.receipt(job).await?;
+        }
+        Ok(!jobs.is_empty())
+    }
+}

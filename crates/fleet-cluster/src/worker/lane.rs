@@ -1,0 +1,119 @@
+//! Takes jobs from one lane whenever this machine's scheduler would start one.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use fleet::{Error, FailureKind, Job, Request};
+use jiff::Timestamp;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{Worker, attempt};
+use crate::{
+    cluster::Delivery,
+    protocol::{Lane, Standing},
+};
+
+/// How long a poll has a free slot to itself. After that the lane is taken to be empty.
+const HEAD_START: Duration = Duration::from_millis(250);
+/// How often to look for room that no job of ours has made: a reset, or another process's slot.
+const RECHECK: Duration = Duration::from_millis(500);
+/// The scheduler waits for a catalog that is on its way, and a delivery cannot wait for ever.
+const ROUTING_PATIENCE: Duration = Duration::from_secs(5);
+/// A job that meets a poll as it is dropped counts as lost, so a busy poll is let finish.
+const LAST_CALL: Duration = Duration::from_millis(500);
+
+pub(super) async fn serve(
+    worker: Arc<Worker>,
+    id: String,
+    lane: Result<Lane, String>,
+    closed: CancellationToken,
+) {
+    let lane = match lane {
+        Ok(lane) if lane.admits(&worker.name) => lane,
+        Ok(_) => return,
+        Err(reason) => return announce(&worker, &id, Standing::Unfit(reason)),
+    };
+    let server = Server { worker, id, lane, since: Timestamp::now(), closed };
+    while !server.closed.is_cancelled() {
+        let job_ended = server.worker.job_ended.notified();
+        if !server.take_one().await {
+            let _ = server.closed.run_until_cancelled(timeout(RECHECK, job_ended)).await;
+        }
+    }
+}
+
+struct Server {
+    worker: Arc<Worker>,
+    id: String,
+    lane: Lane,
+    /// When this worker first saw the lane.
+    since: Timestamp,
+    closed: CancellationToken,
+}
+
+impl Server {
+    /// Polls once if there is room, and says whether there was.
+    async fn take_one(&self) -> bool {
+        let next_turn = || self.worker.turn.clone().lock_owned();
+        let turn = next_turn().await;
+        if !self.has_room().await {
+            return false;
+        }
+        let mut poll = pin!(self.poll());
+        let (delivery, turn) = match timeout(HEAD_START, &mut poll).await {
+            Ok(None) => return true,
+            Ok(Some(delivery)) => (delivery, Some(turn)),
+            Err(_) => {
+                drop(turn);
+                let Some(delivery) = poll.await else { return true };
+                let turn = next_turn().await;
+                (delivery, self.has_room().await.then_some(turn))
+            }
+        };
+        self.worker.tasks.spawn(attempt::answer(self.worker.clone(), delivery, turn));
+        true
+    }
+
+    async fn poll(&self) -> Option<Delivery> {
+        let last_call = async {
+            self.closed.cancelled().await;
+            sleep(LAST_CALL).await;
+        };
+        let polled = tokio::select! {
+            polled = self.worker.cluster.poll(&self.id) => polled,
+            () = last_call => return None,
+        };
+        if let Err(error) = &polled {
+            tracing::info!("cannot poll {}: {error:#}", self.id);
+            sleep(RECHECK).await;
+        }
+        polled.ok().flatten()
+    }
+
+    /// Whether a job of this lane would start at once. Submitters are told why not.
+    async fn has_room(&self) -> bool {
+        let Worker { fleet, policy, .. } = &*self.worker;
+        let job = Job { options: self.lane.needs.clone(), ..Job::default() };
+        let route =
+            async { fleet.route_queued(policy.confine(job, Request::new)?, self.since).await };
+        let Ok(route) = timeout(ROUTING_PATIENCE, route).await else { return false };
+        let has_slot = route.as_ref().is_ok_and(|route| route.account.is_some());
+        let standing = match route.map(|route| route.error) {
+            Ok(None) => Standing::Able,
+            Ok(Some(failure)) if failure.kind == FailureKind::Invalid => {
+                Standing::Unfit(failure.message)
+            }
+            Ok(Some(failure)) | Err(Error::Unavailable(failure)) => Standing::Blocked(failure),
+            Err(Error::Input(reason)) => Standing::Unfit(reason),
+            Err(error) => Standing::Blocked(FailureKind::Unavailable.because(error.to_string())),
+        };
+        announce(&self.worker, &self.id, standing);
+        has_slot && !self.closed.is_cancelled()
+    }
+}
+
+fn announce(worker: &Worker, lane: &str, standing: Standing) {
+    worker.presence.send_if_modified(|presence| {
+        presence.lanes.insert(lane.to_owned(), standing.clone()) != Some(standing)
+    });
+}

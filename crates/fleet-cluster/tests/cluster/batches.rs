@@ -1,0 +1,157 @@
+//! Submitting, reattaching, watching and stopping.
+
+use fleet_tests::plan::Plan;
+use rustix::process::{Pid, Signal, test_kill_process};
+use serde_json::json;
+
+use crate::rig::{Cluster, column, finish, until};
+
+#[test]
+#[ignore = "needs Temporal"]
+fn outcomes_name_their_worker_and_only_failures_are_retried() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", ""), cluster.submitter());
+    let _worker = desk.worker(&[]);
+    me.sandbox.write("project/style.md", "Be brief.");
+    me.jobs([json!({"id": "a", "prompt": "RECALL"}), json!({"id": "b", "prompt": "READ later"})]);
+    let flags = ["--ordered", "--retries", "0", "--system", "@./style.md"];
+
+    let first = me.batch(&flags).exits(1).lines();
+    assert_eq!(column(&first, "/id"), json!(["a", "b"]));
+    assert_eq!(column(&first, "/status"), json!(["ok", "failed"]));
+    assert_eq!(column(&first, "/worker"), json!(["desk", "desk"]));
+    assert!(first[0]["text"].as_str().unwrap().contains("Be brief."));
+
+    desk.sandbox.write("project/later", "here now");
+    let second = me.batch(&[&flags[..], &["--retry-failed"]].concat()).ok().lines();
+    assert_eq!(column(&second, "/carried_over"), json!([true, null]));
+    assert_eq!((&second[1]["text"], desk.runs()), (&json!("here now"), 3));
+
+    // It is finished, so the same command runs it anew.
+    me.batch(&[&flags[..], &["-o", "out.csv"]].concat()).ok();
+    assert_eq!(desk.runs(), 5);
+    let table = me.sandbox.read("project/out.csv");
+    assert!(table.lines().next().unwrap().ends_with(r#""worker","worker_job""#), "{table}");
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn submitting_twice_runs_nothing_twice() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", ""), cluster.submitter());
+    let _worker = desk.worker(&[]);
+    me.jobs((0..10).map(|n| format!("AWAIT gate\nSAY {}", n / 2)));
+
+    let twins = [me.start_batch(&["--ordered"]), me.start_batch(&["--ordered"])];
+    twins.iter().for_each(|twin| until("it is sent", || twin.stderr().contains("has every job")));
+    desk.set_gate(true);
+    let [one, other] = twins.map(|twin| finish(twin).ok().lines());
+    assert_eq!((one.len(), desk.runs()), (10, 10));
+    assert_eq!(one, other);
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_batch_goes_on_without_its_submitter_which_can_reattach() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", "slots = 2"), cluster.submitter());
+    let _worker = desk.worker(&[]);
+    me.jobs((0..5).map(|n| format!("AWAIT gate\nSAY {n}")));
+    let submitter = me.start_batch(&["--name", "night"]);
+    until("it is sent", || submitter.stderr().contains("has every job"));
+    submitter.kill();
+
+    let progress = || me.run(&["status", "night", "--json"]).ok().json()["batches"][0].clone();
+    until("two run and three wait", || {
+        let batch = progress();
+        batch["running"] == 2 && batch["queued"] == 3
+    });
+    assert!(me.run(&["status"]).ok().stdout.contains("night"));
+    desk.set_gate(true);
+    until("all have ended", || progress()["ended"] == json!({"ok": 5}));
+
+    let outcomes = me.batch(&["--name", "night", "--ordered"]).ok().says("continuing").lines();
+    assert_eq!(column(&outcomes, "/text"), json!(["0", "1", "2", "3", "4"]));
+    assert_eq!(column(&outcomes, "/carried_over"), json!(vec![true; 5]));
+    assert_eq!(desk.runs(), 5);
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn stop_ends_the_agents_and_the_same_command_continues() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", "slots = 2"), cluster.submitter());
+    let _worker = desk.worker(&[]);
+    me.jobs((0..5).map(|n| format!("AWAIT gate\nSAY {n}")));
+    let submitter = me.start_batch(&["--name", "night"]);
+    until("the server lists them", || {
+        me.run(&["status", "--json"]).ok().json()["batches"][0]["jobs"] == 5
+    });
+    desk.until_runs(2);
+
+    me.run(&["stop", "night"]).ok().says("night is stopped");
+    for run in desk.sandbox.agent_runs() {
+        let agent = Pid::from_raw(run["pid"].as_i64().unwrap().try_into().unwrap()).unwrap();
+        assert!(test_kill_process(agent).is_err(), "an agent is still running");
+    }
+    let stopped = finish(submitter).exits(1).says("not started").lines();
+    assert_eq!(column(&stopped, "/status"), json!(vec!["stopped"; stopped.len()]));
+    assert!(stopped.len() >= 2);
+
+    desk.set_gate(true);
+    let outcomes = me.batch(&["--name", "night", "--ordered"]).ok().says("continuing").lines();
+    assert_eq!(column(&outcomes, "/text"), json!(["0", "1", "2", "3", "4"]));
+    me.run(&["stop", "day"]).exits(2).says("no batch or job day");
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_job_that_has_changed_is_stopped_and_its_successor_runs() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", "slots = 1"), cluster.submitter());
+    let _worker = desk.worker(&[]);
+    me.jobs(["SLEEP 600"]);
+    let submitter = me.start_batch(&[]);
+    desk.until_runs(1);
+    submitter.signal(Signal::INT);
+    finish(submitter).exits(130).says("go on");
+
+    me.jobs(["SAY mended"]);
+    assert_eq!(me.batch(&[]).ok().says("continuing").json()["text"], "mended");
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn bad_input_and_a_missing_server_are_told_plainly() {
+    let cluster = Cluster::default();
+    let mut me = cluster.submitter();
+    me.jobs([json!({"id": "a", "prompt": "x"}), json!({"id": "a", "prompt": "y"})]);
+    me.batch(&[]).exits(2).says("already used");
+    me.jobs(["SAY hello"]);
+    me.batch(&["--simulate"]).exits(2).says("real");
+    me.batch(&["--retry-failed"]).exits(2).says("nothing to retry");
+    let unserved = me.batch(&["--wait", "0"]).exits(75).says("no worker is connected");
+    assert_eq!(unserved.json()["status"], "waiting");
+
+    me.sandbox.set("TEMPORAL_NAMESPACE", "nowhere");
+    me.batch(&[]).exits(1).says("nowhere");
+    let not_temporal = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    me.sandbox.set("TEMPORAL_ADDRESS", not_temporal.local_addr().unwrap().to_string());
+    drop(not_temporal);
+    me.batch(&[]).exits(1).says("cannot reach Temporal");
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn failures_or_blocked_jobs_halt_a_batch() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", ""), cluster.submitter());
+    Plan::install(&desk.sandbox, "claude", "claude");
+    desk.sandbox.config("[accounts.claude]");
+    let _worker = desk.worker(&[]);
+
+    me.jobs(["WRITE a", "WRITE b", "WRITE c", "SLEEP 600"]);
+    me.batch(&[]).exits(1).says("3 jobs in a row were blocked").says("--access edit");
+    me.jobs(["WRITE a", "SLEEP 600"]);
+    me.batch(&["--fresh", "--halt", "1"]).exits(1).says("unfinished: 1 job failed");
+}

@@ -1,0 +1,10 @@
+//! The real binary against a real Temporal server on loopback. Run them with `tests/cluster.sh`.
+#![cfg(unix)]
+
+mod batches;
+mod limits;
+mod outages;
+mod relay;
+mod resume;
+mod rig;
+mod routing;

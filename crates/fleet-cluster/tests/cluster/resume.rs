@@ -1,0 +1,61 @@
+//! Going on with a conversation.
+
+use fleet_tests::plan::Plan;
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::rig::{Cluster, Machine, finish};
+
+fn with_conversations(cluster: &Cluster, name: &str) -> Machine {
+    let machine = cluster.machine(name, "");
+    Plan::install(&machine.sandbox, "claude", "claude");
+    machine.sandbox.config("[accounts.claude]");
+    machine
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn resume_goes_to_the_holder_or_hands_over_once_that_is_gone() {
+    let cluster = Cluster::default();
+    let [desk, lap] = ["desk", "lap"].map(|name| with_conversations(&cluster, name));
+    let (holder, me) = (desk.worker(&[]), cluster.submitter());
+    me.jobs(["SAY The word is heron."]);
+    let first = me.batch(&["--prefer", "claude"]).ok().json();
+    let _other = lap.worker(&[]);
+    let resume = |earlier: &Value, message| {
+        me.run(&["resume", earlier["job"].as_str().unwrap(), message, "--json"]).ok().json()
+    };
+
+    let second = resume(&first, "SAY The number is 41.");
+    assert_eq!(second["worker"], "desk");
+    assert!(second["conversation"].is_string() && second["conversation"] == first["conversation"]);
+
+    holder.signal(Signal::TERM);
+    finish(holder).ok();
+    let third = resume(&second, "RECALL");
+    assert_eq!(third["worker"], "lap");
+    let recalled = third["text"].as_str().unwrap();
+    for said in ["> Agent: The word is heron.", "> Agent: The number is 41."] {
+        assert!(recalled.contains(said), "{recalled}");
+    }
+    assert!(third["notes"].to_string().contains("handed over from desk"));
+
+    let plain = me.run(&["resume", third["job"].as_str().unwrap(), "SAY Goodbye."]).ok();
+    assert_eq!(plain.says("on lap").stdout, "Goodbye.\n");
+    me.run(&["resume", "b0-0", "Hello"]).exits(2).says("no worker has run");
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn resume_hands_over_from_a_holder_that_has_just_died() {
+    let cluster = Cluster::default();
+    let [desk, lap] = ["desk", "lap"].map(|name| cluster.machine(name, ""));
+    let (holder, me) = (desk.worker(&[]), cluster.submitter());
+    me.jobs(["SAY The word is heron."]);
+    let first = me.batch(&[]).ok().json();
+    let _other = lap.worker(&[]);
+    holder.kill();
+
+    let next = me.run(&["resume", first["job"].as_str().unwrap(), "RECALL"]).ok().says("on lap");
+    assert!(next.stdout.contains("> Agent: The word is heron."), "{}", next.stdout);
+}
