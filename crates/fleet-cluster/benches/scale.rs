@@ -7,7 +7,7 @@ mod rig;
 
 #[cfg(unix)]
 fn main() {
-    const JOBS: usize = 96;
+    const JOBS: usize = 120;
     const SLOTS: usize = 4;
     const JOB_SECONDS: f64 = 2.0;
     const AIM: f64 = 2.7;

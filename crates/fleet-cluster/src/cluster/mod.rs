@@ -29,7 +29,7 @@ use temporalio_sdk::{Runtime, Worker, WorkerOptions, runtime::RuntimeOptions};
 use crate::workflows::{JobWorkflow, NoticeWorkflow, PresenceWorkflow};
 
 /// How many calls are made at once where there is one for each job.
-pub(crate) const CALLS_AT_ONCE: usize = 16;
+const CALLS_AT_ONCE: usize = 16;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a process that is leaving waits for its last workflow steps to be recorded.
 const PARTING: Duration = Duration::from_secs(3);

@@ -20,10 +20,12 @@ pub(crate) use record::{Record, new_id};
 use watch::{Pending, Watch};
 
 use crate::{
-    cluster::{CALLS_AT_ONCE, Cluster, Earlier, Kind},
+    cluster::{Cluster, Earlier, Kind},
     protocol::{Lane, MAX_PAYLOAD, Order, Placed, Receipt, Trail, payload_size, stopped},
 };
 
+/// How many jobs are sent at once. More would keep a small server too busy to begin the first.
+const ENROLLING: usize = 2;
 /// How many jobs are waited on at once. Each is a long poll, which a server has a limit on.
 const AWAITED: usize = 128;
 const VERDICT_PAUSE: Duration = Duration::from_millis(100);
@@ -110,7 +112,7 @@ impl<'a> Submission<'a> {
     /// Sees to it that each job is on the server, and gives the outcomes of those that need not be.
     pub(crate) async fn enrol(&self) -> Result<Vec<Option<Placed>>> {
         let enrolled = stream::iter(&self.orders).map(|order| self.enrol_one(order));
-        enrolled.buffered(CALLS_AT_ONCE).try_collect().await
+        enrolled.buffered(ENROLLING).try_collect().await
     }
 
     async fn enrol_one(&self, order: &Order) -> Result<Option<Placed>> {

@@ -72,7 +72,12 @@ impl Server {
         keeper.args(["-c", r#""$@" & read -r _; kill -KILL $!; wait"#, "sh", &temporal_path()]);
         keeper.args(["server", "start-dev", "--headless", "--ip", "127.0.0.1"]);
         keeper.args(["--port", &self.address.port().to_string()]);
+        for side in ["Read", "Write"] {
+            let one_partition = format!("matching.numTaskqueue{side}Partitions=1");
+            keeper.args(["--dynamic-config-value", &one_partition]);
+        }
         if let Some(database) = &self.database {
+            keeper.args(["--sqlite-pragma", "journal_mode=WAL"]);
             keeper.arg("--db-filename").arg(database.path("temporal.db"));
         }
         keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
