@@ -94,11 +94,22 @@ impl Run<'_> {
         self.notes.extend(errors::obstruction(self.stream.plain()));
         self.report().await;
         // On SIGTERM the CLI stops its commands and saves the chat.
-        if result.is_err() || timeout(GRACE, process.exited()).await.is_err() {
+        if result.is_err() || timeout(GRACE, self.hear_out(&mut process)).await.is_err() {
             process.terminate();
             process.finish(GRACE).await;
         }
         result
+    }
+
+    /// Waits for the exit. The pipes are read in no order, so a warning may come after the result.
+    async fn hear_out(&mut self, process: &mut Process) {
+        loop {
+            match process.next().await {
+                Output::Stderr(line) => self.notes.extend(errors::obstruction(&line)),
+                Output::Exited(_) => return,
+                Output::Line(_) | Output::Oversized => {}
+            }
+        }
     }
 
     async fn read(&mut self, process: &mut Process) -> Result<Answer, Failure> {
