@@ -101,6 +101,7 @@ impl Supervisor {
                 }
                 Some(progress) = backlog.recv() => {
                     scribe.write(progress, observer).await;
+                    scribe.catch_up(&mut backlog, observer).await;
                     heard = Some(Instant::now());
                     continue;
                 }
@@ -113,9 +114,7 @@ impl Supervisor {
         };
         drop(running);
 
-        while let Ok(progress) = backlog.try_recv() {
-            scribe.write(progress, observer).await;
-        }
+        scribe.catch_up(&mut backlog, observer).await;
         scribe.flush(observer).await;
         scribe.transcript.conclude(result);
         scribe.transcript.duration = started.elapsed();
@@ -179,6 +178,18 @@ impl Scribe {
             _ => {}
         }
         self.pass(progress, observer).await;
+    }
+
+    /// Takes what is waiting without a look at the deadlines, which would slow a flood of events.
+    async fn catch_up(
+        &mut self,
+        backlog: &mut mpsc::Receiver<Progress>,
+        observer: &mut impl Observer,
+    ) {
+        for _ in 0..BACKLOG {
+            let Ok(progress) = backlog.try_recv() else { break };
+            self.write(progress, observer).await;
+        }
     }
 
     async fn flush(&mut self, observer: &mut impl Observer) {

@@ -60,7 +60,8 @@ struct Event<'a> {
     model_call_id: Option<&'a RawValue>,
     #[serde(borrow)]
     message: Option<&'a RawValue>,
-    text: Option<&'a RawValue>,
+    #[serde(default)]
+    text: Value,
     call_id: Option<String>,
     tool_call: Option<&'a RawValue>,
     is_resume: Option<bool>,
@@ -142,7 +143,7 @@ impl Stream {
             "connection" => {}
             _ => self.flush(),
         }
-        let ending = self.translate(&event);
+        let ending = self.translate(event);
         if self.progress.is_empty() {
             self.progress.push(Progress::Alive);
         }
@@ -171,10 +172,12 @@ impl Stream {
         self.plain.trim_start_matches('\n').trim_end()
     }
 
-    fn translate(&mut self, event: &Event) -> Option<Ending> {
+    fn translate(&mut self, event: Event) -> Option<Ending> {
         match (event.kind.as_str(), event.subtype.as_deref()) {
             ("system", Some("init")) => self.progress.push(Progress::Authenticated),
-            ("thinking", _) => self.progress.extend(parse(event.text).map(Progress::Thinking)),
+            ("thinking", _) => {
+                self.progress.extend(String::deserialize(event.text).map(Progress::Thinking))
+            }
             ("assistant", _) => {
                 let blocks = parse::<Message>(event.message)?.content;
                 let text = blocks.into_iter().filter_map(|block| block.text).collect();
@@ -183,9 +186,9 @@ impl Stream {
                     _ => self.whole_segment(&text),
                 }
             }
-            ("tool_call", Some("started")) => self.tool_call(event, false),
-            ("tool_call", Some("completed")) => self.tool_call(event, true),
-            ("result" | "error", _) => return Some(self.result(event)),
+            ("tool_call", Some("started")) => self.tool_call(&event, false),
+            ("tool_call", Some("completed")) => self.tool_call(&event, true),
+            ("result" | "error", _) => return Some(self.result(&event)),
             _ => {}
         }
         None

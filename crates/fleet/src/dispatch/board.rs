@@ -56,7 +56,12 @@ pub(crate) struct Board {
 impl Board {
     pub(super) fn open(setup: Arc<Setup>, mailbox: Mailbox) -> Result<Self> {
         let (host, accounts) = (&setup.host, setup.accounts.iter());
-        let store = Store::open(host)?;
+        // Finding the time zone walks the system's whole database, and takes as long as the store.
+        let (store, zone) = std::thread::scope(|scope| {
+            let zone = scope.spawn(|| host.zone(None));
+            (Store::open(host), zone.join().expect("looking up a zone does not panic"))
+        });
+        let store = store?;
         Ok(Self {
             holders: Holders::open(host)?,
             accounts: accounts
@@ -73,7 +78,7 @@ impl Board {
             stored: accounts.map(|account| (account.key(), schedule::State::default())).collect(),
             locks: Vec::new(),
             ancestors: Owner::ancestors(host),
-            zone: host.zone(None),
+            zone,
             claims_made: 0,
             version: None,
             roll_called: Instant::now(),

@@ -74,6 +74,7 @@ impl Store {
         // Commits do not wait for the disk; `Durability::sync` does, before an outcome is shown.
         self.connection.execute_batch(
             "PRAGMA synchronous = NORMAL;
+             PRAGMA cache_size = -20000;
              PRAGMA wal_autocheckpoint = 256;
              PRAGMA journal_size_limit = 4194304;",
         )
