@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 repository=$PWD
-export CARGO_TARGET_DIR=$repository/target/install CARGO_PROFILE_DEV_DEBUG=false
+export CARGO_TARGET_DIR=$repository/target CARGO_PROFILE_DEV_DEBUG=false
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

@@ -6,7 +6,9 @@ use fleet_vendors::VENDORS;
 
 use crate::repository;
 
-const COLUMNS: [(&str, fn(&Capabilities) -> &'static str); 12] = [
+type Cell = fn(&Capabilities) -> &'static str;
+
+const COLUMNS: [(&str, Cell); 12] = [
     ("`read`", |can| level(can.read)),
     ("`edit`", |can| level(can.edit)),
     ("Resume", |can| if can.resume { "yes" } else { "hand-over" }),

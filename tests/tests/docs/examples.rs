@@ -6,13 +6,13 @@ use fleet_tests::{Sandbox, built, cursor::StandIn, cursor_cloud::Cloud, plan::Pl
 
 use crate::{pages, repository};
 
-/// Lets the examples run as written: `init` gets no config to refuse to overwrite, and the stand-ins
+/// Lets the examples run as written: `init` gets an answer and no config to overwrite, and the stand-ins
 /// are told to answer in JSON, as a model would when it is given a schema.
 const PRELUDE: &str = r#"
 set -eo pipefail
 fleet() {
   case $1 in
-    init) FLEET_CONFIG=$HOME/new.toml command fleet "$@" ;;
+    init) echo y | FLEET_CONFIG=$HOME/new.toml command fleet "$@" ;;
     run) echo 'SAY {}' | command fleet "$@" ;;
     *) command fleet "$@" ;;
   esac
