@@ -25,11 +25,15 @@ runs_a_batch() {
   [ "$(grep -o '"text":"[^"]*"' "$scratch/outcomes" | tr -d '\n')" = '"text":"ONE""text":"TWO"' ]
 }
 
+# Dependencies are shared with other builds. Our own packages are not: cargo never looks for changes
+# in a git checkout, and would take whatever it last built of them.
+libraries=(fleet-core fleet-vendors fleet-dispatch)
+cargo clean --quiet "${libraries[@]/#/-p}" -p fleet-cli
+
 cargo install --quiet --debug --locked --root "$scratch/from-git" --git "file://$repository" fleet-cli
 runs_a_batch "$scratch/from-git"
 echo "installed from git"
 
-libraries=(fleet-core fleet-vendors fleet-dispatch)
 cargo package --quiet --locked --no-verify --allow-dirty "${libraries[@]/#/-p}" -p fleet-cli
 patches=()
 for name in "${libraries[@]}" fleet-cli; do

@@ -1,4 +1,4 @@
-//! Cursor's cloud-agent service, on loopback. Its agents obey the [script](crate::script), but
+//! Cursor's cloud-agent service, on loopback. Its agents obey the [script], but
 //! only pretend to use tools.
 
 use std::{

@@ -40,7 +40,7 @@ impl Fleet {
     }
 
     /// How many jobs were not `ok` in the last run of this batch, if that run finished. Running the
-    /// batch now would repeat all its jobs, where [`Rerun::RetryFailed`] would repeat only those.
+    /// batch now would repeat all its jobs, where [`crate::Rerun::RetryFailed`] would not.
     /// It is 0 if the batch has none of that run's jobs any more.
     pub async fn failures_last_time(&self, batch: &Batch) -> Result<usize> {
         let prepared = batch.prepare(self.setup())?;
