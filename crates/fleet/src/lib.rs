@@ -137,6 +137,7 @@ pub use fleet_vendors as vendors;
 pub use jobfile::{Format, JobFile};
 pub use price::Price;
 pub use store::{Activity, AttemptDetail, JobFilter, JobState, JobSummary, UsageGroup, UsageRow};
+pub use workspace::declare_output;
 
 /// Runs work that blocks on a thread where that does no harm.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

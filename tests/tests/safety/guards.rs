@@ -141,3 +141,28 @@ fn logins_and_the_store_are_denied_to_tools() {
         }
     }
 }
+
+#[test]
+fn fleets_own_output_is_no_change() {
+    let site = Site::new();
+    site.write("jobs.txt", "RUN true\nRUN true\nRUN true\n");
+    let batch = "fleet batch ../jobs.txt --fresh -j 1 --prefer one";
+    site.sh(&format!("{batch} -o res.csv && rm res.csv"));
+    // The job's write stands for one of fleet's that falls within the job.
+    site.write("jobs.txt", "RUN for f in res.* err.log; do echo >> $f; done\n");
+    site.sh(&format!("{batch} -o res.csv 2> err.log && rm res.csv"));
+    site.sh(&format!("{batch} > res.jsonl 2> err.log && rm res.jsonl err.log"));
+    let apart = site.sh("fleet run --json --prefer one --workspace worktree hi > out; cat out");
+    assert!(apart.contains(r#""ok""#) && !apart.contains("uncommitted"), "{apart}");
+}
+
+#[test]
+fn a_reader_leaves_the_index_and_the_stash_alone() {
+    let site = Site::new();
+    site.sh("echo x > a.txt; git stash -q; echo y > a.txt");
+    site.job("one", "RUN git stash list; git status").ok();
+    site.job("one", "RUN git add a.txt").fails("guard", "index changed for a.txt");
+    site.job("one", "RUN git restore --staged a.txt").fails("guard", "index changed for a.txt");
+    site.job("one", "RUN git stash clear").fails("guard", "stash");
+    site.job("one --access full", "RUN git add a.txt").ok().changed(&[]);
+}

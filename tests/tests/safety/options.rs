@@ -83,3 +83,18 @@ fn cursor_does_not_see_claudes_hooks_and_its_git_still_works() {
     let outcome = site.job("cursor --access full", "RUN git config user.email").ok();
     assert_eq!(outcome.get_str("text").trim(), "test@example.com");
 }
+
+#[test]
+fn a_server_whose_program_is_missing_refuses_the_job() {
+    let site = Site::bare();
+    site.configure("[mcp.bare]\ncommand = 'absent-server'\n[mcp.path]\ncommand = './absent'");
+    site.refuses("--prefer claude --mcp bare", "`absent-server` was not found");
+    site.refuses("--prefer claude --mcp path", "[mcp.path]");
+    site.job("claude", "hello").ok();
+}
+
+#[test]
+fn a_job_that_its_own_tool_list_blocks_is_told_so() {
+    let outcome = Site::bare().job("claude --tools read", "RUN touch made");
+    outcome.fails("blocked", "`--tools` list");
+}

@@ -45,3 +45,15 @@ fn anything_else_in_it_is_refused() {
     }
     assert!(site.agent_runs().is_empty());
 }
+
+#[test]
+fn an_uncommitted_one_applies_in_worktrees() {
+    let site = Site::new();
+    site.sh("git worktree add -q ../linked");
+    site.write("project/.fleet.toml", "vendors = ['command']");
+    site.refuses("-C ../linked --prefer claude", "allows only");
+    site.write("linked/.fleet.toml", "vendors = ['one']");
+    let nested = "RUN fleet run --prefer two hello 2>&1; true";
+    let outcome = site.job("one -C ../linked --workspace worktree", nested).ok();
+    assert!(outcome.get_str("text").contains("allows only"), "{outcome}");
+}

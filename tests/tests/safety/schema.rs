@@ -30,9 +30,18 @@ fn every_vendor_gives_data_and_only_those_with_no_feature_are_asked_in_the_promp
 }
 
 #[test]
-fn json_is_found_among_words() {
-    let outcome = site().job("one --schema s.json", r#"SAY Here: ```json {"n": 3} ``` [done]"#);
-    assert_eq!(outcome.ok()["data"], json!({"n": 3}));
+fn only_json_that_ends_the_message_counts() {
+    let site = site();
+    let answer = |text: &str| {
+        let file = site.write("answer", text);
+        site.job("one --schema s.json", &format!("RUN cat {}", file.display()))
+    };
+    for text in [r#"Here: ```json {"n": 3} ```"#, r#"Like ```{"n": 1}```, so [I say]: {"n": 3}"#] {
+        assert_eq!(answer(text).ok()["data"], json!({"n": 3}), "{text}");
+    }
+    for text in [r#"Not {"n": 1}. See the log"#, r#"```{"n": 1}``` is wrong"#, r#"[{"n": 1}"#] {
+        answer(text).fails("schema", "does not end with JSON");
+    }
 }
 
 #[test]

@@ -128,3 +128,35 @@ fn a_branch_that_a_person_has_checked_out_is_left_alone() {
     assert_eq!(prune(&site)["jobs"], 0);
     assert_eq!(site.sh("git status -sb"), format!("## {branch}"));
 }
+
+#[test]
+fn an_unfinished_merge_is_left_uncommitted() {
+    let site = Site::new();
+    site.sh("git checkout -qb side && echo side > a.txt && git commit -qam side");
+    site.sh("git checkout -q main && echo main > a.txt && git commit -qam main");
+    for merge in ["merge side", "merge --squash side", "merge -s ours --no-commit side"] {
+        let outcome =
+            site.job(&format!("{APART} --grant commit"), &format!("RUN git {merge}; touch new"));
+        let outcome = outcome.ok().notes("unfinished merge");
+        assert_eq!(site.sh(&format!("git log main..{}", outcome.get_str("branch"))), "");
+    }
+}
+
+#[test]
+fn a_folder_can_become_a_link() {
+    let site = Site::new();
+    site.sh("mkdir sub && touch sub/a.txt sub/c && git add . && git commit -qm sub");
+    let outcome = site.job(APART, "RUN rm -r sub; ln -s . sub").ok();
+    let files = site.sh(&format!("git ls-tree -r --name-only {}", outcome.get_str("branch")));
+    assert_eq!((files.as_str(), &outcome["notes"]), ("a.txt\nb.txt\nsub", &json!([])));
+}
+
+#[test]
+fn ignored_output_beside_merged_work_is_kept() {
+    let site = Site::new();
+    site.sh("echo out > .gitignore && git add . && git commit -qm ignore");
+    let outcome = site.job(APART, "WRITE new\nWRITE out").ok().notes("ignored files");
+    site.sh(&format!("git merge -q {}", outcome.get_str("branch")));
+    assert_eq!(prune(&site)["jobs"], 0);
+    assert_eq!(site.sh(&format!("cat {}/out", folder(&site, &outcome))), "hello");
+}

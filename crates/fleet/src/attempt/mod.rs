@@ -90,7 +90,13 @@ pub(crate) async fn run(assignment: Assignment, mut watcher: Watcher) {
 /// A turn with a job's options, as far as `account` takes them, and no message yet.
 pub(crate) fn blank_turn(setup: &Setup, account: &Account, spec: &Spec) -> Turn {
     let (options, can) = (&spec.options, &account.capabilities);
-    let server = |name: &String| Some((name.clone(), setup.mcp.get(name)?.clone()));
+    let server = |name: &String| {
+        let mut server = setup.mcp.get(name)?.clone();
+        if server.command.starts_with('~') {
+            server.command = setup.host.expand(&server.command).display().to_string();
+        }
+        Some((name.clone(), server))
+    };
     let mut turn = Turn::new("", spec.cwd());
     turn.access = spec.access();
     turn.effort = options.effort.clone().filter(|_| can.effort);

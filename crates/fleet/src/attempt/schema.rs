@@ -42,13 +42,22 @@ pub(super) fn extract(schema: &Value, transcript: &mut Transcript) -> Result<(),
     Ok(())
 }
 
-/// The JSON in a message: all of it, or else its last fenced block, or else its outermost braces.
+/// The JSON that ends a message, bare or in a fenced block. Any other may be only an example.
 fn parse(message: &str) -> Result<Value, String> {
-    let fenced = || Some(message.rsplit("```").nth(1)?.trim_start_matches(char::is_alphabetic));
-    let braced = || message.get(message.find(['{', '['])?..=message.rfind(['}', ']'])?);
-    let embedded = || {
-        [fenced(), braced()].into_iter().flatten().find_map(|json| serde_json::from_str(json).ok())
+    let unfenced = message.trim_end().strip_suffix("```");
+    let block = || {
+        let (_, block) = unfenced?.rsplit_once("```")?;
+        serde_json::from_str(block.trim_start_matches(char::is_alphabetic)).ok()
     };
-    serde_json::from_str(message)
-        .or_else(|error| embedded().ok_or(format!("it is not JSON ({error})")))
+    serde_json::from_str(message).or_else(|error| {
+        let value = block().or_else(|| last_value(unfenced.unwrap_or(message)));
+        value.ok_or(format!("it is not JSON, and does not end with JSON ({error})"))
+    })
+}
+
+/// The object or array that ends `text`, unless it is a piece of one that was cut short.
+fn last_value(text: &str) -> Option<Value> {
+    let mut parses =
+        text.match_indices(['{', '[']).map(|(at, _)| serde_json::from_str(&text[at..]));
+    parses.find(|parse| parse.as_ref().err().is_none_or(serde_json::Error::is_eof))?.ok()
 }

@@ -34,6 +34,8 @@ pub enum Halt {
     Failures(usize),
     /// Several jobs in a row were blocked, and needed this access.
     Blocked(Access),
+    /// Several jobs in a row were blocked by their own list of tools.
+    BlockedByTools,
     /// This budget is spent.
     Budget(Budget),
 }
@@ -44,6 +46,9 @@ impl fmt::Display for Halt {
             Self::Drained => f.write_str("it was interrupted"),
             Self::Stopped => f.write_str("it was stopped"),
             Self::Failures(count) => write!(f, "{} failed", text::count(*count, "job")),
+            Self::BlockedByTools => {
+                write!(f, "{BLOCKED_IN_A_ROW} jobs in a row were blocked by their `--tools` list")
+            }
             Self::Blocked(access) => {
                 write!(
                     f,
@@ -55,14 +60,21 @@ impl fmt::Display for Halt {
     }
 }
 
+/// What a blocked job lacked.
+#[derive(Clone, Copy)]
+pub(super) enum Need {
+    Access(Access),
+    Tools,
+}
+
 /// How a job's last attempt ended, for its outcome.
 #[derive(Default)]
 pub(super) struct Ending {
     pub(super) failure: Option<Failure>,
     pub(super) text: String,
     pub(super) data: Option<Value>,
-    /// The access that a blocked job needed.
-    pub(super) needed: Option<Access>,
+    /// What a blocked job needed.
+    pub(super) needed: Option<Need>,
 }
 
 pub(crate) struct Session {
@@ -245,11 +257,14 @@ impl Session {
         }
     }
 
-    fn count(&mut self, status: Status, needed: Option<Access>) {
+    fn count(&mut self, status: Status, needed: Option<Need>) {
         self.failures += usize::from(matches!(status, Status::Failed | Status::Incomplete));
         self.blocked_in_a_row = if needed.is_some() { self.blocked_in_a_row + 1 } else { 0 };
-        if let Some(access) = needed.filter(|_| self.blocked_in_a_row >= BLOCKED_IN_A_ROW) {
-            self.halt(Halt::Blocked(access));
+        if let Some(need) = needed.filter(|_| self.blocked_in_a_row >= BLOCKED_IN_A_ROW) {
+            self.halt(match need {
+                Need::Access(access) => Halt::Blocked(access),
+                Need::Tools => Halt::BlockedByTools,
+            });
         } else if self.rules.halt_after.is_some_and(|limit| self.failures >= limit) {
             self.halt(Halt::Failures(self.failures));
         }

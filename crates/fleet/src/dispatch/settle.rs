@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use fleet_core::{
-    Access, Attempt, Event, Failure, FailureKind, ToolKind, Workspace, schedule, time::after,
+    Access, Attempt, Event, Failure, FailureKind, ToolKind, ToolName, Workspace, schedule,
+    time::after,
 };
 
 use super::{
     Board, Dispatcher, Running, Session, Signal,
     remedy::{self, Remedy},
-    session::Ending,
+    session::{Ending, Need},
 };
 use crate::{
     Account, Result,
@@ -186,8 +187,8 @@ fn inspect(board: &Board, running: &Running, report: &mut Report) -> Result<Opti
     Ok(verdict)
 }
 
-/// Fails an answer that was given without the tools it needed, and returns the access for those.
-fn blocked(running: &Running, report: &mut Report, verdict: Option<&Verdict>) -> Option<Access> {
+/// Fails an answer that was given without the tools it needed, and returns what it lacked.
+fn blocked(running: &Running, report: &mut Report, verdict: Option<&Verdict>) -> Option<Need> {
     let transcript = &mut report.transcript;
     let unchanged = verdict
         .map_or(transcript.edited.is_empty(), |verdict| verdict.changes.files.is_empty())
@@ -202,15 +203,36 @@ fn blocked(running: &Running, report: &mut Report, verdict: Option<&Verdict>) ->
         }
         () => return None,
     };
-    let had = running.ticket.spec.access();
+    let spec = &running.ticket.spec;
+    let (had, tools) = (spec.access(), spec.options.tools.as_deref());
     let only_edits = refused.iter().all(|kind| *kind == ToolKind::Edit);
-    let needed = if only_edits && had == Access::Read { Access::Edit } else { Access::Full };
-    let advice = match had {
-        Access::Full => "A hook, a deny rule or a policy of the vendor's refused it".to_owned(),
-        _ => format!("The job had {had} access, and needs `--access {needed}`"),
+    let needed = match tools {
+        Some(tools) if refused.iter().any(|kind| leaves_out(tools, *kind)) => Need::Tools,
+        _ if only_edits && had == Access::Read => Need::Access(Access::Edit),
+        _ => Need::Access(Access::Full),
+    };
+    let advice = match (needed, had) {
+        (Need::Tools, _) => {
+            "The job's own `--tools` list leaves out a tool that it called".to_owned()
+        }
+        (_, Access::Full) => {
+            "A hook, a deny rule or a policy of the vendor's refused it".to_owned()
+        }
+        (Need::Access(more), _) => format!("The job had {had} access, and needs `--access {more}`"),
     };
     transcript.failure = Some(FailureKind::Blocked.because(cause).advise(advice));
     Some(needed)
+}
+
+/// Whether a list of `tools` lacks one of this `kind`.
+fn leaves_out(tools: &[ToolName], kind: ToolKind) -> bool {
+    let of_kind: &[ToolName] = match kind {
+        ToolKind::Read => &[ToolName::Read, ToolName::Grep, ToolName::Glob, ToolName::Web],
+        ToolKind::Edit => &[ToolName::Edit],
+        ToolKind::Shell => &[ToolName::Shell],
+        _ => &[],
+    };
+    of_kind.iter().any(|tool| !tools.contains(tool))
 }
 
 /// Adds the attempt to the job's record.

@@ -5,9 +5,10 @@ pub(crate) mod files;
 pub(crate) mod values;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     path::{Path, PathBuf},
     rc::Rc,
+    sync::Arc,
     time::Duration,
 };
 
@@ -154,10 +155,13 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// The project files that apply in `cwd`, nearest first.
+    /// The project files that apply in `cwd`, nearest first. A worktree lacks those that are not
+    /// committed, so its origin's apply too.
     fn projects_above(&mut self, cwd: &Path) -> Result<Vec<Rc<Project>>> {
         let mut found = Vec::new();
-        for folder in cwd.ancestors() {
+        let (places, mut seen) = (crate::workspace::counterparts(cwd), HashSet::new());
+        let folders = places.iter().flat_map(|place| place.ancestors());
+        for folder in folders.filter(|folder| seen.insert(*folder) && folder.is_dir()) {
             if !self.projects.contains_key(folder) {
                 self.projects.insert(folder.to_owned(), project::load(folder)?.map(Rc::new));
             }
@@ -183,6 +187,24 @@ impl<'a> Resolver<'a> {
             // A simulation leaves no branch behind, and its made-up answers fit no schema.
             spec.options.workspace = Some(Workspace::Shared);
             (spec.tree, spec.options.schema) = (None, None);
+            return Ok(());
+        }
+        spec.options.mcp.iter().flatten().try_for_each(|name| self.check_server(name, spec.cwd()))
+    }
+
+    /// Most vendors would go on without a server that cannot start, and say nothing.
+    fn check_server(&self, name: &str, cwd: &Path) -> Result<()> {
+        let (server, mut host) = (&self.setup.mcp[name], self.setup.host.clone());
+        if let Some(path) = server.env.get("PATH") {
+            Arc::make_mut(&mut host.env).insert("PATH".into(), path.into());
+        }
+        let command = &server.command;
+        let is_path = command.contains(std::path::is_separator) && !command.starts_with('~');
+        let program = if is_path { cwd.join(command) } else { command.into() };
+        if host.find_program(&program.to_string_lossy()).is_none() {
+            refuse!(
+                "the program `{command}` was not found; install it, or correct `command` in [mcp.{name}]"
+            );
         }
         Ok(())
     }

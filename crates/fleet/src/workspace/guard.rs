@@ -118,6 +118,11 @@ impl Guard {
             })
         };
         changes.head_moved &= !explains(Grant::Commit, |did| did.head_moved);
+        changes.stash_changed &=
+            !explains(Grant::Commit, |did| did.stash_changed || did.head_moved);
+        if explains(Grant::Commit, |did| did.head_moved || !did.staged.is_empty()) {
+            changes.staged.clear();
+        }
         if explains(Grant::Push, |did| !did.pushed.is_empty()) {
             changes.pushed.clear();
         }
@@ -126,7 +131,7 @@ impl Guard {
     }
 
     fn breach(&self, changes: &Changes, edited: &BTreeSet<String>) -> Option<String> {
-        let Changes { files, head_moved, machinery, pushed } = changes;
+        let Changes { files, head_moved, staged, stash_changed, machinery, pushed } = changes;
         let reads = self.access == Access::Read;
         let lacks = |grant| !self.confined && self.grant < Some(grant);
         let allow = |grant: Grant| match reads {
@@ -142,6 +147,13 @@ impl Guard {
             format!("the job pushed to {}. {}", listed(pushed), allow(Grant::Push))
         } else if *head_moved && lacks(Grant::Commit) {
             format!("the job made a commit, reset or checkout. {}", allow(Grant::Commit))
+        } else if reads && *stash_changed {
+            "git's stash changed while this `read` job was able to write. `git fsck` finds dropped entries".to_owned()
+        } else if reads && files.is_empty() && !staged.is_empty() {
+            format!(
+                "git's index changed for {} while this `read` job was able to write. It is left as it is",
+                listed(staged)
+            )
         } else if !reads || files.is_empty() {
             return None;
         } else if files.is_subset(edited) {

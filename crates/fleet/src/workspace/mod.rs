@@ -5,14 +5,16 @@
 mod fingerprint;
 mod git;
 mod guard;
+mod outputs;
 mod snapshot;
 mod worktree;
 
 use std::path::{Path, PathBuf};
 
 pub(crate) use guard::{Guard, Verdict, Writer, push_block};
+pub use outputs::declare_output;
 pub(crate) use snapshot::{Changes, Snapshot};
-pub(crate) use worktree::{Left, Worktree};
+pub(crate) use worktree::{Left, Worktree, counterparts};
 
 /// The top of the git working tree that holds `folder`. It starts no process.
 pub(crate) fn tree_of(folder: &Path) -> Option<PathBuf> {

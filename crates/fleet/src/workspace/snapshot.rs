@@ -13,10 +13,14 @@ use serde::{Deserialize, Serialize};
 use super::{
     fingerprint::fingerprint,
     git::{Config, Git, Layout, entries, path_from},
+    outputs::own_outputs,
 };
 use crate::blocking;
 
 const REMOTE_LOGS: &str = "logs/refs/remotes";
+/// What git keeps while a merge, rebase or the like is under way.
+const UNDER_WAY: [&str; 6] =
+    ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "sequencer"];
 
 /// A working tree at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +34,12 @@ pub(crate) struct Snapshot {
     head_log: u64,
     /// A fingerprint of each file that differs from the commit. Clean files need none.
     dirty: BTreeMap<String, String>,
+    /// What the index holds for each file where that differs from the commit.
+    staged: BTreeMap<String, String>,
+    /// A fingerprint of the stash's log.
+    stash: String,
+    /// Whether there is a conflict, or a merge or rebase under way.
+    pub(super) unfinished: bool,
     /// A fingerprint of each hook, and of each other thing that decides what git runs or sees.
     machinery: BTreeMap<String, String>,
     /// The length of each remote branch's log, which records pushes.
@@ -46,6 +56,9 @@ pub(crate) struct Snapshot {
 pub(crate) struct Changes {
     pub(crate) files: BTreeSet<String>,
     pub(super) head_moved: bool,
+    /// The files that were staged or unstaged.
+    pub(super) staged: Vec<String>,
+    pub(super) stash_changed: bool,
     pub(super) machinery: Vec<String>,
     pub(super) pushed: Vec<String>,
 }
@@ -97,9 +110,12 @@ impl Snapshot {
             head_log: fs::metadata(layout.own.join("logs/HEAD")).map_or(0, |log| log.len()),
             machinery: machinery(host, &tree, layout, config),
             remote_logs: lengths(&layout.common.join(REMOTE_LOGS)),
+            stash: fingerprint(&layout.common.join("logs/refs/stash")),
+            unfinished: UNDER_WAY.iter().any(|name| layout.own.join(name).exists()),
             tree,
             ..Self::default()
         };
+        let is_own_output = own_outputs();
         for entry in entries(status) {
             let header = |name: &str| {
                 Some(String::from_utf8_lossy(entry.strip_prefix(name.as_bytes())?).into_owned())
@@ -115,11 +131,15 @@ impl Snapshot {
                     continue;
                 }
             };
-            let path = entry
-                .splitn(fields_before_path + 1, |&byte| byte == b' ')
-                .last()
-                .unwrap_or_default();
+            let fields: Vec<_> =
+                entry.splitn(fields_before_path + 1, |&byte| byte == b' ').collect();
+            let path = fields.last().copied().unwrap_or_default();
             let (name, path) = (String::from_utf8_lossy(path).into_owned(), path_from(path));
+            snapshot.unfinished |= entry.starts_with(b"u");
+            snapshot.staged.extend(staged(&fields).map(|content| (name.clone(), content)));
+            if is_own_output(&snapshot.tree.join(&path)) {
+                continue;
+            }
             snapshot.dirty.insert(name, fingerprint(&snapshot.tree.join(&path)));
             snapshot.dirty_paths.push(path);
         }
@@ -149,14 +169,13 @@ impl Snapshot {
             (Some(before), None) => *before != fingerprint(&self.tree.join(path)),
             (None, _) => true,
         };
-        let hooks: BTreeSet<_> = self.machinery.keys().chain(now.machinery.keys()).collect();
-        let hooks =
-            hooks.into_iter().filter(|name| self.machinery.get(*name) != now.machinery.get(*name));
         let mut changes = Changes {
             files: suspects.into_iter().filter(changed).collect(),
             head_moved: (&self.commit, &self.branch) != (&now.commit, &now.branch)
                 || self.head_log < now.head_log,
-            machinery: hooks.cloned().collect(),
+            staged: differing(&self.staged, &now.staged),
+            stash_changed: self.stash != now.stash,
+            machinery: differing(&self.machinery, &now.machinery),
             pushed: self.pushed(now),
         };
         for (path, before) in &self.submodules {
@@ -165,6 +184,8 @@ impl Snapshot {
             let within = |name: String| format!("{path}/{name}");
             changes.files.extend(inner.files.into_iter().map(within));
             changes.head_moved |= inner.head_moved;
+            changes.staged.extend(inner.staged.into_iter().map(within));
+            changes.stash_changed |= inner.stash_changed;
             changes.machinery.extend(inner.machinery.into_iter().map(within));
             changes.pushed.extend(inner.pushed.into_iter().map(within));
         }
@@ -198,6 +219,24 @@ impl Snapshot {
         };
         Ok(String::from_utf8_lossy(&names).split_terminator('\0').map(str::to_owned).collect())
     }
+}
+
+/// The index's mode and hashes in the fields of a status entry, unless they are the commit's.
+fn staged(fields: &[&[u8]]) -> Option<String> {
+    let content = match *fields {
+        [b"1", state, _, _, mode, _, _, hash, _] if state == b".A" || !state.starts_with(b".") => {
+            [mode, hash].concat()
+        }
+        [b"u", .., base, ours, theirs, _] => [base, ours, theirs].concat(),
+        _ => return None,
+    };
+    Some(String::from_utf8_lossy(&content).into_owned())
+}
+
+/// The names that are in one map only, or have different values.
+fn differing(before: &BTreeMap<String, String>, after: &BTreeMap<String, String>) -> Vec<String> {
+    let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+    names.into_iter().filter(|name| before.get(*name) != after.get(*name)).cloned().collect()
 }
 
 /// The paths of the submodules that are checked out.

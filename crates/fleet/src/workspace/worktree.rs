@@ -16,6 +16,8 @@ use super::{
 use crate::blocking;
 
 const FOLDER: &str = "worktrees";
+/// The file, among git's own for a worktree, that names the tree it was made from.
+const ORIGIN: &str = "fleet-origin";
 /// Few enough for the shortest limit on a command line.
 const PATHS_AT_ONCE: usize = 100;
 
@@ -97,6 +99,10 @@ impl Worktree {
             let (git, _) = Git::open(host, &self.path).await?;
             git.run(&[&"reset", &"--quiet", &"--hard", &"--no-recurse-submodules"]).await?;
         }
+        if let Some(layout) = Layout::of(&self.path) {
+            let origin = self.origin.as_os_str().as_encoded_bytes();
+            std::fs::write(layout.own.join(ORIGIN), origin).map_err(cannot_write)?;
+        }
         let folder = self.path.join(cwd.strip_prefix(&self.origin).unwrap_or(Path::new("")));
         std::fs::create_dir_all(&folder).map_err(cannot_write)?;
         Ok(folder.components().collect())
@@ -109,13 +115,22 @@ impl Worktree {
         now: &Snapshot,
         message: Option<&str>,
     ) -> Result<Left, Failure> {
-        Ok(match message {
+        let left = match message {
+            _ if now.unfinished => {
+                Left::Loose("it has a conflict, or an unfinished merge or rebase".into())
+            }
             _ if now.branch != self.branch => Left::Loose(format!("it is on {}", now.branch)),
             Some(message) if now.is_dirty() => self.commit(host, now, message).await?,
             None if now.is_dirty() => Left::Loose("a `read` job commits nothing".into()),
             _ if now.commit.as_ref() != Some(&self.base) => Left::Committed,
             _ if self.remove(host).await? => Left::Removed,
             _ => Left::Loose("it has only ignored files or submodules".into()),
+        };
+        Ok(match left {
+            Left::Committed if self.has_untracked_files(host).await? => {
+                Left::Loose("it has ignored files, so `fleet prune` will keep it".into())
+            }
+            left => left,
         })
     }
 
@@ -128,8 +143,17 @@ impl Worktree {
         if !filtered.is_empty() && !git.run_on(&status, filtered).await?.is_empty() {
             return Ok(Left::Loose("its changes need a git filter, and fleet runs none".into()));
         }
-        let (nested, files): (Vec<_>, Vec<_>) =
-            now.dirty_paths.iter().partition(|path| Layout::of(&self.path.join(path)).is_some());
+        let is_link = |path: &Path| self.path.join(path).is_symlink();
+        let (gone, present): (Vec<_>, Vec<_>) = now.dirty_paths.iter().partition(|path| {
+            path.ancestors().skip(1).any(is_link)
+                || self.path.join(path).symlink_metadata().is_err()
+        });
+        let (nested, files): (Vec<_>, Vec<_>) = (present.into_iter())
+            .partition(|path| !is_link(path) && Layout::of(&self.path.join(path)).is_some());
+        // Deletions go first, since something else may have taken a folder's name.
+        for gone in gone.chunks(PATHS_AT_ONCE) {
+            git.run_on(&["update-index", "--force-remove", "--"], gone).await?;
+        }
         for files in files.chunks(PATHS_AT_ONCE) {
             git.run_on(&["update-index", "--add", "--remove", "--replace", "--"], files).await?;
         }
@@ -193,10 +217,10 @@ impl Worktree {
     }
 
     /// Whether the folder holds the commit `tip` and nothing else, such as a repository of its own.
-    /// If nothing was ever committed, even an ignored file counts: it may be the job's whole work.
+    /// Even an ignored file counts: it may be what the job was for.
     async fn holds_only(&self, host: &Host, tip: Option<&str>) -> Result<bool, Failure> {
         let now = Snapshot::take(host, &self.path).await?;
-        if now.is_dirty() || now.commit.as_deref() != tip {
+        if now.is_dirty() || now.unfinished || now.commit.as_deref() != tip {
             return Ok(false);
         }
         let git = Git::for_refs(host, &self.path)?;
@@ -207,16 +231,45 @@ impl Worktree {
         if folders.any(|folder| Layout::of(&self.path.join(path_from(folder))).is_some()) {
             return Ok(false);
         }
-        Ok(tip != Some(&self.base)
-            || git
-                .run(&[&"ls-files", &"--others", &"--directory", &"--no-empty-directory"])
-                .await?
-                .is_empty())
+        Ok(!self.has_untracked_files(host).await?)
+    }
+
+    /// Whether it has files that are not in the index, ignored ones included.
+    async fn has_untracked_files(&self, host: &Host) -> Result<bool, Failure> {
+        let git = Git::for_refs(host, &self.path)?;
+        let list =
+            git.run(&[&"ls-files", &"--others", &"--directory", &"--no-empty-directory"]).await?;
+        Ok(!list.is_empty())
     }
 
     async fn tip(&self, git: &Git<'_>) -> Option<String> {
         git.id(&[&"rev-parse", &"--verify", &format!("refs/heads/{}", self.branch)]).await.ok()
     }
+}
+
+/// `folder`, and then the same place in each tree that its worktree comes from.
+pub(crate) fn counterparts(folder: &Path) -> Vec<PathBuf> {
+    let in_origin = |folder: &Path| {
+        let tree = super::tree_of(folder)?;
+        Some(origin_of(&tree)?.join(folder.strip_prefix(&tree).ok()?))
+    };
+    let mut places = Vec::new();
+    let mut next = Some(folder.to_owned());
+    while let Some(place) = next.filter(|place| !places.contains(place)) {
+        next = in_origin(&place);
+        places.push(place);
+    }
+    places
+}
+
+/// The tree that fleet made `tree` from, or else its repository's main one.
+fn origin_of(tree: &Path) -> Option<PathBuf> {
+    let layout = Layout::of(tree)?;
+    if let Ok(origin) = std::fs::read(layout.own.join(ORIGIN)) {
+        return Some(path_from(&origin));
+    }
+    let common = dunce::canonicalize(layout.common).ok()?;
+    common.parent().filter(|_| common.ends_with(".git")).map(Path::to_owned)
 }
 
 /// git trips over a worktree that another git is halfway through adding or removing.

@@ -122,6 +122,7 @@ impl BatchOutput {
         if jobs.is_some() && jobs == self.output.as_deref().and_then(real) {
             return Err(usage("--output names the job file, which would be lost; name another"));
         }
+        self.output.iter().for_each(fleet::declare_output);
         OutcomeWriter::open(self.output.as_deref(), extra)
     }
 }
