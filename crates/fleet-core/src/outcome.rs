@@ -141,6 +141,9 @@ pub struct Outcome {
     pub finished_at: Timestamp,
     /// The time spent running.
     pub duration_ms: u64,
+    /// The job's line in its job file, as that was when this run of the batch read it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
     /// Whether an earlier run of the batch produced this outcome.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub carried_over: bool,
@@ -169,6 +172,7 @@ impl Outcome {
             branch: None,
             finished_at,
             duration_ms: 0,
+            line: None,
             carried_over: false,
         }
     }

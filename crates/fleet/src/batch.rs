@@ -69,7 +69,7 @@ pub(crate) struct Entry {
     pub(crate) prompt: Box<str>,
     pub(crate) variant: usize,
     /// Its line in a file, or else its number in the list.
-    line: usize,
+    pub(crate) line: usize,
 }
 
 impl<I: IntoIterator<Item: Into<Job>>> From<I> for Batch {

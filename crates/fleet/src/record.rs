@@ -37,6 +37,9 @@ pub(crate) struct Record {
     pub(crate) worktree: Option<Worktree>,
     pub(crate) branch: Option<String>,
     pub(crate) setbacks: Setbacks,
+    /// Whether a person has said that it need not be kept for resuming.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) given_up: bool,
 }
 
 /// A conversation, and the account that has it.

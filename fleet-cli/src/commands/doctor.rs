@@ -54,7 +54,7 @@ fn report(health: &AccountHealth, quota: &AccountQuota) -> String {
         Some(health.vendor.clone()).filter(|vendor| *vendor != health.account),
         login.version,
         login.identity,
-        metered.then(|| "billed by the token".into()),
+        metered.then(|| "metered".into()),
     ];
     let facts = one_line(&facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
     let caveat = match (quota.state, &quota.reason) {

@@ -12,7 +12,9 @@ use crate::{
 
 /// Delete old jobs, with their events, usage and worktrees
 ///
-/// Unfinished work is kept, and so is a job whose branch has not been merged.
+/// It keeps an unfinished batch, a job whose branch has not been merged, and the conversation of a
+/// job that is waiting or interrupted, or that is incomplete or stopped with no later job ok.
+/// `fleet stop JOB` gives such a job up.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fleet prune\n  fleet prune --older-than 7d")]
 pub(crate) struct Args {

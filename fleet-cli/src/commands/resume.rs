@@ -1,7 +1,9 @@
 //! `fleet resume`.
 
+use std::path::Path;
+
 use anyhow::{Context as _, Result};
-use fleet::{Fleet, JobFilter, Request};
+use fleet::{Fleet, Request};
 
 use super::run::Invocation;
 use crate::{
@@ -28,7 +30,7 @@ pub(crate) struct Args {
     /// The message; `-` reads it from stdin
     #[arg(conflicts_with_all = ["last", "conversation"])]
     message: Option<String>,
-    /// Continue the newest job; give only the message
+    /// Continue the newest job of this folder; give only the message
     #[arg(long)]
     last: bool,
     /// Open the conversation in the vendor's own interface
@@ -57,7 +59,7 @@ impl Args {
                 }
                 let job = match named {
                     Some(job) => job,
-                    None => newest(fleet).await?,
+                    None => newest(fleet, message.options.cwd.as_deref()).await?,
                 };
                 if self.interactive {
                     return open(fleet, &job).await;
@@ -70,9 +72,11 @@ impl Args {
     }
 }
 
-async fn newest(fleet: &Fleet) -> Result<String> {
-    let mut jobs = fleet.jobs(JobFilter { limit: Some(1), ..JobFilter::default() }).await?;
-    jobs.pop().map(|newest| newest.job).ok_or_else(|| usage("no job has been run yet"))
+/// Never a job of another folder, whose access would be to files that the user is not thinking of.
+async fn newest(fleet: &Fleet, folder: Option<&Path>) -> Result<String> {
+    fleet.newest_job_near(folder.unwrap_or(Path::new("."))).await?.ok_or_else(|| {
+        usage("no job has been run in this folder; `fleet jobs` lists all, and `fleet resume JOB` continues one")
+    })
 }
 
 async fn open(fleet: &Fleet, job: &str) -> Result<Exit> {

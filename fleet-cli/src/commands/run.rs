@@ -57,6 +57,9 @@ pub(super) struct Invocation {
     /// Leave stdin alone, as in a `while read` loop
     #[arg(short, long, conflicts_with = "stdin")]
     no_stdin: bool,
+    /// The rest of a prompt that lacks its quotes
+    #[arg(hide = true)]
+    stray_words: Vec<String>,
     #[command(flatten)]
     persistence: Persistence,
     #[command(flatten)]
@@ -75,6 +78,14 @@ impl Args {
 impl Invocation {
     /// The job that these flags describe, with stdin read if it is meant for us.
     pub(super) fn job(&self, context: &Context, prompt: Option<String>) -> Result<Job> {
+        if !self.stray_words.is_empty() {
+            let words =
+                Vec::from_iter(prompt.into_iter().chain(self.stray_words.clone())).join(" ");
+            return Err(usage(format!(
+                "the prompt is one argument; put it in quotes, as in {:?}",
+                text::clip(&words, 80)
+            )));
+        }
         if self.detach {
             context.detach()?;
         }

@@ -61,7 +61,7 @@ impl Args {
 
 type Fact = (&'static str, Option<String>);
 
-fn facts(JobDetail { summary, options, .. }: &JobDetail) -> Vec<Fact> {
+fn facts(JobDetail { summary, options, waiting, .. }: &JobDetail) -> Vec<Fact> {
     vec![
         ("id", summary.id.clone()),
         ("batch", summary.batch.clone()),
@@ -69,6 +69,7 @@ fn facts(JobDetail { summary, options, .. }: &JobDetail) -> Vec<Fact> {
         ("folder", options.cwd.as_ref().map(|cwd| cwd.display().to_string())),
         ("access", Some(options.access.unwrap_or_default().to_string())),
         ("account", summary.account.clone()),
+        ("waiting", waiting.clone()),
     ]
 }
 

@@ -11,7 +11,8 @@ use crate::{
 
 /// Stop jobs or batches, whichever process runs them
 ///
-/// A stopped job can be resumed, and the command of a stopped batch continues it.
+/// A stopped job can be resumed, and the command of a stopped batch continues it. Stopping an
+/// unfinished job that is not running gives it up, so that `fleet prune` no longer keeps it.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fleet stop k3f9a2\n  fleet stop nightly")]
 pub(crate) struct Args {
@@ -30,10 +31,12 @@ impl Args {
         let mut exit = Exit::Ok;
         for (id, result) in self.ids.iter().zip(results) {
             match result {
-                Ok(stopped) if self.json => {
-                    Stdout::default().json(&serde_json::json!({"id": id, "stopped": stopped}))?
-                }
-                Ok(stopped) => output::note(report(id, stopped)),
+                Ok(effect) if self.json => Stdout::default()
+                    .json(&serde_json::json!({"id": id, "stopped": effect != Effect::None}))?,
+                Ok(Effect::GivenUp) => output::note(format!(
+                    "{id} was not running; it is given up, and no longer kept for resuming"
+                )),
+                Ok(effect) => output::note(report(id, effect == Effect::Stopped)),
                 Err(fleet::Error::Input(message)) => {
                     output::error(message);
                     exit = Exit::Usage;
@@ -45,8 +48,21 @@ impl Args {
     }
 }
 
-async fn stop(fleet: &Fleet, id: &str) -> fleet::Result<bool> {
-    if fleet.is_batch(id).await? { fleet.stop_batch(id).await } else { fleet.stop(id).await }
+#[derive(PartialEq)]
+enum Effect {
+    Stopped,
+    GivenUp,
+    None,
+}
+
+async fn stop(fleet: &Fleet, id: &str) -> fleet::Result<Effect> {
+    let is_batch = fleet.is_batch(id).await?;
+    let stopped = if is_batch { fleet.stop_batch(id).await } else { fleet.stop(id).await }?;
+    Ok(match stopped {
+        true => Effect::Stopped,
+        false if !is_batch && fleet.give_up(id).await? => Effect::GivenUp,
+        false => Effect::None,
+    })
 }
 
 pub(super) fn report(id: &str, stopped: bool) -> String {

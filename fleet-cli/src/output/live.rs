@@ -7,7 +7,10 @@ use console::style;
 use fleet::{Event, Outcome, Status, ToolStatus, text};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Stdout, dollars, error, is_quiet, note, one_line, progress, set_bar, tokens, took};
+use super::{
+    Stdout, dollars, error, is_quiet, needed_access, note, one_line, progress, set_bar, tokens,
+    took,
+};
 
 /// How much of the streamed text is remembered, to tell whether it ended with the answer.
 const REMEMBERED: usize = 256;
@@ -76,7 +79,9 @@ impl Live {
         self.spinner = None;
         self.story.answer(outcome)?;
         outcome.notes.iter().filter(|text| !self.noted.contains(text)).for_each(note);
-        if let Some(branch) = &outcome.branch {
+        // Such a note has said where the uncommitted work is.
+        let is_loose = outcome.notes.iter().any(|note| note.starts_with("not all that is in "));
+        if let Some(branch) = outcome.branch.as_ref().filter(|_| !is_loose) {
             note(format!("the changes are on the branch {branch}"));
         }
         if let Some(files) = outcome.changed.as_ref().filter(|files| !files.is_empty()) {
@@ -208,6 +213,9 @@ fn next_step(outcome: &Outcome, failure: &fleet::Failure) -> String {
             super::when(at)
         ),
         (Status::Failed, _) => format!("`fleet show {job}` and `fleet logs {job}` tell more"),
-        _ => format!("`fleet resume {job}` continues it"),
+        _ => match needed_access(failure) {
+            Some(access) => format!("`fleet resume {job} --access {access}` continues it"),
+            None => format!("`fleet resume {job}` continues it"),
+        },
     }
 }

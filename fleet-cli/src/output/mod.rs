@@ -16,6 +16,7 @@ use std::{
 
 use anyhow::Result;
 use console::style;
+use fleet::{Access, Failure, FailureKind};
 use indicatif::ProgressBar;
 use jiff::{Timestamp, ZonedDateTime};
 pub(crate) use live::{Live, Story, aside};
@@ -236,6 +237,16 @@ pub(crate) fn columns(
         .into_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// The access that a blocked job's failure asks for.
+fn needed_access(failure: &Failure) -> Option<Access> {
+    let is_asked =
+        |access: &Access| failure.message.contains(&format!("needs `--access {access}`"));
+    [Access::Full, Access::Edit]
+        .into_iter()
+        .find(is_asked)
+        .filter(|_| failure.kind == FailureKind::Blocked)
 }
 
 /// `17:00 (in 2h 5m)`.

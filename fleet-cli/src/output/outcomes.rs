@@ -16,7 +16,7 @@ use super::Stdout;
 use crate::exit::usage;
 
 /// Each column, and where it is in an outcome's JSON.
-const COLUMNS: [(&str, &str); 22] = [
+const COLUMNS: [(&str, &str); 23] = [
     ("id", "/id"),
     ("status", "/status"),
     ("text", "/text"),
@@ -24,6 +24,7 @@ const COLUMNS: [(&str, &str); 22] = [
     ("error", "/error/kind"),
     ("message", "/error/message"),
     ("retry_at", "/error/retry_at"),
+    ("line", "/line"),
     ("job", "/job"),
     ("account", "/account"),
     ("model", "/model"),
@@ -56,6 +57,12 @@ impl OutcomeWriter {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else {
             return Ok(Self(Target::Stdout(Stdout::default())));
         };
+        if fleet::Format::is_workbook(path) {
+            return Err(usage(format!(
+                "fleet cannot write the workbook {}; name a .csv file, which a spreadsheet opens",
+                path.display()
+            )));
+        }
         let file = File::options().append(true).create(true).open(path);
         let file =
             file.map_err(|error| usage(format!("cannot write {}: {error}", path.display())))?;

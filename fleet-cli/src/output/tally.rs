@@ -6,11 +6,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fleet::{AccountQuota, Failure, Outcome, Status, Usage, text, time::approximate};
+use fleet::{Access, AccountQuota, Failure, Outcome, Status, Usage, text, time::approximate};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{
-    columns, dollars, error, is_quiet, note, one_line, progress, set_bar, tokens, took, when,
+    columns, dollars, error, is_quiet, needed_access, note, one_line, progress, set_bar, tokens,
+    took, when,
 };
 use crate::exit::Exit;
 
@@ -24,6 +25,11 @@ pub struct Tally {
     accounts: BTreeMap<String, Share>,
     /// What keeps jobs waiting: the cause that ends soonest by itself.
     obstacle: Option<Failure>,
+    /// The most access that a blocked job needed.
+    needed: Option<Access>,
+    budget_spent: bool,
+    /// Whether the batch was run by another command than this one.
+    onlooker: bool,
 }
 
 #[derive(Default)]
@@ -55,7 +61,18 @@ impl Tally {
             statuses,
             accounts,
             obstacle: None,
+            needed: None,
+            budget_spent: false,
+            onlooker: false,
         }
+    }
+
+    pub(crate) fn set_onlooker(&mut self) {
+        self.onlooker = true;
+    }
+
+    pub(crate) fn set_budget_spent(&mut self) {
+        self.budget_spent = true;
     }
 
     /// Whether there is a bar for [`show_accounts`](Self::show_accounts) to draw on.
@@ -116,6 +133,7 @@ impl Tally {
         } else if let Some(account) = &outcome.account {
             self.accounts.entry(account.clone()).or_default().add(outcome);
         }
+        self.needed = self.needed.max(outcome.error.as_ref().and_then(needed_access));
         self.carried_over += usize::from(outcome.carried_over);
         self.show_ended(self.seen());
         let worth_a_line = !outcome.carried_over && outcome.status != Status::Waiting;
@@ -148,16 +166,31 @@ impl Tally {
             let waiting = text::count(self.count(Status::Waiting), "job");
             error(format!("{waiting} cannot run yet: {obstacle}{}", reset.unwrap_or_default()));
         }
-        if unfinished {
-            note("the same command continues it");
-        } else if !all_ok {
-            note("--retry-failed runs again the jobs that are not ok; without it, all run anew");
+        if unfinished || !all_ok {
+            note(self.next_step(unfinished));
         }
         match &self.obstacle {
             Some(obstacle) if obstacle.kind.needs_person() => Exit::NeedsPerson,
             Some(_) => Exit::OutOfQuota,
             None if all_ok => Exit::Ok,
             None => Exit::Failed,
+        }
+    }
+
+    fn next_step(&self, unfinished: bool) -> String {
+        let access = self.needed.map(|access| format!("`--access {access}`"));
+        let budget = self.budget_spent.then(|| "a larger `--batch-budget`".to_owned());
+        let changes = Vec::from_iter(access.into_iter().chain(budget)).join(" and ");
+        let with = if changes.is_empty() { changes } else { format!(" with {changes}") };
+        let (command, retry) = match self.onlooker {
+            true => ("its `fleet batch` command", "`fleet batch --retry-failed`"),
+            false => ("the same command", "--retry-failed"),
+        };
+        match unfinished {
+            true => format!("{command}{with} continues it"),
+            false => format!(
+                "{retry}{with} runs again the jobs that are not ok; without it, all run anew"
+            ),
         }
     }
 
@@ -175,9 +208,11 @@ impl Tally {
             0 => String::new(),
             count => format!(" ({count} carried over)"),
         };
-        let (jobs, elapsed) =
-            (text::count(self.jobs, "job"), took(self.started.elapsed().as_millis() as u64));
-        note(format!("{jobs} in {elapsed}: {}{earlier}", parts.join(", ")));
+        let elapsed = match self.onlooker {
+            true => String::new(),
+            false => format!(" in {}", took(self.started.elapsed().as_millis() as u64)),
+        };
+        note(format!("{}{elapsed}: {}{earlier}", text::count(self.jobs, "job"), parts.join(", ")));
     }
 
     fn clear(&mut self) {
@@ -199,7 +234,11 @@ fn park_cursor() {
 }
 
 fn line(outcome: &Outcome) -> String {
-    let name = one_line(outcome.id.as_ref().unwrap_or(&outcome.job));
+    let name = match (&outcome.id, outcome.line) {
+        (Some(id), _) => one_line(id),
+        (None, Some(line)) => format!("line {line}"),
+        (None, None) => one_line(&outcome.job),
+    };
     let account =
         outcome.account.as_ref().map(|account| format!(" on {account}")).unwrap_or_default();
     let cause = outcome

@@ -66,7 +66,11 @@ fn blocked_jobs_halt_the_batch_and_run_again_with_more_access() {
     let sandbox = Sandbox::with_batch(1, &["a", "b", "c", "d"].map(|id| (id, "WRITE out.txt")));
     Plan::install(&sandbox, "claude", "claude");
     sandbox.config("[accounts.claude]\nslots = 1");
-    let blocked = sandbox.fleet(&BATCH).exits(1).says("3 jobs in a row were blocked");
+    let blocked = sandbox
+        .fleet(&BATCH)
+        .exits(1)
+        .says("3 jobs in a row were blocked")
+        .says("the same command with `--access edit` continues it");
     assert_eq!(blocked.outcomes(), ["a incomplete", "b incomplete", "c incomplete"]);
     let granted = sandbox.fleet(&batch_with(&["--access", "edit", "--ordered"])).ok();
     assert_eq!(granted.says("with edit access").outcomes(), ["a ok", "b ok", "c ok", "d ok"]);
@@ -78,7 +82,14 @@ fn a_batch_budget_counts_every_run_of_the_batch() {
     Plan::install(&sandbox, "claude", "claude");
     sandbox.config("[accounts.claude]\nslots = 1");
     let within = |budget| sandbox.fleet(&batch_with(&["--batch-budget", budget]));
-    assert_eq!(within("1").exits(1).says("is spent").outcomes(), ["a ok"]);
+    assert_eq!(
+        within("1")
+            .exits(1)
+            .says("with a larger `--batch-budget` continues")
+            .says("is spent")
+            .outcomes(),
+        ["a ok"]
+    );
     assert_eq!(within("1").exits(1).outcomes(), ["a ok earlier"]);
     assert_eq!(within("1m").ok().outcomes(), ["a ok earlier", "b ok"]);
 }

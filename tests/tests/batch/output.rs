@@ -128,3 +128,28 @@ fn a_reader_that_takes_nothing_holds_up_neither_jobs_nor_signals() {
     let outcomes = sandbox.fleet(&BATCH).ok().outcomes();
     assert_eq!(outcomes, ["a ok earlier", "b ok earlier", "c ok earlier", "d ok"]);
 }
+
+#[test]
+fn an_outcome_has_the_line_that_its_job_is_on_now() {
+    let sandbox = Sandbox::with_batch(1, &[]);
+    sandbox.write("project/jobs.txt", "SAY one\n\nSAY two\n");
+    let ran = sandbox.fleet(&["batch", "jobs.txt"]).ok().says("[2/2] ok line 3 on ");
+    let brief = Vec::from_iter(ran.lines().iter().map(|o| json!([o["id"], o["line"], o["text"]])));
+    assert_eq!(brief, [json!([null, 1, "one"]), json!([null, 3, "two"])]);
+
+    sandbox.write("project/jobs.txt", "SAY two\nSAY one\n");
+    sandbox.fleet(&["batch", "jobs.txt", "--retry-failed", "--ordered", "-o", "out.csv"]).ok();
+    let table = sandbox.read("project/out.csv");
+    let column = |n| Vec::from_iter(table.lines().filter_map(|row| row.split(',').nth(n)));
+    assert_eq!(column(2), ["\"text\"", "\"two\"", "\"one\""]);
+    assert_eq!(column(7), ["\"line\"", "1", "2"]);
+    assert_eq!(sandbox.fleet(&["run", "--json", "SAY hi"]).ok().json().get("line"), None);
+}
+
+#[test]
+fn a_simulation_replaces_no_results() {
+    let sandbox = Sandbox::with_batch(1, &TWO);
+    sandbox.write("project/out.csv", "real");
+    sandbox.fleet(&batch_with(&["--simulate", "-o", "out.csv"])).exits(2).says("made-up outcomes");
+    assert_eq!(sandbox.read("project/out.csv"), "real");
+}

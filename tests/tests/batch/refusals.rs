@@ -65,3 +65,16 @@ fn a_job_file_can_narrow_it() {
     let narrowed = &ran.ok().lines()[1];
     assert_eq!((&narrowed["account"], &narrowed["text"]), (&json!("b"), &json!("read")));
 }
+
+#[test]
+fn workbooks_and_no_jobs_at_once_are_refused_in_plain_words() {
+    let sandbox = Sandbox::with_batch(1, &[("a", "SAY one")]);
+    for name in ["out.xlsx", "out.XLS", "out.ods"] {
+        sandbox.fleet(&batch_with(&["-o", name])).exits(2).says("name a .csv file");
+        assert!(!sandbox.path(format!("project/{name}")).exists());
+    }
+    sandbox.write("project/jobs.xlsx", "PK\u{3}\u{4}\0");
+    sandbox.fleet(&["batch", "jobs.xlsx"]).exits(2).says("jobs.xlsx is a workbook");
+    sandbox.fleet(&batch_with(&["-j", "0"])).exits(2).says("must be at least 1");
+    assert!(sandbox.agent_runs().is_empty());
+}

@@ -105,11 +105,33 @@ fn a_detached_batch_is_stopped_continued_and_waited_for() {
         ["batch", "jobs.txt", "--name=nightly", "--prefer=one", "-t", "AWAIT go\nSAY {{ line }}"];
     let id = detach(&sandbox, &batch);
     until_agents_have_started(&sandbox, 1);
+    assert_eq!(detach(&sandbox, &batch), id);
+    sandbox.fleet(&[&batch[..], &["-d", "--fresh"]].concat()).exits(2).says("already running");
     sandbox.fleet(&["stop", "nightly"]).ok().says("nightly is stopped");
-    sandbox.fleet(&["wait", &id]).exits(1);
+    sandbox
+        .fleet(&["wait", &id])
+        .exits(1)
+        .says("2 jobs: ")
+        .says("its `fleet batch` command continues");
+    for command in ["show", "logs"] {
+        sandbox.fleet(&[command, &id]).exits(2).says(&format!("`fleet jobs --batch {id}`"));
+    }
 
     assert_eq!(detach(&sandbox, &batch), id);
     release(&sandbox);
     let outcomes = sandbox.fleet(&["wait", &id[..5]]).ok().lines();
     assert_eq!(Vec::from_iter(outcomes.iter().map(|outcome| &outcome["text"])), ["a", "b"]);
+}
+
+#[test]
+fn a_detached_job_says_what_it_waits_for() {
+    let sandbox = machine();
+    sandbox.write("home/one.limit", "resets in 2h");
+    let job = detach(&sandbox, &["run", "--prefer=one", "--wait=6h", "SAY hi"]);
+    let log = || sandbox.fleet(&["logs", &job]).ok().stdout;
+    eventually("the log says why", || log().contains("! waiting: one: "));
+    let why = text(&sandbox.fleet(&["show", &job, "--json"]).ok().json()["waiting"]);
+    assert_has(&log(), &[&why]);
+    assert_has(&sandbox.fleet(&["show", &job]).ok().stdout, &["waiting", &why]);
+    sandbox.fleet(&["stop", &job]).ok();
 }

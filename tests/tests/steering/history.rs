@@ -106,3 +106,69 @@ fn prune_keeps_a_branch_until_it_is_merged() {
     assert_eq!(prune(), json!({"jobs": 1, "unmerged": []}));
     assert_eq!(git(&["worktree", "list"]).lines().count(), 1);
 }
+
+#[test]
+fn prune_keeps_what_can_be_resumed_until_it_is_done_or_given_up() {
+    let sandbox = claude_machine();
+    let prune =
+        || sandbox.fleet(&["prune", "--older-than=0", "--json"]).ok().json()["jobs"].clone();
+    let blocked = sandbox.fleet(&["run", "WRITE a.txt"]).exits(1);
+    let job = &listed(&sandbox, &[])[0];
+    blocked.says(&format!("`fleet resume {job} --access edit` continues it"));
+    let stopped = detach(&sandbox, &["run", HELD]);
+    sandbox.fleet(&["stop", &stopped]).ok().says("is stopped");
+    assert_eq!(prune(), 0);
+    sandbox.fleet(&["resume", job, "SAY done"]).ok();
+    assert_eq!(prune(), 2);
+    sandbox.fleet(&["stop", &stopped]).ok().says("is given up");
+    assert_eq!(prune(), 1);
+}
+
+#[test]
+fn stop_gives_up_a_waiting_job() {
+    let sandbox = machine();
+    let job = finished(&sandbox, &["FAIL limit", "--prefer=one"]);
+    sandbox.fleet(&["stop", &job]).ok().says("is given up");
+    assert_eq!(state_of(&sandbox, &job), "stopped");
+    assert_eq!(sandbox.fleet(&["prune", "--older-than=0"]).ok().stdout, "Deleted 1 job.\n");
+}
+
+#[test]
+fn the_last_job_is_never_one_of_another_folder() {
+    let sandbox = claude_machine();
+    sandbox.write("other/file", "");
+    sandbox.write("project/inner/file", "");
+    let elsewhere = ["-C", "../other", "--access=edit", "SAY there"];
+    finished(&sandbox, &elsewhere);
+    sandbox.fleet(&["resume", "--last", "SAY hi"]).exits(2).says("`fleet resume JOB`");
+    let here = sandbox.fleet(&["run", "--json", "-C", "inner", "SAY here"]).ok().json();
+    finished(&sandbox, &elsewhere);
+    let next = sandbox.fleet(&["resume", "--last", "--json", "SAY hi"]).ok().json();
+    assert_eq!((&next["conversation"], &next["access"]), (&here["conversation"], &json!("read")));
+}
+
+#[test]
+fn a_prompt_without_quotes_is_shown_with_them() {
+    machine().fleet(&["run", "fix", "the", "bug"]).exits(2).says("quotes, as in \"fix the bug\"");
+}
+
+#[test]
+fn uncommitted_changes_are_not_said_to_be_on_the_branch() {
+    let sandbox = machine();
+    sandbox.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
+    for args in [&["init"][..], &["commit", "--allow-empty", "-m", "Begin"]] {
+        sandbox.start(sandbox.command("git").args(args)).finish().ok();
+    }
+    let run = |task| sandbox.fleet(&["run", "--access=full", "--workspace=worktree", task]).ok();
+    run("WRITE new.txt").says("the changes are on the branch");
+    let loose = run("RUN git init -q inner && touch inner/file").says("not all that is in");
+    assert!(!loose.stderr.contains("are on the branch"), "{}", loose.stderr);
+}
+
+#[test]
+fn doctor_calls_a_metered_account_so() {
+    let sandbox = machine();
+    sandbox
+        .config("[accounts.api]\nvendor = 'command'\ncommand = ['{agent}']\nbilling = 'metered'");
+    assert_has(&sandbox.fleet(&["doctor"]).ok().stdout, &["metered"]);
+}

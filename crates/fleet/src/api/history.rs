@@ -1,15 +1,17 @@
 //! Stored jobs: listing, following, stopping and pruning them, from any process.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, path::Path, time::Duration};
 
-use fleet_core::{Event, Options, Outcome};
+use fleet_core::{Event, Options, Outcome, Status};
 use futures_util::Stream;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Fleet, Pause};
 use crate::{
-    AttemptDetail, Error, JobFilter, JobSummary, Result, UsageGroup, UsageRow, error::refuse,
+    AttemptDetail, Error, JobFilter, JobState, JobSummary, Result, UsageGroup, UsageRow,
+    dispatch::{WAITING, stopped},
+    error::refuse,
     store::Store,
 };
 
@@ -26,6 +28,9 @@ pub struct JobDetail {
     pub attempts: Vec<AttemptDetail>,
     /// How it ended, if it has.
     pub outcome: Option<Outcome>,
+    /// What it waits for, if it is queued until a reset or the end of an outage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<String>,
 }
 
 /// What [`Fleet::prune`] did.
@@ -58,10 +63,7 @@ impl Fleet {
     /// Whether `name` is a batch's name or id, or the start of such an id, and so not a job's.
     pub async fn is_batch(&self, name: &str) -> Result<bool> {
         let name = name.to_owned();
-        self.read(move |store, _| {
-            Ok(name.starts_with(Store::BATCH_PREFIX) || store.named_batch(&name)?.is_some())
-        })
-        .await
+        self.read(move |store, _| store.is_batch(&name)).await
     }
 
     /// The stored jobs that match, newest first.
@@ -69,13 +71,25 @@ impl Fleet {
         self.read(move |store, holders| store.list(&filter, holders)).await
     }
 
+    /// The id of the newest job whose folder is `folder`, contains it or is inside it.
+    pub async fn newest_job_near(&self, folder: &Path) -> Result<Option<String>> {
+        let folder = crate::spec::folder(folder)?;
+        self.read(move |store, _| store.newest_job_near(&folder)).await
+    }
+
     /// A job, by its id or by a prefix that no other has. So it is for every method that takes one.
     pub async fn show(&self, job: &str) -> Result<JobDetail> {
         let seq = self.find(job).await?;
         self.read(move |store, holders| {
             let row = store.job(seq)?;
+            let summary = JobSummary { prompt: row.prompt, ..store.summary(seq, holders)? };
             Ok(JobDetail {
-                summary: JobSummary { prompt: row.prompt, ..store.summary(seq, holders)? },
+                waiting: if summary.state == JobState::Queued {
+                    awaited(store, seq)?
+                } else {
+                    None
+                },
+                summary,
                 options: store.spec(row.spec)?.options,
                 attempts: store.attempts(seq)?,
                 outcome: store.outcome(seq)?,
@@ -117,6 +131,33 @@ impl Fleet {
         let asked =
             self.ask_to_stop(move |store| Ok((store.job(seq)?.holder, Some(seq), None))).await?;
         self.wait(job).await.map(|_| asked)
+    }
+
+    /// Ends an unfinished job that nothing is running, so that [`prune`](Self::prune) no longer
+    /// keeps it for resuming. Says whether it was such a job.
+    pub async fn give_up(&self, job: &str) -> Result<bool> {
+        let seq = self.find(job).await?;
+        self.mailbox()
+            .call(move |dispatcher| {
+                let (board, store) = (&dispatcher.board, &dispatcher.board.store);
+                let mut row = store.job(seq)?;
+                let mut outcome = store.outcome(seq)?.unwrap_or_else(|| {
+                    let mut outcome = Outcome::new(&row.id, Status::Waiting, board.now);
+                    outcome.id.clone_from(&row.label);
+                    outcome
+                });
+                let is_over =
+                    row.record.given_up || matches!(outcome.status, Status::Ok | Status::Failed);
+                if is_over || store.is_active(seq, &board.holders)? {
+                    return Ok(false);
+                }
+                if outcome.status == Status::Waiting {
+                    (outcome.status, outcome.error) = (Status::Stopped, Some(stopped()));
+                }
+                row.record.given_up = true;
+                store.finish_job(seq, &row.record, &outcome, true).map(|()| true)
+            })
+            .await
     }
 
     /// As [`stop`](Self::stop), for a batch, by its name or id. It can be continued later.
@@ -231,6 +272,14 @@ impl Fleet {
             })
             .await
     }
+}
+
+/// What a job waits for, if the last thing in its log says so.
+fn awaited(store: &Store, job: i64) -> Result<Option<String>> {
+    Ok(match store.events(job, 0)?.0.pop() {
+        Some(Event::Note { text }) => text.strip_prefix(WAITING).map(str::to_owned),
+        _ => None,
+    })
 }
 
 /// Reads a job's events as they are stored.

@@ -31,7 +31,7 @@ use mailbox::Message;
 pub(crate) use outlet::{Outlet, Signal, Signals};
 pub(crate) use queue::Ticket;
 pub use session::Halt;
-pub(crate) use session::{Rules, Session};
+pub(crate) use session::{Rules, Session, WAITING};
 pub(crate) use start::{describe, obstruction};
 
 use crate::{Error, Result, builder::Setup};
@@ -211,6 +211,6 @@ impl Dispatcher {
     }
 }
 
-fn stopped() -> Failure {
+pub(crate) fn stopped() -> Failure {
     FailureKind::Stopped.because("the job was stopped")
 }

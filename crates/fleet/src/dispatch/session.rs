@@ -12,6 +12,9 @@ use crate::{Result, offers::Needs, price::Spent, record::Record, spec::Spec, sto
 /// Jobs in a row that may be blocked before the rest are taken to need more access too.
 const BLOCKED_IN_A_ROW: usize = 3;
 
+/// How the note starts that says why a job waits.
+pub(crate) const WAITING: &str = "waiting: ";
+
 /// How a caller wants its jobs run.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Rules {
@@ -138,7 +141,7 @@ impl Session {
     /// timeout start afresh.
     pub(crate) fn reopen(&mut self, board: &Board, ticket: Ticket) -> Result<()> {
         let mut record = board.store.job(ticket.job)?.record;
-        (record.setbacks, record.ran_for) = Default::default();
+        (record.setbacks, record.ran_for, record.given_up) = Default::default();
         board.store.save_job(ticket.job, None, &record)?;
         if record.has_changed_files() || record.baseline.is_some() {
             self.half_done.push(ticket.clone());
@@ -183,6 +186,16 @@ impl Session {
         if self.noted.insert(text.clone()) {
             board.publish(&self.outlet, Signal::Event(Event::Note { text }));
         }
+    }
+
+    /// Says why `job` waits, in its log too, since a detached job has no caller to tell.
+    pub(super) fn note_wait(&mut self, board: &mut Board, job: i64, cause: &Failure) -> Result<()> {
+        let text = format!("{WAITING}{cause}");
+        if !self.noted.contains(&text) {
+            board.store.append_events(job, &[Event::Note { text: text.clone() }])?;
+        }
+        self.note(board, text);
+        Ok(())
     }
 
     /// Ends a job that is not running.

@@ -134,7 +134,9 @@ impl Dispatcher {
                 let cause = obstruction(board, fits, &decision);
                 session.stuck_since.get_or_insert(board.now);
                 session.queue.lanes[index].parked = true;
-                session.note(board, format!("waiting: {cause}"));
+                if let Some((_, job)) = session.queue.lanes[index].head() {
+                    session.note_wait(board, job, &cause)?;
+                }
             }
             Action::Park(_) | Action::Refuse => {
                 let cause = obstruction(board, fits, &decision);

@@ -34,6 +34,14 @@ pub enum Format {
     Lines,
 }
 
+impl Format {
+    /// Whether `path` names a spreadsheet's own kind of file, which fleet neither reads nor writes.
+    pub fn is_workbook(path: &Path) -> bool {
+        let extension = path.extension().unwrap_or_default();
+        ["xlsx", "xlsm", "xls", "ods"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    }
+}
+
 impl FromStr for Format {
     type Err = String;
 
@@ -82,6 +90,12 @@ impl JobFile {
         let path = path.as_ref();
         let unreadable = |error| Error::Input(format!("cannot read {}: {error}", path.display()));
         let file = File::open(path).map_err(unreadable)?;
+        if self.format.is_none() && Format::is_workbook(path) {
+            refuse!(
+                "{} is a workbook; save its sheet as \"CSV UTF-8\", and give that file",
+                path.display()
+            );
+        }
         let metadata = file.metadata().map_err(unreadable)?;
         if metadata.len() > MAX_BYTES {
             refuse!("{}: a job file is at most 1 GB; split it", path.display());

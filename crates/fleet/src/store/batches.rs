@@ -57,6 +57,11 @@ impl Store {
         Ok(self.row(sql, [name], |row| row.get(0))?.flatten())
     }
 
+    /// Whether `name` can only mean a batch.
+    pub(crate) fn is_batch(&self, name: &str) -> Result<bool> {
+        Ok(name.starts_with(Self::BATCH_PREFIX) || self.named_batch(name)?.is_some())
+    }
+
     /// The latest batch of this name, or the one whose id starts so.
     pub(crate) fn find_batch(&self, name_or_prefix: &str) -> Result<i64> {
         if let Some(seq) = self.named_batch(name_or_prefix)? {

@@ -1,5 +1,7 @@
 //! A job's row, from its submission to its outcome.
 
+use std::path::Path;
+
 use fleet_core::{Outcome, text};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
@@ -112,11 +114,31 @@ impl Store {
 
     /// The job whose id starts with `prefix`.
     pub(crate) fn find_job(&self, prefix: &str) -> Result<i64> {
-        self.find(
+        let found = self.find(
             "SELECT seq, id FROM jobs WHERE id >= ?1 AND id < ?1 || '~' LIMIT 4",
             "job",
             prefix,
-        )
+        );
+        if found.is_err() && self.is_batch(prefix)? && self.find_batch(prefix).is_ok() {
+            refuse!(
+                "`{prefix}` is a batch, and not a job; `fleet jobs --batch {prefix}` lists its jobs"
+            );
+        }
+        found
+    }
+
+    /// The id of the newest job that worked in `folder`, around it or inside it.
+    pub(crate) fn newest_job_near(&self, folder: &Path) -> Result<Option<String>> {
+        let sql =
+            "SELECT id, spec, max(seq) AS newest FROM jobs GROUP BY spec ORDER BY newest DESC";
+        let jobs: Vec<(String, i64)> = self.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        for (id, spec) in jobs {
+            let spec = self.spec(spec)?;
+            if folder.starts_with(spec.cwd()) || spec.cwd().starts_with(folder) {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn find(&self, sql: &str, what: &str, prefix: &str) -> Result<i64> {
@@ -182,12 +204,19 @@ impl Store {
 
     /// The jobs that ended before `cutoff` and that nothing unfinished or newer depends on.
     /// Each comes with whether it had a worktree.
+    ///
+    /// A job that was cut short is unfinished until it, or a later one of its conversation, is `ok`
+    /// or given up.
     pub(crate) fn old_jobs(&self, cutoff: Timestamp) -> Result<Vec<(i64, bool)>> {
         let sql = "SELECT seq, record ->> '$.worktree' IS NOT NULL FROM jobs
-                   WHERE settled AND finished_at <= ?1
-                   AND (batch IS NULL OR batch IN (SELECT seq FROM batches WHERE finished_at IS NOT NULL))
-                   AND coalesce(root, seq) NOT IN
-                       (SELECT root FROM jobs WHERE root IS NOT NULL AND NOT (settled AND finished_at <= ?1))";
+                   WHERE (batch IS NULL OR batch IN (SELECT seq FROM batches WHERE finished_at IS NOT NULL))
+                   AND coalesce(root, seq) NOT IN (
+                       SELECT coalesce(root, seq) FROM jobs AS job
+                       WHERE NOT (settled AND finished_at <= ?1)
+                       OR state IN ('incomplete', 'stopped') AND record ->> '$.given_up' IS NULL
+                       AND NOT EXISTS (
+                           SELECT 1 FROM jobs WHERE root = coalesce(job.root, job.seq) AND seq > job.seq
+                           AND (state = 'ok' OR record ->> '$.given_up')))";
         self.rows(sql, [cutoff.as_millisecond()], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 

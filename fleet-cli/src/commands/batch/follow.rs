@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use fleet::{BatchRun, Fleet, Freshness, Outcome};
+use fleet::{BatchRun, Fleet, Freshness, Halt, Outcome};
 use tokio::{
     task::{JoinHandle, spawn_blocking},
     time::{MissedTickBehavior, interval, sleep},
@@ -27,6 +27,9 @@ pub(crate) async fn follow(
     interrupts: &mut Interrupts,
 ) -> Result<Exit> {
     let mut tally = Tally::new(run.info().jobs);
+    if run.control().is_none() {
+        tally.set_onlooker();
+    }
     let mut printer = Printer { writer, writing: None };
     let mut redraw = interval(REDRAW);
     redraw.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -64,6 +67,9 @@ pub(crate) async fn follow(
                 printer.write(outcome);
             }
         }
+    }
+    if matches!(run.halt(), Some(Halt::Budget(_))) {
+        tally.set_budget_spent();
     }
     let exit = tally.finish(run.halt().map(|halt| halt.to_string()));
     // A signal that came too late to halt anything leaves the batch finished.

@@ -38,7 +38,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     output: BatchOutput,
     /// How many jobs run at once [default: every slot]
-    #[arg(short, long, value_name = "N")]
+    #[arg(short, long, value_name = "N", value_parser = parse_count)]
     jobs: Option<NonZeroUsize>,
     /// Know the batch by this name, and not by its file and folder
     #[arg(long)]
@@ -50,7 +50,7 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "fresh")]
     retry_failed: bool,
     /// Start no more jobs once this many have failed
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
     halt: Option<NonZeroUsize>,
     /// Start no more jobs once the batch has spent this, like 5m (tokens) or 20usd
     #[arg(long, value_name = "AMOUNT")]
@@ -68,6 +68,10 @@ pub(crate) struct Args {
     persistence: Persistence,
     #[command(flatten)]
     job: JobFlags,
+}
+
+fn parse_count(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "it must be at least 1, and a whole number")
 }
 
 /// Where a batch's jobs come from.
@@ -125,6 +129,17 @@ impl BatchOutput {
         self.output.iter().for_each(fleet::declare_output);
         OutcomeWriter::open(self.output.as_deref(), extra)
     }
+
+    /// Keeps made-up outcomes from replacing real ones.
+    fn check_empty(&self) -> Result<()> {
+        let has_content =
+            |path: &&Path| path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+        let Some(path) = self.output.as_deref().filter(has_content) else { return Ok(()) };
+        Err(usage(format!(
+            "a simulation would replace {} with made-up outcomes; name another file, or delete it",
+            path.display()
+        )))
+    }
 }
 
 impl Args {
@@ -166,24 +181,53 @@ impl Args {
                 failures => batch = batch.rerun(ask_how_to_repeat(failures)?),
             }
         }
+        if context.simulate {
+            self.output.check_empty()?;
+        }
         let mut writer = self.output.open(&self.input, &[])?;
         let mut interrupts = Interrupts::listen()?;
-        let mut run = tokio::select! {
-            run = fleet.batch(batch) => run?,
+        let start = async {
+            if self.detach {
+                fleet.try_batch(batch).await
+            } else {
+                fleet.batch(batch).await.map(Ok)
+            }
+        };
+        let started = tokio::select! {
+            started = start => started?,
             signal = interrupts.next() => return Ok(signal),
+        };
+        let mut run = match started {
+            Ok(run) => run,
+            Err(id) => return self.point_to_running(context, &id),
         };
         writer.begin()?;
         introduce(run.info(), self.retry_failed);
         if self.detach {
-            let id = &run.info().id;
-            context.announce(&if self.json {
-                serde_json::json!({"batch": id}).to_string()
-            } else {
-                id.clone()
-            })?;
+            self.announce(context, &run.info().id)?;
         }
         let prints = !self.detach || self.output.output.is_some();
         follow(fleet, &mut run, prints.then_some(writer), &mut interrupts).await
+    }
+
+    fn point_to_running(&self, context: &Context, id: &str) -> Result<Exit> {
+        let running = format!("batch {id} is already running, so nothing was started");
+        if self.fresh || self.retry_failed {
+            return Err(usage(format!(
+                "{running}; try again after `fleet wait {id}` or `fleet stop {id}`"
+            )));
+        }
+        output::warn(format!(
+            "{running}; it keeps the jobs, options and output that it began with"
+        ));
+        self.announce(context, id).map(|()| Exit::Ok)
+    }
+
+    fn announce(&self, context: &Context, id: &str) -> Result<()> {
+        match self.json {
+            true => context.announce(&serde_json::json!({"batch": id}).to_string()),
+            false => context.announce(id),
+        }
     }
 }
 

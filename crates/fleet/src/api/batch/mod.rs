@@ -9,7 +9,7 @@ pub use run::{BatchControl, BatchInfo, BatchRun};
 use submit::Checked;
 
 use super::{Fleet, Pause};
-use crate::{Batch, Result, blocking};
+use crate::{Batch, Result, blocking, store::BatchRow};
 
 impl Fleet {
     /// Checks a whole batch, and starts it. If another process is running the same batch, this waits
@@ -18,13 +18,7 @@ impl Fleet {
         let checked = self.check(batch.into()).await?;
         let (mut awaited, mut pause) = (None, Pause::default());
         loop {
-            let (fleet, shared) = (self.clone(), checked.clone());
-            let started =
-                self.mailbox().call(move |dispatcher| match shared.rival(&dispatcher.board)? {
-                    Some(rival) => Ok(Err(rival)),
-                    None => shared.submit(fleet, dispatcher, awaited).map(Ok),
-                });
-            let (row, pid) = match started.await? {
+            let (row, pid) = match self.submit(checked.clone(), awaited).await? {
                 Ok(run) => return Ok(run),
                 Err(rival) => rival,
             };
@@ -37,6 +31,28 @@ impl Fleet {
             self.batch_at_rest(seq).await?;
             pause.wait().await;
         }
+    }
+
+    /// As [`batch`](Self::batch), but if another process is running the same batch, this starts
+    /// nothing and gives that batch's id.
+    pub async fn try_batch(&self, batch: impl Into<Batch>) -> Result<Result<BatchRun, String>> {
+        let checked = self.check(batch.into()).await?;
+        Ok(self.submit(checked, None).await?.map_err(|(row, _)| row.id))
+    }
+
+    /// Starts a batch, or gives the run of it that another fleet has, with that one's process id.
+    async fn submit(
+        &self,
+        checked: Arc<Checked>,
+        awaited: Option<i64>,
+    ) -> Result<Result<BatchRun, (BatchRow, Option<u32>)>> {
+        let fleet = self.clone();
+        self.mailbox()
+            .call(move |dispatcher| match checked.rival(&dispatcher.board)? {
+                Some(rival) => Ok(Err(rival)),
+                None => checked.submit(fleet, dispatcher, awaited).map(Ok),
+            })
+            .await
     }
 
     /// How many jobs were not `ok` in the last run of this batch, if that run finished. Running the

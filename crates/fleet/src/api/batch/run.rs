@@ -1,6 +1,6 @@
 //! A running batch, as its caller sees it.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use fleet_core::{Access, Event, Outcome};
 use futures_util::Stream;
@@ -47,6 +47,7 @@ pub struct BatchRun {
     halt: Option<Halt>,
     on_note: Option<NoteHandler>,
     carried_over: HashSet<i64>,
+    lines: HashMap<i64, usize>,
     /// The jobs whose outcomes are to be given, in that order.
     due: VecDeque<i64>,
     /// In an ordered batch, where `due` starts with every job: those that have not ended.
@@ -62,10 +63,18 @@ pub(super) struct Feed {
     pub(super) session: u64,
     pub(super) signals: Signals,
     pub(super) on_note: Option<NoteHandler>,
+    pub(super) roster: Roster,
+    pub(super) ordered: bool,
+}
+
+/// A batch's jobs, as this run found them.
+#[derive(Default)]
+pub(super) struct Roster {
     pub(super) carried_over: HashSet<i64>,
+    /// Each job's line, if they come from a job file.
+    pub(super) lines: HashMap<i64, usize>,
     /// The jobs that are carried over and, if the batch is `ordered`, all the others among them.
     pub(super) due: VecDeque<i64>,
-    pub(super) ordered: bool,
 }
 
 /// Ends a running batch early, from anywhere. The same batch, run again, continues.
@@ -200,6 +209,7 @@ impl BatchRun {
         for (seq, outcome) in self.due.drain(..count).zip(outcomes) {
             self.read.extend(outcome.map(|mut outcome| {
                 outcome.carried_over = self.carried_over.contains(&seq);
+                outcome.line = self.lines.get(&seq).copied();
                 outcome
             }));
         }
@@ -223,19 +233,20 @@ impl BatchRun {
 
     /// A batch that the dispatcher is running.
     pub(super) fn live(fleet: Fleet, seq: i64, info: BatchInfo, feed: Feed) -> Self {
-        let Feed { session, signals, on_note, carried_over, due, ordered } = feed;
+        let Feed { session, signals, on_note, roster, ordered } = feed;
+        let Roster { carried_over, lines, due } = roster;
         let mut run = Self::new(fleet.clone(), seq, info);
         let unfinished = due.iter().filter(|seq| !carried_over.contains(seq));
         run.pending = ordered.then(|| unfinished.copied().collect());
         run.live = Some((BatchControl { fleet, session }, signals));
         run.ended = carried_over.len();
-        (run.on_note, run.carried_over, run.due, run.to_finish) =
-            (on_note, carried_over, due, true);
+        (run.carried_over, run.lines, run.due) = (carried_over, lines, due);
+        (run.on_note, run.to_finish) = (on_note, true);
         run
     }
 
     fn new(fleet: Fleet, seq: i64, info: BatchInfo) -> Self {
-        let (live, halt, on_note, carried_over, due, pending, read, ended, to_finish) =
+        let (live, halt, on_note, carried_over, lines, due, pending, read, ended, to_finish) =
             Default::default();
         Self {
             fleet,
@@ -245,6 +256,7 @@ impl BatchRun {
             halt,
             on_note,
             carried_over,
+            lines,
             due,
             pending,
             read,

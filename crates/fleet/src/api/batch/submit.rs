@@ -1,8 +1,11 @@
 //! Puts a batch in the store and the queue, continuing what an earlier run of it left unfinished.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 
-use super::{BatchInfo, BatchRun, run::Feed};
+use super::{
+    BatchInfo, BatchRun,
+    run::{Feed, Roster},
+};
 use crate::{
     Batch, Fleet, Rerun, Result,
     batch::Prepared,
@@ -78,7 +81,7 @@ impl Checked {
         if continues.is_some() && prepared.rules.budget.is_some() {
             session.spend(board.store.batch_spent(seq)?);
         }
-        let (carried_over, due) = self.enqueue(board, &mut session, &mut earlier)?;
+        let roster = self.enqueue(board, &mut session, &mut earlier)?;
         for dropped in earlier.jobs.values() {
             match dropped.begun {
                 true => board.store.detach_job(dropped.seq)?,
@@ -90,29 +93,28 @@ impl Checked {
         let info = BatchInfo {
             id: earlier.row.id,
             jobs: batch.entries.len(),
-            carried_over: carried_over.len(),
+            carried_over: roster.carried_over.len(),
             continues,
             access: accesses.max().unwrap_or_default(),
             accounts: self.accounts(board),
         };
         let (on_note, ordered) = (batch.on_note.clone(), batch.ordered);
         let session = dispatcher.open_session(session);
-        let feed = Feed { session, signals, on_note, carried_over, due, ordered };
+        let feed = Feed { session, signals, on_note, roster, ordered };
         Ok(BatchRun::live(fleet, seq, info, feed))
     }
 
     /// Queues each job that is not done, and leaves in `earlier` those that the batch no longer has.
-    /// Returns a [`Feed`]'s `carried_over` and `due`.
     fn enqueue(
         &self,
         board: &Board,
         session: &mut Session,
         earlier: &mut Earlier,
-    ) -> Result<(HashSet<i64>, VecDeque<i64>)> {
+    ) -> Result<Roster> {
         let (store, holder, Self { batch, prepared }) = (&board.store, board.holder(), self);
         let specs = prepared.variants.iter().map(|variant| store.intern_spec(&variant.spec));
         let specs = specs.collect::<Result<Vec<_>>>()?;
-        let (mut carried_over, mut due) = (HashSet::new(), VecDeque::new());
+        let mut roster = Roster::default();
         let mut next_seq = store.next_job_seq()?;
         for (index, (entry, digest)) in batch.entries.iter().zip(&prepared.digests).enumerate() {
             let (variant, spec) = (&prepared.variants[entry.variant], specs[entry.variant]);
@@ -121,7 +123,7 @@ impl Checked {
             let seq = stored.as_ref().map_or(next_seq, |job| job.seq);
             let ticket = Ticket { job: seq, spec: variant.spec.clone(), conversation: None };
             match stored {
-                _ if done => drop(carried_over.insert(seq)),
+                _ if done => drop(roster.carried_over.insert(seq)),
                 Some(job) => {
                     store.requeue_job(seq, spec, holder)?;
                     match job.begun {
@@ -143,9 +145,10 @@ impl Checked {
                     next_seq += 1;
                 }
             }
-            due.extend((done || batch.ordered).then_some(seq));
+            roster.due.extend((done || batch.ordered).then_some(seq));
+            roster.lines.extend(batch.source.is_some().then_some((seq, entry.line)));
         }
-        Ok((carried_over, due))
+        Ok(roster)
     }
 
     /// The names of the accounts that may see any of the jobs, in the config's order.
