@@ -7,7 +7,8 @@ use std::{
 };
 
 use fleet::{
-    Attempt, Cost, CostSource, Failure, FailureKind, History, Job, Options, Outcome, Status, Usage,
+    Access, Attempt, Cost, CostSource, Failure, FailureKind, History, Job, Options, Outcome,
+    Status, Usage,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) const LOST_AFTER: Duration = Duration::from_secs(30);
 /// Temporal takes 2 MB in a payload. The rest is left for a trail to grow into.
 pub(crate) const MAX_PAYLOAD: usize = 1_500_000;
+/// How a worker's refusal begins when none of the accounts that a job names is its own.
+pub(crate) const NO_ACCOUNT: &str = "it has no account or vendor among";
 
 /// A job, as the server holds it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,6 +34,13 @@ pub(crate) struct Order {
     pub(crate) trail: Trail,
 }
 
+/// Enough of an order to tell how a later one for the same job differs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Gist {
+    digest: String,
+    pub(crate) needs: Options,
+}
+
 /// What a job has been through, which goes with it from worker to worker.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Trail {
@@ -41,6 +51,9 @@ pub(crate) struct Trail {
     pub(crate) history: History,
     /// Whether `history` has anything of this job's own.
     pub(crate) under_way: bool,
+    /// Whether the last leg had wider permissions, which going on with it would bring back.
+    #[serde(default)]
+    pub(crate) is_narrowed: bool,
     pub(crate) legs: Vec<Leg>,
 }
 
@@ -140,6 +153,36 @@ impl From<&Outcome> for Summary {
     }
 }
 
+impl Gist {
+    pub(crate) fn of(Order { task, retries, .. }: &Order) -> Self {
+        let digest = blake3::hash(&serde_json::to_vec(&(task, retries)).unwrap_or_default());
+        Self { digest: digest.to_string(), needs: Lane::of(&task.options).needs }
+    }
+
+    pub(crate) fn matches(&self, order: &Order) -> bool {
+        self.digest == Self::of(order).digest
+    }
+}
+
+/// Whether `old` permits a job something that `new` does not.
+pub(crate) fn narrows(old: &Options, new: &Options) -> bool {
+    old.access.unwrap_or_default() > new.access.unwrap_or_default()
+        || old.grant > new.grant
+        || drops_any(old.tools.as_deref(), new.tools.as_deref())
+        || drops_any(old.mcp.as_deref(), new.mcp.as_deref())
+        || new.mcp.is_none() && old.mcp.as_ref().is_some_and(|names| !names.is_empty())
+}
+
+/// Whether `new` leaves out anything in `old`. No list stands for all that there is.
+fn drops_any<T: PartialEq>(old: Option<&[T]>, new: Option<&[T]>) -> bool {
+    new.is_some_and(|new| old.is_none_or(|old| old.iter().any(|item| !new.contains(item))))
+}
+
+/// A job can be delivered twice, so one that writes never does so in a worker's root itself.
+pub(crate) fn needs_worktree(options: &Options) -> bool {
+    options.access > Some(Access::Read) && options.repository.is_none()
+}
+
 impl Order {
     /// The receipt for a job whose last leg ended in `outcome`, with every leg counted in.
     pub(crate) fn receipt(&self, mut outcome: Outcome) -> Receipt {
@@ -150,7 +193,7 @@ impl Order {
         outcome.usage = summaries().filter_map(|leg| leg.usage).reduce(|a, b| a + b);
         outcome.cost = summaries().filter_map(|leg| leg.cost).reduce(add_costs);
         outcome.duration_ms = summaries().map(|leg| leg.duration_ms).sum();
-        outcome.notes.extend(legs.iter().filter_map(|leg| leg.note(outcome.branch.as_ref())));
+        outcome.notes.extend(legs.iter().filter_map(|leg| leg.note(self, outcome.branch.as_ref())));
 
         let last = legs.last().map(|leg| leg.local.clone());
         if let Some((before, now)) = self.trail.follows.as_ref().zip(last.as_ref())
@@ -176,11 +219,20 @@ impl Order {
 
 impl Leg {
     /// Tells of work that the leg may have left, other than on the outcome's own branch.
-    fn note(&self, own_branch: Option<&String>) -> Option<String> {
+    fn note(&self, order: &Order, own_branch: Option<&String>) -> Option<String> {
         let LocalJob { worker, job } = &self.local;
         let Some(summary) = &self.summary else {
+            let is_at_home =
+                order.trail.follows.as_ref().is_some_and(|held| held.worker == *worker);
+            let changes = match needs_worktree(&order.task.options) {
+                false => String::new(),
+                true if is_at_home => {
+                    ", with any changes in the conversation's worktree".to_owned()
+                }
+                true => format!(", with any changes in the worktree of the branch fleet/{job}"),
+            };
             return Some(format!(
-                "{worker} was lost while it ran this; see `fleet show {job}` there"
+                "{worker} was lost while it ran this{changes}; see `fleet show {job}` there"
             ));
         };
         let branch = summary.branch.as_ref().filter(|branch| Some(*branch) != own_branch)?;

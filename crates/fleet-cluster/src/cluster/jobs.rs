@@ -9,19 +9,19 @@ use temporalio_client::{
     Priority, WorkflowCancelOptions, WorkflowExecutionStatus, WorkflowHandle,
     WorkflowIdReusePolicy, WorkflowStartOptions, errors::WorkflowGetResultError, tonic::Code,
 };
-use temporalio_common::MemoValues;
+use temporalio_common::{MemoValues, protos::temporal::api::enums::v1::PendingActivityState};
 
 use super::{CALLS_AT_ONCE, Cluster, Kind, if_found, started, unhurried};
 use crate::{
-    protocol::{Order, Receipt},
+    protocol::{Gist, Order, Receipt},
     workflows::{JobWorkflow, STATUS_MEMO},
 };
 
-const LANE_MEMO: &str = "lane";
+const GIST_MEMO: &str = "gist";
 
 /// What the server has under a job's id.
 pub(crate) enum Earlier {
-    Open { lane: Option<String>, is_stopping: bool },
+    Open { gist: Option<Box<Gist>>, is_running: bool, is_stopping: bool },
     Ended,
 }
 
@@ -34,7 +34,7 @@ impl Cluster {
             false => WorkflowIdReusePolicy::RejectDuplicate,
         };
         let mut memo = MemoValues::new();
-        memo.insert(LANE_MEMO, order.lane.clone());
+        memo.insert(GIST_MEMO, Gist::of(order));
         // Temporal has five levels, of which 1 goes first and 3 is the default.
         let level = 3 - order.task.options.priority.unwrap_or_default().clamp(-2, 2);
         let options = WorkflowStartOptions::new(&self.queue, self.id(Kind::Job, &order.job))
@@ -48,7 +48,9 @@ impl Cluster {
     pub(crate) async fn find_job(&self, job: &str) -> Result<Option<Earlier>> {
         Ok(self.describe(&self.id(Kind::Job, job)).await?.map(|found| match found.status() {
             WorkflowExecutionStatus::Running => Earlier::Open {
-                lane: found.memo().get(LANE_MEMO).ok().flatten(),
+                gist: found.memo().get(GIST_MEMO).ok().flatten().map(Box::new),
+                is_running: (found.raw().pending_activities.iter())
+                    .any(|activity| activity.state() == PendingActivityState::Started),
                 is_stopping: (found.raw().workflow_extended_info.as_ref())
                     .is_some_and(|info| info.cancel_requested),
             },

@@ -4,20 +4,19 @@ mod delivery;
 mod jobs;
 mod notices;
 mod roster;
+mod settings;
 
 use std::{pin::pin, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 pub(crate) use delivery::{Delivery, Revoked};
 use fleet::{Error, FailureKind};
-use fleet_cli::exit::usage;
 use futures_util::{Stream, TryStreamExt};
 pub(crate) use jobs::Earlier;
 use serde::de::DeserializeOwned;
 use temporalio_client::{
-    Client, ClientOptions, GrpcCompression, RetryOptions, RpcOptions, UntypedWorkflow,
-    WorkflowDescribeOptions, WorkflowExecution, WorkflowExecutionDescription, WorkflowListOptions,
-    WorkflowTerminateOptions,
+    Client, GrpcCompression, RetryOptions, RpcOptions, UntypedWorkflow, WorkflowDescribeOptions,
+    WorkflowExecution, WorkflowExecutionDescription, WorkflowListOptions, WorkflowTerminateOptions,
     errors::{ClientError, WorkflowInteractionError, WorkflowStartError},
     tonic::Status,
 };
@@ -40,6 +39,8 @@ pub(crate) enum Kind {
     Job,
     Batch,
     Lane,
+    /// How long a submitter will wait for a lane that is held up.
+    Wait,
     Worker,
 }
 
@@ -52,8 +53,7 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) async fn connect(queue: String) -> Result<Self> {
-        let (mut connection, options) = ClientOptions::load_from_config(Default::default())
-            .map_err(|error| usage(format!("cannot read Temporal's settings: {error}")))?;
+        let (mut connection, options) = settings::load()?;
         // An outage is waited out, however long it is. What must end has a deadline of its own.
         let patient = RetryOptions::builder().max_retries(0).max_elapsed_time(None);
         connection.retry_options = patient.max_interval(Duration::from_secs(2)).build();
@@ -61,10 +61,13 @@ impl Cluster {
         connection.identity = format!("{}@{}", std::process::id(), host_name());
 
         let server = connection.target.origin().ascii_serialization();
+        let advice = match connection.tls_options {
+            Some(_) => "Check that a server there speaks TLS, and the TEMPORAL_TLS_ settings",
+            None => "Start a server there, or set TEMPORAL_ADDRESS",
+        };
         let connected = tokio::time::timeout(CONNECT_TIMEOUT, Client::connect(connection, options));
         let client = async { anyhow::Ok(connected.await??) }.await.map_err(|error| {
             let cause = format!("cannot reach Temporal at {server}: {}", error.root_cause());
-            let advice = "Start a server there, or set TEMPORAL_ADDRESS";
             Error::Unavailable(FailureKind::Unavailable.because(cause).advise(advice))
         })?;
         Ok(Self { client, queue })
@@ -80,6 +83,7 @@ impl Cluster {
             Kind::Job => "job",
             Kind::Batch => "batch",
             Kind::Lane => "lane",
+            Kind::Wait => "wait",
             Kind::Worker => "worker",
         };
         format!("{}/{kind}/{name}", self.queue)
@@ -142,7 +146,7 @@ impl Cluster {
     ) -> impl Stream<Item = Result<WorkflowExecution>> + use<> {
         let workflow_type = match kind {
             Kind::Job => "fleet-job",
-            Kind::Batch | Kind::Lane => "fleet-notice",
+            Kind::Batch | Kind::Lane | Kind::Wait => "fleet-notice",
             Kind::Worker => "fleet-worker",
         };
         let query = format!(

@@ -65,7 +65,13 @@ impl Cluster {
 
     /// Has the workers take no more of a batch's jobs, whichever process submitted them.
     pub(crate) async fn close_lanes(&self, batch: &str) -> Result<()> {
-        let lanes = self.notices(Kind::Lane, &format!("{batch}/"), true).await?;
-        try_join_all(lanes.iter().map(|lane| self.close(&lane.id))).await.map(drop)
+        self.close_all(Kind::Lane, batch).await?;
+        self.close_all(Kind::Wait, batch).await
+    }
+
+    /// Closes a batch's notices of one kind.
+    pub(crate) async fn close_all(&self, kind: Kind, batch: &str) -> Result<()> {
+        let notices = self.notices(kind, &format!("{batch}/"), true).await?;
+        try_join_all(notices.iter().map(|notice| self.close(&notice.id))).await.map(drop)
     }
 }

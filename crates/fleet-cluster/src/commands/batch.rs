@@ -125,6 +125,7 @@ impl Args {
                 return Err(usage("this batch has not been run, so there is nothing to retry"));
             }
             Some(latest) if self.retry_failed || !latest.is_finished && !self.fresh => {
+                self.submission(cluster, &latest, export).check().await?;
                 return latest.open(cluster).await;
             }
             latest => latest.filter(|latest| !latest.is_finished),

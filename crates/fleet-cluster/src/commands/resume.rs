@@ -11,7 +11,7 @@ use fleet_cli::{
 
 use crate::{
     cluster::{Cluster, Earlier},
-    protocol::{Lane, Placed, Receipt, Trail},
+    protocol::{Lane, NO_ACCOUNT, Placed, Receipt, Trail},
     submit::{Submission, Terms, new_id},
 };
 
@@ -93,38 +93,41 @@ impl Args {
         if let Some(holder) = holder {
             let mut at_home = Lane { worker: Some(holder.clone()), ..Lane::of(&job.options) };
             at_home.needs.prefer = placed.outcome.account.map(|account| vec![account]);
-            let placed = self.send_in(cluster, id, at_home, &job, &trail).await?;
-            let Placed { outcome, .. } = &placed;
-            let is_unavailable =
-                outcome.error.as_ref().map(|e| e.kind) == Some(FailureKind::Unavailable);
-            if !(outcome.status == Status::Waiting && is_unavailable) {
-                return Ok(placed);
+            let submission = self.submission(cluster, id, at_home, &job, &trail);
+            match submission.refusal().await? {
+                // Another machine has the holder's name, or its config has changed.
+                Some(reasons) if reasons.contains(NO_ACCOUNT) => {}
+                Some(reasons) => return Err(usage(reasons)),
+                None => {
+                    let placed = outcome_of(&submission).await?;
+                    let kind = placed.outcome.error.as_ref().map(|failure| failure.kind);
+                    if (placed.outcome.status, kind)
+                        != (Status::Waiting, Some(FailureKind::Unavailable))
+                    {
+                        return Ok(placed);
+                    }
+                }
             }
             output::note(format!("{holder} is not available, so the conversation is handed over"));
         }
-        self.send_in(cluster, id, Lane::of(&job.options), &job, &trail).await
+        let submission = self.submission(cluster, id, Lane::of(&job.options), &job, &trail);
+        submission.check().await?;
+        outcome_of(&submission).await
     }
 
-    async fn send_in(
+    fn submission<'a>(
         &self,
-        cluster: &Cluster,
+        cluster: &'a Cluster,
         id: &str,
         lane: Lane,
         job: &Job,
         trail: &Trail,
-    ) -> Result<Placed> {
+    ) -> Submission<'a> {
         let Persistence { wait, retries } = self.persistence;
         let terms = Terms { wait: wait.unwrap_or_default(), retries, ..Terms::default() };
         let mut submission = Submission::new(cluster, id, terms);
         submission.add(ONLY_JOB, job.clone(), lane, trail.clone());
-        submission.check().await?;
-        let mut outcome = None;
-        let keep = |placed| {
-            outcome = Some(placed);
-            Ok(())
-        };
-        submission.follow(submission.enrol().await?, keep).await?;
-        outcome.context("the job gave no outcome")
+        submission
     }
 
     fn show(&self, placed: &Placed) -> Result<Exit> {
@@ -145,6 +148,17 @@ impl Args {
         outcome.error.iter().for_each(|failure| output::error(&failure.message));
         Ok(Exit::of_outcome(outcome))
     }
+}
+
+async fn outcome_of(submission: &Submission<'_>) -> Result<Placed> {
+    let mut outcome = None;
+    let keep = |placed| {
+        outcome = Some(placed);
+        Ok(())
+    };
+    submission.follow(submission.enrol().await?, keep).await?;
+    submission.close_lanes().await?;
+    outcome.context("the job gave no outcome")
 }
 
 async fn stop(cluster: &Cluster, id: &str) -> Result<()> {

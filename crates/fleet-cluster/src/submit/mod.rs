@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::Result;
 use fleet::{FailureKind, Job, Status};
-use fleet_cli::exit::usage;
+use fleet_cli::{exit::usage, output};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use jiff::Timestamp;
 use outlook::Outlook;
@@ -21,7 +21,7 @@ use watch::{Pending, Watch};
 
 use crate::{
     cluster::{Cluster, Earlier, Kind},
-    protocol::{Lane, MAX_PAYLOAD, Order, Placed, Receipt, Trail, payload_size, stopped},
+    protocol::{Lane, MAX_PAYLOAD, Order, Placed, Receipt, Trail, narrows, payload_size, stopped},
 };
 
 /// How many jobs are sent at once. More would keep a small server too busy to begin the first.
@@ -82,8 +82,20 @@ impl<'a> Submission<'a> {
 
     /// Opens the lanes, and refuses the whole submission if the workers all refuse one of them.
     pub(crate) async fn check(&self) -> Result<()> {
+        self.refusal().await?.map_or(Ok(()), |reasons| Err(usage(reasons)))
+    }
+
+    /// Opens the lanes, unless the workers all refuse one. Those that were open are left alone,
+    /// because jobs that were sent earlier are in them.
+    pub(crate) async fn refusal(&self) -> Result<Option<String>> {
+        let mut added = Vec::new();
+        for (id, lane) in &self.lanes {
+            if !self.cluster.notice(id).await?.is_some_and(|notice| notice.is_open) {
+                added.push((id, lane));
+            }
+        }
         self.open_lanes().await?;
-        let mut unsettled: Vec<_> = self.lanes.iter().collect();
+        let mut unsettled = added.clone();
         while !unsettled.is_empty() {
             tokio::time::sleep(VERDICT_PAUSE).await;
             let roster = self.cluster.roster().await?;
@@ -91,14 +103,14 @@ impl<'a> Submission<'a> {
                 match Outlook::of(id, lane, &roster) {
                     Outlook::Undecided => unsettled.push((id, lane)),
                     Outlook::Refused(reasons) => {
-                        self.close_lanes().await?;
-                        return Err(usage(reasons));
+                        try_join_all(added.iter().map(|(id, _)| self.cluster.close(id))).await?;
+                        return Ok(Some(reasons));
                     }
                     Outlook::Served | Outlook::Blocked(_) | Outlook::Unattended => {}
                 }
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Stops the batch's jobs that are not among these, because its file has changed.
@@ -126,16 +138,19 @@ impl<'a> Submission<'a> {
         if self.cluster.start_job(order, false).await? {
             return Ok(None);
         }
-        if let Some(Earlier::Open { lane, is_stopping }) = self.cluster.find_job(&order.job).await?
-        {
-            if !is_stopping && lane.as_ref() == Some(&order.lane) {
+        if let Some(earlier @ Earlier::Open { .. }) = self.cluster.find_job(&order.job).await? {
+            if goes_on(&earlier, order) {
                 return Ok(None);
             }
-            // It must not go on with options, such as its access, that it no longer has.
             self.cluster.cancel(std::slice::from_ref(&order.job)).await?;
         }
         let trail = match self.cluster.receipt(&order.job).await? {
-            Some(receipt) if receipt.placed.outcome.status == Status::Stopped => receipt.trail,
+            Some(Receipt { placed, options, mut trail })
+                if placed.outcome.status == Status::Stopped =>
+            {
+                trail.is_narrowed |= narrows(&options, &order.task.options);
+                trail
+            }
             Some(Receipt { mut placed, .. }) if self.stands(&placed, order) => {
                 placed.outcome.carried_over = true;
                 return Ok(Some(placed));
@@ -175,16 +190,48 @@ impl<'a> Submission<'a> {
             given = outcomes.try_for_each(|placed| std::future::ready(give(placed))) => given?,
             never = Watch::new(self, &pending).run() => match never {},
         }
+        if pending.borrow().may_go_on() && !self.is_withdrawn.get() {
+            return Ok(());
+        }
+        self.cluster.close_all(Kind::Wait, &self.batch).await?;
         self.close_lanes().await
     }
 
     async fn outcome(&self, order: &Order, pending: &RefCell<Pending>) -> Result<Placed> {
-        let receipt = self.cluster.receipt(&order.job).await?;
+        let (cluster, job) = (self.cluster, &order.job);
+        let left = pending.borrow_mut().left(&order.lane);
+        let receipt = match left.run_until_cancelled(cluster.receipt(job)).await {
+            Some(receipt) => receipt?,
+            None => match cluster.find_job(job).await? {
+                Some(Earlier::Ended) => cluster.receipt(job).await?,
+                _ => None,
+            },
+        };
         let receipt = receipt.unwrap_or_else(|| order.without_answer(stopped(), Timestamp::now()));
-        let (mut placed, obstacle) = (receipt.placed, pending.borrow_mut().end(order));
+        let mut placed = receipt.placed;
+        let obstacle = pending.borrow_mut().end(order, placed.outcome.status);
         if placed.outcome.status == Status::Stopped && obstacle.is_some() {
             (placed.outcome.status, placed.outcome.error) = (Status::Waiting, obstacle);
         }
         Ok(placed)
+    }
+}
+
+/// Whether a job that is on the server is left as it is, and not replaced by `order`.
+fn goes_on(earlier: &Earlier, order: &Order) -> bool {
+    let Earlier::Open { gist: Some(gist), is_running, is_stopping: false } = earlier else {
+        return false;
+    };
+    let job = &order.job;
+    if gist.matches(order) {
+        true
+    } else if !is_running {
+        false
+    } else if narrows(&gist.needs, &order.task.options) {
+        output::warn(format!("{job} is stopped, to go on with its narrower permissions"));
+        false
+    } else {
+        output::note(format!("{job} is running, and keeps the options that it began with"));
+        true
     }
 }

@@ -8,17 +8,29 @@ use std::{
 };
 
 use anyhow::Result;
-use fleet::{Failure, time::after};
+use fleet::{Failure, Status, time::after};
 use fleet_cli::output;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::{Outlook, Submission};
-use crate::protocol::{Lane, Order, Presence};
+use crate::{
+    cluster::Kind,
+    protocol::{Lane, Order, Presence},
+};
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// How long the server may take to answer before the user is told.
 const SILENCE: Duration = Duration::from_secs(10);
+
+/// A submitter's notice that it will wait for a lane.
+#[derive(Serialize, Deserialize)]
+struct Wait {
+    lane: String,
+    until: Timestamp,
+}
 
 /// The jobs whose outcomes have yet to come.
 #[derive(Default)]
@@ -26,6 +38,9 @@ pub(super) struct Pending {
     by_lane: HashMap<String, HashSet<String>>,
     /// Why each lane that was given up on could not be served.
     obstacles: HashMap<String, Failure>,
+    left: HashMap<String, CancellationToken>,
+    /// Whether another process stopped a job, which it may have done to send it anew.
+    any_taken: bool,
 }
 
 impl Pending {
@@ -38,9 +53,21 @@ impl Pending {
     }
 
     /// Strikes off a job, and says why it was withdrawn if that was for want of a worker.
-    pub(super) fn end(&mut self, order: &Order) -> Option<Failure> {
+    pub(super) fn end(&mut self, order: &Order, status: Status) -> Option<Failure> {
         self.by_lane.get_mut(&order.lane).map(|jobs| jobs.remove(&order.job));
-        self.obstacles.get(&order.lane).cloned()
+        let obstacle = self.obstacles.get(&order.lane).cloned();
+        self.any_taken |= status == Status::Stopped && obstacle.is_none();
+        obstacle
+    }
+
+    /// Is cancelled when a lane's jobs are left to a submitter that waits longer.
+    pub(super) fn left(&mut self, lane: &str) -> CancellationToken {
+        self.left.entry(lane.to_owned()).or_default().clone()
+    }
+
+    /// Whether another submitter may still need the lanes.
+    pub(super) fn may_go_on(&self) -> bool {
+        self.any_taken || self.left.values().any(CancellationToken::is_cancelled)
     }
 
     fn has_any_in(&self, lane: &str) -> bool {
@@ -83,35 +110,74 @@ impl<'a> Watch<'a> {
             if !self.pending.borrow().has_any_in(id) {
                 continue;
             }
-            if cluster.notice(id).await?.is_some_and(|notice| notice.is_open) {
-                let Some(obstacle) = self.lost_cause(id, lane, roster) else { continue };
-                self.pending.borrow_mut().obstacles.insert(id.clone(), obstacle);
+            if !cluster.notice(id).await?.is_some_and(|notice| notice.is_open) {
+                self.withdraw(id, &[]).await?;
+            } else if let Some(obstacle) = self.lost_cause(id, lane, roster).await? {
+                self.give_up(id, obstacle, roster).await?;
             }
-            let jobs = Vec::from_iter(self.pending.borrow().by_lane[id].iter().cloned());
-            cluster.cancel(&jobs).await?;
-            self.pending.borrow_mut().by_lane.remove(id);
+        }
+        Ok(())
+    }
+
+    /// Ends the wait for a lane. Its jobs stay on the server if another submitter has more time.
+    async fn give_up(&self, id: &str, obstacle: Failure, roster: &[Presence]) -> Result<()> {
+        let Submission { cluster, batch, .. } = self.submission;
+        let notices = cluster.notices(Kind::Wait, &format!("{batch}/"), true).await?;
+        let mut waits = notices.iter().filter_map(|notice| notice.value::<Wait>().ok());
+        let is_awaited = waits.any(|wait| wait.lane == id && may_end_by(&obstacle, wait.until));
+        self.pending.borrow_mut().obstacles.insert(id.to_owned(), obstacle);
+        if !is_awaited {
+            // A job that began with other options runs in another lane, and is not held up.
+            return self.withdraw(id, roster).await;
+        }
+        output::note("the waiting jobs stay on the server, for a submitter with a longer wait");
+        let mut pending = self.pending.borrow_mut();
+        pending.left(id).cancel();
+        pending.by_lane.remove(id);
+        Ok(())
+    }
+
+    /// Cancels a lane's jobs, except those that the `spared` workers are running.
+    async fn withdraw(&self, id: &str, spared: &[Presence]) -> Result<()> {
+        let mut jobs = Vec::from_iter(self.pending.borrow().by_lane[id].iter().cloned());
+        jobs.retain(|job| !spared.iter().any(|worker| worker.running.contains_key(job)));
+        self.submission.cluster.cancel(&jobs).await?;
+        if let Some(pending) = self.pending.borrow_mut().by_lane.get_mut(id) {
+            jobs.iter().for_each(|job| _ = pending.remove(job));
         }
         Ok(())
     }
 
     /// What holds up a lane, if that will outlast the wait.
-    fn lost_cause(&mut self, id: &'a str, lane: &Lane, roster: &[Presence]) -> Option<Failure> {
+    async fn lost_cause(
+        &mut self,
+        id: &'a str,
+        lane: &Lane,
+        roster: &[Presence],
+    ) -> Result<Option<Failure>> {
         let outlook = Outlook::of(id, lane, roster);
         let holder_is_gone = lane.worker.is_some() && outlook == Outlook::Unattended;
         let Some(obstacle) = outlook.obstacle() else {
             self.stuck_since.remove(id);
-            return None;
+            return Ok(None);
         };
         let (now, is_news) = (Timestamp::now(), !self.stuck_since.contains_key(id));
         let deadline =
             after(*self.stuck_since.entry(id).or_insert(now), self.submission.terms.wait);
-        let ends_in_time = obstacle.retry_at.unwrap_or(now).max(now) < deadline;
-        if holder_is_gone || obstacle.kind.needs_person() || !ends_in_time {
-            return Some(obstacle);
+        if holder_is_gone || !may_end_by(&obstacle, deadline) {
+            return Ok(Some(obstacle));
         }
         if is_news {
+            let Submission { cluster, batch, .. } = self.submission;
+            let notice = cluster.id(Kind::Wait, &format!("{batch}/{}", uuid::Uuid::new_v4()));
+            cluster.post(&notice, &Wait { lane: id.to_owned(), until: deadline }).await?;
             output::note(format!("waiting: {obstacle}"));
         }
-        None
+        Ok(None)
     }
+}
+
+fn may_end_by(obstacle: &Failure, deadline: Timestamp) -> bool {
+    let now = Timestamp::now();
+    !obstacle.kind.needs_person() && obstacle.retry_at.unwrap_or(now).max(now) < deadline
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio_util::sync::CancellationToken;
 
-use super::{BEAT, Worker, journal::Journal, policy};
+use super::{BEAT, Worker, journal::Journal};
 use crate::{
     cluster::{Delivery, Kind, Revoked},
     protocol::{LocalJob, MAX_PAYLOAD, Order, Receipt, Verdict, payload_size},
@@ -111,7 +111,9 @@ impl<'a> Attempt<'a> {
     }
 
     async fn run(&self, turn: Turn) -> Result<Outcome> {
-        let begun = self.own(self.order.trail.legs.last().map(|leg| &leg.local)).await;
+        let trail = &self.order.trail;
+        let last = trail.legs.last().filter(|_| !trail.is_narrowed);
+        let begun = self.own(last.map(|leg| &leg.local)).await;
         let outcome = match begun.as_ref().and_then(|begun| begun.outcome.clone()).filter(is_final)
         {
             // It ended here while the server was out of reach, and is not paid for twice.
@@ -146,7 +148,6 @@ impl<'a> Attempt<'a> {
     async fn request(&self, begun: Option<JobDetail>) -> Result<Request> {
         let (Order { task, trail, .. }, policy) = (self.order, &self.worker.policy);
         let mut options = task.options.clone();
-        policy::isolate(&mut options);
         let follows = self.own(trail.follows.as_ref().filter(|_| !trail.under_way)).await;
         let (earlier, prompt) = match (begun, follows) {
             (Some(begun), _) => (Some(begun), String::new()),

@@ -19,6 +19,7 @@ impl Journal {
 
     /// Opens a leg, in place of an earlier one that it continues.
     pub(super) fn begin(&mut self, local: LocalJob) {
+        self.order.trail.is_narrowed = false;
         let legs = &mut self.order.trail.legs;
         legs.retain(|leg| leg.local != local);
         legs.push(Leg { local, summary: None });

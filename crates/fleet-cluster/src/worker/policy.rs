@@ -7,7 +7,7 @@ use std::{
 
 use fleet::{Access, Error, Fleet, Freshness, Grant, Job, Options, Request, Result, Workspace};
 
-use crate::protocol::{Place, parse_name};
+use crate::protocol::{NO_ACCOUNT, Place, needs_worktree, parse_name};
 
 /// The flags that grant it.
 #[derive(clap::Args)]
@@ -91,7 +91,14 @@ impl Policy {
     ) -> Result<Request> {
         let (own, allowed) = (&mut job.options, &self.allowed);
         let (root, cwd) = self.locate(own.cwd.as_deref().unwrap_or(Path::new("")))?;
+        if is_missing_in(root, &cwd) {
+            let advice = "create it there, or update that checkout";
+            return Err(refusal(format!("{} is missing on this worker; {advice}", cwd.display())));
+        }
         own.cwd = Some(cwd);
+        if needs_worktree(own) {
+            own.workspace = Some(Workspace::Worktree);
+        }
         own.access.get_or_insert_default();
         own.prefer = own.prefer.take().map(|names| self.known_among(names)).transpose()?;
 
@@ -136,17 +143,18 @@ impl Policy {
         let wanted = names.join(",");
         names.retain(|name| self.names.contains(name));
         match names.is_empty() {
-            true => Err(refusal(format!("it has no account or vendor among `{wanted}`"))),
+            true => Err(refusal(format!("{NO_ACCOUNT} `{wanted}`"))),
             false => Ok(names),
         }
     }
 }
 
-/// A job can be delivered twice, so one that writes never does so in the root itself.
-pub(super) fn isolate(options: &mut Options) {
-    if options.access > Some(Access::Read) && options.repository.is_none() {
-        options.workspace = Some(Workspace::Worktree);
-    }
+/// Whether `folder` would be inside `root`, and is not there. It tells nothing of what is outside.
+fn is_missing_in(root: &Path, folder: &Path) -> bool {
+    let nearest = folder.ancestors().find(|path| path.symlink_metadata().is_ok());
+    let real =
+        nearest.filter(|path| *path != folder).and_then(|path| dunce::canonicalize(path).ok());
+    real.is_some_and(|real| real.starts_with(root))
 }
 
 fn refusal(message: impl Into<String>) -> Error {

@@ -2,13 +2,18 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Cluster, Machine, column, temporal};
+use crate::rig::{Cluster, Machine, column, finish, temporal};
 
 fn git(machine: &Machine, args: &[&str]) -> String {
     let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
     let output = machine.sandbox.command("git").args(identity).args(args).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
+}
+
+fn make_repository(machine: &Machine) {
+    git(machine, &["init", "--quiet"]);
+    git(machine, &["commit", "--quiet", "--allow-empty", "--message", "Begin"]);
 }
 
 #[test]
@@ -89,10 +94,7 @@ fn a_worker_checks_each_job_whatever_its_lane_says() {
 fn each_writing_attempt_has_a_worktree_and_is_named_with_its_machine() {
     let cluster = Cluster::default();
     let (desk, lap) = (cluster.machine("desk", ""), cluster.machine("lap", ""));
-    for machine in [&desk, &lap] {
-        git(machine, &["init", "--quiet"]);
-        git(machine, &["commit", "--quiet", "--allow-empty", "--message", "Begin"]);
-    }
+    [&desk, &lap].into_iter().for_each(make_repository);
     desk.sandbox.config(
         "[accounts.desk]\nvendor = 'command'
          command = ['sh', '-c', 'echo begun > half; echo resets in 2h >&2; exit 75']",
@@ -135,4 +137,39 @@ fn a_prompt_or_answer_past_the_payload_limit_gets_a_clear_outcome() {
     let whole = format!("`fleet show {}` on desk", outcomes[1]["worker_job"].as_str().unwrap());
     assert!(message(1).contains(&whole), "{}", message(1));
     assert!(outcomes[1]["text"].as_str().unwrap().starts_with("word word"));
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_worker_says_that_it_lacks_a_repository_or_a_folder() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", ""), cluster.submitter());
+    let _worker = desk.worker(&["--access", "edit"]);
+    me.jobs(["WRITE file"]);
+    me.batch(&["--access", "edit"]).exits(2).says("desk: a worktree needs a git repository");
+
+    me.jobs(["absent", "../absent"].map(|cwd| json!({"prompt": "SAY hello", "cwd": cwd})));
+    let messages = column(&me.batch(&["--ordered"]).exits(1).lines(), "/error/message");
+    let is_missing = |index: usize| messages[index].to_string().contains("missing on this worker");
+    assert!(is_missing(0) && !is_missing(1), "{messages}");
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_lost_workers_branch_is_named() {
+    let cluster = Cluster::default();
+    let (desk, lap) = (cluster.machine("desk", ""), cluster.machine("lap", ""));
+    [&desk, &lap].into_iter().for_each(make_repository);
+    let (doomed, me) = (desk.worker(&["--access", "edit"]), cluster.submitter());
+    me.jobs(["SLEEP 600"]);
+    let submitter = me.start_batch(&["--access", "edit"]);
+    desk.until_runs(1);
+    cluster.until_heartbeat(&desk);
+    doomed.kill();
+    lap.sandbox.config("[accounts.lap]\nvendor = 'command'\ncommand = ['sh', '-c', 'echo done']");
+    let _other = lap.worker(&["--access", "edit"]);
+
+    let notes = finish(submitter).ok().json()["notes"].to_string();
+    let branch = git(&desk, &["branch", "--list", "fleet/*", "--format=%(refname:short)"]);
+    assert!(notes.contains(&format!("the branch {};", branch.trim())), "{notes}");
 }

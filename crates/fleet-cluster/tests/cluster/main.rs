@@ -4,7 +4,9 @@
 mod batches;
 mod limits;
 mod outages;
+mod reattach;
 mod relay;
 mod resume;
 mod rig;
 mod routing;
+mod tls;

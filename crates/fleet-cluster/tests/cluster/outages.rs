@@ -101,14 +101,7 @@ fn an_answer_that_could_not_be_delivered_is_not_paid_for_twice() {
     let worker = lap.worker(&[]);
     me.jobs(["AWAIT gate\nSAY once"]);
     let submitter = me.start_batch(&[]);
-    until("the server has had a heartbeat", || {
-        let row = lap.own_row().unwrap_or_default();
-        let Some(job) = row["running"][0].as_str() else { return false };
-        let (id, address) = (format!("{}/job/{job}", cluster.queue), cluster.address.to_string());
-        let describe = ["workflow", "describe", "-w", &id, "--address", &address, "-o", "json"];
-        let described = crate::rig::temporal().args(describe).output().unwrap().stdout;
-        String::from_utf8_lossy(&described).contains("heartbeatDetails")
-    });
+    cluster.until_heartbeat(&lap);
 
     relay.set_dead(true);
     lap.set_gate(true);

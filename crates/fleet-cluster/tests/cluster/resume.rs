@@ -59,3 +59,21 @@ fn resume_hands_over_from_a_holder_that_has_just_died() {
     let next = me.run(&["resume", first["job"].as_str().unwrap(), "RECALL"]).ok().says("on lap");
     assert!(next.stdout.contains("> Agent: The word is heron."), "{}", next.stdout);
 }
+
+#[test]
+#[ignore = "needs Temporal"]
+fn resume_hands_over_when_the_holders_namesake_lacks_the_account() {
+    let cluster = Cluster::default();
+    let [desk, namesake] = ["desk"; 2].map(|name| cluster.machine(name, ""));
+    namesake.sandbox.config(&crate::rig::account("other", ""));
+    let (holder, me) = (desk.worker(&[]), cluster.submitter());
+    me.jobs(["SAY The word is heron."]);
+    let first = me.batch(&[]).ok().json();
+    holder.signal(Signal::TERM);
+    finish(holder).ok();
+    let _namesake = namesake.worker(&[]);
+
+    let next =
+        me.run(&["resume", first["job"].as_str().unwrap(), "RECALL"]).ok().says("handed over");
+    assert!(next.stdout.contains("> Agent: The word is heron."), "{}", next.stdout);
+}

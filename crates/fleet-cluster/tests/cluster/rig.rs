@@ -122,6 +122,18 @@ impl Cluster {
         Self { address: server.address, queue }
     }
 
+    /// Waits until the server has heard how a machine's job is going.
+    pub(crate) fn until_heartbeat(&self, machine: &Machine) {
+        until("the server has had a heartbeat", || {
+            let row = machine.own_row().unwrap_or_default();
+            let Some(job) = row["running"][0].as_str() else { return false };
+            let (id, address) = (format!("{}/job/{job}", self.queue), self.address.to_string());
+            let describe = ["workflow", "describe", "-w", &id, "--address", &address, "-o", "json"];
+            let described = temporal().args(describe).output().unwrap().stdout;
+            String::from_utf8_lossy(&described).contains("heartbeatDetails")
+        });
+    }
+
     /// A machine with no account.
     pub(crate) fn submitter(&self) -> Machine {
         let mut sandbox = Sandbox::default();

@@ -1,0 +1,68 @@
+//! Attaching to a batch with other flags than it was sent with.
+
+use fleet_tests::cli::Running;
+use serde_json::json;
+
+use crate::rig::{Cluster, Machine, column, finish, until};
+
+fn attach(me: &Machine, flags: &[&str]) -> Running {
+    let mut submitter = me.start_batch(flags);
+    until("it is sent", || {
+        assert!(!submitter.has_ended(), "{}", submitter.stderr());
+        submitter.stderr().contains("has every job")
+    });
+    submitter
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn new_flags_spare_running_jobs_and_apply_to_the_rest() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", "slots = 1"), cluster.submitter());
+    let _worker = desk.worker(&[]);
+    me.jobs(["AWAIT gate"]);
+    let first = attach(&me, &[]);
+    desk.until_runs(1);
+    first.kill();
+    me.jobs(["AWAIT gate", "SLEEP 600"]);
+    let _second = attach(&me, &[]);
+
+    me.batch(&["--access", "edit"]).exits(2).says("asks for edit access");
+    let last = attach(&me, &["--timeout", "1s", "--retries", "0", "--ordered"]);
+    desk.set_gate(true);
+    let outcomes = finish(last).exits(1).says("keeps the options").lines();
+    assert_eq!(column(&outcomes, "/error/kind"), json!([null, "timeout"]));
+    assert!(desk.runs() <= 2);
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn narrower_permissions_stop_a_running_job() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", ""), cluster.submitter());
+    let _worker = desk.worker(&["--grant", "commit"]);
+    me.jobs(["AWAIT gate"]);
+    let first = attach(&me, &["--grant", "commit"]);
+    desk.until_runs(1);
+    first.kill();
+
+    let second = attach(&me, &[]);
+    assert!(second.stderr().contains("narrower permissions"), "{}", second.stderr());
+    until("it goes on", || desk.runs() == 2 || !second.stdout().is_empty());
+    assert_eq!(desk.runs(), 2, "{}", second.stdout());
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_short_wait_leaves_the_jobs_to_a_longer_one() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", ""), cluster.submitter());
+    me.jobs(["SAY hello"]);
+    let patient = attach(&me, &[]);
+    until("it waits", || patient.stderr().contains("waiting: no worker"));
+
+    let hurried = me.batch(&["--wait", "0"]).exits(75).says("stay on the server");
+    assert_eq!(hurried.json()["status"], "waiting");
+    let _worker = desk.worker(&[]);
+    assert_eq!(finish(patient).ok().json()["text"], "hello");
+}
