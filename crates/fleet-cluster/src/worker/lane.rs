@@ -76,7 +76,8 @@ impl Server {
 
     async fn poll(&self) -> Option<Delivery> {
         let last_call = async {
-            self.closed.cancelled().await;
+            // A lane that is closed may open again at once, so only a worker that leaves hurries.
+            let _ = self.worker.presence.subscribe().wait_for(|presence| presence.draining).await;
             sleep(LAST_CALL).await;
         };
         let polled = tokio::select! {
