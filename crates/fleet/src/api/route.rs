@@ -206,7 +206,7 @@ impl Fleet {
 }
 
 fn explain(board: &Board, Routed { offers, decision, .. }: &Routed) -> Route {
-    let (name, now) = (|index: usize| board.setup.accounts[index].name.clone(), board.local_time());
+    let name = |index: usize| board.setup.accounts[index].name.clone();
     let judged = offers.fits.iter().zip(&decision.verdicts).map(|(fit, verdict)| {
         let mut holds = board.accounts[fit.offer.account].holds().iter();
         let doubt = holds.find(|h| h.is_active(board.now) && h.scope.contains(&fit.offer.model));
@@ -214,7 +214,7 @@ fn explain(board: &Board, Routed { offers, decision, .. }: &Routed) -> Route {
         Candidate {
             account: name(fit.offer.account),
             eligible: verdict.is_ok(),
-            reason: describe(verdict, &now) + &doubt.unwrap_or_default(),
+            reason: describe(board, verdict) + &doubt.unwrap_or_default(),
         }
     });
     let unfit = (offers.unfit.iter()).map(|(index, why)| Candidate {

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeSet,
     path::Path,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -43,7 +43,8 @@ pub(crate) struct Board {
     stored: Vec<(String, schedule::State)>,
     locks: Vec<Lock>,
     ancestors: Vec<Owner>,
-    zone: TimeZone,
+    /// Found when it is first needed, since that walks the system's whole database of zones.
+    zone: Arc<OnceLock<TimeZone>>,
     claims_made: u64,
     version: Option<i64>,
     roll_called: Instant,
@@ -56,12 +57,7 @@ pub(crate) struct Board {
 impl Board {
     pub(super) fn open(setup: Arc<Setup>, mailbox: Mailbox) -> Result<Self> {
         let (host, accounts) = (&setup.host, setup.accounts.iter());
-        // Finding the time zone walks the system's whole database, and takes as long as the store.
-        let (store, zone) = std::thread::scope(|scope| {
-            let zone = scope.spawn(|| host.zone(None));
-            (Store::open(host), zone.join().expect("looking up a zone does not panic"))
-        });
-        let store = store?;
+        let store = Store::open(host)?;
         Ok(Self {
             holders: Holders::open(host)?,
             accounts: accounts
@@ -78,7 +74,7 @@ impl Board {
             stored: accounts.map(|account| (account.key(), schedule::State::default())).collect(),
             locks: Vec::new(),
             ancestors: Owner::ancestors(host),
-            zone,
+            zone: Arc::default(),
             claims_made: 0,
             version: None,
             roll_called: Instant::now(),
@@ -96,7 +92,17 @@ impl Board {
     }
 
     pub(crate) fn local_time(&self) -> ZonedDateTime {
-        self.now.to_zoned_datetime(self.zone.clone())
+        self.now.to_zoned_datetime(self.zone.get_or_init(|| self.setup.host.zone(None)).clone())
+    }
+
+    /// Has the time zone found while an agent works, so that its outcome need not wait for that.
+    pub(super) fn prepare_local_time(&self) {
+        if self.zone.get().is_none() {
+            let (zone, setup) = (self.zone.clone(), self.setup.clone());
+            std::thread::spawn(move || {
+                zone.get_or_init(|| setup.host.zone(None));
+            });
+        }
     }
 
     /// The other fleets that hold a slot, a probe or a lock.

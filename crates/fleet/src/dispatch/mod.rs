@@ -154,6 +154,7 @@ impl Dispatcher {
     }
 
     pub(crate) fn open_session(&mut self, session: Session) -> u64 {
+        self.board.prepare_local_time();
         self.sessions_opened += 1;
         self.sessions.insert(self.sessions_opened, session);
         self.sessions_opened

@@ -8,7 +8,7 @@ use fleet_core::{
     text,
     time::{after, between, moment},
 };
-use jiff::{Timestamp, ZonedDateTime};
+use jiff::Timestamp;
 
 use super::{Board, Dispatcher, Session, launch::Choice};
 use crate::{Result, offers::Fit};
@@ -207,16 +207,15 @@ fn waiting_for(lock: &str, in_batch: bool) -> String {
 }
 
 /// A verdict in words.
-pub(crate) fn describe(verdict: &Result<Merit, Obstacle>, now: &ZonedDateTime) -> String {
-    verdict.as_ref().map_or_else(|obstacle| obstacle.describe(now), Merit::describe)
+pub(crate) fn describe(board: &Board, verdict: &Result<Merit, Obstacle>) -> String {
+    verdict.as_ref().map_or_else(|obstacle| obstacle.describe(&board.local_time()), Merit::describe)
 }
 
 fn verdicts(board: &Board, fits: &[Fit], decision: &Decision) -> Vec<String> {
-    let now = board.local_time();
     let name = |fit: &Fit| &board.setup.accounts[fit.offer.account].name;
     fits.iter()
         .zip(&decision.verdicts)
-        .map(|(fit, v)| format!("{}: {}", name(fit), describe(v, &now)))
+        .map(|(fit, v)| format!("{}: {}", name(fit), describe(board, v)))
         .collect()
 }
 

@@ -75,7 +75,7 @@ impl Store {
         self.connection.execute_batch(
             "PRAGMA synchronous = NORMAL;
              PRAGMA cache_size = -20000;
-             PRAGMA wal_autocheckpoint = 256;
+             PRAGMA wal_autocheckpoint = 64;
              PRAGMA journal_size_limit = 4194304;",
         )
     }
@@ -108,6 +108,11 @@ impl Store {
             })?;
         }
         Ok(())
+    }
+
+    /// Checkpoints less often. Each costs two syncs, but a long log slows the next process's start.
+    pub(crate) fn expect_many_commits(&self) -> Result<()> {
+        self.row("PRAGMA wal_autocheckpoint = 512", [], |_| Ok(())).map(drop)
     }
 
     pub(crate) fn begin(&self) -> Result<()> {
