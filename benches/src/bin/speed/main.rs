@@ -10,7 +10,7 @@ mod repository;
 mod runs;
 mod vendors;
 
-const GROUPS: [(&str, fn()); 10] = [
+const GROUPS: [(&str, fn()); 9] = [
     ("throughput", batches::throughput),
     ("run", runs::overhead),
     ("failover", runs::failover),
@@ -20,7 +20,6 @@ const GROUPS: [(&str, fn()); 10] = [
     ("idle", batches::idle),
     ("interfaces", interfaces::compare),
     ("repository", repository::compare),
-    ("vendors", vendors::compare),
 ];
 
 fn main() {
@@ -28,12 +27,13 @@ fn main() {
     if args.first().is_some_and(|first| first == "agent") {
         return agent::act(&args[1..]);
     }
-    let names = GROUPS.map(|(name, _)| name);
+    let names =
+        [&GROUPS.map(|(name, _)| name)[..], &vendors::CONTENDERS.map(|it| it.vendor)].concat();
     assert!(args.iter().all(|arg| names.contains(&arg.as_str())), "the groups are {names:?}");
-    for (name, group) in GROUPS {
-        if args.is_empty() || args.iter().any(|arg| arg == name) {
-            println!("\n{name}");
-            group();
-        }
+    let chosen = |name: &str| args.is_empty() || args.iter().any(|arg| arg == name);
+    for (name, group) in GROUPS.into_iter().filter(|(name, _)| chosen(name)) {
+        println!("\n{name}");
+        group();
     }
+    vendors::CONTENDERS.into_iter().filter(|it| chosen(it.vendor)).for_each(vendors::compare);
 }

@@ -7,8 +7,8 @@ use crate::measure::{fleet, prompts, race, row, seconds, shell, times, weigh_tre
 
 const JOBS: usize = 48;
 
-struct Contender {
-    vendor: &'static str,
+pub(crate) struct Contender {
+    pub(crate) vendor: &'static str,
     account: fn(&Lab, &str) -> Settings,
     /// The variable through which the CLI finds the account's home.
     home: &'static str,
@@ -17,7 +17,7 @@ struct Contender {
     model: Option<&'static str>,
 }
 
-const CONTENDERS: [Contender; 5] = [
+pub(crate) const CONTENDERS: [Contender; 5] = [
     Contender {
         vendor: "claude",
         account: Lab::claude,
@@ -55,33 +55,31 @@ const CONTENDERS: [Contender; 5] = [
     },
 ];
 
-pub(crate) fn compare() {
-    for Contender { vendor, account, home, alone, model } in CONTENDERS {
-        let lab = Lab::enter();
-        let (sandbox, settings) = (&lab.sandbox, account(&lab, vendor));
-        let login = settings.home.as_ref().unwrap();
-        let model = model.map(|model| format!("model = {model:?}\n")).unwrap_or_default();
-        sandbox.config(&(account_table(vendor, &settings) + &model));
+pub(crate) fn compare(Contender { vendor, account, home, alone, model }: Contender) {
+    let lab = Lab::enter();
+    let (sandbox, settings) = (&lab.sandbox, account(&lab, vendor));
+    let login = settings.home.as_ref().unwrap();
+    let model = model.map(|model| format!("model = {model:?}\n")).unwrap_or_default();
+    sandbox.config(&(account_table(vendor, &settings) + &model));
 
-        let ours = || weigh_tree(&mut fleet(sandbox, "batch jobs.txt -j 4"));
-        let parallel = || {
-            let script =
-                format!("exec parallel -j 4 --halt now,fail=1 'echo {{}} | {alone}' :::: jobs.txt");
-            weigh_tree(shell(sandbox, &script).envs(&settings.env).env(home, login))
-        };
-        // One job each first, since some CLIs unpack themselves or make a database on first use.
-        prompts(sandbox, "jobs.txt", 1);
-        let _ = (parallel(), ours());
-        prompts(sandbox, "jobs.txt", JOBS);
-        let rounds = if matches!(vendor, "claude" | "codex") { 3 } else { 1 };
-        let [ours, parallel] = race(rounds, [&mut { ours }, &mut { parallel }]);
-        assert!(ours.lines == JOBS && parallel.lines >= JOBS, "{vendor} did not answer every job");
-        row(&[
-            &vendor,
-            &format!("{}, {} MB", seconds(ours.wall), ours.tree_mb),
-            &format!("{}, {} MB", seconds(parallel.wall), parallel.tree_mb),
-            &times(parallel.wall, ours.wall),
-            &format!("{}%", 100 * ours.tree_mb / parallel.tree_mb),
-        ]);
-    }
+    let ours = || weigh_tree(&mut fleet(sandbox, "batch jobs.txt -j 4"));
+    let parallel = || {
+        let script =
+            format!("exec parallel -j 4 --halt now,fail=1 'echo {{}} | {alone}' :::: jobs.txt");
+        weigh_tree(shell(sandbox, &script).envs(&settings.env).env(home, login))
+    };
+    // One job each first, since some CLIs unpack themselves or make a database on first use.
+    prompts(sandbox, "jobs.txt", 1);
+    let _ = (parallel(), ours());
+    prompts(sandbox, "jobs.txt", JOBS);
+    let rounds = if matches!(vendor, "claude" | "codex") { 3 } else { 1 };
+    let [ours, parallel] = race(rounds, [&mut { ours }, &mut { parallel }]);
+    assert!(ours.lines == JOBS && parallel.lines >= JOBS, "{vendor} did not answer every job");
+    row(&[
+        &vendor,
+        &format!("{}, {} MB", seconds(ours.wall), ours.tree_mb),
+        &format!("{}, {} MB", seconds(parallel.wall), parallel.tree_mb),
+        &times(parallel.wall, ours.wall),
+        &format!("{}%", 100 * ours.tree_mb / parallel.tree_mb),
+    ]);
 }
