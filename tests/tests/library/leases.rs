@@ -1,6 +1,6 @@
 //! Headroom for work that the caller runs itself.
 
-use fleet::{Account, Error, FailureKind, Fleet, Freshness, Job, Request};
+use fleet::{Access, Account, Error, FailureKind, Fleet, Freshness, Job, Options, Request};
 
 use crate::support::*;
 
@@ -51,4 +51,14 @@ async fn a_reported_reading_counts_and_lets_others_follow() {
     let second = soon(fleet.lease("")).await;
     soon(second.report(window(99.0, START + HOUR))).await;
     assert!(soon(fleet.route("")).await.candidates[0].reason.contains("may use the rest"));
+}
+
+#[tokio::test]
+async fn a_confined_request_gets_no_more_than_it_was_granted() {
+    let machine = Machine::new();
+    let fleet = machine.fleet(Puppet::default());
+    let request = Request::new(Job::default().access(Access::Edit)).within(Options::default());
+    let Err(Error::Input(refusal)) = fleet.lease(request).await else { panic!("it was leased") };
+    assert!(refusal.contains("asks for edit access and has read"), "{refusal}");
+    assert_eq!(running(&fleet).await, 0);
 }

@@ -7,7 +7,7 @@ use fleet_core::{
 };
 
 use super::{Fleet, Request, route::route};
-use crate::{Error, Result, dispatch::obstruction, offers::Needs, price::Spent};
+use crate::{Error, Result, dispatch::obstruction, price::Spent};
 
 /// A slot on an account, and a job's share of its quota, until the caller says what happened.
 ///
@@ -26,9 +26,9 @@ impl Fleet {
     /// then, the error is [`Error::Unavailable`].
     pub async fn lease(&self, request: impl Into<Request>) -> Result<Lease> {
         let (request, setup) = (request.into(), self.setup());
-        let needs = Needs::of(setup, &self.resolve(request.job.options)?, None);
-        let since = setup.host.now();
-        let deadline = after(since, request.wait.or(setup.wait).unwrap_or_default());
+        let wait = request.wait.or(setup.wait).unwrap_or_default();
+        let (needs, since) = (self.needs_of(request)?, setup.host.now());
+        let deadline = after(since, wait);
         let fleet = self.clone();
         self.until(move |dispatcher| {
             let board = &mut dispatcher.board;

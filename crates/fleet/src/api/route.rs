@@ -137,7 +137,7 @@ impl Fleet {
         .await
     }
 
-    fn needs_of(&self, Request { job, granted, .. }: Request) -> Result<Needs> {
+    pub(super) fn needs_of(&self, Request { job, granted, .. }: Request) -> Result<Needs> {
         Ok(Needs::of(self.setup(), &self.resolve_within(job.options, granted)?, None))
     }
 

@@ -232,7 +232,7 @@ impl Fleet {
             .await
     }
 
-    pub(super) fn resolve(&self, options: Options) -> Result<Spec> {
+    fn resolve(&self, options: Options) -> Result<Spec> {
         Resolver::new(self.setup(), options)?.resolve(Options::default(), false)
     }
 
