@@ -1,8 +1,8 @@
 //! Puts a [`Fleet`] together.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use fleet_core::{FailureKind, Options, adapter::McpServer};
+use fleet_core::{Catalog, FailureKind, Options, adapter::McpServer};
 use fleet_vendors::Host;
 
 use crate::{Account, Fleet, Price, Result, config, error::refuse, spec::values};
@@ -34,6 +34,11 @@ impl Setup {
     /// The accounts that the user set up, as opposed to vendors' default logins.
     pub(crate) fn configured(&self) -> Vec<usize> {
         (0..self.accounts.len()).filter(|&index| !self.accounts[index].limits.implicit).collect()
+    }
+
+    /// Each account's catalog, where the config lists its models.
+    pub(crate) fn listed_catalogs(&self) -> Vec<Option<Arc<Catalog>>> {
+        self.accounts.iter().map(|account| account.catalog.clone().map(Arc::new)).collect()
     }
 
     /// The price of `model` on `account`. A name that stands for a choice of models has none.

@@ -227,9 +227,7 @@ impl Needs {
 
     /// Refuses a job that no account could serve with any catalog.
     pub(crate) fn check(&self, setup: &Setup) -> Result<()> {
-        let catalogs: Vec<_> =
-            setup.accounts.iter().map(|a| a.catalog.clone().map(Arc::new)).collect();
-        self.offers(setup, &catalogs).check(setup)
+        self.offers(setup, &setup.listed_catalogs()).check(setup)
     }
 
     pub(crate) fn demand(&self, fits: &[Fit], since: Timestamp) -> Demand {

@@ -74,10 +74,19 @@ impl Thread {
 impl Record {
     /// Whether a model took in the task, so that a later message should know of it.
     pub(crate) fn has_context(&self) -> bool {
-        let answered = self.attempts.last().is_some_and(|last| last.error.is_none());
-        answered
+        self.is_answered()
             || self.under_way
             || self.thread.as_ref().is_some_and(|t| t.primed || self.in_flight)
+    }
+
+    /// Whether the latest attempt went well.
+    pub(crate) fn is_answered(&self) -> bool {
+        self.attempts.last().is_some_and(|last| last.error.is_none())
+    }
+
+    /// The conversation of a turn that was cut off, which is the place to go on.
+    pub(crate) fn unfinished_thread(&self) -> Option<&Thread> {
+        self.thread.as_ref().filter(|_| self.under_way || self.in_flight)
     }
 
     /// The account of the latest attempt.

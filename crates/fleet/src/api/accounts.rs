@@ -168,22 +168,20 @@ impl Fleet {
         &self,
         names: &[String],
         freshness: Freshness,
-        ask: impl Fn(&mut Board, usize, bool) -> Result<bool> + Send + Sync + 'static,
+        ask: impl Fn(&mut Board, usize, bool) -> Result<bool> + Send + 'static,
         report: fn(&Board, usize) -> Result<T>,
     ) -> Result<Vec<T>> {
         let accounts = spec::accounts_named(self.setup(), names)?;
-        // Those still awaited, and whether they have yet to be asked for the first time.
-        let awaited = std::sync::Mutex::new((accounts.clone(), true));
+        let (mut awaited, mut first) = (accounts.clone(), true);
         self.until(move |dispatcher| {
-            let mut awaited = awaited.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-            let first = std::mem::take(&mut awaited.1);
-            for index in std::mem::take(&mut awaited.0) {
+            for index in std::mem::take(&mut awaited) {
                 if freshness != Freshness::Stored && ask(&mut dispatcher.board, index, first)? {
-                    awaited.0.push(index);
+                    awaited.push(index);
                 }
             }
+            first = false;
             let reports = accounts.iter().map(|&index| report(&dispatcher.board, index));
-            awaited.0.is_empty().then(|| reports.collect()).transpose()
+            awaited.is_empty().then(|| reports.collect()).transpose()
         })
         .await
     }

@@ -99,13 +99,13 @@ impl Fleet {
     /// Asks the dispatcher again and again until it has an answer.
     async fn until<T: Send + 'static>(
         &self,
-        ask: impl Fn(&mut Dispatcher) -> Result<Option<T>> + Send + Sync + 'static,
+        mut ask: impl FnMut(&mut Dispatcher) -> Result<Option<T>> + Send + 'static,
     ) -> Result<T> {
-        let (ask, mut pause) = (Arc::new(ask), Pause::default());
+        let mut pause = Pause::default();
         loop {
-            let ask = ask.clone();
-            if let Some(answer) = self.mailbox().call(move |dispatcher| ask(dispatcher)).await? {
-                return Ok(answer);
+            match self.mailbox().call(move |dispatcher| Ok((ask(dispatcher)?, ask))).await? {
+                (Some(answer), _) => return Ok(answer),
+                (None, returned) => ask = returned,
             }
             pause.wait().await;
         }

@@ -1,6 +1,6 @@
 //! Asks the scheduler what it would do, and runs nothing.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use fleet_core::{
     Failure,
@@ -168,15 +168,9 @@ impl Fleet {
         let jobs = checked.batch.entries.len();
         let done = jobs - work.iter().map(|(_, count)| count).sum::<usize>();
         let mut at_once = checked.prepared.rules.at_once.unwrap_or(usize::MAX);
-        let specs = || checked.prepared.variants.iter().map(|variant| &variant.spec);
-        if specs().all(|spec| spec.exclusive_tree().is_some()) {
-            at_once = at_once.min(
-                specs()
-                    .map(|spec| spec.exclusive_tree())
-                    .collect::<std::collections::HashSet<_>>()
-                    .len()
-                    .max(1),
-            );
+        let trees = checked.prepared.variants.iter().map(|variant| variant.spec.exclusive_tree());
+        if let Some(trees) = trees.collect::<Option<HashSet<_>>>() {
+            at_once = at_once.min(trees.len().max(1));
         }
         let forecast =
             crate::blocking(move || schedule::forecast(&accounts, &work, at_once, now)).await;

@@ -280,9 +280,7 @@ impl Fleet {
             Some(latest.record.thread.as_ref().map_or(format!("job {root}"), Thread::lock));
         let own = message.options.clone();
         if message.prompt.is_empty() {
-            if named.settled
-                && named.record.attempts.last().is_some_and(|last| last.error.is_none())
-            {
+            if named.settled && named.record.is_answered() {
                 refuse!("job {} has finished; give a message to go on with", named.id);
             }
             let stored = self.read(move |store, _| store.spec(named.spec)).await?;

@@ -27,11 +27,7 @@ pub(crate) struct Catalogs {
 impl Catalogs {
     pub(super) fn new(setup: &Setup) -> Self {
         Self {
-            known: setup
-                .accounts
-                .iter()
-                .map(|account| account.catalog.clone().map(Arc::new))
-                .collect(),
+            known: setup.listed_catalogs(),
             freshness: vec![(Timestamp::MIN, None); setup.accounts.len()],
         }
     }

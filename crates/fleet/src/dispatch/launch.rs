@@ -146,8 +146,7 @@ fn opening(board: &Board, row: &mut JobRow, index: usize) -> Result<Opening> {
         record.worktree.take().or(earlier.iter().rev().find_map(|job| job.record.worktree.clone()));
 
     let usable = |thread: &&Thread| thread.account == account.name && account.capabilities.resume;
-    let cut_off = record.under_way || record.in_flight;
-    if let Some(own) = record.thread.as_ref().filter(usable).filter(|_| cut_off) {
+    if let Some(own) = record.unfinished_thread().filter(usable) {
         return Ok(Opening::Continue(own.conversation.clone()));
     }
     let before = earlier

@@ -131,7 +131,7 @@ impl Session {
         not_before: Option<Timestamp>,
     ) {
         let needs = self.needs(board, &ticket.spec, record);
-        let unfinished = record.thread.as_ref().filter(|_| record.under_way || record.in_flight);
+        let unfinished = record.unfinished_thread();
         let home = unfinished.and_then(|thread| board.setup.index_of(&thread.account));
         ticket.conversation = ticket.conversation.or(unfinished.map(|thread| thread.lock().into()));
         self.queue.push(&needs, home, ticket, not_before);
