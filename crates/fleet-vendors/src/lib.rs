@@ -26,6 +26,7 @@ mod cursor_acp;
 mod gemini;
 pub mod host;
 mod opencode;
+mod paths;
 mod pool;
 pub mod process;
 mod profile;

@@ -64,6 +64,11 @@ impl Profile {
         }
     }
 
+    /// The folder of the account's login: its `home`, else what the vendor's `variable` says.
+    pub(crate) fn login_home(&self, variable: &str) -> Option<PathBuf> {
+        self.settings.home.clone().or(self.var(variable).map(PathBuf::from))
+    }
+
     /// The key that `api_key_env` names, if the account has that setting.
     pub fn api_key(&self) -> Result<Option<SecretString>, Failure> {
         let Some(name) = &self.settings.api_key_env else { return Ok(None) };

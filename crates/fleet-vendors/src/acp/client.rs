@@ -12,7 +12,10 @@ use super::{
     dialect::{Dialect, Quirks, Setup, Tenancy},
     session::Session,
 };
-use crate::pool::{Checkout, Lifespan, Pool, Warm};
+use crate::{
+    paths::require_folder,
+    pool::{Checkout, Lifespan, Pool, Warm},
+};
 
 const PROBE_LIMIT: Duration = Duration::from_mins(1);
 
@@ -43,10 +46,7 @@ impl Client {
         reporter: &Reporter,
     ) -> Result<Answer, Failure> {
         // Some agents accept any folder, and others' errors do not say what is wrong.
-        if !turn.cwd.is_dir() {
-            let folder = turn.cwd.display();
-            return Err(FailureKind::Invalid.because(format!("the folder {folder} does not exist")));
-        }
+        require_folder(&turn.cwd)?;
         for note in &setup.notes {
             reporter.report(Progress::Note(note.clone())).await;
         }

@@ -26,7 +26,7 @@ use fleet_core::{
         Turn,
     },
 };
-pub(crate) use project::{project_files, project_folders};
+pub(crate) use project::project_files;
 use serde_json::Value;
 
 use crate::{Profile, Vendor};

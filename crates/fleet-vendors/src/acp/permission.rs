@@ -1,8 +1,10 @@
 //! Decides an agent's requests for permission from the job's access.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use fleet_core::{Access, ToolKind, adapter::Turn};
+
+use crate::paths::resolve;
 
 /// What a tool call is about to do, as far as the agent has said.
 #[derive(Clone, Debug)]
@@ -46,20 +48,4 @@ fn reaches(intent: &Intent, paths: &[PathBuf], denied: &Path, cwd: &Path) -> boo
 fn is_working_file(path: &Path, cwd: &Path) -> bool {
     path.strip_prefix(cwd)
         .is_ok_and(|inside| !inside.iter().any(|name| name.eq_ignore_ascii_case(".git")))
-}
-
-/// Where `path` leads, though its end may not exist yet. `None` for a link to nowhere.
-fn resolve(path: &Path) -> Option<PathBuf> {
-    let existing = path.ancestors().find(|start| start.symlink_metadata().is_ok())?;
-    let rest = path.strip_prefix(existing).ok()?;
-    let plain = rest.components().all(|part| matches!(part, Component::Normal(_)));
-    Some(
-        existing
-            .canonicalize()
-            .ok()
-            .filter(|_| plain)?
-            .components()
-            .chain(rest.components())
-            .collect(),
-    )
 }

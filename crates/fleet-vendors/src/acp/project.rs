@@ -2,13 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::Profile;
-
-/// `cwd` and the folders above it, up to the top of its repository or else of the disk.
-pub(crate) fn project_folders(cwd: &Path) -> impl Iterator<Item = &Path> {
-    let top = cwd.ancestors().position(|folder| folder.join(".git").exists());
-    cwd.ancestors().take(top.map_or(usize::MAX, |top| top + 1))
-}
+use crate::{Profile, paths::project_folders};
 
 /// The project's files of these names, nearest first. Those in the home folder are the user's.
 pub(crate) fn project_files(

@@ -65,8 +65,7 @@ impl Credential {
 
 /// The folder of the account's login, settings and transcripts.
 pub(super) fn config_dir(profile: &Profile) -> PathBuf {
-    let chosen = profile.settings.home.clone().or(profile.var(CONFIG_DIR).map(PathBuf::from));
-    chosen.unwrap_or_else(|| profile.host.home.join(".claude"))
+    profile.login_home(CONFIG_DIR).unwrap_or_else(|| profile.host.home.join(".claude"))
 }
 
 /// The CLI, signed in as this account and with no arguments yet.

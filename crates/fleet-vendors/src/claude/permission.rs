@@ -9,6 +9,7 @@ use std::path::{Component, Path};
 use fleet_core::{Access, ToolKind, ToolName, adapter::Turn};
 
 use super::wire::Ask;
+use crate::paths::resolve;
 
 const EDITORS: &[&str] = &["Edit", "Write", "NotebookEdit"];
 /// A change to one of these is a command that runs later.
@@ -107,13 +108,10 @@ fn editable(workspace: &Path, file: &str) -> bool {
         return false;
     }
     let file = workspace.join(file);
-    let resolve = || {
-        let existing = file.ancestors().find(|path| path.symlink_metadata().is_ok())?;
-        let real = existing.canonicalize().ok()?.join(file.strip_prefix(existing).ok()?);
-        Some(real.strip_prefix(workspace.canonicalize().ok()?).ok()?.to_owned())
-    };
+    let inside =
+        || Some(resolve(&file)?.strip_prefix(workspace.canonicalize().ok()?).ok()?.to_owned());
     let executed =
         |part: Component| EXECUTED.iter().any(|n| part.as_os_str().eq_ignore_ascii_case(n));
     !file.components().any(|part| part == Component::ParentDir)
-        && resolve().is_some_and(|inside| !inside.components().any(executed))
+        && inside().is_some_and(|inside| !inside.components().any(executed))
 }

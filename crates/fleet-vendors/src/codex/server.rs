@@ -31,8 +31,7 @@ const UNWANTED: [&str; 4] = [
 
 /// The folder of the account's login, settings and threads.
 pub(super) fn home(profile: &Profile) -> PathBuf {
-    let chosen = profile.settings.home.clone().or(profile.var(HOME).map(PathBuf::from));
-    chosen.unwrap_or_else(|| profile.host.home.join(".codex"))
+    profile.login_home(HOME).unwrap_or_else(|| profile.host.home.join(".codex"))
 }
 
 pub(super) fn uses_key(profile: &Profile) -> bool {

@@ -24,6 +24,7 @@ use super::{
 };
 use crate::{
     Profile,
+    paths::require_folder,
     pool::Checkout,
     process::Mark,
     rpc::{Incoming, Subscription},
@@ -63,10 +64,7 @@ impl<'a> Thread<'a> {
         server: Checkout<(), Server>,
         turn: &'a Turn,
     ) -> Result<Self, Failure> {
-        if !turn.cwd.is_dir() {
-            let folder = turn.cwd.display();
-            return Err(FailureKind::Invalid.because(format!("the folder {folder} does not exist")));
-        }
+        require_folder(&turn.cwd)?;
         let mark = Mark::unused();
         let setup = Setup::new(profile, &server, turn, mark).await?;
         let opened: Opened = match &turn.resume {

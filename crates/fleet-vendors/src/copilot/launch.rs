@@ -51,8 +51,7 @@ const TOOLS: [(ToolName, &str); 6] = [
 ];
 
 pub(super) fn home(profile: &Profile) -> PathBuf {
-    let chosen = profile.settings.home.clone().or(profile.var(HOME).map(PathBuf::from));
-    chosen.unwrap_or_else(|| profile.host.home.join(".copilot"))
+    profile.login_home(HOME).unwrap_or_else(|| profile.host.home.join(".copilot"))
 }
 
 /// Whether the account brings its own model provider, and so bypasses the plan.

@@ -13,7 +13,7 @@ use fleet_core::Failure;
 use serde_json::Value;
 
 use super::state;
-use crate::Profile;
+use crate::{Profile, paths};
 
 const HIDDEN: &str = ".claude";
 
@@ -25,7 +25,7 @@ pub(super) fn home_without(profile: &Profile, home: &Path) -> Result<Option<Path
     }
     let name = state::fingerprint([home.as_os_str().as_encoded_bytes()]);
     let mirror = profile.private_dir(format!("cursor/home-{name}"))?;
-    link_entries(home, &mirror).map_err(|error| state::cannot_write(&mirror, &error))?;
+    link_entries(home, &mirror).map_err(|error| paths::cannot_write(&mirror, &error))?;
     Ok(Some(mirror))
 }
 

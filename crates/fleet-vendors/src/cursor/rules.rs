@@ -15,7 +15,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use super::{account, state};
-use crate::Profile;
+use crate::{Profile, paths};
 
 const CONFIG_FILE: &str = "cli-config.json";
 /// The user's settings that carry over: their team, their network and their commit trailers.
@@ -74,7 +74,8 @@ impl Rules {
             deny.extend(read_user(account::default_config_dir(profile))?.permissions.deny);
         }
         let mut project = Vec::new();
-        for file in up_to_repository(cwd).map(|folder| folder.join(".cursor/cli.json")) {
+        let folders = cwd.into_iter().flat_map(paths::project_folders);
+        for file in folders.map(|folder| folder.join(".cursor/cli.json")) {
             if let Some(config) = read::<Config>(&file, FailureKind::Invalid)? {
                 deny.extend(config.permissions.deny.iter().cloned());
                 project.push((file, config));
@@ -110,8 +111,8 @@ impl Rules {
         if new == old {
             return Ok(());
         }
-        state::replace(&file, &format!("{:#}\n", Value::Object(new)))
-            .map_err(|error| state::cannot_write(&file, &error))
+        paths::replace(&file, &format!("{:#}\n", Value::Object(new)))
+            .map_err(|error| paths::cannot_write(&file, &error))
     }
 
     /// Refuses a turn in the user's own config folder if that would widen its access.
@@ -146,11 +147,6 @@ impl Rules {
             ))
             .advise("Run `cursor-agent update`, or remove the file"))
     }
-}
-
-/// `cwd` and the folders above it, as far as the top of its repository.
-fn up_to_repository(cwd: Option<&Path>) -> impl Iterator<Item = &Path> {
-    std::iter::successors(cwd, |folder| folder.parent().filter(|_| !folder.join(".git").exists()))
 }
 
 fn rules_against(path: &Path) -> [String; 4] {
@@ -198,7 +194,7 @@ impl Drop for DefaultModel {
         restored.append(&mut self.choice);
         if restored != saved
             && let Err(error) =
-                state::replace(&self.file, &format!("{:#}\n", Value::Object(restored)))
+                paths::replace(&self.file, &format!("{:#}\n", Value::Object(restored)))
         {
             tracing::warn!(path = %self.file.display(), %error, "cannot restore the default model");
         }

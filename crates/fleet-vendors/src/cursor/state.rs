@@ -2,15 +2,14 @@
 
 use std::{
     fs,
-    io::{self, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use fleet_core::{Failure, FailureKind, time::after};
+use fleet_core::time::after;
 use jiff::Timestamp;
 
-use crate::{Host, Profile};
+use crate::{Host, Profile, paths::replace};
 
 /// A short, lasting file name for a list of values.
 pub(super) fn fingerprint(parts: impl IntoIterator<Item: AsRef<[u8]>>) -> String {
@@ -28,18 +27,6 @@ pub(super) fn account_dir(profile: &Profile) -> PathBuf {
     let home = settings.home.as_deref().unwrap_or(Path::new("")).to_string_lossy();
     let key_name = settings.api_key_env.as_deref().unwrap_or_default();
     Path::new("cursor").join(fingerprint([&settings.name, &*home, key_name]))
-}
-
-/// Replaces a file in one step, so that no reader sees part of it.
-pub(super) fn replace(path: &Path, content: &str) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    file.write_all(content.as_bytes())?;
-    file.persist(path)?;
-    Ok(())
-}
-
-pub(super) fn cannot_write(path: &Path, error: &io::Error) -> Failure {
-    FailureKind::Crash.because(format!("cannot write {}: {error}", path.display()))
 }
 
 /// Something that is remembered for a while, in a file that starts with its expiry.

@@ -114,8 +114,7 @@ pub(super) fn login_files(profile: &Profile) -> Vec<PathBuf> {
 }
 
 fn home(profile: &Profile) -> PathBuf {
-    let chosen = profile.settings.home.clone().or(profile.var(HOME).map(PathBuf::from));
-    chosen.unwrap_or_else(|| profile.host.home.clone())
+    profile.login_home(HOME).unwrap_or_else(|| profile.host.home.clone())
 }
 
 /// The text under `key`, in settings that are JSON with comments.

@@ -64,8 +64,7 @@ impl Gemini {
         Self { billing: Account::read(&profile).billing(), profile, client: Client::new(&QUIRKS) }
     }
 
-    fn setup(&self, turn: &Turn) -> Result<Setup, Failure> {
-        let account = Account::read(&self.profile);
+    fn setup(&self, account: &Account, turn: &Turn) -> Result<Setup, Failure> {
         let mut launch = account.launch(&self.profile.neutral_dir()?)?;
         launch.args(["--acp", "--approval-mode=default"]);
         // The relaunch only raises Node's heap limit, at the price of a second process.
@@ -80,7 +79,7 @@ impl Gemini {
             launch.args(names.map(|name| format!("--allowed-mcp-server-names={name}")));
         }
         let mut setup = Setup::enforced(launch, turn);
-        setup.notes.extend(project::contain(&account, turn, &mut setup.launch)?);
+        setup.notes.extend(project::contain(account, turn, &mut setup.launch)?);
         Ok(Setup { session_mcp: true, ..setup })
     }
 }
@@ -115,8 +114,10 @@ impl Adapter for Gemini {
     }
 
     async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
-        Account::read(&self.profile).vet_overage(turn)?;
-        self.client.run(self, self.setup(turn)?, turn, reporter).await.map_err(|failure| {
+        let account = Account::read(&self.profile);
+        account.vet_overage(turn)?;
+        let setup = self.setup(&account, turn)?;
+        self.client.run(self, setup, turn, reporter).await.map_err(|failure| {
             // Aliases such as `auto` and `pro` draw on other names' quota.
             match turn.model.as_deref().filter(|model| model.starts_with("gemini-")) {
                 Some(model)
@@ -131,12 +132,13 @@ impl Adapter for Gemini {
     }
 
     async fn models(&self) -> Result<Catalog, Failure> {
-        Ok(self.client.probe(self, |turn| self.setup(turn)).await?.catalog)
+        let account = Account::read(&self.profile);
+        Ok(self.client.probe(self, |turn| self.setup(&account, turn)).await?.catalog)
     }
 
     async fn login(&self) -> Result<Login, Failure> {
         let account = Account::read(&self.profile);
-        let login = self.client.probe(self, |turn| self.setup(turn)).await?.login;
+        let login = self.client.probe(self, |turn| self.setup(&account, turn)).await?.login;
         Ok(Login { billing: Some(account.billing()), identity: account.method, ..login })
     }
 

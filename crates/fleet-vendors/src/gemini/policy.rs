@@ -5,14 +5,13 @@
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
-    io::Write,
     path::PathBuf,
 };
 
-use fleet_core::{Access, Failure, FailureKind, ToolName, adapter::Turn};
+use fleet_core::{Access, Failure, ToolName, adapter::Turn};
 use serde_json::json;
 
-use crate::Profile;
+use crate::{Profile, paths};
 
 const HIGHEST: u16 = 999;
 const TOOLS: [(ToolName, &[&str]); 6] = [
@@ -31,14 +30,7 @@ pub(super) fn install(profile: &Profile, turn: &Turn) -> Result<PathBuf, Failure
     let folder = profile.private_dir("gemini")?;
     let path = folder.join(format!("policy-{:016x}.toml", hasher.finish()));
     if !std::fs::read_to_string(&path).is_ok_and(|written| written == policy) {
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-            file.write_all(policy.as_bytes())?;
-            file.persist(&path).map_err(std::io::Error::from)
-        };
-        write().map_err(|error| {
-            FailureKind::Crash.because(format!("cannot write {}: {error}", path.display()))
-        })?;
+        paths::replace(&path, &policy).map_err(|error| paths::cannot_write(&path, &error))?;
     }
     Ok(path)
 }

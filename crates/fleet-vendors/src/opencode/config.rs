@@ -8,10 +8,7 @@ use fleet_core::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::{
-    Profile,
-    acp::{project_files, project_folders},
-};
+use crate::{Profile, acp::project_files, paths::project_folders};
 
 /// An agent's rules are read last, so they outrank any that the user has for all agents.
 pub(super) const AGENT: &str = "fleet";

@@ -174,8 +174,8 @@ fn signs_in(name: &str) -> bool {
 }
 
 fn login_files(profile: &Profile) -> Vec<PathBuf> {
-    let chosen = profile.settings.home.clone().or(profile.var(DATA_HOME).map(PathBuf::from));
-    let data = chosen.unwrap_or_else(|| profile.host.home.join(".local/share"));
+    let data =
+        profile.login_home(DATA_HOME).unwrap_or_else(|| profile.host.home.join(".local/share"));
     ["opencode/auth.json", "opencode/mcp-auth.json"].map(|name| data.join(name)).into()
 }
 

@@ -21,7 +21,7 @@ use tokio::{
 };
 use tree::Tree;
 
-use crate::Host;
+use crate::{Host, paths::require_folder};
 
 /// The longest line that is read. Longer ones are dropped, and reported as such.
 pub const MAX_LINE_BYTES: usize = 16 << 20;
@@ -289,9 +289,8 @@ impl<R: AsyncRead + Unpin> Pipe<R> {
 }
 
 fn cannot_start(launch: &Launch, error: &io::Error) -> Failure {
-    if !launch.cwd.is_dir() {
-        let folder = launch.cwd.display();
-        return FailureKind::Invalid.because(format!("the folder {folder} does not exist"));
+    if let Err(missing) = require_folder(&launch.cwd) {
+        return missing;
     }
     let kind = match error.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => FailureKind::NotInstalled,
