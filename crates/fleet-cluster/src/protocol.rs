@@ -154,13 +154,16 @@ impl From<&Outcome> for Summary {
 }
 
 impl Gist {
-    pub(crate) fn of(Order { task, retries, .. }: &Order) -> Self {
-        let digest = blake3::hash(&serde_json::to_vec(&(task, retries)).unwrap_or_default());
-        Self { digest: digest.to_string(), needs: Lane::of(&task.options).needs }
+    pub(crate) fn of(order: &Order) -> Self {
+        Self { digest: Self::digest(order), needs: Lane::of(&order.task.options).needs }
+    }
+
+    fn digest(Order { task, retries, .. }: &Order) -> String {
+        blake3::hash(&serde_json::to_vec(&(task, retries)).unwrap_or_default()).to_string()
     }
 
     pub(crate) fn matches(&self, order: &Order) -> bool {
-        self.digest == Self::of(order).digest
+        self.digest == Self::digest(order)
     }
 }
 
@@ -300,8 +303,4 @@ pub(crate) fn parse_name(name: &str) -> Result<String, &'static str> {
 /// How many bytes a value takes as a payload.
 pub(crate) fn payload_size(value: &impl Serialize) -> usize {
     serde_json::to_vec(value).map_or(usize::MAX, |json| json.len())
-}
-
-pub(crate) fn stopped() -> Failure {
-    FailureKind::Stopped.because("the job was stopped")
 }

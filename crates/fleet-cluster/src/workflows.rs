@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fleet::{Failure, FailureKind, text};
+use fleet::{Failure, FailureKind, Request, text};
 use jiff::Timestamp;
 use temporalio_common::{ActivityDefinition, RetryPolicy};
 use temporalio_macros::{workflow, workflow_methods};
@@ -11,13 +11,12 @@ use temporalio_sdk::{
     WorkflowResult,
 };
 
-use crate::protocol::{LOST_AFTER, Order, Receipt, Verdict, stopped};
+use crate::protocol::{LOST_AFTER, Order, Receipt, Verdict};
 
 /// The memo in which a job that has ended gives its status, so that a listing can count them.
 pub(crate) const STATUS_MEMO: &str = "status";
 /// An activity must have a limit. The real ones are the job's own timeout, and heartbeats.
 const UNLIMITED: Duration = Duration::from_hours(24 * 365);
-const DEFAULT_RETRIES: u32 = 2;
 
 /// One worker's go at a job.
 struct RunJob;
@@ -78,20 +77,21 @@ async fn offer(ctx: &WorkflowContext<JobWorkflow>, mut order: Order) -> Workflow
             ctx.timer(pause).await;
         }
         if ctx.cancellation_token().is_cancelled() {
-            break stopped();
+            break Failure::stopped();
         }
         // Each offer puts another copy of the prompt in the history, which has a limit.
         if ctx.continue_as_new_suggested() {
             match ctx.continue_as_new(order, Default::default())? {}
         }
     };
-    let failure = if ctx.cancellation_token().is_cancelled() { stopped() } else { failure };
+    let failure =
+        if ctx.cancellation_token().is_cancelled() { Failure::stopped() } else { failure };
     let now = ctx.workflow_time().and_then(|now| Timestamp::try_from(now).ok());
     Ok(order.without_answer(failure, now.unwrap_or_default()))
 }
 
 fn tries(order: &Order) -> u32 {
-    order.retries.unwrap_or(DEFAULT_RETRIES).saturating_add(1)
+    order.retries.unwrap_or(Request::DEFAULT_RETRIES).saturating_add(1)
 }
 
 fn attempt_options(order: &Order) -> ActivityOptions {

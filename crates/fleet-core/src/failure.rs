@@ -76,6 +76,16 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// The failure of a job that its caller stopped.
+    pub fn stopped() -> Self {
+        FailureKind::Stopped.because("the job was stopped")
+    }
+
+    /// Orders obstacles by when they lift. Those that need a person come last.
+    pub fn lifting_order(&self) -> impl Ord + use<> {
+        (self.kind.needs_person(), self.retry_at.unwrap_or(Timestamp::MAX))
+    }
+
     /// Sets when trying again should work.
     pub fn until(mut self, retry_at: impl Into<Option<Timestamp>>) -> Self {
         self.retry_at = retry_at.into();

@@ -19,7 +19,6 @@ use crate::{
 };
 
 pub(crate) const MAX_JOBS: usize = 1_000_000;
-const DEFAULT_WAIT: Duration = Duration::from_hours(6);
 
 /// What to make of the last run of the same batch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -79,6 +78,9 @@ impl<I: IntoIterator<Item: Into<Job>>> From<I> for Batch {
 }
 
 impl Batch {
+    /// How long a batch waits for each reset or outage, unless it is told otherwise.
+    pub const DEFAULT_WAIT: Duration = Duration::from_hours(6);
+
     /// A batch of these jobs.
     pub fn new(jobs: impl IntoIterator<Item: Into<Job>>) -> Self {
         let mut batch = Self::default();
@@ -208,7 +210,7 @@ impl Batch {
         let (key, name) = self.identity(resolver.base(), &digests);
         let rules = Rules {
             at_once: self.at_once,
-            wait: self.wait.or(setup.wait).unwrap_or(DEFAULT_WAIT),
+            wait: self.wait.or(setup.wait).unwrap_or(Self::DEFAULT_WAIT),
             retries: self.retries.unwrap_or(setup.retries),
             halt_after: self.halt_after,
             budget: self.budget,

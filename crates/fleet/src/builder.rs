@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 use fleet_core::{Catalog, FailureKind, Options, adapter::McpServer};
 use fleet_vendors::Host;
 
-use crate::{Account, Fleet, Price, Result, config, error::refuse, spec::values};
+use crate::{Account, Fleet, Price, Request, Result, config, error::refuse, spec::values};
 
 /// Everything about a fleet that stays the same while it runs.
 #[derive(Default)]
@@ -64,7 +64,7 @@ pub struct Builder {
 
 impl Default for Builder {
     fn default() -> Self {
-        Self { setup: Setup { retries: 2, ..Setup::default() } }
+        Self { setup: Setup { retries: Request::DEFAULT_RETRIES, ..Setup::default() } }
     }
 }
 

@@ -136,6 +136,7 @@ pub use fleet_core::{
 pub use fleet_vendors as vendors;
 pub use jobfile::{Format, JobFile};
 pub use price::Price;
+pub use spec::MAX_PROMPT_BYTES;
 pub use store::{Activity, AttemptDetail, JobFilter, JobState, JobSummary, UsageGroup, UsageRow};
 pub use workspace::declare_output;
 

@@ -20,7 +20,7 @@ use crate::{
 /// How long a pipe may be silent before it is taken to carry nothing for us.
 const STDIN_PATIENCE: Duration = Duration::from_secs(3);
 /// Just past the limit on a prompt, so that the library can refuse it.
-const MOST_INPUT: u64 = 10_000_004;
+const MOST_INPUT: u64 = fleet::MAX_PROMPT_BYTES as u64 + 4;
 
 /// Run one job, and print its answer
 ///

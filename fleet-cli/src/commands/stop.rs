@@ -36,7 +36,7 @@ impl Args {
                 Ok(Effect::GivenUp) => output::note(format!(
                     "{id} was not running; it is given up, and no longer kept for resuming"
                 )),
-                Ok(effect) => output::note(report(id, effect == Effect::Stopped)),
+                Ok(effect) => output::note(output::stop_report(id, effect == Effect::Stopped)),
                 Err(fleet::Error::Input(message)) => {
                     output::error(message);
                     exit = Exit::Usage;
@@ -63,8 +63,4 @@ async fn stop(fleet: &Fleet, id: &str) -> fleet::Result<Effect> {
         false if !is_batch && fleet.give_up(id).await? => Effect::GivenUp,
         false => Effect::None,
     })
-}
-
-pub(super) fn report(id: &str, stopped: bool) -> String {
-    format!("{id} {}", if stopped { "is stopped" } else { "was not running" })
 }

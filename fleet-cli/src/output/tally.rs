@@ -124,10 +124,8 @@ impl Tally {
         *self.statuses.entry(outcome.status).or_default() += 1;
         if let Some(failure) = outcome.error.as_ref().filter(|_| outcome.status == Status::Waiting)
         {
-            let ends = |failure: &Failure| {
-                (failure.kind.needs_person(), failure.retry_at.unwrap_or(jiff::Timestamp::MAX))
-            };
-            if self.obstacle.as_ref().is_none_or(|known| ends(failure) < ends(known)) {
+            let sooner = |known: &Failure| failure.lifting_order() < known.lifting_order();
+            if self.obstacle.as_ref().is_none_or(sooner) {
                 self.obstacle = Some(failure.clone());
             }
         } else if let Some(account) = &outcome.account {

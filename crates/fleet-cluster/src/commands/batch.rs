@@ -1,6 +1,6 @@
 //! `fleet-cluster batch`.
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::num::NonZeroUsize;
 
 use anyhow::Result;
 use fleet::{Access, Batch, Export, FailureKind, Halt, Outcome, Status, text};
@@ -17,10 +17,6 @@ use crate::{
     protocol::{Lane, Placed, Trail},
     submit::{Record, Submission, Terms},
 };
-
-const DEFAULT_WAIT: Duration = Duration::from_hours(6);
-/// Jobs in a row that may be blocked before the rest are taken to need more access too.
-const BLOCKED_IN_A_ROW: usize = 3;
 
 /// Run many jobs on the workers, and print an outcome for each
 ///
@@ -84,9 +80,9 @@ impl Args {
         writer: &mut OutcomeWriter,
     ) -> Result<Exit> {
         let new = Record::new(cluster, export);
-        let record = self.choose_run(cluster, &new, export).await?;
+        let (record, checked) = self.choose_run(cluster, &new, export).await?;
         let continues = record.batch != new.batch;
-        let submission = self.submission(cluster, &record, export);
+        let submission = checked.unwrap_or_else(|| self.submission(cluster, &record, export));
         submission.open_lanes().await?;
         introduce(&record, export, continues);
         if continues {
@@ -118,15 +114,24 @@ impl Args {
         Ok(tally.finish(course.ended_early()))
     }
 
-    /// The run that this command is part of: an earlier one, or else the `new` one.
-    async fn choose_run(&self, cluster: &Cluster, new: &Record, export: &Export) -> Result<Record> {
+    /// The run that this command is part of: an earlier one, or else the `new` one. It comes with
+    /// the submission that was checked, unless another submitter's run got in first.
+    async fn choose_run<'a>(
+        &self,
+        cluster: &'a Cluster,
+        new: &Record,
+        export: &Export,
+    ) -> Result<(Record, Option<Submission<'a>>)> {
         let unfinished = match new.latest(cluster).await? {
             None if self.retry_failed => {
                 return Err(usage("this batch has not been run, so there is nothing to retry"));
             }
             Some(latest) if self.retry_failed || !latest.is_finished && !self.fresh => {
-                self.submission(cluster, &latest, export).check().await?;
-                return latest.open(cluster).await;
+                let trial = self.submission(cluster, &latest, export);
+                trial.check().await?;
+                let current = latest.open(cluster).await?;
+                let checked = (current.batch == latest.batch).then_some(trial);
+                return Ok((current, checked));
             }
             latest => latest.filter(|latest| !latest.is_finished),
         };
@@ -139,8 +144,9 @@ impl Args {
         let current = new.open(cluster).await?;
         if current.batch != new.batch {
             trial.close_lanes().await?;
+            return Ok((current, None));
         }
-        Ok(current)
+        Ok((current, Some(trial)))
     }
 
     fn submission<'a>(
@@ -150,7 +156,7 @@ impl Args {
         export: &Export,
     ) -> Submission<'a> {
         let terms = Terms {
-            wait: self.persistence.wait.unwrap_or(DEFAULT_WAIT),
+            wait: self.persistence.wait.unwrap_or(Batch::DEFAULT_WAIT),
             retries: self.persistence.retries,
             retry_failed: self.retry_failed,
             ordered: self.output.ordered,
@@ -187,8 +193,9 @@ impl Course {
         let blocked = outcome.error.as_ref().filter(|error| error.kind == FailureKind::Blocked);
         self.blocked_in_a_row = blocked.map_or(0, |_| self.blocked_in_a_row + 1);
         self.failures += usize::from(matches!(outcome.status, Status::Failed | Status::Incomplete));
-        if let Some(last) = blocked.filter(|_| self.blocked_in_a_row >= BLOCKED_IN_A_ROW) {
-            self.halt = Some(format!("{BLOCKED_IN_A_ROW} jobs in a row were blocked: {last}"));
+        if let Some(last) = blocked.filter(|_| self.blocked_in_a_row >= Halt::BLOCKED_IN_A_ROW) {
+            self.halt =
+                Some(format!("{} jobs in a row were blocked: {last}", Halt::BLOCKED_IN_A_ROW));
         } else if self.most_failures.is_some_and(|most| self.failures >= most.get()) {
             self.halt = Some(Halt::Failures(self.failures).to_string());
         }

@@ -34,8 +34,7 @@ impl Args {
                 stopped if self.json => {
                     Stdout::default().json(&serde_json::json!({"id": id, "stopped": stopped}))?
                 }
-                true => output::note(format!("{id} is stopped")),
-                false => output::note(format!("{id} was not running")),
+                stopped => output::note(output::stop_report(id, stopped)),
             }
         }
         Ok(Exit::Ok)

@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::Result;
-use fleet::{FailureKind, Job, Status};
+use fleet::{Failure, FailureKind, Job, Status};
 use fleet_cli::{exit::usage, output};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use jiff::Timestamp;
@@ -21,7 +21,7 @@ use watch::{Pending, Watch};
 
 use crate::{
     cluster::{Cluster, Earlier, Kind},
-    protocol::{Lane, MAX_PAYLOAD, Order, Placed, Receipt, Trail, narrows, payload_size, stopped},
+    protocol::{Lane, MAX_PAYLOAD, Order, Placed, Receipt, Trail, narrows, payload_size},
 };
 
 /// How many jobs are sent at once. More would keep a small server too busy to begin the first.
@@ -207,7 +207,8 @@ impl<'a> Submission<'a> {
                 _ => None,
             },
         };
-        let receipt = receipt.unwrap_or_else(|| order.without_answer(stopped(), Timestamp::now()));
+        let receipt =
+            receipt.unwrap_or_else(|| order.without_answer(Failure::stopped(), Timestamp::now()));
         let mut placed = receipt.placed;
         let obstacle = pending.borrow_mut().end(order, placed.outcome.status);
         if placed.outcome.status == Status::Stopped && obstacle.is_some() {

@@ -1,7 +1,6 @@
 //! What the workers' reports mean for the jobs in a lane. It does no I/O.
 
 use fleet::{Failure, FailureKind};
-use jiff::Timestamp;
 
 use crate::protocol::{Lane, Presence, Standing};
 
@@ -35,9 +34,7 @@ impl Outlook {
                 None => undecided = true,
             }
         }
-        let soonest = obstacles.into_iter().min_by_key(|(_, failure)| {
-            (failure.kind.needs_person(), failure.retry_at.unwrap_or(Timestamp::MAX))
-        });
+        let soonest = obstacles.into_iter().min_by_key(|(_, failure)| failure.lifting_order());
         match soonest {
             _ if undecided => Self::Undecided,
             Some((worker, failure)) => {

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, path::Path, time::Duration};
 
-use fleet_core::{Event, Options, Outcome, Status};
+use fleet_core::{Event, Failure, Options, Outcome, Status};
 use futures_util::Stream;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -10,9 +10,7 @@ use serde::Serialize;
 use super::{Fleet, Pause};
 use crate::{
     AttemptDetail, Error, JobFilter, JobState, JobSummary, Result, UsageGroup, UsageRow,
-    dispatch::{WAITING, stopped},
-    error::refuse,
-    store::Store,
+    dispatch::WAITING, error::refuse, store::Store,
 };
 
 /// All that is stored about a job, but for its events.
@@ -152,7 +150,7 @@ impl Fleet {
                     return Ok(false);
                 }
                 if outcome.status == Status::Waiting {
-                    (outcome.status, outcome.error) = (Status::Stopped, Some(stopped()));
+                    (outcome.status, outcome.error) = (Status::Stopped, Some(Failure::stopped()));
                 }
                 row.record.given_up = true;
                 store.finish_job(seq, &row.record, &outcome, true).map(|()| true)

@@ -40,6 +40,9 @@ impl<J: Into<Job>> From<J> for Request {
 }
 
 impl Request {
+    /// How often a crash or a stall is retried, unless the request or the config says otherwise.
+    pub const DEFAULT_RETRIES: u32 = 2;
+
     /// A job in a new conversation.
     pub fn new(job: impl Into<Job>) -> Self {
         Self { job: job.into(), origin: Origin::New, granted: None, wait: None, retries: None }

@@ -23,7 +23,7 @@ use std::{
 };
 
 pub(crate) use board::Board;
-use fleet_core::{Failure, FailureKind, schedule::Waiter, time::between};
+use fleet_core::{Failure, schedule::Waiter, time::between};
 use jiff::Timestamp;
 use launch::Running;
 pub(crate) use mailbox::Mailbox;
@@ -168,7 +168,7 @@ impl Dispatcher {
             self.running
                 .values()
                 .filter(|running| running.session == id)
-                .for_each(|running| running.interrupt(stopped()));
+                .for_each(|running| running.interrupt(Failure::stopped()));
         }
     }
 
@@ -191,12 +191,12 @@ impl Dispatcher {
 
     fn stop_job(&mut self, job: i64) -> Result<()> {
         if let Some(running) = self.running.get(&job) {
-            running.interrupt(stopped());
+            running.interrupt(Failure::stopped());
         } else if let Some(session) =
             self.sessions.values_mut().find_map(|s| s.queue.remove(job).then_some(s))
         {
             let spec = self.board.store.spec(self.board.store.job(job)?.spec)?;
-            session.give_up(&mut self.board, job, &spec, stopped())?;
+            session.give_up(&mut self.board, job, &spec, Failure::stopped())?;
         }
         Ok(())
     }
@@ -210,8 +210,4 @@ impl Dispatcher {
         }
         Ok(())
     }
-}
-
-pub(crate) fn stopped() -> Failure {
-    FailureKind::Stopped.because("the job was stopped")
 }

@@ -9,9 +9,6 @@ use serde_json::Value;
 use super::{Board, Outlet, Signal, Ticket, queue::Queue};
 use crate::{Result, offers::Needs, price::Spent, record::Record, spec::Spec, store::JobRow};
 
-/// Jobs in a row that may be blocked before the rest are taken to need more access too.
-const BLOCKED_IN_A_ROW: usize = 3;
-
 /// How the note starts that says why a job waits.
 pub(crate) const WAITING: &str = "waiting: ";
 
@@ -43,20 +40,23 @@ pub enum Halt {
     Budget(Budget),
 }
 
+impl Halt {
+    /// Jobs in a row that may be blocked before the rest are taken to need more access too.
+    pub const BLOCKED_IN_A_ROW: usize = 3;
+}
+
 impl fmt::Display for Halt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let in_a_row = Self::BLOCKED_IN_A_ROW;
         match self {
             Self::Drained => f.write_str("it was interrupted"),
             Self::Stopped => f.write_str("it was stopped"),
             Self::Failures(count) => write!(f, "{} failed", text::count(*count, "job")),
             Self::BlockedByTools => {
-                write!(f, "{BLOCKED_IN_A_ROW} jobs in a row were blocked by their `--tools` list")
+                write!(f, "{in_a_row} jobs in a row were blocked by their `--tools` list")
             }
             Self::Blocked(access) => {
-                write!(
-                    f,
-                    "{BLOCKED_IN_A_ROW} jobs in a row were blocked; they needed `--access {access}`"
-                )
+                write!(f, "{in_a_row} jobs in a row were blocked; they needed `--access {access}`")
             }
             Self::Budget(budget) => write!(f, "its budget of {budget} is spent"),
         }
@@ -273,7 +273,7 @@ impl Session {
     fn count(&mut self, status: Status, needed: Option<Need>) {
         self.failures += usize::from(matches!(status, Status::Failed | Status::Incomplete));
         self.blocked_in_a_row = if needed.is_some() { self.blocked_in_a_row + 1 } else { 0 };
-        if let Some(need) = needed.filter(|_| self.blocked_in_a_row >= BLOCKED_IN_A_ROW) {
+        if let Some(need) = needed.filter(|_| self.blocked_in_a_row >= Halt::BLOCKED_IN_A_ROW) {
             self.halt(match need {
                 Need::Access(access) => Halt::Blocked(access),
                 Need::Tools => Halt::BlockedByTools,
@@ -294,7 +294,7 @@ impl Session {
                 board.unlock(ticket.job)?;
                 board.store.release_job(ticket.job)?;
             } else {
-                self.give_up(board, ticket.job, &ticket.spec, super::stopped())?;
+                self.give_up(board, ticket.job, &ticket.spec, Failure::stopped())?;
             }
         }
         if let Some(batch) = self.batch {

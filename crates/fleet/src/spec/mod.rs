@@ -23,8 +23,8 @@ use crate::{
     error::refuse,
 };
 
-/// The longest prompt. Claude takes no more on its stdin.
-const MAX_PROMPT_BYTES: usize = 10_000_000;
+/// The longest prompt. Some vendors take no more on their stdin.
+pub const MAX_PROMPT_BYTES: usize = 10_000_000;
 /// How many jobs deep a job may be, where agents call fleet themselves.
 const MAX_NESTING: usize = 3;
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);

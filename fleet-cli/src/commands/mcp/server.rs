@@ -70,12 +70,14 @@ impl Server {
         let Some(job) = ask.job else {
             return Ok(reply::report(json!({"jobs": self.jobs.active()})));
         };
-        let job = self.reachable(&job).await?.summary.job;
+        let mut found = self.reachable(&job).await?;
         if let Some(wait) = ask.wait {
+            let job = found.summary.job;
             let ended = tokio::time::timeout(parse_duration(&wait)?, self.fleet.wait(&job));
             attend(&call, &job, ended).await;
+            found = self.fleet.show(&job).await?;
         }
-        self.standing(&job, ask.offset).await
+        self.standing(found, ask.offset).await
     }
 
     /// Hands a task to another coding agent, waits, and returns its answer. It spends the user's quota.
@@ -111,7 +113,7 @@ impl Server {
         } else if self.fleet.show(&job).await?.summary.state.is_active() {
             Err(format!("job {job} was not started here; the user can `fleet stop {job}`"))?;
         }
-        self.standing(&job, 0).await
+        self.standing(self.fleet.show(&job).await?, 0).await
     }
 }
 
@@ -211,8 +213,12 @@ impl Server {
         Ok(result)
     }
 
-    async fn standing(&self, job: &str, offset: usize) -> Reply {
-        let JobDetail { summary, outcome, .. } = self.fleet.show(job).await?;
+    async fn standing(
+        &self,
+        JobDetail { summary, outcome, .. }: JobDetail,
+        offset: usize,
+    ) -> Reply {
+        let job = &summary.job;
         if let Some(outcome) = outcome {
             return Ok(reply::outcome(outcome, offset));
         }

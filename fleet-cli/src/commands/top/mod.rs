@@ -143,5 +143,6 @@ async fn stop(fleet: &Fleet, target: Target) -> String {
         Target::Job(id) => (fleet.stop(&id).await, id),
         Target::Batch(id) => (fleet.stop_batch(&id).await, id),
     };
-    stopped.map_or_else(|error| error.to_string(), |stopped| super::stop::report(&id, stopped))
+    stopped
+        .map_or_else(|error| error.to_string(), |stopped| crate::output::stop_report(&id, stopped))
 }
