@@ -17,11 +17,7 @@ impl Lab {
             "subscriptionType": "max",
         }});
         self.sandbox.write(format!("home/{name}/.credentials.json"), login.to_string());
-        let mut settings = Settings::default();
-        settings.name = name.to_owned();
-        settings.home = Some(self.sandbox.path(format!("home/{name}")));
-        settings.env.insert("ANTHROPIC_BASE_URL".into(), self.model.url());
-        settings.env.insert("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC".into(), "1".into());
-        settings
+        let quiet = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".to_owned());
+        self.account(name, [("ANTHROPIC_BASE_URL", self.model.url()), quiet])
     }
 }

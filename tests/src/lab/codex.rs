@@ -27,13 +27,7 @@ impl Lab {
             "id_token": token, "access_token": token, "refresh_token": "made-up", "account_id": name,
         }});
         self.sandbox.write(format!("home/{name}/auth.json"), login.to_string());
-        let mut settings = Settings::default();
-        settings.name = name.to_owned();
-        settings.home = Some(self.sandbox.path(format!("home/{name}")));
-        settings
-            .env
-            .insert("CODEX_REFRESH_TOKEN_URL_OVERRIDE".into(), format!("{url}/oauth/token"));
-        settings
+        self.account(name, [("CODEX_REFRESH_TOKEN_URL_OVERRIDE", format!("{url}/oauth/token"))])
     }
 }
 

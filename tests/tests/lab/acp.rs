@@ -25,7 +25,7 @@ pub(crate) fn rig(
 /// Whatever `files` in the project say, a `read` job runs nothing and its requests reach the model.
 /// In them, `$ROOT/ran` is a file that must not come to be.
 pub(crate) async fn ignores_project_settings(rig: &Rig, files: &[(&str, String)]) {
-    rig.sandbox.command("git").args(["init", "-q"]).status().unwrap();
+    assert!(rig.sandbox.command("git").args(["init", "-q"]).status().unwrap().success());
     for (name, text) in files {
         rig.sandbox.write(format!("project/{name}"), rig.turn(text).prompt);
     }

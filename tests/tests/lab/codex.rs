@@ -31,7 +31,7 @@ fn configure(rig: &Rig, more: &str) {
 async fn no_job_marks_its_project_as_trusted() {
     let rig = rig(Account::default());
     configure(&rig, "sandbox_mode = 'workspace-write'\n");
-    rig.sandbox.command("git").args(["init", "-q"]).status().unwrap();
+    assert!(rig.sandbox.command("git").args(["init", "-q"]).status().unwrap().success());
     let config = rig.sandbox.read(CONFIG);
     for access in [Access::Read, Access::Edit, Access::Full] {
         let first = rig.ask_with("WRITE $ROOT/project/a", |turn| turn.access = access).await;
@@ -154,7 +154,7 @@ async fn instructions_under_another_name_are_followed() {
 #[ignore = "needs tests/lab.sh"]
 async fn only_full_reaches_the_network_or_writes_in_git() {
     let rig = rig(Account::default());
-    rig.sandbox.command("git").args(["init", "-q"]).status().unwrap();
+    assert!(rig.sandbox.command("git").args(["init", "-q"]).status().unwrap().success());
     let url = rig.kept::<fleet_tests::model::MockModel>().url();
     let socket = url.replace("http://", "/dev/tcp/").replace(':', "/");
     let script = format!("RUN touch .git/a; bash -c ': > {socket}' && touch connected");

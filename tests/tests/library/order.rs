@@ -2,27 +2,9 @@
 
 use std::{num::NonZeroU32, time::Duration};
 
-use fleet::{Account, FailureKind, Fleet, Job, Request, Run, Strategy};
+use fleet::{Account, FailureKind, Job, Request, Strategy};
 
 use crate::support::*;
-
-async fn start_all(fleet: &Fleet, jobs: impl IntoIterator<Item: Into<Request>>) -> Vec<Run> {
-    let mut runs = Vec::new();
-    for job in jobs {
-        runs.push(fleet.start(job).await.unwrap());
-    }
-    runs
-}
-
-async fn all_succeed(runs: Vec<Run>) {
-    for run in runs {
-        assert!(soon(run.outcome()).await.is_ok());
-    }
-}
-
-async fn obstacle(fleet: &Fleet) -> String {
-    soon(fleet.route("")).await.candidates.remove(0).reason
-}
 
 #[tokio::test]
 async fn a_higher_priority_goes_first_and_then_the_older() {

@@ -7,8 +7,8 @@ use std::{
 };
 
 use fleet::{
-    Builder, Event, Failure, Fleet, Job, Outcome, Quota, Run, Tool, ToolKind, ToolStatus, Usage,
-    Window,
+    Builder, Event, Failure, Fleet, Job, Outcome, Quota, Request, Run, Tool, ToolKind, ToolStatus,
+    Usage, Window,
     adapter::{Adapter, Answer, Capabilities, Conversation, Progress, Reporter, Turn, async_trait},
 };
 use fleet_tests::{Sandbox, eventually_async};
@@ -166,4 +166,25 @@ pub(crate) async fn parked(run: &mut Run) -> String {
 
 pub(crate) fn errors(outcome: &Outcome) -> Vec<Option<fleet::FailureKind>> {
     outcome.attempts.iter().map(|attempt| attempt.error).collect()
+}
+
+pub(crate) async fn start_all(
+    fleet: &Fleet,
+    jobs: impl IntoIterator<Item: Into<Request>>,
+) -> Vec<Run> {
+    let mut runs = Vec::new();
+    for job in jobs {
+        runs.push(fleet.start(job).await.unwrap());
+    }
+    runs
+}
+
+pub(crate) async fn all_succeed(runs: Vec<Run>) {
+    for run in runs {
+        assert!(soon(run.outcome()).await.is_ok());
+    }
+}
+
+pub(crate) async fn obstacle(fleet: &Fleet) -> String {
+    soon(fleet.route("")).await.candidates.remove(0).reason
 }

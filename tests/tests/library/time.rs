@@ -60,18 +60,13 @@ async fn after_a_reset_one_job_goes_first() {
     let (machine, puppet) = (Machine::new(), Puppet::default().fails(limit(START + HOUR)));
     let fleet = machine.fleet(puppet.clone());
     soon(fleet.run("spends it")).await;
-    let mut runs = Vec::new();
-    for prompt in ["hold first", "second", "third"] {
-        runs.push(fleet.start(patient(prompt)).await.unwrap());
-    }
+    let runs = start_all(&fleet, ["hold first", "second", "third"].map(patient)).await;
     machine.set_clock(START + HOUR);
     puppet.until_asked(2).await;
-    assert!(soon(fleet.route("")).await.candidates[0].reason.contains("one job goes first"));
+    assert!(obstacle(&fleet).await.contains("one job goes first"));
     assert_eq!(puppet.prompts(), ["spends it", "hold first"]);
     puppet.release("hold first");
-    for run in runs {
-        assert!(soon(run.outcome()).await.is_ok());
-    }
+    all_succeed(runs).await;
 }
 
 #[tokio::test]

@@ -24,7 +24,8 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
 #[track_caller]
 fn assert_kept(sandbox: &Sandbox, secrets: &[&str]) {
     for command in ["quota --refresh", "models", "doctor", "route", "jobs"] {
-        sandbox.fleet(&Vec::from_iter(command.split(' ').chain(["-vv"])));
+        let ran = sandbox.fleet(&Vec::from_iter(command.split(' ').chain(["-vv"])));
+        assert_ne!(ran.code, Some(2), "it was refused, and so told nothing: {ran:?}");
     }
     for file in ["runs", "state"].iter().flat_map(|folder| files_under(&sandbox.path(folder))) {
         let content = sandbox.read(&file);

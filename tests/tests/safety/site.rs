@@ -3,7 +3,9 @@
 use std::{ops::Deref, path::PathBuf};
 
 use fleet_tests::{
-    Sandbox, built,
+    Sandbox,
+    batch::command_account,
+    built,
     cli::{Ran, Running},
     cursor::{Quirk, StandIn},
     eventually,
@@ -53,12 +55,8 @@ impl Site {
 
     /// Writes the config, with `more` after the accounts.
     pub(crate) fn configure(&self, more: &str) {
-        let program = |name: &str, slots: u8| {
-            format!(
-                "[accounts.{name}]\nvendor = 'command'\ncommand = ['{{agent}}', '{name}']\nslots = {slots}\n"
-            )
-        };
-        let (one, two, cursor) = (program("one", 4), program("two", 1), self.cursor.config());
+        let (one, two, cursor) =
+            (command_account("one", 4), command_account("two", 1), self.cursor.config());
         self.config(&format!("{one}{two}{cursor}[accounts.claude]\n[accounts.codex]\n{more}"));
     }
 

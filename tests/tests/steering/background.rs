@@ -66,7 +66,7 @@ fn wait_exits_as_the_job_did() {
 fn a_job_whose_process_is_killed_ends_the_wait_and_can_be_resumed() {
     let sandbox = machine();
     let run = sandbox.start_fleet(&["run", HELD]);
-    until_agents_have_started(&sandbox, 1);
+    sandbox.until_started(1);
     let job = &listed(&sandbox, &[])[0];
     let (wait, logs) =
         (sandbox.start_fleet(&["wait", job]), sandbox.start_fleet(&["logs", "-f", job]));
@@ -81,7 +81,7 @@ fn a_job_whose_process_is_killed_ends_the_wait_and_can_be_resumed() {
 fn stop_reaches_running_and_queued_jobs_in_other_processes() {
     let sandbox = machine();
     let running = detach(&sandbox, &["run", "--prefer=one", HELD]);
-    until_agents_have_started(&sandbox, 1);
+    sandbox.until_started(1);
     let queued = detach(&sandbox, &["run", "--prefer=one", HELD]);
     assert_eq!(listed(&sandbox, &["--status=queued"]), [&*queued]);
     let stopped = sandbox.fleet(&["stop", &queued, "--json"]).ok().json();
@@ -104,7 +104,7 @@ fn a_detached_batch_is_stopped_continued_and_waited_for() {
     let batch =
         ["batch", "jobs.txt", "--name=nightly", "--prefer=one", "-t", "AWAIT go\nSAY {{ line }}"];
     let id = detach(&sandbox, &batch);
-    until_agents_have_started(&sandbox, 1);
+    sandbox.until_started(1);
     assert_eq!(detach(&sandbox, &batch), id);
     sandbox.fleet(&[&batch[..], &["-d", "--fresh"]].concat()).exits(2).says("already running");
     sandbox.fleet(&["stop", "nightly"]).ok().says("nightly is stopped");

@@ -180,7 +180,7 @@ fn the_users_other_jobs_are_no_way_to_more() {
     let raised = finished(&sandbox, &["hi"]);
     sandbox.fleet(&["resume", &raised, "--access=full", "again"]).ok();
     let running = detach(&sandbox, &["run", HELD]);
-    until_agents_have_started(&sandbox, 7);
+    sandbox.until_started(7);
     let mut client = Client::connect(&sandbox, &["--prefer=one"]);
     for tool in ["status", "resume", "stop"] {
         client.refuses(tool, json!({"job": elsewhere}), "outside this server's folder");
@@ -272,7 +272,7 @@ fn no_job_outlives_the_server() {
         client.call("start", json!({"prompt": HELD, "prefer": ["two"]}));
         let run = json!({"name": "run", "arguments": {"prompt": HELD, "prefer": ["one"]}});
         client.request("tools/call", run);
-        until_agents_have_started(&sandbox, 2);
+        sandbox.until_started(2);
         end(&mut client.server);
         assert_eq!(client.finish(), Some(code));
         assert_eq!(listed(&sandbox, &["--status=stopped"]).len(), 2);

@@ -1,6 +1,6 @@
 //! What the topics share.
 
-use fleet_tests::{Sandbox, eventually, plan::Plan};
+use fleet_tests::{Sandbox, plan::Plan};
 use serde_json::Value;
 
 /// Says `first`, and `second` once [`release`] has been called.
@@ -65,11 +65,6 @@ pub(crate) fn listed(sandbox: &Sandbox, filters: &[&str]) -> Vec<String> {
 #[track_caller]
 pub(crate) fn state_of(sandbox: &Sandbox, job: &str) -> String {
     text(&sandbox.fleet(&["show", job, "--json"]).ok().json()["state"])
-}
-
-#[track_caller]
-pub(crate) fn until_agents_have_started(sandbox: &Sandbox, count: usize) {
-    eventually("the agents have started", || sandbox.agent_runs().len() >= count);
 }
 
 #[track_caller]

@@ -81,8 +81,7 @@ fn an_error_is_printed_on_the_restored_screen() {
     let sandbox = machine();
     let mut top = Terminal::fleet(&sandbox, &["top"]);
     top.until_it_shows(&["42%"]);
-    let store = rusqlite::Connection::open(sandbox.path("state/store/fleet.db")).unwrap();
-    store.execute_batch("DROP TABLE jobs").unwrap();
+    sandbox.store().execute_batch("DROP TABLE jobs").unwrap();
     assert_eq!(top.finish(), Some(1));
     assert!(top.is_as_found());
     assert_has(top.raw().rsplit("\x1b[?1049l").next().unwrap(), &["cannot use", "fleet.db"]);
