@@ -124,3 +124,16 @@ fn playing(stdout: &[u8], stderr: &[u8]) -> Rig {
         settings.command = ["sh", "-c", "cat out; cat err >&2"].map(String::from).into();
     })
 }
+
+#[tokio::test]
+async fn a_warning_that_comes_after_the_result_is_reported() {
+    let rig = rig_with(|sandbox, settings| {
+        // More than a pipe holds, so that the result has been read before the warning is written.
+        let filler = "{}\n".repeat(1 << 10).replace('}', &format!("{:1000}}}", ""));
+        let init = json!({"type": "system", "subtype": "init", "session_id": "chat"});
+        sandbox.write("project/out", format!("{init}\n{}\n{filler}", result("done")));
+        let script = "cat out; echo Blocked by team policy >&2";
+        settings.command = ["sh", "-c", script].map(String::from).into();
+    });
+    assert_mentions(&rig.ask("hi").await.notes.concat(), "team's policy");
+}

@@ -98,6 +98,7 @@ impl Run<'_> {
             process.terminate();
             process.finish(GRACE).await;
         }
+        self.report().await;
         result
     }
 
