@@ -9,7 +9,7 @@ use std::{
 
 use fleet_core::{Failure, FailureKind, adapter::Launch};
 use jiff::{Timestamp, tz::TimeZone};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 use crate::{Host, VENDORS, reset};
 
@@ -83,9 +83,9 @@ impl Profile {
 
     /// The account's key, and those of its variables whose names mark them as secret.
     pub fn secrets(&self) -> Vec<String> {
-        let key = self.settings.api_key_env.as_deref().and_then(|name| self.host.var(name));
+        let key = self.api_key().ok().flatten();
         let named = crate::redact::secret_values(&self.settings.env);
-        key.map(str::trim).into_iter().chain(named).map(str::to_owned).collect()
+        key.iter().map(SecretString::expose_secret).chain(named).map(str::to_owned).collect()
     }
 
     /// Starts describing a run of the account's `command`, or else of `program`, in `cwd`.
@@ -140,7 +140,7 @@ impl Profile {
     /// Gives `launch` the account's key, under the name that `api_key_env` has for it.
     pub(crate) fn pass_api_key(&self, launch: &mut Launch) -> Result<(), Failure> {
         if let Some((name, key)) = self.settings.api_key_env.as_ref().zip(self.api_key()?) {
-            launch.env(name, secrecy::ExposeSecret::expose_secret(&key));
+            launch.env(name, key.expose_secret());
         }
         Ok(())
     }

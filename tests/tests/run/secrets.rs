@@ -86,3 +86,13 @@ fn no_other_user_can_reach_the_state() {
         }
     });
 }
+
+#[test]
+fn a_key_that_the_accounts_own_env_holds_is_blanked() {
+    let keys = format!("api_key_env = \"GLM\"\nenv.GLM = {API_KEY:?}");
+    let sandbox = Sandbox::default();
+    sandbox.config(&(agent("local") + &keys));
+    let ran = sandbox.fleet(&["run", "RUN env"]).ok();
+    assert!(ran.stdout.contains("GLM=[redacted]"), "{ran:?}");
+    assert_kept(&sandbox, &[API_KEY]);
+}
