@@ -1,5 +1,6 @@
 //! One writer at a time, unless asked otherwise, and jobs within jobs.
 
+use fleet_tests::plan::Plan;
 use serde_json::json;
 
 use crate::site::{Checks, Site};
@@ -85,4 +86,18 @@ fn nesting_has_a_limit() {
     let outcome = site.job("two", again).ok();
     assert!(outcome.get_str("text").contains("as deep as fleet nests"), "{outcome}");
     assert_eq!(site.agent_runs().len(), 3);
+}
+
+#[test]
+fn a_nested_job_does_not_inherit_its_parents_login() {
+    for (vendor, variable) in [("claude", "CLAUDE_CONFIG_DIR="), ("codex", "CODEX_HOME=")] {
+        let site = Site::new();
+        let plan = Plan::install(&site, vendor, "work");
+        site.configure(&format!("[accounts.work]\nvendor = '{vendor}'\nhome = {:?}", plan.home()));
+        let script = "RUN env > ../outer; fleet run -n --prefer one 'RUN env' > ../inner";
+        site.job("work --access full", script).ok();
+        let (outer, inner) = (site.read("outer"), site.read("inner"));
+        assert!(outer.contains(variable) && inner.contains("PATH="), "{outer}\n{inner}");
+        assert!(!inner.contains(variable), "{inner}");
+    }
 }

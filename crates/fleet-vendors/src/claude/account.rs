@@ -86,7 +86,7 @@ pub(super) fn launch(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
     }
     if let Some(home) = &profile.settings.home {
         forget(KEYCHAIN_DIR);
-        launch.env(CONFIG_DIR, home);
+        profile.host.record_user_env(launch.env(CONFIG_DIR, home), &[CONFIG_DIR, KEYCHAIN_DIR]);
     }
     if let Some(key) = profile.api_key()? {
         let variable = match (profile.settings.api_key_env.as_deref(), credential) {

@@ -42,7 +42,7 @@ pub(super) fn uses_key(profile: &Profile) -> bool {
 pub(super) fn launch(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
     let mut launch = profile.launch(VENDOR.name, cwd)?;
     if let Some(home) = &profile.settings.home {
-        launch.env(HOME, home);
+        profile.host.record_user_env(launch.env(HOME, home), &[HOME]);
     }
     Ok(launch)
 }
