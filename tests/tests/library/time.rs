@@ -169,3 +169,15 @@ async fn a_simulation_shows_routing_a_failover_and_a_reset() {
         assert!(story.contains(part), "{story}");
     }
 }
+
+#[tokio::test]
+async fn a_granted_timeout_caps_one_that_is_asked_for_or_inherited() {
+    let machine = Machine::new();
+    let fleet = machine.fleet(Puppet::default());
+    let long = || Job::new("task").timeout(10 * HOUR);
+    let first = soon(fleet.run(long())).await;
+    for request in [Request::new(long()), Request::resume(&first.job, "more")] {
+        let job = soon(fleet.run(request.within(Job::default().timeout(HOUR).options))).await.job;
+        assert_eq!(soon(fleet.show(&job)).await.options.timeout, Some(HOUR));
+    }
+}

@@ -67,8 +67,8 @@ impl Request {
     }
 
     /// Treats the job as coming from someone who is not trusted. Its options default to `granted`
-    /// and can only narrow them: accounts, access, grants, tools and MCP servers. Its folder and the
-    /// files that it names must be inside the granted folder, and a job that it
+    /// and can only narrow them: accounts, access, grants, timeout, tools and MCP servers. Its
+    /// folder and the files that it names must be inside the granted folder, and a job that it
     /// resumes must have kept to that folder and to the granted access.
     pub fn within(mut self, granted: Options) -> Self {
         self.granted = Some(granted);

@@ -131,9 +131,10 @@ impl<'a> Resolver<'a> {
     }
 
     /// Resolves the options of a caller that is not trusted. They are confined as a job file's are,
-    /// and also to the base folder and to the MCP servers that were granted by name.
+    /// and also to the base folder, the granted timeout and the MCP servers granted by name.
     pub(crate) fn resolve_untrusted(&mut self, mut own: Options) -> Result<Spec> {
         own.cwd = own.cwd.map(|cwd| self.inside(&cwd)).transpose()?;
+        own.timeout = own.timeout.map(|own| own.min(self.trusted.timeout.unwrap_or(own)));
         let granted = self.trusted.mcp.as_ref().or(self.setup.defaults.mcp.as_ref());
         let is_granted = |name: &String| granted.is_some_and(|granted| granted.contains(name));
         if let Some(name) = own.mcp.iter().flatten().find(|name| !is_granted(name)) {

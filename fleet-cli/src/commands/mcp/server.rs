@@ -99,7 +99,7 @@ impl Server {
     #[tool(annotations(title = "Resume a job", read_only_hint = false))]
     async fn resume(&self, Parameters(ask): Parameters<params::Resume>, call: Call) -> Reply {
         let job = self.reachable(&ask.job).await?.summary.job;
-        let message = Job { id: None, prompt: ask.message, options: self.options(ask.options)? };
+        let message = Job { id: None, prompt: ask.message, options: ask.options.parse()? };
         self.see_through(self.confine(Request::resume(job, message)), &call).await
     }
 
@@ -164,14 +164,8 @@ impl Server {
         Ok(meant)
     }
 
-    fn options(&self, sent: JobOptions) -> Result<Options, Refusal> {
-        let mut options = sent.parse()?;
-        options.timeout = options.timeout.map(|own| own.min(self.granted.timeout.unwrap_or(own)));
-        Ok(options)
-    }
-
     fn new_job(&self, prompt: String, sent: JobOptions) -> Result<Request, Refusal> {
-        let mut options = self.options(sent)?;
+        let mut options = sent.parse()?;
         options.access.get_or_insert(Access::Read);
         Ok(self.confine(Request::new(Job { id: None, prompt, options })))
     }
