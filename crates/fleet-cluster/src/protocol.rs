@@ -7,8 +7,7 @@ use std::{
 };
 
 use fleet::{
-    Access, Attempt, Cost, CostSource, Failure, FailureKind, History, Job, Options, Outcome,
-    Status, Usage,
+    Access, Attempt, Cost, Failure, FailureKind, History, Job, Options, Outcome, Status, Usage,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -194,7 +193,7 @@ impl Order {
         (outcome.job, outcome.id) = (self.job.clone(), self.task.id.clone());
         outcome.attempts = summaries().flat_map(|leg| leg.attempts.clone()).collect();
         outcome.usage = summaries().filter_map(|leg| leg.usage).reduce(|a, b| a + b);
-        outcome.cost = summaries().filter_map(|leg| leg.cost).reduce(add_costs);
+        outcome.cost = summaries().filter_map(|leg| leg.cost).reduce(|a, b| a + b);
         outcome.duration_ms = summaries().map(|leg| leg.duration_ms).sum();
         outcome.notes.extend(legs.iter().filter_map(|leg| leg.note(self, outcome.branch.as_ref())));
 
@@ -241,11 +240,6 @@ impl Leg {
         let branch = summary.branch.as_ref().filter(|branch| Some(*branch) != own_branch)?;
         Some(format!("an earlier attempt left its changes on {worker}, in the branch {branch}"))
     }
-}
-
-fn add_costs(a: Cost, b: Cost) -> Cost {
-    let source = if a.source == b.source { a.source } else { CostSource::Estimated };
-    Cost { usd: a.usd + b.usd, source, billed: a.billed || b.billed }
 }
 
 impl Lane {

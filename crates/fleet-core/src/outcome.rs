@@ -88,6 +88,18 @@ pub struct Cost {
     pub billed: bool,
 }
 
+impl Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            usd: self.usd + other.usd,
+            source: self.source.max(other.source),
+            billed: self.billed && self.usd > 0.0 || other.billed,
+        }
+    }
+}
+
 /// One try at a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use fleet_core::{
-    Access, Budget, Catalog, Job, Model, Options, Scope, Strategy, ToolName, Usage, text, time,
+    Access, Budget, Catalog, Cost, CostSource, Job, Model, Options, Scope, Strategy, ToolName,
+    Usage, text, time,
 };
 use jiff::Timestamp;
 use serde_json::json;
@@ -119,4 +120,11 @@ fn an_unknown_word_gets_the_nearest_or_all_the_choices() {
 fn text_is_cut_between_characters() {
     assert_eq!([text::clip("aéb", 2), text::clip("aéb", 4)], ["a…", "aéb"]);
     assert_eq!(text::tail("aéb", 2), "b");
+}
+
+#[test]
+fn a_free_billed_attempt_does_not_make_covered_work_billed() {
+    let cost = |usd, billed| Cost { usd, source: CostSource::Reported, billed };
+    assert_eq!(cost(0.0, true) + cost(2.0, false), cost(2.0, false));
+    assert_eq!(cost(1.0, true) + cost(2.0, false), cost(3.0, true));
 }

@@ -107,14 +107,9 @@ impl Add for Spent {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        let both = |a: Cost, b: Cost| Cost {
-            usd: a.usd + b.usd,
-            source: a.source.max(b.source),
-            billed: a.billed && a.usd > 0.0 || b.billed,
-        };
         Self {
             usage: self.usage.into_iter().chain(other.usage).reduce(Usage::add),
-            cost: self.cost.into_iter().chain(other.cost).reduce(both),
+            cost: self.cost.into_iter().chain(other.cost).reduce(Cost::add),
             weighted: self.weighted + other.weighted,
         }
     }
