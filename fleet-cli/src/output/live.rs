@@ -134,13 +134,7 @@ impl Story {
     fn answer(&mut self, outcome: &Outcome) -> Result<()> {
         self.end_line()?;
         let shown = self.said.trim_end().ends_with(text::tail(outcome.text.trim(), REMEMBERED));
-        // What a failed job had said is no answer, and a script must not take it for one.
-        let failed = matches!(outcome.status, Status::Failed | Status::Waiting);
-        match &outcome.data {
-            Some(data) => self.stdout.json(data),
-            None if shown || failed => Ok(()),
-            None => self.stdout.line(outcome.text.strip_suffix('\n').unwrap_or(&outcome.text)),
-        }
+        if shown && outcome.data.is_none() { Ok(()) } else { self.stdout.answer(outcome) }
     }
 }
 

@@ -16,7 +16,7 @@ use std::{
 
 use anyhow::Result;
 use console::style;
-use fleet::{Access, Failure, FailureKind};
+use fleet::{Access, Failure, FailureKind, Outcome, Status};
 use indicatif::ProgressBar;
 use jiff::{Timestamp, ZonedDateTime};
 pub(crate) use live::{Live, Story, aside};
@@ -148,6 +148,17 @@ impl Stdout {
     pub fn line(&mut self, text: &str) -> Result<()> {
         self.text(text)?;
         self.styled("")
+    }
+
+    /// Prints a job's answer, if it has one.
+    pub fn answer(&mut self, outcome: &Outcome) -> Result<()> {
+        // What a failed job had said is no answer, and a script must not take it for one.
+        let failed = matches!(outcome.status, Status::Failed | Status::Waiting);
+        match &outcome.data {
+            Some(data) => self.json(data),
+            None if failed || outcome.text.trim().is_empty() => Ok(()),
+            None => self.line(outcome.text.strip_suffix('\n').unwrap_or(&outcome.text)),
+        }
     }
 
     /// Prints one value as a line of JSON.

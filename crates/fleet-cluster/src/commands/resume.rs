@@ -135,11 +135,7 @@ impl Args {
         if self.json {
             return stdout.json(placed).map(|()| Exit::of_outcome(outcome));
         }
-        match &outcome.data {
-            Some(data) => stdout.json(data)?,
-            None if outcome.text.is_empty() => {}
-            None => stdout.line(&outcome.text)?,
-        }
+        stdout.answer(outcome)?;
         outcome.notes.iter().for_each(output::note);
         if let Some(worker) = &placed.worker {
             let branch = outcome.branch.as_ref().map(|branch| format!(", in the branch {branch}"));

@@ -77,3 +77,16 @@ fn resume_hands_over_when_the_holders_namesake_lacks_the_account() {
         me.run(&["resume", first["job"].as_str().unwrap(), "RECALL"]).ok().says("handed over");
     assert!(next.stdout.contains("> Agent: The word is heron."), "{}", next.stdout);
 }
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_resume_that_fails_prints_no_answer() {
+    let cluster = Cluster::default();
+    let desk = cluster.machine("desk", "");
+    let (_worker, me) = (desk.worker(&[]), cluster.submitter());
+    me.jobs(["SAY hello"]);
+    let first = me.batch(&[]).ok().json();
+    let job = first["job"].as_str().unwrap();
+    let failed = me.run(&["resume", job, "SAY half\nFAIL crash", "--retries", "0"]).exits(1);
+    assert_eq!(failed.says("failed as told").stdout, "");
+}
