@@ -29,7 +29,7 @@ pub struct Context {
     /// Explain decisions on stderr; twice for more
     #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     verbose: u8,
-    /// Print no progress or notes, only results and errors
+    /// Print no progress or notes, only results, warnings and errors
     #[arg(short, long, global = true)]
     quiet: bool,
     /// Serve Prometheus metrics; a bare port means loopback
