@@ -1,9 +1,11 @@
 //! Adapters from outside the crate, and fleets that are put together in code.
 
+use std::time::Duration;
+
 use fleet::{
     Access, Account, Error, Failure, FailureKind, Freshness, Job, Quota, QuotaState, Request,
-    Status,
-    adapter::{Adapter, Answer, Capabilities, Reporter, Turn, async_trait},
+    Status, Usage,
+    adapter::{Adapter, Answer, Capabilities, Progress, Reporter, Turn, async_trait},
     vendors::Command,
 };
 use fleet_tests::{eventually_async, is_alive};
@@ -102,5 +104,28 @@ fn a_bad_account_is_refused() {
         machine.builder().account("main", Account::new(puppet()).ceiling(f64::NAN)),
     ] {
         assert!(matches!(builder.build(), Err(Error::Input(_))));
+    }
+}
+
+#[tokio::test]
+async fn a_job_that_met_its_own_limit_before_any_tool_goes_on_in_its_conversation() {
+    let (job, tokens) = (|| Job::new("hold on"), fleet::Budget::Tokens);
+    let spending = Progress::Usage(Usage { input: 7, ..Usage::default() });
+    let thinking = Progress::Thinking("so".into());
+    for (job, opening, kind) in [
+        (job().budget(tokens(5)), spending, FailureKind::Budget),
+        (job().timeout(Duration::from_millis(50)), thinking, FailureKind::Timeout),
+    ] {
+        let (machine, puppet) = (Machine::new(), Puppet::default());
+        puppet.strings().opening = Some(opening);
+        let fleet = machine.fleet(puppet.clone());
+        let cut_short = soon(fleet.run(job)).await;
+        assert_eq!(errors(&cut_short), [Some(kind)]);
+
+        puppet.release("hold on");
+        let more = Job::default().budget(tokens(100)).timeout(HOUR);
+        assert!(soon(fleet.resume(&cut_short.job, more)).await.is_ok());
+        let resumed = puppet.strings().turns.remove(1).resume.map(|talk| talk.id);
+        assert_eq!(resumed.as_deref(), Some("talk-1"), "after {kind}");
     }
 }

@@ -57,6 +57,8 @@ pub(crate) struct Strings {
     pub(crate) probes: usize,
     /// How the next turns end, after they have used a tool.
     pub(crate) failures: VecDeque<Failure>,
+    /// What the next turn reports before it is held.
+    pub(crate) opening: Option<Progress>,
     pub(crate) turns: Vec<Turn>,
     pub(crate) signs_in: bool,
     released: Vec<String>,
@@ -116,6 +118,10 @@ impl Adapter for Puppet {
         self.strings().turns.push(turn.clone());
         let fresh = Conversation::new(format!("talk-{}", self.strings().turns.len()));
         reporter.report(Progress::Conversation(turn.resume.clone().unwrap_or(fresh))).await;
+        let opening = self.strings().opening.take();
+        if let Some(progress) = opening {
+            reporter.report(progress).await;
+        }
         let free =
             || !turn.prompt.starts_with("hold") || self.strings().released.contains(&turn.prompt);
         tokio::select! {

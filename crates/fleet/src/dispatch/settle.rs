@@ -263,9 +263,13 @@ fn remember(
     if let Some(thread) = &mut record.thread {
         thread.primed |= report.worked || error.is_none();
     }
+    let has_paid = match error {
+        Some(FailureKind::Stopped | FailureKind::Timeout) => report.worked,
+        Some(FailureKind::Budget) => true,
+        _ => false,
+    };
     // A remote run may be going on without us, and a second one would be billed as well.
-    let cut_off =
-        error == Some(FailureKind::Stopped) && report.worked || account.capabilities.remote;
+    let cut_off = has_paid || account.capabilities.remote;
     record.under_way |= transcript.used_tools
         || record.has_changed_files()
         || running.continued
