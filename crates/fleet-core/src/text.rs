@@ -33,6 +33,14 @@ pub fn tail(text: &str, bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }
 
+/// As [`tail`], less any word that the cut would split. Half of a token could not be masked.
+pub fn last_words(text: &str, bytes: usize) -> &str {
+    if text.len() <= bytes {
+        return text;
+    }
+    tail(text, bytes).split_once([' ', '\t', '\n', '"']).map_or("", |(_, words)| words)
+}
+
 /// `1 job`, `2 jobs`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

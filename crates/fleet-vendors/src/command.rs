@@ -86,7 +86,7 @@ impl Adapter for Command {
         match status.code() {
             Some(0) => Ok(Answer::default()),
             Some(OUT_OF_QUOTA) => {
-                let message = match text::tail(process.stderr(), 1000) {
+                let message = match text::last_words(process.stderr(), 1000) {
                     "" => "the program is out of quota",
                     stderr => stderr,
                 };

@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use regex_lite::Regex;
 
 const MASK: &str = "[redacted]";
+/// What `text::clip` leaves where it cuts.
+const CUT: char = '…';
 /// Anything shorter is a placeholder, and masking it would garble ordinary words.
 const SHORTEST_SECRET: usize = 8;
 
@@ -32,6 +34,24 @@ impl Redactor {
         }
     }
 
+    /// As [`speech`](Self::speech), for text that may have been clipped in the middle of a secret.
+    pub(crate) fn excerpt(&self, text: &mut String) {
+        self.speech(text);
+        if self.secrets.is_empty() || !text.contains(CUT) {
+            return;
+        }
+        let mask = |part: &str| {
+            let Some(kept) = part.strip_suffix(CUT) else { return part.to_owned() };
+            match self.begun_at_end_of(kept) {
+                length @ SHORTEST_SECRET.. => {
+                    format!("{}{MASK}{CUT}", &kept[..kept.len() - length])
+                }
+                _ => part.to_owned(),
+            }
+        };
+        *text = text.split_inclusive(CUT).map(mask).collect();
+    }
+
     /// Masks the known secrets in a program's message, and whatever else looks like a token.
     pub fn message(&self, text: &mut String) {
         static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -40,21 +60,27 @@ impl Redactor {
             let bearer = r"\bBearer [\w.~+/=-]{16,}";
             Regex::new(&[jwt, prefixed, bearer].join("|")).expect("a valid pattern")
         });
-        self.speech(text);
+        self.excerpt(text);
         *text = TOKEN.replace_all(text, MASK).into_owned();
     }
 
     /// Masks one piece of a stream. An ending that could begin a secret waits in `held`.
     pub(crate) fn piece(&self, held: &mut String, text: &mut String) {
+        if self.secrets.is_empty() {
+            return;
+        }
         text.insert_str(0, &std::mem::take(held));
         self.speech(text);
+        *held = text.split_off(text.len() - self.begun_at_end_of(text));
+    }
+
+    /// The length of the longest start of a secret that `text` ends with.
+    fn begun_at_end_of(&self, text: &str) -> usize {
         let open_length = |secret: &String| {
             let mut starts = (1..secret.len()).rev().filter_map(|length| secret.get(..length));
             starts.find(|start| text.ends_with(start)).map(str::len)
         };
-        if let Some(length) = self.secrets.iter().filter_map(open_length).max() {
-            *held = text.split_off(text.len() - length);
-        }
+        self.secrets.iter().filter_map(open_length).max().unwrap_or(0)
     }
 }
 

@@ -154,7 +154,7 @@ async fn run_quota_command(command: &[String], profile: &Profile) -> Result<Quot
         return Err(failed(format!(
             "failed ({}): {}",
             output.status,
-            text::tail(&output.stderr, 500)
+            text::last_words(&output.stderr, 500)
         )));
     }
     let mut quota: Quota = serde_json::from_str(&output.stdout)

@@ -63,6 +63,27 @@ async fn a_programs_own_key_is_masked_in_its_answer_and_its_error() {
     assert!(transcript.failure.unwrap().message.ends_with("bad [redacted]"));
 }
 
+#[tokio::test]
+async fn a_cut_leaves_no_part_of_a_secret_to_be_seen() {
+    const KEY: &str = "0123456789abcdefghijklmnopqrstuv";
+    let mut sandbox = Sandbox::default();
+    sandbox.set("MY_LOGIN", KEY);
+    // An error keeps the last 1,000 bytes of stderr, and of a long line only the first 4,096.
+    for (before, after) in [(1, 985), (4080, 1)] {
+        let adapter = Command::new(sandbox.profile(|settings| {
+            let script = format!("printf '%{before}s%s%{after}s' '' $MY_LOGIN end >&2; exit 1");
+            settings.command = ["sh", "-c", &script].map(String::from).into();
+            settings.api_key_env = Some("MY_LOGIN".into());
+        }));
+        let transcript = PATIENT.run(&adapter, &Turn::new("", sandbox.project()), &mut ()).await;
+        let message = transcript.failure.unwrap().message;
+        assert!(!message.contains(&KEY[..8]) && !message.contains(&KEY[24..]), "{message}");
+    }
+    let clipped = tool(ToolStatus::Done, &format!("login {}…", &SECRET[..12]));
+    let (_, seen) = overhear(vec![clipped], Then::Return(Ok(Answer::default()))).await;
+    assert_eq!(seen, [tool(ToolStatus::Done, "login [redacted]…")]);
+}
+
 #[test]
 fn a_secret_that_holds_another_is_masked_whole() {
     let mut text = "made-up-user:made-up-password".to_owned();

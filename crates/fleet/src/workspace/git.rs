@@ -155,7 +155,7 @@ impl<'a> Git<'a> {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let (tree, cause) = (launch.cwd.display(), text::tail(&output.stderr, 600));
+        let (tree, cause) = (launch.cwd.display(), text::last_words(&output.stderr, 600));
         Err(FailureKind::Invalid.because(format!("git failed in {tree}: {cause}")))
     }
 }
