@@ -1,7 +1,16 @@
 //! Which processes are started, and that each one ends.
 
-use fleet_core::Access;
-use fleet_tests::{conformance::Rig, model::Account, plan::Plan};
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use fleet_core::{
+    Access,
+    adapter::{Adapter, Turn},
+};
+use fleet_tests::{Sandbox, conformance::Rig, model::Account, plan::Plan};
+use fleet_vendors::{Claude, Profile, Supervisor};
 
 use crate::rig;
 
@@ -53,4 +62,30 @@ async fn a_process_that_lingers_after_its_result_is_ended() {
     });
     assert_eq!(rig.ask("SAY done").await.answer(), "done");
     rig.until_gone("claude").await;
+}
+
+#[tokio::test]
+async fn no_two_start_in_the_same_instant_whichever_fleet_starts_them() {
+    let sandbox = Sandbox::default();
+    let plan = Plan::install(&sandbox, "claude", "plan");
+    let (mut host, starts) = (sandbox.host(), Arc::new(Mutex::new(Vec::new())));
+    let log = starts.clone();
+    host.launcher = Arc::new(move |launch| {
+        log.lock().unwrap().push(Instant::now());
+        launch.command()
+    });
+    let fleets = [(); 2].map(|()| Claude::new(Profile::new(plan.settings(), host.clone())));
+    let mut turn = Turn::new("SAY hi", sandbox.project());
+    turn.more_coming = true;
+    let job = async |claude: &Claude| Supervisor::default().run(claude, &turn, &mut ()).await.text;
+    let jobs = futures_util::future::join_all(fleets.iter().cycle().take(6).map(job));
+    let (answers, reading) = tokio::join!(jobs, fleets[0].quota());
+    assert!(answers == ["hi"; 6] && reading.is_ok());
+    for claude in &fleets {
+        claude.close().await;
+    }
+
+    let starts = starts.lock().unwrap();
+    assert!(starts.len() > 7, "no process was started ahead");
+    assert!(starts.windows(2).all(|pair| pair[1] - pair[0] >= Duration::from_millis(15)));
 }

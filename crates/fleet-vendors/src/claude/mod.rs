@@ -2,6 +2,7 @@
 
 mod account;
 mod failure;
+mod gate;
 mod launch;
 mod permission;
 mod project;
@@ -24,11 +25,11 @@ use fleet_core::{
 use serde_json::json;
 
 use self::{
-    account::Credential, project::Project, session::Session, spares::Spares, wire::Greeting,
+    account::Credential, gate::Gate, project::Project, session::Session, spares::Spares,
+    wire::Greeting,
 };
 use crate::{
     Profile, Vendor,
-    process::Process,
     retry::{self, Setback},
 };
 
@@ -48,13 +49,14 @@ pub(crate) const VENDOR: Vendor = Vendor {
 #[derive(Default)]
 pub struct Claude {
     profile: Profile,
+    gate: Gate,
     spares: Spares,
 }
 
 impl Claude {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {
-        Self { profile, spares: Spares::default() }
+        Self { profile, gate: Gate::default(), spares: Spares::default() }
     }
 
     /// What a turn reports when the CLI prints `output`, and how it ends. For tests and fuzzing.
@@ -77,11 +79,11 @@ impl Claude {
         if let Some(conversation) = &turn.resume {
             self.spares.until_saved(&conversation.id).await;
         }
-        let spare = self.spares.take(&recipe);
+        let spare = self.spares.take(&recipe).await;
         let was_spare = spare.is_some();
         let process = match spare {
             Some(process) => process,
-            None => self.spares.start(&self.profile.host, &recipe.launch).await?,
+            None => self.gate.start(&self.profile.host, &recipe.launch).await?,
         };
         let wants_next = turn.more_coming && turn.resume.is_none() && self.spares.repeats(&recipe);
 
@@ -92,7 +94,7 @@ impl Claude {
                 stopped = reporter.stopping() => return Err(stopped),
             }
             if wants_next && turn.access == Access::Read {
-                self.spares.prepare(&self.profile.host, &recipe);
+                self.spares.prepare(&self.gate, &self.profile.host, &recipe);
             }
             session.follow(turn, reporter).await
         }
@@ -109,7 +111,7 @@ impl Claude {
             saved.await;
         }
         if wants_next && turn.access != Access::Read && result.is_ok() {
-            self.spares.prepare(&self.profile.host, &recipe);
+            self.spares.prepare(&self.gate, &self.profile.host, &recipe);
         }
         result.map_err(|failure| {
             let stale = was_spare && matches!(failure.kind, FailureKind::Auth | FailureKind::Crash);
@@ -125,7 +127,8 @@ impl Claude {
         &self,
         ask: impl AsyncFnOnce(&mut Session<'_>, Greeting) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let process = Process::spawn(&self.profile.host, &launch::for_probe(&self.profile)?)?;
+        let process =
+            self.gate.start(&self.profile.host, &launch::for_probe(&self.profile)?).await?;
         let mut session = Session::new(&self.profile, process);
         let exchange = async {
             let greeting = session.request(json!({"subtype": "initialize"})).await?;

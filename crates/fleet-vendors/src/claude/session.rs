@@ -1,6 +1,6 @@
 //! The exchange with one process: control requests, one prompt, and the answers to its questions.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use fleet_core::{
     Failure, FailureKind,
@@ -103,10 +103,11 @@ impl<'a> Session<'a> {
         turn: &Turn,
         reporter: &Reporter,
     ) -> Result<Answer, Failure> {
+        let mut stopping = pin!(reporter.stopping());
         let reason = loop {
             let signal = tokio::select! {
                 signal = self.next() => signal?,
-                stopped = reporter.stopping() => break stopped,
+                stopped = &mut stopping => break stopped,
             };
             self.report(reporter).await;
             match signal {

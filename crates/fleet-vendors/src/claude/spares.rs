@@ -6,21 +6,17 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use fleet_core::{Failure, adapter::Launch};
-use tokio::{
-    sync::oneshot,
-    time::{Instant, sleep, sleep_until},
-};
+use fleet_core::adapter::Launch;
+use tokio::{sync::oneshot, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use super::gate::Gate;
 use crate::{Host, process::Process};
 
 /// Each holds over a hundred megabytes.
 const MOST_SPARES: usize = 2;
 /// A spare has read the state of the repository, which goes out of date.
 const SHELF_LIFE: Duration = Duration::from_secs(30);
-/// Processes that start in the same instant can corrupt the config file that each rewrites.
-const STAGGER: Duration = Duration::from_millis(15);
 const EXIT_GRACE: Duration = Duration::from_millis(1500);
 
 /// All that is fixed when a process starts.
@@ -40,7 +36,6 @@ pub(super) struct Spares {
 struct State {
     spares: Vec<Spare>,
     last_launch: Option<Launch>,
-    last_start: Option<Instant>,
     /// The conversations whose process has yet to exit, and so to finish its transcript.
     saving: HashMap<String, CancellationToken>,
 }
@@ -48,32 +43,23 @@ struct State {
 /// A claim on a waiting process. Dropping it ends the process.
 struct Spare {
     recipe: Recipe,
-    process: Arc<Mutex<Option<Process>>>,
+    /// It is locked until the process has started.
+    process: Arc<tokio::sync::Mutex<Option<Process>>>,
     claim: oneshot::Sender<()>,
 }
 
 impl Spares {
-    pub(super) async fn start(&self, host: &Host, launch: &Launch) -> Result<Process, Failure> {
-        let now = Instant::now();
-        let slot = {
-            let last = &mut lock(&self.state).last_start;
-            *last.insert(last.map_or(now, |last| now.max(last + STAGGER)))
-        };
-        if slot > now {
-            sleep_until(slot).await;
-        }
-        Process::spawn(host, launch)
-    }
-
     /// A process that was started from `recipe`. Those that it shows to be out of date are ended.
-    pub(super) fn take(&self, recipe: &Recipe) -> Option<Process> {
-        let spares = &mut lock(&self.state).spares;
-        spares.retain(|spare| {
-            let outdated = spare.recipe.launch == recipe.launch && spare.recipe != *recipe;
-            !outdated && !spare.claim.is_closed()
-        });
-        let spare = spares.remove(spares.iter().position(|spare| spare.recipe == *recipe)?);
-        lock(&spare.process).take()
+    pub(super) async fn take(&self, recipe: &Recipe) -> Option<Process> {
+        let spare = {
+            let spares = &mut lock(&self.state).spares;
+            spares.retain(|spare| {
+                let outdated = spare.recipe.launch == recipe.launch && spare.recipe != *recipe;
+                !outdated && !spare.claim.is_closed()
+            });
+            spares.remove(spares.iter().position(|spare| spare.recipe == *recipe)?)
+        };
+        spare.process.lock().await.take()
     }
 
     /// Whether turns look alike so far. Where each has a folder of its own, a spare is wasted.
@@ -83,23 +69,25 @@ impl Spares {
     }
 
     /// Starts a process for a later turn. If that fails, the turn will find out for itself.
-    pub(super) fn prepare(&self, host: &Host, recipe: &Recipe) {
+    pub(super) fn prepare(&self, gate: &Gate, host: &Host, recipe: &Recipe) {
         let mut state = lock(&self.state);
         state.spares.retain(|spare| !spare.claim.is_closed());
         if state.spares.len() >= MOST_SPARES {
             return;
         }
-        let Ok(process) = Process::spawn(host, &recipe.launch) else { return };
-        state.last_start = state.last_start.max(Some(Instant::now()));
-        let process = Arc::new(Mutex::new(Some(process)));
+        let process = Arc::new(tokio::sync::Mutex::new(None));
+        let mut starting = process.clone().try_lock_owned().expect("nobody else has it yet");
+        let (gate, host, launch) = (gate.clone(), host.clone(), recipe.launch.clone());
         let (claim, released) = oneshot::channel();
         state.spares.push(Spare { recipe: recipe.clone(), process: process.clone(), claim });
         self.tasks.spawn(async move {
+            *starting = gate.start(&host, &launch).await.ok();
+            drop(starting);
             tokio::select! {
                 _ = released => {}
                 () = sleep(SHELF_LIFE) => {}
             }
-            let unused = lock(&process).take();
+            let unused = process.lock().await.take();
             if let Some(process) = unused {
                 process.finish(EXIT_GRACE).await;
             }
