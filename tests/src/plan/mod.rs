@@ -86,6 +86,11 @@ impl Plan {
             .unwrap_or_default()
     }
 
+    /// What a test has put in the login's file `name`, for the stand-in to send as it is.
+    pub fn dictated(&self, name: &str) -> Option<serde_json::Value> {
+        serde_json::from_slice(&fs::read(self.home.join(name)).ok()?).ok()
+    }
+
     /// The arguments of each process that has started with this login.
     pub fn starts(&self) -> Vec<String> {
         self.entries(STARTS)

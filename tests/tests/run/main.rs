@@ -8,6 +8,7 @@ mod failures;
 mod limits;
 mod money;
 mod processes;
+mod readings;
 mod resume;
 mod routing;
 mod secrets;

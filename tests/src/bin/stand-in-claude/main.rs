@@ -129,8 +129,7 @@ impl Session {
     fn usage(&self) -> Value {
         let account = self.plan.account();
         let window = |used: f64, at| json!({"utilization": used, "resets_at": Timestamp::from_second(at).ok()});
-        let given = std::fs::read(self.plan.home().join("usage.json")).unwrap_or_default();
-        let limits = serde_json::from_slice(&given).unwrap_or_else(|_| {
+        let limits = self.plan.dictated("usage.json").unwrap_or_else(|| {
             json!({
                 "five_hour": window(account.used_percent, account.resets_at),
                 "seven_day": window(account.weekly_percent, account.week_resets_at()),

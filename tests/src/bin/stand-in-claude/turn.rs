@@ -28,7 +28,10 @@ pub(crate) fn run(mut session: Session, verdicts: &Receiver<Value>, prompt: &Val
         };
         let id = format!("msg_{requests}");
         let (text, call) = speak(&id, actions);
-        report_limits(session.plan.account());
+        match session.plan.dictated("event.json") {
+            Some(info) => emit(&json!({"type": "rate_limit_event", "rate_limit_info": info})),
+            None => report_limits(session.plan.account()),
+        }
         let mut ending = success(&session, &model, &text, requests);
         let cap = session.flags.get("--max-budget-usd").map(|usd| usd.parse::<f64>().unwrap());
         if cap.is_some_and(|cap| USD_PER_REQUEST * requests as f64 >= cap) {

@@ -87,7 +87,7 @@ impl Server {
                 Account { fault: Some(Fault::Auth), .. } => {
                     return Err("failed to fetch codex rate limits: 401 Unauthorized");
                 }
-                account => limits(account),
+                account => self.plan.dictated("usage.json").unwrap_or_else(|| limits(account)),
             },
             "model/list" => {
                 json!({"data": MODELS.map(|m| json!({"model": m, "isDefault": m == MODELS[0]}))})

@@ -21,13 +21,6 @@ fn main() {
             let email = matches!(sign_in(), Ok("login")).then_some(EMAIL);
             println!("{:#}", json!({"cliVersion": VERSION, "userEmail": email}));
         }
-        Some("status" | "whoami") => match sign_in() {
-            Ok("login") => println!("✓ Logged in as {EMAIL}"),
-            Err("expired") => {
-                println!("✓ Login successful!\nLogged in (unable to fetch user details)")
-            }
-            _ => println!("Not logged in"),
-        },
         Some("create-chat") => println!("{}", fleet_tests::cursor::uuid()),
         _ => print_mode(&args),
     }
