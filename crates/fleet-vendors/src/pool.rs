@@ -113,7 +113,7 @@ impl<K: PartialEq + Send + 'static, C: Warm> Pool<K, C> {
             entries.len() - 1
         });
         let entry = &mut entries[index];
-        let reused = entry.turns > entry.active;
+        let reused = entry.connection.initialized() && entry.turns > entry.active;
         entry.turns += 1;
         entry.active += 1;
         Checkout { shared: self.shared.clone(), connection: entry.connection.clone(), reused }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    hash::{BuildHasher, RandomState},
     net::{Ipv4Addr, TcpListener},
     time::Duration,
 };
@@ -21,9 +20,7 @@ pub(super) fn lock(launch: &mut Launch) -> Result<Server, Failure> {
     let free = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).and_then(|socket| socket.local_addr());
     let no_port = |error| FailureKind::Crash.because(format!("no port is free: {error}"));
     let port = free.map_err(no_port)?.port();
-    // The hasher's keys are 128 random bits from the operating system.
-    let secret = RandomState::new();
-    let password = format!("{:016x}{:016x}", secret.hash_one(0), secret.hash_one(1));
+    let password = uuid::Uuid::new_v4().simple().to_string();
     launch.args(["--hostname=127.0.0.1", "--mdns=false"]).arg(format!("--port={port}"));
     launch.env("OPENCODE_SERVER_USERNAME", USER).env("OPENCODE_SERVER_PASSWORD", &password);
     Ok(Server { port, password })
