@@ -56,7 +56,7 @@ impl Exit {
         }
     }
 
-    fn of_error(error: &anyhow::Error) -> Self {
+    pub(crate) fn of_error(error: &anyhow::Error) -> Self {
         match error.downcast_ref() {
             Some(Error::Input(_)) => Self::Usage,
             Some(Error::Unavailable(failure)) => Self::of_failure(failure),

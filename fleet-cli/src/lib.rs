@@ -16,7 +16,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use commands::Command;
-pub use commands::batch::{BatchInput, BatchOutput};
+pub use commands::{
+    batch::{BatchInput, BatchOutput},
+    run::read_stdin,
+    stop::{Effect, Targets},
+};
 use context::Context;
 
 const EXAMPLES: &str = "\

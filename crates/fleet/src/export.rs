@@ -22,6 +22,8 @@ pub struct Export {
     pub name: String,
     /// Each job, with a digest that is unique in the batch and lasts until the job is changed.
     pub jobs: Vec<([u8; 16], Job)>,
+    /// Each job's line, if they come from a job file. Otherwise it is empty.
+    pub lines: Vec<usize>,
 }
 
 impl Batch {
@@ -58,7 +60,8 @@ impl Batch {
         let (key, name) = self.identity(&here.join(granted.cwd.unwrap_or_default()), &digests);
         let jobs = (self.jobs().zip(&self.entries))
             .map(|(job, entry)| Job { options: variants[entry.variant].1.clone(), ..job });
-        Ok(Export { key, name, jobs: digests.into_iter().zip(jobs).collect() })
+        let lines = self.entries.iter().filter(|_| confined).map(|entry| entry.line).collect();
+        Ok(Export { key, name, jobs: digests.into_iter().zip(jobs).collect(), lines })
     }
 }
 

@@ -224,7 +224,8 @@ fn read_stdin_unasked() -> Result<String> {
     input
 }
 
-fn read_stdin() -> Result<String> {
+/// All of stdin as text, or as much as shows it to be too long for a prompt.
+pub fn read_stdin() -> Result<String> {
     let mut bytes = Vec::new();
     std::io::stdin().take(MOST_INPUT).read_to_end(&mut bytes).context("cannot read stdin")?;
     // A diff may hold a few bytes of another encoding, and is still worth reading.

@@ -293,8 +293,3 @@ pub(crate) fn took(milliseconds: u64) -> String {
         _ => fleet::time::approximate(std::time::Duration::from_millis(milliseconds)),
     }
 }
-
-/// What came of asking the job or batch `id` to stop.
-pub fn stop_report(id: &str, stopped: bool) -> String {
-    format!("{id} {}", if stopped { "is stopped" } else { "was not running" })
-}

@@ -1,6 +1,6 @@
 //! `fleet-cluster batch`.
 
-use std::num::NonZeroUsize;
+use std::{collections::HashMap, num::NonZeroUsize};
 
 use anyhow::Result;
 use fleet::{Access, Batch, Export, FailureKind, Halt, Outcome, Status, text};
@@ -8,7 +8,7 @@ use fleet_cli::{
     BatchInput, BatchOutput,
     exit::{Exit, usage},
     options::{JobFlags, Persistence},
-    output::{self, ClosedPipe, OutcomeWriter, Tally},
+    output::{self, ClosedPipe, OutcomeWriter, Stdout, Tally},
     platform::Interrupts,
 };
 
@@ -43,6 +43,9 @@ pub(crate) struct Args {
     /// Stop the batch once this many jobs have failed
     #[arg(long, value_name = "N")]
     halt: Option<NonZeroUsize>,
+    /// Print the batch's id once the server has every job; the command without this attaches
+    #[arg(short, long, conflicts_with_all = ["output", "halt"])]
+    detach: bool,
     #[command(flatten)]
     persistence: Persistence,
     #[command(flatten)]
@@ -90,11 +93,16 @@ impl Args {
         }
         let known = submission.enrol().await?;
         output::note("the server has every job, so they go on without this process");
+        if self.detach {
+            return Stdout::default().line(&record.batch).map(|()| Exit::Ok);
+        }
 
         writer.begin()?;
         let mut tally = Tally::new(export.jobs.len());
         let mut course = Course { most_failures: self.halt, ..Course::default() };
-        let give = |placed: Placed| {
+        let lines: HashMap<_, _> = submission.jobs().zip(&export.lines).collect();
+        let give = |mut placed: Placed| {
+            placed.outcome.line = lines.get(placed.outcome.job.as_str()).map(|line| **line);
             let status = placed.outcome.status;
             course.add(&placed.outcome);
             if course.halt.is_some() {

@@ -67,7 +67,7 @@ impl Args {
 
     fn message(&self) -> Result<Job> {
         let text = match self.message.as_str() {
-            "-" => std::io::read_to_string(std::io::stdin())?,
+            "-" => fleet_cli::read_stdin()?,
             text => text.to_owned(),
         };
         let batch = Batch::new([text]).options(self.options.clone().into());

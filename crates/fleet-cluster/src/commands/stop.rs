@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use fleet_cli::{
+    Effect, Targets,
     exit::{Exit, usage},
-    output::{self, Stdout},
 };
-use futures_util::future::join_all;
 
 use crate::{
     cluster::{Cluster, Earlier},
@@ -17,27 +16,13 @@ use crate::{
 /// The command of a stopped batch continues it.
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A batch's id or name, or a job's id
-    #[arg(required = true)]
-    ids: Vec<String>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    targets: Targets,
 }
 
 impl Args {
     pub(crate) async fn run(self, cluster: &Cluster) -> Result<Exit> {
-        // All at once, so that none runs on while another takes its time, or has a mistyped id.
-        let results = join_all(self.ids.iter().map(|id| stop(cluster, id))).await;
-        for (id, stopped) in self.ids.iter().zip(results) {
-            match stopped? {
-                stopped if self.json => {
-                    Stdout::default().json(&serde_json::json!({"id": id, "stopped": stopped}))?
-                }
-                stopped => output::note(output::stop_report(id, stopped)),
-            }
-        }
-        Ok(Exit::Ok)
+        self.targets.stop(async |id| stop(cluster, id).await.map(Effect::from)).await
     }
 }
 

@@ -69,6 +69,11 @@ impl<'a> Submission<'a> {
         self.lanes.insert(id, lane);
     }
 
+    /// The ids of the jobs, in the order in which they were added.
+    pub(crate) fn jobs(&self) -> impl Iterator<Item = &str> {
+        self.orders.iter().map(|order| order.job.as_str())
+    }
+
     /// Has the workers look at the lanes, and poll those that they can serve.
     pub(crate) async fn open_lanes(&self) -> Result<()> {
         try_join_all(self.lanes.iter().map(|(id, lane)| self.cluster.post(id, lane)))

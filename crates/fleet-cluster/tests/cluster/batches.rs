@@ -19,6 +19,7 @@ fn outcomes_name_their_worker_and_only_failures_are_retried() {
     let first = me.batch(&flags).exits(1).lines();
     assert_eq!(column(&first, "/id"), json!(["a", "b"]));
     assert_eq!(column(&first, "/status"), json!(["ok", "failed"]));
+    assert_eq!(column(&first, "/line"), json!([1, 2]));
     assert_eq!(column(&first, "/worker"), json!(["desk", "desk"]));
     assert!(first[0]["text"].as_str().unwrap().contains("Be brief."));
 
@@ -154,4 +155,21 @@ fn failures_or_blocked_jobs_halt_a_batch() {
     me.batch(&[]).exits(1).says("3 jobs in a row were blocked").says("--access edit");
     me.jobs(["WRITE a", "SLEEP 600"]);
     me.batch(&["--fresh", "--halt", "1"]).exits(1).says("unfinished: 1 job failed");
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_detached_batch_can_be_stopped_by_its_id_beside_a_wrong_one_and_then_continued() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", ""), cluster.submitter());
+    let _worker = desk.worker(&[]);
+    me.jobs(["AWAIT gate\nSAY done"]);
+    let id = me.batch(&["--detach"]).ok().stdout.trim().to_owned();
+    desk.until_runs(1);
+    let stopped = me.run(&["stop", "mistyped", &id]).exits(2);
+    stopped.says("no batch or job mistyped").says(&format!("{id} is stopped"));
+
+    desk.set_gate(true);
+    let outcome = me.batch(&[]).ok().says(&format!("batch {id}")).json();
+    assert_eq!(outcome["status"], "ok");
 }

@@ -143,6 +143,5 @@ async fn stop(fleet: &Fleet, target: Target) -> String {
         Target::Job(id) => (fleet.stop(&id).await, id),
         Target::Batch(id) => (fleet.stop_batch(&id).await, id),
     };
-    stopped
-        .map_or_else(|error| error.to_string(), |stopped| crate::output::stop_report(&id, stopped))
+    stopped.map_or_else(|error| error.to_string(), |stopped| crate::Effect::from(stopped).on(&id))
 }
