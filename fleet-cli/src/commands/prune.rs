@@ -14,13 +14,16 @@ use crate::{
 ///
 /// It keeps an unfinished batch, a job whose branch has not been merged, and the conversation of a
 /// job that is waiting or interrupted, or that is incomplete or stopped with no later job ok.
-/// `fleet stop JOB` gives such a job up.
+/// `fleet stop JOB` gives such a job up, and --unfinished all of them that are old.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fleet prune\n  fleet prune --older-than 7d")]
 pub(crate) struct Args {
     /// How long ago a job must have ended
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "30d")]
     older_than: Duration,
+    /// Also delete unfinished jobs and batches that have lain untouched for that long
+    #[arg(long)]
+    unfinished: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -28,7 +31,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
-        let pruned = fleet.prune(self.older_than).await?;
+        let pruned = match self.unfinished {
+            true => fleet.prune_unfinished(self.older_than).await?,
+            false => fleet.prune(self.older_than).await?,
+        };
         if self.json {
             return Stdout::default().json(&pruned).map(|()| Exit::Ok);
         }

@@ -125,6 +125,22 @@ fn prune_keeps_what_can_be_resumed_until_it_is_done_or_given_up() {
 }
 
 #[test]
+fn prune_deletes_an_abandoned_batch_only_when_asked_and_never_a_running_one() {
+    let sandbox = machine();
+    let prune = |flags: &[&str]| {
+        sandbox.fleet(&[&["prune", "--json"], flags].concat()).ok().json()["jobs"].clone()
+    };
+    sandbox.write("project/abandoned.txt", "SAY hi\nFAIL limit\nSAY never");
+    sandbox.fleet(&["batch", "abandoned.txt", "--prefer=one", "-j1", "--wait=0"]).exits(75);
+    sandbox.write("project/live.txt", "SAY hi\nAWAIT go");
+    let live = detach(&sandbox, &["batch", "live.txt", "--prefer=two"]);
+    assert_eq!([prune(&["--older-than=0"]), prune(&["--unfinished"])], [0, 0]);
+    assert_eq!(prune(&["--unfinished", "--older-than=0"]), 3);
+    release(&sandbox);
+    assert_eq!(sandbox.fleet(&["wait", &live]).ok().lines().len(), 2);
+}
+
+#[test]
 fn stop_gives_up_a_waiting_job() {
     let sandbox = machine();
     let job = finished(&sandbox, &["FAIL limit", "--prefer=one"]);

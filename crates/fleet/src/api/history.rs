@@ -1,6 +1,6 @@
-//! Stored jobs: listing, following, stopping and pruning them, from any process.
+//! Stored jobs: listing, following and stopping them, from any process.
 
-use std::{collections::VecDeque, path::Path, time::Duration};
+use std::{collections::VecDeque, path::Path};
 
 use fleet_core::{Event, Failure, Options, Outcome, Status};
 use futures_util::Stream;
@@ -29,16 +29,6 @@ pub struct JobDetail {
     /// What it waits for, if it is queued until a reset or the end of an outage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<String>,
-}
-
-/// What [`Fleet::prune`] did.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Pruned {
-    /// How many jobs were deleted.
-    pub jobs: usize,
-    /// The branches whose jobs were kept, because they hold work that is nowhere else.
-    pub unmerged: Vec<String>,
 }
 
 /// A conversation that is open in its vendor's own interface. No job can continue it until this is
@@ -165,37 +155,6 @@ impl Fleet {
         let asked =
             self.ask_to_stop(move |store| Ok((store.batch(seq)?.holder, None, Some(seq)))).await?;
         self.batch_at_rest(seq).await.map(|()| asked)
-    }
-
-    /// Deletes the jobs that ended longer ago than `age`, with their worktrees. It keeps what is
-    /// unfinished, and any job whose worktree or branch holds work that is nowhere else.
-    pub async fn prune(&self, age: Duration) -> Result<Pruned> {
-        let host = &self.setup().host;
-        let cutoff = host.now().checked_sub(age).unwrap_or(Timestamp::MIN);
-        let (mut pruned, mut kept) = (Pruned::default(), Vec::new());
-        for (seq, _) in
-            self.read(move |store, _| store.old_jobs(cutoff)).await?.into_iter().filter(|job| job.1)
-        {
-            let row = self.read(move |store, _| store.job(seq)).await?;
-            let Some(worktree) = row.record.worktree else { continue };
-            if !worktree.remove(host).await.unwrap_or(false) {
-                kept.push(seq);
-                pruned.unmerged.push(worktree.branch);
-            }
-        }
-        pruned.unmerged.sort();
-        pruned.unmerged.dedup();
-        pruned.jobs = self
-            .mailbox()
-            .call(move |dispatcher| {
-                let store = &dispatcher.board.store;
-                let mut old = store.old_jobs(cutoff)?;
-                old.retain(|(seq, _)| !kept.contains(seq));
-                old.iter().try_for_each(|(seq, _)| store.delete_job(*seq))?;
-                store.sweep().map(|()| old.len())
-            })
-            .await?;
-        Ok(pruned)
     }
 
     /// The tokens and cost of the attempts begun since a time, in groups.

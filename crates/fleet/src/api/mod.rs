@@ -5,6 +5,7 @@ mod activity;
 mod batch;
 mod history;
 mod lease;
+mod prune;
 mod route;
 mod run;
 
@@ -15,8 +16,9 @@ use std::{
 
 pub use accounts::{AccountHealth, AccountModels, AccountQuota, Freshness, QuotaState};
 pub use batch::{BatchControl, BatchInfo, BatchRun};
-pub use history::{Interactive, JobDetail, Pruned};
+pub use history::{Interactive, JobDetail};
 pub use lease::Lease;
+pub use prune::Pruned;
 pub use route::{Candidate, Plan, PlanShare, Route};
 pub use run::{Request, Run};
 

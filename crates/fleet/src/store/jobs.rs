@@ -6,7 +6,7 @@ use fleet_core::{Outcome, text};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::{Json, Store, json};
+use super::{Holders, Json, Store, json};
 use crate::{Error, Result, error::refuse, record::Record, spec::Spec};
 
 #[derive(Default)]
@@ -220,11 +220,32 @@ impl Store {
         self.rows(sql, [cutoff.as_millisecond()], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
+    /// As [`old_jobs`](Self::old_jobs), finished or not: those in whose conversation and
+    /// unfinished batch nothing is running, and nothing has happened since `cutoff`.
+    pub(crate) fn idle_jobs(
+        &self,
+        cutoff: Timestamp,
+        holders: &Holders,
+    ) -> Result<Vec<(i64, bool)>> {
+        let sql = "WITH recent AS (
+                       SELECT coalesce(root, seq) AS thread, batch FROM jobs
+                       WHERE coalesce(finished_at, created_at) > ?1
+                       OR unixepoch(record ->> '$.started_at') * 1000 > ?1
+                       OR holder IN (SELECT value FROM json_each(?2)))
+                   SELECT seq, record ->> '$.worktree' IS NOT NULL FROM jobs
+                   WHERE coalesce(root, seq) NOT IN (SELECT thread FROM recent)
+                   AND coalesce(batch, 0) NOT IN (
+                       SELECT seq FROM batches
+                       WHERE finished_at IS NULL AND seq IN (SELECT batch FROM recent))";
+        let values = params![cutoff.as_millisecond(), Json(holders.living())];
+        self.rows(sql, values, |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
     /// Deletes what no job refers to any more.
     pub(crate) fn sweep(&self) -> Result<()> {
         self.execute("DELETE FROM specs WHERE seq NOT IN (SELECT spec FROM jobs)", [])?;
-        let sql = "DELETE FROM batches WHERE finished_at IS NOT NULL
-                   AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = batches.seq)";
+        let sql =
+            "DELETE FROM batches WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE batch = batches.seq)";
         self.execute(sql, []).map(drop)
     }
 }
