@@ -62,3 +62,27 @@ async fn a_confined_request_gets_no_more_than_it_was_granted() {
     assert!(refusal.contains("asks for edit access and has read"), "{refusal}");
     assert_eq!(running(&fleet).await, 0);
 }
+
+#[tokio::test]
+async fn it_takes_turns_with_queued_jobs_and_keeps_no_slot_once_it_is_given_up() {
+    let (machine, puppet) = (Machine::new(), Puppet::default());
+    let fleet = machine.fleet(Account::new(puppet.clone()).slots(1));
+    let runs = start_all(&fleet, ["hold 1", "hold 2", "hold 3", "last"]).await;
+    puppet.until_asked(1).await;
+    let release_in_turn = async {
+        obstacle(&fleet).await;
+        puppet.release("hold 1");
+        puppet.release("hold 2");
+    };
+    let (lease, ()) = tokio::join!(biased; soon(fleet.lease("")), release_in_turn);
+    assert_eq!(puppet.prompts(), ["hold 1", "hold 2"]);
+
+    tokio::select! {
+        biased;
+        _ = fleet.lease("") => panic!("the one slot was leased twice"),
+        _ = obstacle(&fleet) => {}
+    }
+    drop(lease);
+    puppet.release("hold 3");
+    all_succeed(runs).await;
+}

@@ -64,3 +64,15 @@ fn usage_is_grouped_and_includes_failed_attempts() {
     let table = site.fleet(&["usage"]).ok().says("2 attempts is unknown").stdout;
     assert!(table.lines().last().unwrap().starts_with("total"), "{table}");
 }
+
+#[test]
+fn a_day_is_the_local_one() {
+    // At any moment the date in one of these differs from UTC's.
+    for (zone, hours) in [("EAST-14", 14), ("WEST+12", -12)] {
+        let mut sandbox = fleet_tests::Sandbox::with_batch(1, &[]);
+        let outcome = sandbox.set("TZ", zone).fleet(&["run", "--json", "hello"]).ok().json();
+        let ended: jiff::Timestamp = outcome.get_str("finished_at").parse().unwrap();
+        let day = jiff::tz::offset(hours).to_datetime(ended).date().to_string();
+        assert_eq!(sandbox.fleet(&["usage", "--by=day", "--json"]).ok().json()[0]["day"], day);
+    }
+}

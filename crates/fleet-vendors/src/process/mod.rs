@@ -66,6 +66,11 @@ pub struct Process {
 }
 
 impl Process {
+    /// Does now what the first [`spawn`](Self::spawn) would have to, for a caller with time to spare.
+    pub fn prepare() {
+        tree::prepare();
+    }
+
     /// Starts a program. Nothing is read or written unless one of the async methods is polled.
     pub fn spawn(host: &Host, launch: &Launch) -> Result<Self, Failure> {
         let mut command = tokio::process::Command::from((host.launcher)(launch));
@@ -190,7 +195,7 @@ impl Process {
 
     /// The end of what has been written to stderr, without colours.
     pub fn stderr(&self) -> &str {
-        text::tail(&self.stderr_tail, STDERR_TAIL_BYTES).trim()
+        text::last_words(&self.stderr_tail, STDERR_TAIL_BYTES).trim()
     }
 
     /// Asks the program, and not its descendants, to stop: SIGTERM on Unix.
@@ -207,7 +212,7 @@ impl Process {
     /// The failure for an exit that came before any result.
     pub fn crash(&self, status: ExitStatus) -> Failure {
         let ended = format!("the program ended without a result ({status})");
-        FailureKind::Crash.because(match text::tail(self.stderr(), 1000) {
+        FailureKind::Crash.because(match text::last_words(self.stderr(), 1000) {
             "" => ended,
             stderr => format!("{ended}: {stderr}"),
         })
@@ -225,7 +230,7 @@ impl Process {
         };
         let line = console::strip_ansi_codes(&line).into_owned();
         if self.stderr_tail.len() > 2 * STDERR_TAIL_BYTES {
-            self.stderr_tail = text::tail(&self.stderr_tail, STDERR_TAIL_BYTES).to_owned();
+            self.stderr_tail = text::last_words(&self.stderr_tail, STDERR_TAIL_BYTES).to_owned();
         }
         self.stderr_tail.extend([&text::clip(&line, STDERR_TAIL_BYTES / 2), "\n"]);
         Some(line)

@@ -44,5 +44,8 @@ impl Drop for Tree {
     }
 }
 
+/// A job object needs no watchdog.
+pub(super) fn prepare() {}
+
 /// Nothing escapes a job object, so there is nothing to look for.
 pub(super) fn kill_marked(_owner: Owner, _mark: Option<Mark>) {}

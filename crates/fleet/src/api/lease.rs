@@ -2,12 +2,20 @@
 
 use fleet_core::{
     Failure, FailureKind, Quota, Usage,
-    schedule::{Action, Claim, Ending},
+    schedule::{Action, Claim, Ending, Waiter},
     time::after,
 };
 
-use super::{Fleet, Request, route::route};
-use crate::{Error, Result, dispatch::obstruction, price::Spent};
+use super::{
+    Fleet, Request,
+    route::{Routed, route},
+};
+use crate::{
+    Error, Result,
+    dispatch::{busy_accounts, obstruction},
+    offers::{Fit, Needs},
+    price::Spent,
+};
 
 /// A slot on an account, and a job's share of its quota, until the caller says what happened.
 ///
@@ -22,39 +30,56 @@ pub struct Lease {
 impl Fleet {
     /// Picks an account as for `request`, whose prompt is not used, and reserves room there.
     ///
-    /// It waits for a slot, and for a reset as long as the request says. If no account has room by
-    /// then, the error is [`Error::Unavailable`].
+    /// It takes turns with queued jobs for a slot, and waits for a reset as long as the request
+    /// says. If no account has room by then, the error is [`Error::Unavailable`].
     pub async fn lease(&self, request: impl Into<Request>) -> Result<Lease> {
-        let (request, setup) = (request.into(), self.setup());
-        let wait = request.wait.or(setup.wait).unwrap_or_default();
-        let (needs, since) = (self.needs_of(request)?, setup.host.now());
-        let deadline = after(since, wait);
-        let fleet = self.clone();
+        let (Request { job, granted, wait, .. }, setup) = (request.into(), self.setup());
+        let spec = self.resolve_within(job.options, granted)?;
+        let (needs, since) = (Needs::of(setup, &spec, None), setup.host.now());
+        let deadline = after(since, wait.or(setup.wait).unwrap_or_default());
+        let priority = spec.options.priority.unwrap_or_default();
+        let (fleet, mut place) = (self.clone(), None);
         self.until(move |dispatcher| {
             let board = &mut dispatcher.board;
-            let Some(routed) = route(board, &needs, since, deadline)? else { return Ok(None) };
-            routed.offers.check(&board.setup)?;
-            match routed.decision.action {
+            let waiter = Waiter { owner: board.lease_waiter()?, priority };
+            let routed = route(board, &needs, since, deadline, Some(waiter))?;
+            let Some(Routed { offers, decision, .. }) = routed else { return Ok(None) };
+            offers.check(&board.setup)?;
+            match decision.action {
                 Action::Start(index) => {
-                    let fit = &routed.offers.fits[index];
-                    let claim = Some(board.claim(&fit.offer));
-                    Ok(Some(Lease {
-                        fleet: fleet.clone(),
-                        account: fit.offer.account,
-                        model: fit.model.clone(),
-                        claim,
-                    }))
+                    let Fit { offer, model, .. } = &offers.fits[index];
+                    let (account, claim) = (offer.account, Some(board.claim(offer)));
+                    board.accounts[account].leave_line(waiter.owner);
+                    Ok(Some(Lease { fleet: fleet.clone(), account, model: model.clone(), claim }))
                 }
-                Action::Queue => Ok(None),
-                _ if routed.decision.lifts_at().is_some_and(|at| at <= deadline) => Ok(None),
-                _ => Err(Error::Unavailable(obstruction(
-                    board,
-                    &routed.offers.fits,
-                    &routed.decision,
-                ))),
+                Action::Queue => {
+                    for account in busy_accounts(&offers.fits, &decision) {
+                        board.accounts[account].join_line(waiter, board.now);
+                    }
+                    place.get_or_insert_with(|| Place(fleet.clone(), waiter.owner));
+                    Ok(None)
+                }
+                _ if decision.lifts_at().is_some_and(|at| at <= deadline) => {
+                    place = None;
+                    Ok(None)
+                }
+                _ => Err(Error::Unavailable(obstruction(board, &offers.fits, &decision))),
             }
         })
         .await
+    }
+}
+
+/// A waiter's places in line. A slot is kept empty for each, until this is dropped.
+struct Place(Fleet, u64);
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        let owner = self.1;
+        self.0.mailbox().post(move |dispatcher| {
+            dispatcher.board.accounts.iter_mut().for_each(|account| account.leave_line(owner));
+            Ok(())
+        });
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use fleet_core::{
     Failure,
-    schedule::{self, Action, Decision, Demand, Obstacle},
+    schedule::{self, Action, Decision, Demand, Obstacle, Waiter},
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -86,6 +86,7 @@ pub(super) fn route(
     needs: &Needs,
     since: Timestamp,
     deadline: Timestamp,
+    waiter: Option<Waiter>,
 ) -> Result<Option<Routed>> {
     for account in needs.able(&board.setup) {
         board.probe(account, false);
@@ -93,13 +94,14 @@ pub(super) fn route(
     let Some(offers) = board.offers(needs)? else { return Ok(None) };
     let mut demand = needs.demand(&offers.fits, since);
     demand.patience = fleet_core::time::between(board.now, deadline);
+    demand.waiter = waiter;
     let decision = board.decide(&mut demand);
     Ok(Some(Routed { offers, demand, decision }))
 }
 
 /// As [`route`], but it also waits for the readings that are being refreshed, to give a full answer.
 fn route_settled(board: &mut Board, needs: &Needs, since: Timestamp) -> Result<Option<Routed>> {
-    let routed = route(board, needs, since, since)?;
+    let routed = route(board, needs, since, since, None)?;
     let unread = |routed: &Routed| {
         routed.decision.verdicts.iter().any(|v| matches!(v, Err(Obstacle::Unread { .. })))
     };
@@ -132,12 +134,12 @@ impl Fleet {
         let needs = self.needs_of(request.into())?;
         self.until(move |dispatcher| {
             let board = &mut dispatcher.board;
-            Ok(route(board, &needs, since, since)?.map(|routed| explain(board, &routed)))
+            Ok(route(board, &needs, since, since, None)?.map(|routed| explain(board, &routed)))
         })
         .await
     }
 
-    pub(super) fn needs_of(&self, Request { job, granted, .. }: Request) -> Result<Needs> {
+    fn needs_of(&self, Request { job, granted, .. }: Request) -> Result<Needs> {
         Ok(Needs::of(self.setup(), &self.resolve_within(job.options, granted)?, None))
     }
 

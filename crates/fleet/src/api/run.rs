@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use fleet_core::{Event, Job, Options, Outcome, adapter::Conversation};
+use fleet_vendors::process::Process;
 use futures_util::Stream;
 
 use super::Fleet;
@@ -193,46 +194,40 @@ impl Fleet {
         let (fleet, (outlet, signals)) = (self.clone(), Outlet::open());
         let (label, prompt) = (job.id, job.prompt);
         // The `Run` is made inside, so that it stops the job even if this future is dropped first.
-        self.mailbox()
-            .call(move |dispatcher| {
-                let board = &dispatcher.board;
-                let Submission { spec, reopens, root, record, conversation } = submission;
-                let seq = reopens.map_or_else(|| board.store.next_job_seq(), Ok)?;
-                let spec_seq = board.store.intern_spec(&spec)?;
-                let ticket = Ticket {
-                    job: seq,
-                    spec: Arc::new(spec),
-                    conversation: conversation.map(Into::into),
+        let stored = self.mailbox().call(move |dispatcher| {
+            let board = &dispatcher.board;
+            let Submission { spec, reopens, root, record, conversation } = submission;
+            let seq = reopens.map_or_else(|| board.store.next_job_seq(), Ok)?;
+            let spec_seq = board.store.intern_spec(&spec)?;
+            let ticket = Ticket {
+                job: seq,
+                spec: Arc::new(spec),
+                conversation: conversation.map(Into::into),
+            };
+            let mut session = Session::new(board, None, rules, outlet);
+            let job = if reopens.is_some() {
+                let row = board.store.job(seq)?;
+                check_idle(&row, &board.holders)?;
+                board.store.requeue_job(seq, spec_seq, board.holder())?;
+                session.reopen(board, ticket)?;
+                row.id
+            } else {
+                let (label, record) = (label.as_deref(), record.as_ref());
+                let new = NewJob {
+                    root,
+                    spec: spec_seq,
+                    label,
+                    prompt: &prompt,
+                    record,
+                    ..NewJob::default()
                 };
-                let mut session = Session::new(board, None, rules, outlet);
-                let job = if reopens.is_some() {
-                    let row = board.store.job(seq)?;
-                    check_idle(&row, &board.holders)?;
-                    board.store.requeue_job(seq, spec_seq, board.holder())?;
-                    session.reopen(board, ticket)?;
-                    row.id
-                } else {
-                    let (label, record) = (label.as_deref(), record.as_ref());
-                    let new = NewJob {
-                        root,
-                        spec: spec_seq,
-                        label,
-                        prompt: &prompt,
-                        record,
-                        ..NewJob::default()
-                    };
-                    session.enqueue(&needs, ticket);
-                    board.store.insert_job(seq, &new, board.holder(), board.now)?
-                };
-                Ok(Run {
-                    fleet,
-                    job,
-                    session: dispatcher.open_session(session),
-                    signals,
-                    ended: false,
-                })
-            })
-            .await
+                session.enqueue(&needs, ticket);
+                board.store.insert_job(seq, &new, board.holder(), board.now)?
+            };
+            Ok(Run { fleet, job, session: dispatcher.open_session(session), signals, ended: false })
+        });
+        Process::prepare();
+        stored.await
     }
 
     fn resolve(&self, options: Options) -> Result<Spec> {

@@ -1,9 +1,10 @@
 //! The state that all fleet processes share, as this one sees it during a tick.
 
 use std::{
+    cell::OnceCell,
     collections::BTreeSet,
     path::Path,
-    sync::{Arc, OnceLock},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -39,12 +40,14 @@ pub(crate) struct Board {
     pub(super) publisher: Publisher,
     pub(super) runtime: Option<Handle>,
     holder: Option<Holder>,
+    /// Leases wait in line as another fleet would, and so take turns with this one's jobs too.
+    lease_holder: Option<Holder>,
     /// Each account's key in the store, and its state as stored there.
     stored: Vec<(String, schedule::State)>,
     locks: Vec<Lock>,
     ancestors: Vec<Owner>,
     /// Found when it is first needed, since that walks the system's whole database of zones.
-    zone: Arc<OnceLock<TimeZone>>,
+    zone: OnceCell<TimeZone>,
     claims_made: u64,
     version: Option<i64>,
     roll_called: Instant,
@@ -71,10 +74,11 @@ impl Board {
             publisher: Publisher::new(store.durability()),
             runtime: None,
             holder: None,
+            lease_holder: None,
             stored: accounts.map(|account| (account.key(), schedule::State::default())).collect(),
             locks: Vec::new(),
             ancestors: Owner::ancestors(host),
-            zone: Arc::default(),
+            zone: OnceCell::new(),
             claims_made: 0,
             version: None,
             roll_called: Instant::now(),
@@ -91,18 +95,17 @@ impl Board {
         self.holder.as_ref().map_or(0, |holder| holder.id)
     }
 
-    pub(crate) fn local_time(&self) -> ZonedDateTime {
-        self.now.to_zoned_datetime(self.zone.get_or_init(|| self.setup.host.zone(None)).clone())
+    /// The id under which this fleet's leases wait for a slot.
+    pub(crate) fn lease_waiter(&mut self) -> Result<u64> {
+        let holder = match &mut self.lease_holder {
+            Some(holder) => holder,
+            none => none.insert(self.holders.join()?),
+        };
+        Ok(holder.id.cast_unsigned())
     }
 
-    /// Has the time zone found while an agent works, so that its outcome need not wait for that.
-    pub(super) fn prepare_local_time(&self) {
-        if self.zone.get().is_none() {
-            let (zone, setup) = (self.zone.clone(), self.setup.clone());
-            std::thread::spawn(move || {
-                zone.get_or_init(|| setup.host.zone(None));
-            });
-        }
+    pub(crate) fn local_time(&self) -> ZonedDateTime {
+        self.now.to_zoned_datetime(self.zone.get_or_init(|| self.setup.host.zone(None)).clone())
     }
 
     /// The other fleets that hold a slot, a probe or a lock.

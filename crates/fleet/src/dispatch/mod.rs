@@ -32,7 +32,7 @@ pub(crate) use outlet::{Outlet, Signal, Signals};
 pub(crate) use queue::Ticket;
 pub use session::Halt;
 pub(crate) use session::{Rules, Session, WAITING};
-pub(crate) use start::{describe, obstruction};
+pub(crate) use start::{busy_accounts, describe, obstruction};
 
 use crate::{Error, Result, builder::Setup};
 
@@ -46,6 +46,7 @@ pub(crate) struct Dispatcher {
     sessions: BTreeMap<u64, Session>,
     sessions_opened: u64,
     running: HashMap<i64, Running>,
+    has_started_any: bool,
     /// When a tick is due even if nothing is heard.
     review_at: Option<Timestamp>,
     /// Whether a job waits for something that another process may hold.
@@ -64,6 +65,7 @@ impl Dispatcher {
             sessions: BTreeMap::new(),
             sessions_opened: 0,
             running: HashMap::new(),
+            has_started_any: false,
             review_at: None,
             queued: false,
             heard_at: Instant::now(),
@@ -135,6 +137,10 @@ impl Dispatcher {
             self.board.recover();
         }
         replies.into_iter().for_each(|reply| reply(result.clone()));
+        // While the first agent starts, nobody is waiting for this thread.
+        if !self.running.is_empty() && !std::mem::replace(&mut self.has_started_any, true) {
+            self.board.store.shorten_log();
+        }
     }
 
     fn finish_tick(&mut self) -> Result<()> {
@@ -154,7 +160,6 @@ impl Dispatcher {
     }
 
     pub(crate) fn open_session(&mut self, session: Session) -> u64 {
-        self.board.prepare_local_time();
         self.sessions_opened += 1;
         self.sessions.insert(self.sessions_opened, session);
         self.sessions_opened

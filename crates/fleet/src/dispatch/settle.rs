@@ -294,7 +294,7 @@ fn log_attempt(board: &Board, running: &Running, report: &Report) -> Result<()> 
         job: row.seq,
         number: row.record.attempts.len(),
         batch: row.batch,
-        day: board.local_time().date(),
+        ended_at: board.now,
         detail: &detail,
         spent: report.spent,
     })

@@ -163,7 +163,7 @@ fn earliest(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
 }
 
 /// The accounts on which the job lacks only a slot.
-fn busy_accounts(fits: &[Fit], decision: &Decision) -> Vec<usize> {
+pub(crate) fn busy_accounts(fits: &[Fit], decision: &Decision) -> Vec<usize> {
     let judged = fits.iter().zip(&decision.verdicts);
     let busy = judged.filter(|(_, verdict)| matches!(verdict, Err(Obstacle::Busy { .. })));
     busy.map(|(fit, _)| fit.offer.account).collect()

@@ -1,7 +1,7 @@
 //! The ledger of attempts: where each ran, why, and what it used.
 
 use fleet_core::{Cost, CostSource, FailureKind, Usage};
-use jiff::{Timestamp, civil::Date};
+use jiff::Timestamp;
 use rusqlite::{Row, params};
 use serde::Serialize;
 
@@ -12,7 +12,7 @@ pub(crate) struct NewAttempt<'a> {
     pub(crate) job: i64,
     pub(crate) number: usize,
     pub(crate) batch: Option<i64>,
-    pub(crate) day: Date,
+    pub(crate) ended_at: Timestamp,
     pub(crate) detail: &'a AttemptDetail,
     pub(crate) spent: Spent,
 }
@@ -75,13 +75,15 @@ fn count(row: &Row, column: &str) -> rusqlite::Result<Option<u64>> {
 
 impl Store {
     pub(crate) fn insert_attempt(&self, attempt: &NewAttempt) -> Result<()> {
-        let NewAttempt { job, number, batch, day, detail, spent } = attempt;
+        let NewAttempt { job, number, batch, ended_at, detail, spent } = attempt;
         // Capped, so that no figure a vendor reports can overflow a sum.
         let tokens = |part: fn(Usage) -> u64| {
             spent.usage.map(|usage| part(usage).min(1 << 40).cast_signed())
         };
         self.execute(
-            "INSERT OR REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            // SQLite gives the local day without listing every time zone, which slows a short run.
+            "INSERT OR REPLACE INTO attempts
+             VALUES (?, ?, ?, ?, ?, ?, ?, date(?, 'unixepoch', 'localtime'), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 job,
                 *number as i64,
@@ -90,7 +92,7 @@ impl Store {
                 detail.model,
                 detail.reason,
                 detail.started_at.as_millisecond(),
-                day.to_string(),
+                ended_at.as_second(),
                 detail.duration_ms.cast_signed(),
                 detail.error.map(FailureKind::as_str),
                 tokens(|usage| usage.input),

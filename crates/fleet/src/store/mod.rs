@@ -75,7 +75,7 @@ impl Store {
         self.connection.execute_batch(
             "PRAGMA synchronous = NORMAL;
              PRAGMA cache_size = -20000;
-             PRAGMA wal_autocheckpoint = 64;
+             PRAGMA wal_autocheckpoint = 512;
              PRAGMA journal_size_limit = 4194304;",
         )
     }
@@ -110,9 +110,15 @@ impl Store {
         Ok(())
     }
 
-    /// Checkpoints less often. Each costs two syncs, but a long log slows the next process's start.
-    pub(crate) fn expect_many_commits(&self) -> Result<()> {
-        self.row("PRAGMA wal_autocheckpoint = 512", [], |_| Ok(())).map(drop)
+    /// Has the next commit begin the log afresh, if it is long enough to slow a process's start.
+    /// That takes several syncs, and is wasted unless this process commits again.
+    pub(crate) fn shorten_log(&self) {
+        const LONG: i64 = 128;
+        let pages = self.row("PRAGMA wal_checkpoint(NOOP)", [], |row| row.get::<_, i64>(1));
+        if pages.is_ok_and(|pages| pages > Some(LONG)) {
+            // A checkpoint that fails loses nothing.
+            let _ = self.row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()));
+        }
     }
 
     pub(crate) fn begin(&self) -> Result<()> {

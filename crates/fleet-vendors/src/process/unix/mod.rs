@@ -73,6 +73,12 @@ impl Drop for Tree {
     }
 }
 
+/// Starts the watchdog. If that fails, the first child's start says so.
+pub(super) fn prepare() {
+    static PREPARED: Once = Once::new();
+    PREPARED.call_once(|| drop(watchdog::Watch::begin()));
+}
+
 pub(super) fn kill_marked(owner: Owner, mark: Option<Mark>) {
     let find = || census::marked(owner, mark, None);
     kill_until_gone(find(), find);

@@ -76,7 +76,6 @@ impl Checked {
         };
         let seq = earlier.row.seq;
         board.store.hold_batch(seq, Some(board.holder()))?;
-        board.store.expect_many_commits()?;
         let (outlet, signals) = Outlet::open();
         let mut session = Session::new(board, Some(seq), prepared.rules, outlet);
         if continues.is_some() && prepared.rules.budget.is_some() {
