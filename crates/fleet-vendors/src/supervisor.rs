@@ -17,6 +17,8 @@ use crate::{Redactor, Transcript};
 
 /// Enough to keep an adapter reading, few enough that a slow observer bounds memory.
 const BACKLOG: usize = 32;
+/// Text that comes faster than it can be passed on is joined into pieces of up to this size.
+const JOINED_BYTES: usize = 16 << 10;
 
 /// Watches a turn, and may end it.
 pub trait Observer: Send {
@@ -142,6 +144,20 @@ impl Supervisor {
     }
 }
 
+/// Adds `next` to `piece` if both are small pieces of the same speech, and says whether it did.
+fn join(piece: &mut Progress, next: &Progress) -> bool {
+    match (piece, next) {
+        (Progress::Text(piece), Progress::Text(next))
+        | (Progress::Thinking(piece), Progress::Thinking(next))
+            if piece.len() + next.len() <= JOINED_BYTES =>
+        {
+            piece.push_str(next);
+            true
+        }
+        _ => false,
+    }
+}
+
 /// Masks secrets in what an adapter reports, then records it and passes it on.
 struct Scribe {
     transcript: Transcript,
@@ -172,7 +188,7 @@ impl Scribe {
             Progress::Note(note) => self.redactor.message(note),
             Progress::NextMessage => self.flush(observer).await,
             Progress::Tool(tool) => {
-                tool.detail.iter_mut().for_each(|detail| self.redactor.speech(detail));
+                tool.detail.iter_mut().for_each(|detail| self.redactor.excerpt(detail));
                 self.flush(observer).await;
             }
             _ => {}
@@ -186,8 +202,10 @@ impl Scribe {
         backlog: &mut mpsc::Receiver<Progress>,
         observer: &mut impl Observer,
     ) {
-        for _ in 0..BACKLOG {
-            let Ok(progress) = backlog.try_recv() else { break };
+        let is_flood = backlog.len() > BACKLOG / 2;
+        let mut waiting = std::iter::from_fn(|| backlog.try_recv().ok()).take(BACKLOG).peekable();
+        while let Some(mut progress) = waiting.next() {
+            while is_flood && waiting.next_if(|next| join(&mut progress, next)).is_some() {}
             self.write(progress, observer).await;
         }
     }

@@ -101,5 +101,11 @@ async fn the_answer_is_the_last_message_and_the_observer_sees_everything() {
     let agent = Scripted::new(progress.clone(), Then::Return(Ok(Answer::default())));
     let mut seen = Vec::new();
     let transcript = PATIENT.run(&agent, &Turn::default(), &mut seen).await;
-    assert_eq!((transcript.text, seen), ("ab".repeat(100), progress));
+    assert_eq!((transcript.text, &seen[..3]), ("ab".repeat(100), &progress[..3]));
+    let said = seen[3..].iter().map(|piece| match piece {
+        Progress::Text(text) => text.as_str(),
+        other => panic!("{other:?}"),
+    });
+    assert_eq!(said.collect::<String>(), "ab".repeat(100));
+    assert!(seen.len() < 50, "a flood is passed on in fewer pieces");
 }

@@ -42,7 +42,7 @@ pub(crate) fn throughput() {
 
 pub(crate) fn streams() {
     let sandbox = Sandbox::default();
-    sandbox.config(&agent::account(100, 200, Duration::from_millis(100)));
+    sandbox.config(&agent::account("cursor", 100, 200, Duration::from_millis(100)));
     prompts(&sandbox, "jobs.txt", 500);
     let batch = format!("ulimit -Sn 256; exec {} batch jobs.txt", built("fleet").display());
     let sample = weigh(&mut shell(&sandbox, &batch));

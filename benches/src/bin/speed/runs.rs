@@ -73,18 +73,21 @@ pub(crate) fn failover() {
 
 /// One job that prints a gigabyte of events.
 pub(crate) fn flood() {
-    for text_bytes in [100, 1000, 50_000] {
-        let sandbox = Sandbox::default();
-        let line_bytes = agent::event(text_bytes).len();
-        sandbox.config(&agent::account(1_000_000_000 / line_bytes, text_bytes, Duration::ZERO));
-        let speed = |args| {
-            let sample = weigh(&mut fleet(&sandbox, args));
-            format!("{:.0} MB/s in {} MB", 1000.0 / sample.wall.as_secs_f64(), sample.own_mb)
-        };
-        row(&[
-            &format!("1 GB of {line_bytes}-byte events"),
-            &speed("run x"),
-            &format!("with --events {}", speed("run --events x")),
-        ]);
+    for vendor in agent::VENDORS {
+        for text_bytes in [100, 1000, 50_000] {
+            let sandbox = Sandbox::default();
+            let line_bytes = agent::event(vendor, text_bytes).len();
+            let count = 1_000_000_000 / line_bytes;
+            sandbox.config(&agent::account(vendor, count, text_bytes, Duration::ZERO));
+            let speed = |args| {
+                let sample = weigh(&mut fleet(&sandbox, args));
+                format!("{:.0} MB/s in {} MB", 1000.0 / sample.wall.as_secs_f64(), sample.own_mb)
+            };
+            row(&[
+                &format!("1 GB of {line_bytes}-byte events from {vendor}"),
+                &speed("run x"),
+                &format!("with --events {}", speed("run --events x")),
+            ]);
+        }
     }
 }

@@ -137,10 +137,11 @@ impl<'a> Session<'a> {
     ) -> Result<Stop, Failure> {
         let params = json!({"sessionId": self.id, "prompt": [{"type": "text", "text": text}]});
         let mut reply = pin!(self.agent.rpc.call("session/prompt", params));
+        let mut stopping = pin!(to.stopping());
         let reason = loop {
             tokio::select! {
                 biased;
-                stopped = to.stopping() => break stopped,
+                stopped = &mut stopping => break stopped,
                 Ok(message) = messages.next() => {
                     if let Err(failure) = self.receive(message, to).await {
                         break failure;

@@ -6,8 +6,8 @@ use fleet_core::{
     Quota, Tool, ToolKind, ToolStatus, Usage, Window,
     adapter::{Answer, Progress},
 };
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, de::value::MapDeserializer};
+use serde_json::Value;
 
 use super::{failure::Complaint, quota::Report};
 
@@ -147,9 +147,8 @@ impl Stream {
         out: &mut Vec<Progress>,
     ) -> Option<Signal> {
         let own = params.get("threadId").is_some();
-        let mut notice = json!({"method": method});
-        notice["params"] = params;
-        match serde_json::from_value(notice) {
+        let notice = [("method", method.into()), ("params", params)];
+        match Notice::deserialize(MapDeserializer::new(notice.into_iter())) {
             Ok(notice) => self.take(notice, out),
             // Nothing would follow an ending that is passed over.
             Err(error) if method == "turn/completed" => {

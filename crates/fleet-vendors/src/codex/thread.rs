@@ -96,6 +96,7 @@ impl<'a> Thread<'a> {
         let mut started =
             pin!(self.server.connection.call("turn/start", self.parameters.take()).fuse());
         self.busy = true;
+        let mut stopping = pin!(reporter.stopping());
         let reason = loop {
             let message = tokio::select! {
                 Err(error) = &mut started => {
@@ -103,7 +104,7 @@ impl<'a> Thread<'a> {
                     return Err(failure::of_call(self.profile, error));
                 }
                 message = messages.next() => message?,
-                stopped = reporter.stopping() => break stopped,
+                stopped = &mut stopping => break stopped,
             };
             match self.receive(message, reporter).await {
                 Some(Signal::End(end)) => return end.map_err(|error| error.classify(self.profile)),

@@ -1,6 +1,6 @@
 //! One turn through `cursor-agent --print`.
 
-use std::{process::ExitStatus, time::Duration};
+use std::{pin::pin, process::ExitStatus, time::Duration};
 
 use fleet_core::{
     Access, Failure, FailureKind,
@@ -114,10 +114,11 @@ impl Run<'_> {
     }
 
     async fn read(&mut self, process: &mut Process) -> Result<Answer, Failure> {
+        let mut stopping = pin!(self.reporter.stopping());
         loop {
             let output = tokio::select! {
                 output = process.next() => output,
-                stopped = self.reporter.stopping() => return Err(stopped),
+                stopped = &mut stopping => return Err(stopped),
             };
             let ending = match output {
                 Output::Line(line) => self.stream.feed(line),
@@ -147,7 +148,7 @@ impl Run<'_> {
         }
         self.notes.extend(errors::obstruction(line));
         self.stderr.extend([&text::clip(line, STDERR_BYTES / 2), "\n"]);
-        self.stderr = text::tail(&self.stderr, STDERR_BYTES).to_owned();
+        self.stderr = text::last_words(&self.stderr, STDERR_BYTES).to_owned();
         // Some builds go on to wait for an answer that cannot come.
         let asks_for_trust = line.to_ascii_lowercase().contains(errors::UNTRUSTED);
         (asks_for_trust && !self.stream.began())
@@ -211,7 +212,8 @@ impl Run<'_> {
     fn failure(&self, said: &str, what: &str) -> Failure {
         let known = |said| errors::classify(&self.cli.profile, said, self.model);
         known(said).or_else(|| known(&self.stderr)).unwrap_or_else(|| {
-            let said = format!("{}\n{}", text::clip(said, 500), text::tail(&self.stderr, 1000));
+            let said =
+                format!("{}\n{}", text::clip(said, 500), text::last_words(&self.stderr, 1000));
             FailureKind::Crash.because(match said.trim() {
                 "" => what.to_owned(),
                 said => format!("{what}: {said}"),

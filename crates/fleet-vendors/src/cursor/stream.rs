@@ -4,6 +4,7 @@
 //! `result` repeats every segment, and has the last word.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, HashMap},
     mem,
 };
@@ -52,10 +53,10 @@ pub(super) struct Stream {
 
 #[derive(Deserialize)]
 struct Event<'a> {
-    #[serde(rename = "type")]
-    kind: String,
+    #[serde(rename = "type", borrow)]
+    kind: Cow<'a, str>,
     subtype: Option<String>,
-    session_id: Option<String>,
+    session_id: Option<&'a RawValue>,
     timestamp_ms: Option<&'a RawValue>,
     model_call_id: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -114,7 +115,7 @@ impl From<Tokens> for Usage {
 impl Stream {
     /// Takes the next line. After one that gives an ending, no more are expected.
     pub(super) fn feed(&mut self, line: &[u8]) -> Option<Ending> {
-        let line = String::from_utf8_lossy(line);
+        let (line, _) = encoding_rs::UTF_8.decode_without_bom_handling(line);
         let Ok(event) = serde_json::from_str::<Event>(&line) else {
             // What is left of a broken event may hold the agent's words.
             let is_broken_event = self.saw_event && line.starts_with('{');
@@ -124,12 +125,12 @@ impl Stream {
             return None;
         };
         self.saw_event = true;
-        if event.session_id.is_some() && self.session.is_none() {
-            self.session.clone_from(&event.session_id);
+        if self.session.is_none() {
+            self.session = parse(event.session_id);
             self.progress
                 .extend(self.session.iter().map(Conversation::new).map(Progress::Conversation));
         }
-        match event.kind.as_str() {
+        match &*event.kind {
             "retry" | "interaction_query" => {
                 if self.held.take().is_some() {
                     self.close_segment();
@@ -173,7 +174,7 @@ impl Stream {
     }
 
     fn translate(&mut self, event: Event) -> Option<Ending> {
-        match (event.kind.as_str(), event.subtype.as_deref()) {
+        match (&*event.kind, event.subtype.as_deref()) {
             ("system", Some("init")) => self.progress.push(Progress::Authenticated),
             ("thinking", _) => {
                 self.progress.extend(String::deserialize(event.text).map(Progress::Thinking))
