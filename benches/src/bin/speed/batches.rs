@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fleet_tests::{Sandbox, built};
+use serde_json::json;
 
 use crate::{
     agent,
@@ -87,6 +88,22 @@ pub(crate) fn scale() {
         let again = time(&mut batch("--retry-failed -o out.csv"));
         row(&[&format!("{count} outcomes carried over, to CSV"), &seconds(again.wall)]);
         queries(&sandbox, count);
+    }
+}
+
+/// Checking a batch in which no two jobs have the same options.
+pub(crate) fn options() {
+    let sandbox = Sandbox::default();
+    sandbox.config(NO_OP);
+    sandbox.job_file((0..50_000).map(|n| json!({"prompt": format!("job {n}"), "priority": n})));
+    sandbox.write("project/style.md", "Prefer plain words.\n".repeat(1000));
+    for (flags, what) in [("", ""), (" --system @./style.md", ", and 20 kB of system text")] {
+        let plan = weigh(&mut fleet(&sandbox, &format!("batch jobs.jsonl --plan{flags}")));
+        row(&[
+            &format!("`--plan` of 50000 jobs with a priority each{what}"),
+            &seconds(plan.wall),
+            &format!("{} MB", plan.own_mb),
+        ]);
     }
 }
 

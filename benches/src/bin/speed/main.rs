@@ -10,13 +10,14 @@ mod repository;
 mod runs;
 mod vendors;
 
-const GROUPS: [(&str, fn()); 9] = [
+const GROUPS: [(&str, fn()); 10] = [
     ("throughput", batches::throughput),
     ("run", runs::overhead),
     ("failover", runs::failover),
     ("flood", runs::flood),
     ("streams", batches::streams),
     ("scale", batches::scale),
+    ("options", batches::options),
     ("idle", batches::idle),
     ("interfaces", interfaces::compare),
     ("repository", repository::compare),

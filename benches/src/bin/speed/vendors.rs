@@ -3,7 +3,7 @@
 use fleet_tests::lab::{Lab, account_table};
 use fleet_vendors::Settings;
 
-use crate::measure::{fleet, prompts, race, row, seconds, shell, times, weigh_tree};
+use crate::measure::{fleet, prompts, race, row, seconds, shell, weigh_tree};
 
 const JOBS: usize = 48;
 
@@ -72,14 +72,21 @@ pub(crate) fn compare(Contender { vendor, account, home, alone, model }: Contend
     prompts(sandbox, "jobs.txt", 1);
     let _ = (parallel(), ours());
     prompts(sandbox, "jobs.txt", JOBS);
-    let rounds = if matches!(vendor, "claude" | "codex") { 3 } else { 1 };
-    let [ours, parallel] = race(rounds, [&mut { ours }, &mut { parallel }]);
-    assert!(ours.lines == JOBS && parallel.lines >= JOBS, "{vendor} did not answer every job");
-    row(&[
-        &vendor,
-        &format!("{}, {} MB", seconds(ours.wall), ours.tree_mb),
-        &format!("{}, {} MB", seconds(parallel.wall), parallel.tree_mb),
-        &times(parallel.wall, ours.wall),
-        &format!("{}%", 100 * ours.tree_mb / parallel.tree_mb),
-    ]);
+    let report = |work: &str, rounds| {
+        let [ours, parallel] = race(rounds, [&mut { ours }, &mut { parallel }]);
+        assert!(ours.lines == JOBS && parallel.lines >= JOBS, "{vendor} did not answer every job");
+        row(&[
+            &work,
+            &format!("{}, {} MB", seconds(ours.wall), ours.tree_mb),
+            &format!("{}, {} MB", seconds(parallel.wall), parallel.tree_mb),
+            &format!("{:.2}x", parallel.wall.div_duration_f64(ours.wall)),
+            &format!("{}%", 100 * ours.tree_mb / parallel.tree_mb),
+        ]);
+    };
+    report(vendor, if matches!(vendor, "claude" | "codex") { 5 } else { 1 });
+    if vendor == "claude" {
+        // Its start-up can be hidden only while the cores have time to spare.
+        sandbox.write("project/jobs.txt", "SLEEP 0.5\n".repeat(JOBS));
+        report("claude, with a model that takes 0.5 s", 3);
+    }
 }

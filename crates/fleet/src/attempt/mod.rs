@@ -45,7 +45,7 @@ pub(crate) struct Assignment {
     pub(crate) account: usize,
     pub(crate) job: String,
     pub(crate) prompt: String,
-    pub(crate) spec: Arc<Spec>,
+    pub(crate) spec: Spec,
     pub(crate) opening: Opening,
     pub(crate) model: Option<String>,
     pub(crate) record: Record,

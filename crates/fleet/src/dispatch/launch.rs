@@ -99,7 +99,7 @@ impl Choice {
             account: index,
             job: row.id.clone(),
             prompt: std::mem::take(&mut row.prompt),
-            spec: ticket.spec.clone(),
+            spec: board.store.spec(row.spec)?,
             opening,
             model: fit.model,
             record: record.clone(),

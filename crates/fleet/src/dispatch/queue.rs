@@ -13,7 +13,7 @@ use crate::{
     spec::Spec,
 };
 
-/// A queued job. Its prompt stays in the store.
+/// A queued job. Its prompt stays in the store, as may its `system` and `schema`.
 #[derive(Clone)]
 pub(crate) struct Ticket {
     pub(crate) job: i64,

@@ -63,8 +63,9 @@ pub(crate) async fn follow(
             }
             outcome = run.next(), if !printer.is_busy() => {
                 let Some(outcome) = outcome.transpose()? else { break };
-                tally.add(&outcome);
-                printer.write(outcome);
+                let at_hand = std::iter::from_fn(|| run.try_next());
+                let outcomes = [outcome].into_iter().chain(at_hand);
+                printer.write(outcomes.inspect(|outcome| tally.add(outcome)).collect());
             }
         }
     }
@@ -83,9 +84,11 @@ struct Printer {
 }
 
 impl Printer {
-    fn write(&mut self, outcome: Outcome) {
-        self.writing = (self.writer.take())
-            .map(|mut writer| spawn_blocking(move || writer.write(&outcome).map(|()| writer)));
+    fn write(&mut self, outcomes: Vec<Outcome>) {
+        let Some(mut writer) = self.writer.take() else { return };
+        self.writing = Some(spawn_blocking(move || {
+            outcomes.iter().try_for_each(|outcome| writer.write(outcome)).map(|()| writer)
+        }));
     }
 
     fn is_busy(&self) -> bool {

@@ -129,6 +129,11 @@ impl BatchRun {
         next.transpose()
     }
 
+    /// The next outcome, if it is at hand. Unlike [`next`](Self::next), it never finishes the batch.
+    pub fn try_next(&mut self) -> Option<Outcome> {
+        self.read.pop_front()
+    }
+
     /// Stops the jobs and waits for that, for a caller that can take no more outcomes. The batch
     /// stays unfinished, so running it again gives them all.
     pub async fn abandon(&mut self) {
@@ -150,7 +155,7 @@ impl BatchRun {
 
     async fn advance(&mut self) -> Result<Option<Outcome>> {
         loop {
-            if let Some(outcome) = self.read.pop_front() {
+            if let Some(outcome) = self.try_next() {
                 return Ok(Some(outcome));
             }
             while let Some(signal) = self.live.as_mut().and_then(|(_, signals)| signals.try_next())

@@ -112,7 +112,8 @@ impl Checked {
         earlier: &mut Earlier,
     ) -> Result<Roster> {
         let (store, holder, Self { batch, prepared }) = (&board.store, board.holder(), self);
-        let specs = prepared.variants.iter().map(|variant| store.intern_spec(&variant.spec));
+        let specs =
+            prepared.variants.iter().map(|variant| store.intern_spec(&variant.whole_spec()));
         let specs = specs.collect::<Result<Vec<_>>>()?;
         let mut roster = Roster::default();
         let mut next_seq = store.next_job_seq()?;
