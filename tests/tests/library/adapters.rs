@@ -129,3 +129,19 @@ async fn a_job_that_met_its_own_limit_before_any_tool_goes_on_in_its_conversatio
         assert_eq!(resumed.as_deref(), Some("talk-1"), "after {kind}");
     }
 }
+
+#[tokio::test]
+async fn an_extreme_option_is_refused_or_else_can_be_read_back() {
+    use fleet::Budget::{Tokens, Usd};
+    let machine = Machine::new();
+    let fleet = machine.fleet(Puppet::default());
+    for budget in [Tokens(0), Usd(0.0), Usd(-1.0), Usd(f64::NAN), Usd(f64::INFINITY)] {
+        let refusal = fleet.run(Job::new("hi").budget(budget)).await;
+        assert!(matches!(refusal, Err(Error::Input(why)) if why.contains("is not a budget")));
+    }
+    for timeout in [Duration::MAX, Duration::new(59, 999_999_999)] {
+        let job = Job::new("hi").timeout(timeout).budget(Tokens(u64::MAX)).priority(i32::MIN);
+        let outcome = soon(fleet.run(job)).await;
+        assert!(soon(fleet.show(&outcome.job)).await.outcome.unwrap().is_ok());
+    }
+}

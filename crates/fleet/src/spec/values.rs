@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fleet_core::{Options, text};
+use fleet_core::{Budget, Options, text};
 
 use crate::Error;
 
@@ -27,6 +27,10 @@ impl From<Flaw> for Error {
 pub(crate) fn check_options(options: &Options) -> Result<(), Flaw> {
     check_ceiling(options.ceiling)?;
     check_timeout("timeout", options.timeout)?;
+    // A program can make one that no text stands for, and the store could not read that back.
+    if let Some(Err(cause)) = options.budget.map(|budget| budget.to_string().parse::<Budget>()) {
+        return Err(Flaw::new("budget", cause));
+    }
     if options.prefer.as_ref().is_some_and(Vec::is_empty) {
         return Err(Flaw::new("prefer", "`prefer` names no account"));
     }
