@@ -1,12 +1,12 @@
 //! `fleet quota`.
 
 use anyhow::Result;
-use console::style;
+use console::{Color, style};
 use fleet::{AccountQuota, Billing, Fleet, Freshness, QuotaState, Spend, Window};
 
 use crate::{
     exit::Exit,
-    output::{self, Stdout, dollars, one_line},
+    output::{self, Gauge, Stdout, dollars, one_line},
 };
 
 /// Show each account's windows, and when they reset
@@ -87,19 +87,13 @@ fn heading(account: &AccountQuota) -> String {
 }
 
 fn window_line(window: &Window, label_width: usize, bar_width: usize) -> String {
-    let used = window.used_percent;
-    let filled = ((used / 100.0 * bar_width as f64).round() as usize).min(bar_width);
-    let bar = style("█".repeat(filled));
-    let bar = match used {
-        90.0.. => bar.red(),
-        70.0.. => bar.yellow(),
-        _ => bar.green(),
-    };
-    let (label, rest) = (one_line(&window.label), style("░".repeat(bar_width - filled)).dim());
+    let gauge = Gauge::new(window, bar_width);
+    let colour = gauge.colour([Color::Green, Color::Yellow, Color::Red]);
+    let bar = style("█".repeat(gauge.filled)).fg(colour);
+    let (label, rest) = (one_line(&window.label), style("░".repeat(gauge.empty)).dim());
     let reset =
         window.resets_at.map(|at| format!("  resets {}", output::when(at))).unwrap_or_default();
-    // Rounded down, so that only a full window reads 100%.
-    format!("  {label:label_width$}  {bar}{rest} {:>3}%{reset}", used.floor())
+    format!("  {label:label_width$}  {bar}{rest} {:>3}%{reset}", gauge.percent)
 }
 
 fn details(account: &AccountQuota) -> impl Iterator<Item = String> {

@@ -1,5 +1,6 @@
 //! Everything that is printed. Text from an agent or a file reaches a terminal only through here.
 
+mod gauge;
 mod live;
 mod outcomes;
 mod tally;
@@ -17,6 +18,7 @@ use std::{
 use anyhow::Result;
 use console::style;
 use fleet::{Access, Failure, FailureKind, Outcome, Status};
+pub(crate) use gauge::Gauge;
 use indicatif::ProgressBar;
 use jiff::{Timestamp, ZonedDateTime};
 pub(crate) use live::{Live, Story, aside};

@@ -8,6 +8,7 @@ mod lease;
 mod prune;
 mod route;
 mod run;
+mod submission;
 
 use std::{
     sync::{Arc, Mutex, PoisonError},

@@ -109,6 +109,8 @@ impl Config {
     fn check(&self, setup: &Setup, document: &Document) -> Result<()> {
         let mut names: Vec<&str> = setup.accounts.iter().map(|account| &*account.name).collect();
         names.extend(VENDORS.iter().map(|vendor| vendor.name));
+        names.sort_unstable();
+        names.dedup();
         let check_name = |name: &str, path: &[&str]| match names.contains(&name) {
             true => Ok(()),
             false => Err(document.error_at(path, text::unknown("account or vendor", name, &names))),

@@ -12,7 +12,7 @@ use ratatui::{
 };
 
 use super::{burn::Rate, state::State};
-use crate::output::one_line;
+use crate::output::{Gauge, one_line};
 
 const SLOTS_WIDTH: usize = 7;
 const PERCENT_WIDTH: usize = 5;
@@ -96,13 +96,8 @@ impl Columns {
     }
 
     fn window(&self, window: &Window, rate: Option<Rate>, now: Timestamp) -> Vec<Span<'static>> {
-        let used = window.used_percent;
-        let filled = ((used / 100.0 * self.bar as f64).round() as usize).min(self.bar);
-        let colour = match used {
-            90.0.. => Color::Red,
-            70.0.. => Color::Yellow,
-            _ => Color::Green,
-        };
+        let gauge = Gauge::new(window, self.bar);
+        let colour = gauge.colour([Color::Green, Color::Yellow, Color::Red]);
         let rate = match rate {
             _ if !self.has_rate => Span::default(),
             Some(Rate::Recent(rate)) => format!("{:>RATE_WIDTH$}", per_hour(rate) + " now").into(),
@@ -113,10 +108,9 @@ impl Columns {
         let reset = window.resets_at.map(|at| format!("{words} {}", approximate(between(now, at))));
         vec![
             format!("{} ", cell(&window.label, self.label)).into(),
-            "━".repeat(filled).fg(colour),
-            "─".repeat(self.bar - filled).dim(),
-            // Rounded down, so that only a full window reads 100%.
-            format!("{:>4}%", used.floor()).into(),
+            "━".repeat(gauge.filled).fg(colour),
+            "─".repeat(gauge.empty).dim(),
+            format!("{:>4}%", gauge.percent).into(),
             rate,
             reset.unwrap_or_default().into(),
         ]
