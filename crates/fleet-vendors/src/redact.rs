@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use regex_lite::Regex;
+use serde::{Serialize, de::DeserializeOwned};
 
 const MASK: &str = "[redacted]";
 /// What `text::clip` leaves where it cuts.
@@ -31,6 +32,17 @@ impl Redactor {
             if text.contains(secret) {
                 *text = text.replace(secret, MASK);
             }
+        }
+    }
+
+    /// Masks the known secrets anywhere in `value`. If that makes nonsense of it, it is emptied.
+    pub fn value<T: Serialize + DeserializeOwned + Default>(&self, value: &mut T) {
+        let written = || serde_json::to_string(value).ok();
+        let Some(written) = (!self.secrets.is_empty()).then(written).flatten() else { return };
+        let mut masked = written.clone();
+        self.speech(&mut masked);
+        if masked != written {
+            *value = serde_json::from_str(&masked).unwrap_or_default();
         }
     }
 

@@ -227,11 +227,7 @@ impl Scribe {
 
     fn finish(mut self) -> Transcript {
         self.redactor.speech(&mut self.transcript.text);
-        if let Some(data) = &mut self.transcript.data {
-            let mut written = data.to_string();
-            self.redactor.speech(&mut written);
-            *data = serde_json::from_str(&written).unwrap_or_default();
-        }
+        self.transcript.data.iter_mut().for_each(|data| self.redactor.value(data));
         if let Some(failure) = &mut self.transcript.failure {
             self.redactor.message(&mut failure.message);
         }

@@ -58,6 +58,19 @@ fn a_key_that_an_agent_prints_is_blanked() {
 }
 
 #[test]
+fn a_key_in_a_files_name_is_blanked() {
+    let mut sandbox = Sandbox::default();
+    sandbox.set("WORK_KEY", API_KEY).config(&(agent("main") + "api_key_env = 'WORK_KEY'"));
+    assert!(sandbox.command("git").args(["init", "-q"]).status().unwrap().success());
+    let outcome = ask(&sandbox, "run --access edit", "RUN touch a-$WORK_KEY").ok().json();
+    assert_eq!(outcome["changed"], json!(["a-[redacted]"]));
+    ask(&sandbox, "run --access edit", "SAY the tree is dirty now").ok();
+    let breach = ask(&sandbox, "run", "RUN touch b-$WORK_KEY").exits(1).json();
+    assert_has(&breach["error"]["message"], "b-[redacted]");
+    assert_kept(&sandbox, &[API_KEY]);
+}
+
+#[test]
 fn a_token_in_an_error_is_blanked() {
     const TOKEN: &str = "made-up-0123456789";
     let sandbox = Sandbox::default();

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use fleet_core::{Access, Failure, FailureKind, Workspace, text};
+use fleet_vendors::Redactor;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Assignment, Report, Update, Watcher};
 use crate::workspace::{Changes, Guard, Left, Snapshot, Worktree};
@@ -22,7 +24,13 @@ impl Assignment {
         if let Some(note) = changes.unwatched_note() {
             watcher.note(note).await;
         }
-        Vec::from_iter(changes.files)
+        Vec::from_iter(self.masked(changes.files))
+    }
+
+    /// What git found, fit to be stored and shown. An agent may have put its key in a file's name.
+    fn masked<T: Serialize + DeserializeOwned + Default>(&self, mut found: T) -> T {
+        Redactor::new(self.account().adapter.secrets()).value(&mut found);
+        found
     }
 
     pub(super) async fn arrive(
@@ -49,7 +57,7 @@ impl Assignment {
         match Snapshot::take(host, tree).await {
             Ok(snapshot) => {
                 if self.spec.access() > Access::Read && self.record.baseline.is_none() {
-                    watcher.update(Update::Baseline(Box::new(snapshot.clone())));
+                    watcher.update(Update::Baseline(Box::new(self.masked(snapshot.clone()))));
                 }
                 site.before = Some(snapshot);
             }
@@ -82,6 +90,7 @@ impl Assignment {
         let (changes, now) = before.compare(&self.setup.host).await.map_err(|failure| {
             FailureKind::Guard.because(format!("the tree could not be checked: {failure}"))
         })?;
+        let changes = self.masked(changes);
         // Others share a worktree's hooks, config and remotes, but not its files.
         report.changes = Some(if harmless { Changes::of_files(changes.files) } else { changes });
 
