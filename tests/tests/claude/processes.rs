@@ -9,7 +9,7 @@ use fleet_core::{
     Access,
     adapter::{Adapter, Turn},
 };
-use fleet_tests::{Sandbox, conformance::Rig, model::Account, plan::Plan};
+use fleet_tests::{Sandbox, conformance::Rig, eventually_async, model::Account, plan::Plan};
 use fleet_vendors::{Claude, Profile, Supervisor};
 
 use crate::rig;
@@ -42,6 +42,17 @@ async fn the_next_process_is_started_ahead_and_dropped_if_the_instructions_chang
     file.set_modified(std::time::UNIX_EPOCH).unwrap();
     rig.ask("SAY two").await.answer();
     assert_eq!(started_in_all(&rig).await, 3);
+}
+
+#[tokio::test]
+async fn a_process_that_was_started_ahead_is_not_used_once_its_folder_is_replaced() {
+    let rig = rig(Account::default());
+    rig.sandbox.write("project/file", "old");
+    rig.ask_with("SAY one", |turn| turn.more_coming = true).await.answer();
+    eventually_async("the next has started", || rig.kept::<Plan>().starts().len() == 2).await;
+    std::fs::rename(rig.sandbox.project(), rig.sandbox.path("replaced")).unwrap();
+    rig.sandbox.write("project/file", "new");
+    assert!(rig.ask("READ file").await.answer().contains("new"));
 }
 
 #[tokio::test]

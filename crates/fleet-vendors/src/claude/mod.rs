@@ -75,7 +75,7 @@ impl Claude {
     async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Setback> {
         let project = Project::at(&turn.cwd);
         let launch = launch::for_turn(&self.profile, turn, &project)?;
-        let recipe = spares::Recipe { launch, stamps: project.stamps(&self.profile) };
+        let recipe = spares::Recipe { launch, stamps: project.stamps(&self.profile, &turn.cwd) };
         if let Some(conversation) = &turn.resume {
             self.spares.until_saved(&conversation.id).await;
         }

@@ -53,12 +53,15 @@ impl Project {
         rules
     }
 
-    /// When each file that a process reads as it starts was last changed.
-    pub(super) fn stamps(&self, profile: &Profile) -> Vec<Option<SystemTime>> {
+    /// When each file that a process reads as it starts was last changed, and when its folder was
+    /// made, since it would stay in one that has been replaced.
+    pub(super) fn stamps(&self, profile: &Profile, cwd: &Path) -> Vec<Option<SystemTime>> {
         let home = account::config_dir(profile);
         let users = ["CLAUDE.md", "settings.json", ".credentials.json"].map(|name| home.join(name));
         let projects = self.folders.iter().flat_map(|folder| MEMORY.map(|name| folder.join(name)));
-        projects.chain(users).map(|file| fs::metadata(file).ok()?.modified().ok()).collect()
+        let changed = projects.chain(users).map(|file| fs::metadata(file).ok()?.modified().ok());
+        let made = fs::metadata(cwd).and_then(|folder| folder.created().or(folder.modified()));
+        changed.chain([made.ok()]).collect()
     }
 }
 
