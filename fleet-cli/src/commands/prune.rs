@@ -14,14 +14,15 @@ use crate::{
 ///
 /// It keeps an unfinished batch, a job whose branch has not been merged, and the conversation of a
 /// job that is waiting or interrupted, or that is incomplete or stopped with no later job ok.
-/// `fleet stop JOB` gives such a job up, and --unfinished all of them that are old.
+/// `fleet stop JOB` gives such a job up, and --unfinished all of them that are old. A batch is
+/// kept or deleted whole.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fleet prune\n  fleet prune --older-than 7d")]
 pub(crate) struct Args {
     /// How long ago a job must have ended
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "30d")]
     older_than: Duration,
-    /// Also delete unfinished jobs and batches that have lain untouched for that long
+    /// Also delete unfinished jobs and batches in which no attempt began or ended for that long
     #[arg(long)]
     unfinished: bool,
     /// Print JSON

@@ -141,6 +141,20 @@ fn prune_deletes_an_abandoned_batch_only_when_asked_and_never_a_running_one() {
 }
 
 #[test]
+fn prune_leaves_no_part_of_a_batch_to_pass_for_the_whole() {
+    let sandbox = claude_machine();
+    sandbox.write("project/jobs.txt", "SAY one\nFAIL context\nSAY three");
+    let outcomes =
+        sandbox.fleet(&["batch", "jobs.txt", "--name=night", "--ordered"]).exits(1).lines();
+    let reply = detach(&sandbox, &["resume", &text(&outcomes[0]["job"]), HELD]);
+    assert_eq!(sandbox.fleet(&["prune", "--older-than=0"]).ok().stdout, "Deleted 0 jobs.\n");
+    assert_eq!(sandbox.fleet(&["wait", "night"]).exits(1).lines().len(), 3);
+    release(&sandbox);
+    sandbox.fleet(&["wait", &reply]).ok();
+    assert_eq!(sandbox.fleet(&["prune", "--older-than=0"]).ok().stdout, "Deleted 4 jobs.\n");
+}
+
+#[test]
 fn stop_gives_up_a_waiting_job() {
     let sandbox = machine();
     let job = finished(&sandbox, &["FAIL limit", "--prefer=one"]);

@@ -26,13 +26,14 @@ type Choose = fn(&Store, Timestamp, &Holders) -> Result<Vec<(i64, bool)>>;
 
 impl Fleet {
     /// Deletes the jobs that ended longer ago than `age`, with their worktrees. It keeps what is
-    /// unfinished, and any job whose worktree or branch holds work that is nowhere else.
+    /// unfinished, and any job whose worktree or branch holds work that is nowhere else, each with
+    /// the rest of its batch.
     pub async fn prune(&self, age: Duration) -> Result<Pruned> {
         self.delete(age, |store, cutoff, _| store.old_jobs(cutoff)).await
     }
 
-    /// As [`prune`](Self::prune), but it also deletes the unfinished jobs and batches that have
-    /// lain untouched for `age`. They can then no longer be continued.
+    /// As [`prune`](Self::prune), but it also deletes the unfinished jobs and batches that nothing
+    /// is running, if no attempt of theirs began or ended within `age`. They cannot be continued.
     pub async fn prune_unfinished(&self, age: Duration) -> Result<Pruned> {
         self.delete(age, Store::idle_jobs).await
     }
@@ -55,9 +56,10 @@ impl Fleet {
         self.mailbox()
             .call(move |dispatcher| {
                 let (store, holders) = (&dispatcher.board.store, &dispatcher.board.holders);
-                let mut old = choose(store, cutoff, holders)?;
-                old.retain(|(seq, _)| !kept.contains(seq));
-                old.iter().try_for_each(|(seq, _)| store.delete_job(*seq))?;
+                let old = choose(store, cutoff, holders)?.into_iter().map(|(seq, _)| seq);
+                let old =
+                    store.whole_batches(&Vec::from_iter(old.filter(|seq| !kept.contains(seq))))?;
+                old.iter().try_for_each(|seq| store.delete_job(*seq))?;
                 store.sweep().map(|()| Pruned { jobs: old.len(), unmerged })
             })
             .await

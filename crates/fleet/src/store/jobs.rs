@@ -241,6 +241,14 @@ impl Store {
         self.rows(sql, values, |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
+    /// Those of `jobs` that can go without leaving part of a batch, which would pass for the whole.
+    pub(crate) fn whole_batches(&self, jobs: &[i64]) -> Result<Vec<i64>> {
+        let sql = "WITH going AS (SELECT value FROM json_each(?))
+                   SELECT seq FROM jobs WHERE seq IN going AND coalesce(root, seq) NOT IN (
+                       SELECT seq FROM jobs WHERE batch IN (SELECT batch FROM jobs WHERE seq NOT IN going))";
+        self.rows(sql, [Json(jobs)], |row| row.get(0))
+    }
+
     /// Deletes what no job refers to any more.
     pub(crate) fn sweep(&self) -> Result<()> {
         self.execute("DELETE FROM specs WHERE seq NOT IN (SELECT spec FROM jobs)", [])?;
