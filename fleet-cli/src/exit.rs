@@ -72,7 +72,9 @@ pub fn usage(message: impl Into<String>) -> anyhow::Error {
 
 /// Runs a command to its end, and reports its error if it has one.
 pub fn run(command: impl Future<Output = anyhow::Result<Exit>>) -> ExitCode {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    // Jobs have a thread apart from this one, which prints and so can be held up by its reader.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let result = runtime.map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(command);
         // Not waiting for blocking work, which may be a read of stdin that never ends.

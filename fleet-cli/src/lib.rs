@@ -6,11 +6,12 @@
 mod commands;
 pub mod context;
 pub mod exit;
+pub mod interrupts;
 pub mod options;
 pub mod output;
 #[cfg_attr(unix, path = "platform/unix.rs")]
 #[cfg_attr(windows, path = "platform/windows.rs")]
-pub mod platform;
+mod platform;
 
 use std::process::ExitCode;
 

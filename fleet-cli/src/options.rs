@@ -1,6 +1,6 @@
 //! A job's options as flags.
 
-use std::{path::PathBuf, time::Duration};
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use fleet::{Access, Budget, Grant, Options, Strategy, ToolName, Workspace, time::parse_duration};
 
@@ -71,6 +71,11 @@ fn parse_list<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<List<T>
         .map(|word| word.parse().map_err(|error: T::Err| error.to_string()))
         .collect::<Result<_, _>>()
         .map(List)
+}
+
+/// Reads a count of jobs.
+pub fn parse_count(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "it must be at least 1, and a whole number")
 }
 
 fn parse_percent(text: &str) -> Result<f64, &'static str> {

@@ -9,7 +9,7 @@ use super::run::Invocation;
 use crate::{
     context::Context,
     exit::{Exit, usage},
-    platform::Interrupts,
+    platform::Signals,
 };
 
 /// Send another message in a job's conversation
@@ -82,7 +82,7 @@ async fn newest(fleet: &Fleet, folder: Option<&Path>) -> Result<String> {
 async fn open(fleet: &Fleet, job: &str) -> Result<Exit> {
     let mut conversation = fleet.interactive(job).await?;
     // Ctrl-C is the vendor's to handle, and must not make us let go of the conversation.
-    let _interrupts = Interrupts::listen()?;
+    let _signals = Signals::listen()?;
     let status = conversation.command.status().context("cannot open the vendor's interface")?;
     Ok(if status.success() { Exit::Ok } else { Exit::Failed })
 }

@@ -12,9 +12,10 @@ use fleet::{Event, Fleet, Job, Request, text};
 use crate::{
     context::Context,
     exit::{Exit, usage},
+    interrupts::Interrupts,
     options::{JobFlags, Persistence},
     output::{self, ClosedPipe, Live, Stdout},
-    platform::{self, Interrupts},
+    platform,
 };
 
 /// How long a pipe may be silent before it is taken to carry nothing for us.

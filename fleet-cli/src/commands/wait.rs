@@ -5,8 +5,8 @@ use fleet::{Event, Fleet};
 
 use crate::{
     exit::Exit,
+    interrupts::Interrupts,
     output::{Live, OutcomeWriter, Stdout},
-    platform::Interrupts,
 };
 
 /// Wait for a job or a batch, print its result, and exit as it did

@@ -14,14 +14,13 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use crate::exit::Exit;
 
 /// Ctrl-C and SIGTERM, which no longer end the process by themselves once this exists.
-pub struct Interrupts {
+pub(crate) struct Signals {
     interrupt: Signal,
     terminate: Signal,
 }
 
-impl Interrupts {
-    /// Starts listening.
-    pub fn listen() -> io::Result<Self> {
+impl Signals {
+    pub(crate) fn listen() -> io::Result<Self> {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
@@ -29,7 +28,7 @@ impl Interrupts {
     }
 
     /// The exit code that the next signal calls for. It is cancel-safe.
-    pub async fn next(&mut self) -> Exit {
+    pub(crate) async fn next(&mut self) -> Exit {
         tokio::select! {
             _ = self.interrupt.recv() => Exit::Interrupted,
             _ = self.terminate.recv() => Exit::Terminated,

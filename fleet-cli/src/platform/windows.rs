@@ -12,19 +12,18 @@ use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c, ctrl_close};
 use crate::exit::Exit;
 
 /// Ctrl-C and Ctrl-Break, which no longer end the process by themselves once this exists.
-pub struct Interrupts {
+pub(crate) struct Signals {
     interrupt: CtrlC,
     terminate: CtrlBreak,
 }
 
-impl Interrupts {
-    /// Starts listening.
-    pub fn listen() -> io::Result<Self> {
+impl Signals {
+    pub(crate) fn listen() -> io::Result<Self> {
         Ok(Self { interrupt: ctrl_c()?, terminate: ctrl_break()? })
     }
 
     /// The exit code that the next signal calls for. It is cancel-safe.
-    pub async fn next(&mut self) -> Exit {
+    pub(crate) async fn next(&mut self) -> Exit {
         tokio::select! {
             _ = self.interrupt.recv() => Exit::Interrupted,
             _ = self.terminate.recv() => Exit::Terminated,

@@ -5,7 +5,8 @@ use std::{
     process::Stdio,
 };
 
-use fleet_tests::{Sandbox, built, cli::Ran};
+use fleet_tests::{Sandbox, built, cli::Ran, eventually, is_alive};
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::*;
 
@@ -103,4 +104,34 @@ fn a_closed_stdout_ends_a_command_quietly() {
         );
     }
     assert_eq!(listed(&sandbox, &["--status=stopped"]).len(), 1);
+}
+
+#[test]
+fn a_reader_who_takes_no_more_keeps_no_job_from_ending() {
+    const FLOOD: &str = "RUN yes | head -c 300000; touch flooding; yes";
+    std::thread::scope(|scope| {
+        for ending in ["timeout", "stop", "signal"] {
+            scope.spawn(move || {
+                let (sandbox, (_unread, writer)) = (machine(), pipe().unwrap());
+                let timeout = if ending == "timeout" { "--timeout=2s" } else { "--timeout=1h" };
+                let mut command = sandbox.command(built("fleet"));
+                command.args(["run", "--events", timeout, FLOOD]).stdout(writer);
+                let mut fleet = command.stderr(Stdio::null()).spawn().unwrap();
+                eventually("the job has begun", || !sandbox.agent_runs().is_empty());
+                let (job, agent) = (&listed(&sandbox, &[])[0], &sandbox.agent_runs()[0]["pid"]);
+                if ending != "timeout" {
+                    eventually("the pipe is full", || sandbox.path("project/flooding").exists());
+                }
+                match ending {
+                    "timeout" => _ = sandbox.fleet(&["wait", job]).exits(124),
+                    "stop" => _ = sandbox.fleet(&["stop", job]).ok().says("is stopped"),
+                    _ => {}
+                }
+                kill_process(Pid::from_child(&fleet), Signal::TERM).unwrap();
+                eventually("fleet ends", || fleet.try_wait().unwrap().is_some());
+                assert_eq!(fleet.wait().unwrap().code(), Some(143), "after {ending}");
+                eventually("the agent is gone", || !is_alive(agent.as_i64().unwrap() as _));
+            });
+        }
+    });
 }

@@ -93,7 +93,8 @@ impl Request {
 
 /// A job that has been started. Dropping it stops the job.
 ///
-/// A job whose caller is some megabytes behind with its events waits for them to be read.
+/// A job whose caller is some megabytes behind with its events waits for them to be read, until
+/// it is stopped or times out.
 pub struct Run {
     fleet: Fleet,
     job: String,

@@ -208,6 +208,7 @@ impl Assignment {
         let account = self.account();
         turn.budget_usd = watcher.dollars_left().filter(|_| account.capabilities.cost);
         let supervisor = Supervisor { timeout, ..account.deadlines };
+        watcher.begin_turn(timeout);
         let mut transcript = supervisor.run(&*account.adapter, turn, watcher).await;
         watcher.end_turn();
         if let Some(failure) = &mut transcript.failure {

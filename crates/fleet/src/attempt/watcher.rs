@@ -1,13 +1,16 @@
 //! Carries a running attempt's progress to its caller, its log and the dispatcher.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use fleet_core::{
     Budget, Event, Failure, FailureKind, Quota, ToolKind, ToolStatus, Usage,
     adapter::{Conversation, Progress},
 };
 use fleet_vendors::Observer;
-use tokio::sync::watch;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
 use super::{Report, log::Log};
 use crate::{
@@ -70,6 +73,8 @@ pub(crate) struct Watcher {
     notes: Vec<String>,
     signed_in: bool,
     worked: bool,
+    /// When the latest turn began, and its timeout.
+    timer: (Instant, Duration),
 }
 
 impl Watcher {
@@ -96,6 +101,7 @@ impl Watcher {
             notes,
             signed_in: false,
             worked: false,
+            timer: (Instant::now(), Duration::MAX),
         }
     }
 
@@ -107,6 +113,10 @@ impl Watcher {
     pub(super) async fn note(&mut self, text: String) {
         self.notes.push(text.clone());
         self.emit(Event::Note { text }).await;
+    }
+
+    pub(super) fn begin_turn(&mut self, timeout: Duration) {
+        self.timer = (Instant::now(), timeout);
     }
 
     pub(super) fn end_turn(&mut self) {
@@ -139,11 +149,13 @@ impl Watcher {
     async fn emit(&mut self, event: Event) {
         self.log.push(&event);
         if let Some(outlet) = &self.outlet {
+            let (began, timeout) = self.timer;
             tokio::select! {
                 biased;
                 () = outlet.send_paced(event) => {}
-                // A caller that has stopped reading must still be able to stop the job.
+                // A caller that has stopped reading must not keep the job from ending.
                 _ = self.stop.wait_for(Option::is_some) => {}
+                () = async { sleep(timeout.saturating_sub(began.elapsed())).await } => {}
             }
         }
     }

@@ -11,8 +11,8 @@ use tokio::{
 
 use crate::{
     exit::Exit,
+    interrupts::Interrupts,
     output::{self, ClosedPipe, OutcomeWriter, Tally},
-    platform::Interrupts,
 };
 
 const REDRAW: Duration = Duration::from_millis(500);
@@ -77,7 +77,7 @@ pub(crate) async fn follow(
     Ok(interrupted.filter(|_| run.halt().is_some()).unwrap_or(exit))
 }
 
-/// Writes on another thread. Jobs run on this one, and a pager must not keep them from being heard.
+/// Writes on another thread. A pager must not keep this one from hearing a signal, or from drawing.
 struct Printer {
     writer: Option<OutcomeWriter>,
     writing: Option<JoinHandle<Result<OutcomeWriter>>>,

@@ -16,9 +16,9 @@ pub(super) use follow::follow;
 use crate::{
     context::Context,
     exit::{Exit, usage},
-    options::{JobFlags, Persistence},
+    interrupts::Interrupts,
+    options::{JobFlags, Persistence, parse_count},
     output::{self, OutcomeWriter},
-    platform::Interrupts,
 };
 
 /// Run many jobs, and print an outcome for each
@@ -70,10 +70,6 @@ pub(crate) struct Args {
     job: JobFlags,
 }
 
-fn parse_count(text: &str) -> Result<NonZeroUsize, &'static str> {
-    text.parse().map_err(|_| "it must be at least 1, and a whole number")
-}
-
 /// Where a batch's jobs come from.
 #[derive(clap::Args)]
 pub struct BatchInput {
@@ -100,6 +96,11 @@ impl BatchInput {
         } else {
             reader.open(&self.file)
         }?)
+    }
+
+    /// What an error calls it.
+    pub fn label(&self) -> String {
+        if self.is_stdin() { "stdin".to_owned() } else { self.file.display().to_string() }
     }
 
     fn is_stdin(&self) -> bool {

@@ -15,9 +15,9 @@ use server::Server;
 
 use crate::{
     exit::{Exit, usage},
+    interrupts::Interrupts,
     options::{JobFlags, Persistence},
     output,
-    platform::Interrupts,
 };
 
 /// Serve fleet to an agent, as an MCP server on stdio

@@ -22,7 +22,8 @@ use tokio::{sync::watch, time::sleep};
 
 use crate::{
     exit::{Exit, usage},
-    platform::{self, Interrupts},
+    interrupts::Interrupts,
+    platform,
 };
 
 /// The most jobs that are listed of each kind: running, queued and ended.
