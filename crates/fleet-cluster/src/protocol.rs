@@ -38,6 +38,8 @@ pub(crate) struct Order {
 pub(crate) struct Gist {
     digest: String,
     pub(crate) needs: Options,
+    #[serde(default)]
+    pub(crate) lane: String,
 }
 
 /// What a job has been through, which goes with it from worker to worker.
@@ -45,6 +47,9 @@ pub(crate) struct Gist {
 pub(crate) struct Trail {
     /// The job whose conversation this one continues.
     pub(crate) follows: Option<LocalJob>,
+    /// The cluster's id for that conversation's first job.
+    #[serde(default)]
+    pub(crate) root: Option<String>,
     /// Whether that conversation is to stay on its account.
     pub(crate) stays: bool,
     pub(crate) history: History,
@@ -154,7 +159,8 @@ impl From<&Outcome> for Summary {
 
 impl Gist {
     pub(crate) fn of(order: &Order) -> Self {
-        Self { digest: Self::digest(order), needs: Lane::of(&order.task.options).needs }
+        let needs = Lane::of(&order.task.options).needs;
+        Self { digest: Self::digest(order), needs, lane: order.lane.clone() }
     }
 
     fn digest(Order { task, retries, .. }: &Order) -> String {

@@ -4,6 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use anyhow::Result;
 use fleet::Status;
+use fleet_cli::output;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use temporalio_client::{
     Priority, WorkflowCancelOptions, WorkflowExecutionStatus, WorkflowHandle,
@@ -13,7 +14,7 @@ use temporalio_common::{MemoValues, protos::temporal::api::enums::v1::PendingAct
 
 use super::{CALLS_AT_ONCE, Cluster, Kind, if_found, started, unhurried};
 use crate::{
-    protocol::{Gist, Order, Receipt},
+    protocol::{Gist, Leg, Order, Receipt},
     workflows::{JobWorkflow, STATUS_MEMO},
 };
 
@@ -56,6 +57,26 @@ impl Cluster {
             },
             _ => Earlier::Ended,
         }))
+    }
+
+    /// Whether a worker has the job now.
+    pub(crate) async fn is_running(&self, job: &str) -> Result<bool> {
+        Ok(matches!(self.find_job(job).await?, Some(Earlier::Open { is_running: true, .. })))
+    }
+
+    /// Stops jobs, waits for that, and warns of any agent that was not seen to end.
+    pub(crate) async fn stop(&self, jobs: &[String]) -> Result<()> {
+        self.cancel(jobs).await?;
+        for job in jobs {
+            let last = self.receipt(job).await?.and_then(|mut receipt| receipt.trail.legs.pop());
+            if let Some(Leg { local, summary: None }) = last {
+                output::warn(format!(
+                    "{} was lost while it ran {job}; if it is only suspended, its agent goes on until it wakes",
+                    local.worker
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Waits for a job to end. It has no receipt if its workflow was ended by other means.

@@ -42,6 +42,8 @@ pub(crate) enum Kind {
     /// How long a submitter will wait for a lane that is held up.
     Wait,
     Worker,
+    /// Which jobs are the latest of a conversation.
+    Thread,
 }
 
 /// One fleet on one server.
@@ -85,6 +87,7 @@ impl Cluster {
             Kind::Lane => "lane",
             Kind::Wait => "wait",
             Kind::Worker => "worker",
+            Kind::Thread => "thread",
         };
         format!("{}/{kind}/{name}", self.queue)
     }
@@ -146,7 +149,7 @@ impl Cluster {
     ) -> impl Stream<Item = Result<WorkflowExecution>> + use<> {
         let workflow_type = match kind {
             Kind::Job => "fleet-job",
-            Kind::Batch | Kind::Lane | Kind::Wait => "fleet-notice",
+            Kind::Batch | Kind::Lane | Kind::Wait | Kind::Thread => "fleet-notice",
             Kind::Worker => "fleet-worker",
         };
         let query = format!(

@@ -3,19 +3,20 @@
 use std::{collections::HashMap, num::NonZeroUsize};
 
 use anyhow::Result;
-use fleet::{Access, Batch, Export, FailureKind, Halt, Outcome, Status, text};
+use fleet::{Access, Batch, Export, Status, text};
 use fleet_cli::{
     BatchInput, BatchOutput,
     exit::{Exit, usage},
-    options::{JobFlags, Persistence},
+    interrupts::Interrupts,
+    options::{JobFlags, Persistence, parse_count},
     output::{self, ClosedPipe, OutcomeWriter, Stdout, Tally},
-    platform::Interrupts,
 };
+use futures_util::TryFutureExt;
 
 use crate::{
     cluster::Cluster,
     protocol::{Lane, Placed, Trail},
-    submit::{Record, Submission, Terms},
+    submit::{Record, Refusal, Submission, Terms},
 };
 
 /// Run many jobs on the workers, and print an outcome for each
@@ -41,7 +42,7 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with = "fresh")]
     retry_failed: bool,
     /// Stop the batch once this many jobs have failed
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
     halt: Option<NonZeroUsize>,
     /// Print the batch's id once the server has every job; the command without this attaches
     #[arg(short, long, conflicts_with_all = ["output", "halt"])]
@@ -88,38 +89,44 @@ impl Args {
         let submission = checked.unwrap_or_else(|| self.submission(cluster, &record, export));
         submission.open_lanes().await?;
         introduce(&record, export, continues);
-        if continues {
-            submission.stop_others().await?;
-        }
-        let known = submission.enrol().await?;
-        output::note("the server has every job, so they go on without this process");
+        let dropped = if continues { submission.supersede().await? } else { Vec::new() };
+        let (sending, sent) = submission.send();
+        let sending = sending.map_ok(|whole| {
+            if whole {
+                output::note("the server has every job, so they go on without this process");
+            }
+        });
         if self.detach {
+            sending.await?;
             return Stdout::default().line(&record.batch).map(|()| Exit::Ok);
         }
 
         writer.begin()?;
         let mut tally = Tally::new(export.jobs.len());
-        let mut course = Course { most_failures: self.halt, ..Course::default() };
         let lines: HashMap<_, _> = submission.jobs().zip(&export.lines).collect();
         let give = |mut placed: Placed| {
             placed.outcome.line = lines.get(placed.outcome.job.as_str()).map(|line| **line);
-            let status = placed.outcome.status;
-            course.add(&placed.outcome);
-            if course.halt.is_some() {
-                submission.withdraw();
-            }
             // As on one machine, a job that was stopped before it began has no outcome.
-            if status != Status::Stopped || placed.worker.is_some() {
+            if placed.outcome.status != Status::Stopped || placed.worker.is_some() {
                 writer.write(&placed)?;
                 tally.add(&placed.outcome);
             }
             Ok(())
         };
-        submission.follow(known, give).await?;
+        tokio::try_join!(sending, submission.follow(sent, give))?;
+        let course = submission.conclude(&dropped).await?;
         if !course.work_remains {
             record.finish(cluster).await?;
         }
         Ok(tally.finish(course.ended_early()))
+    }
+
+    /// Opens a submission's lanes, unless the workers all refuse one of its jobs.
+    async fn check(&self, submission: &Submission<'_>, export: &Export) -> Result<()> {
+        let Some(Refusal { job, reasons }) = submission.refusal().await? else { return Ok(()) };
+        let line = job.and_then(|job| export.lines.get(job));
+        let place = line.map(|line| format!("{}:{line}: ", self.input.label()));
+        Err(usage(place.unwrap_or_default() + &reasons))
     }
 
     /// The run that this command is part of: an earlier one, or else the `new` one. It comes with
@@ -136,7 +143,7 @@ impl Args {
             }
             Some(latest) if self.retry_failed || !latest.is_finished && !self.fresh => {
                 let trial = self.submission(cluster, &latest, export);
-                trial.check().await?;
+                self.check(&trial, export).await?;
                 let current = latest.open(cluster).await?;
                 let checked = (current.batch == latest.batch).then_some(trial);
                 return Ok((current, checked));
@@ -144,7 +151,7 @@ impl Args {
             latest => latest.filter(|latest| !latest.is_finished),
         };
         let trial = self.submission(cluster, new, export);
-        trial.check().await?;
+        self.check(&trial, export).await?;
         if let Some(unfinished) = unfinished {
             unfinished.stop(cluster).await?;
             unfinished.finish(cluster).await?;
@@ -168,6 +175,7 @@ impl Args {
             retries: self.persistence.retries,
             retry_failed: self.retry_failed,
             ordered: self.output.ordered,
+            most_failures: self.halt,
         };
         let mut submission = Submission::new(cluster, &run.batch, terms);
         for (digest, job) in &export.jobs {
@@ -176,41 +184,6 @@ impl Args {
             submission.add(&name, job.clone(), Lane::of(&job.options), Trail::default());
         }
         submission
-    }
-}
-
-/// How a batch is going, and whether it should go on.
-#[derive(Default)]
-struct Course {
-    most_failures: Option<NonZeroUsize>,
-    failures: usize,
-    blocked_in_a_row: usize,
-    /// Why the rest of the jobs are not to be run.
-    halt: Option<String>,
-    any_stopped: bool,
-    work_remains: bool,
-}
-
-impl Course {
-    fn add(&mut self, outcome: &Outcome) {
-        self.any_stopped |= outcome.status == Status::Stopped;
-        self.work_remains |= matches!(outcome.status, Status::Stopped | Status::Waiting);
-        if outcome.carried_over || self.halt.is_some() {
-            return;
-        }
-        let blocked = outcome.error.as_ref().filter(|error| error.kind == FailureKind::Blocked);
-        self.blocked_in_a_row = blocked.map_or(0, |_| self.blocked_in_a_row + 1);
-        self.failures += usize::from(matches!(outcome.status, Status::Failed | Status::Incomplete));
-        if let Some(last) = blocked.filter(|_| self.blocked_in_a_row >= Halt::BLOCKED_IN_A_ROW) {
-            self.halt =
-                Some(format!("{} jobs in a row were blocked: {last}", Halt::BLOCKED_IN_A_ROW));
-        } else if self.most_failures.is_some_and(|most| self.failures >= most.get()) {
-            self.halt = Some(Halt::Failures(self.failures).to_string());
-        }
-    }
-
-    fn ended_early(self) -> Option<String> {
-        self.any_stopped.then(|| self.halt.unwrap_or_else(|| Halt::Stopped.to_string()))
     }
 }
 

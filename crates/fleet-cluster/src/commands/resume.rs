@@ -4,13 +4,13 @@ use anyhow::{Context, Result};
 use fleet::{Batch, FailureKind, Job, Status};
 use fleet_cli::{
     exit::{Exit, usage},
+    interrupts::Interrupts,
     options::{JobFlags, Persistence},
     output::{self, Stdout},
-    platform::Interrupts,
 };
 
 use crate::{
-    cluster::{Cluster, Earlier},
+    cluster::{Cluster, Earlier, Kind},
     protocol::{Lane, NO_ACCOUNT, Placed, Receipt, Trail},
     submit::{Submission, Terms, new_id},
 };
@@ -39,11 +39,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cluster: &Cluster) -> Result<Exit> {
-        let (earlier, message) = (self.earlier(cluster).await?, self.message()?);
+        let (named, message) = (self.named(cluster).await?, self.message()?);
         let (id, mut interrupts) = (new_id('r'), Interrupts::listen()?);
         let conversation = async {
             tokio::select! {
-                placed = self.send(cluster, &id, earlier, message) => self.show(&placed?),
+                placed = self.reply(cluster, &id, named, message) => self.show(&placed?),
                 signal = interrupts.next() => tokio::select! {
                     stopped = stop(cluster, &id) => stopped.map(|()| signal),
                     _ = interrupts.next() => Ok(signal),
@@ -53,7 +53,7 @@ impl Args {
         cluster.hosting(conversation).await
     }
 
-    async fn earlier(&self, cluster: &Cluster) -> Result<Receipt> {
+    async fn named(&self, cluster: &Cluster) -> Result<Receipt> {
         let job = &self.job;
         let receipt = match cluster.find_job(job).await? {
             Some(Earlier::Open { .. }) => return Err(usage(format!("job {job} has not ended"))),
@@ -74,6 +74,19 @@ impl Args {
         Ok(batch.export(".".as_ref())?.jobs.remove(0).1)
     }
 
+    async fn reply(&self, cluster: &Cluster, id: &str, named: Receipt, job: Job) -> Result<Placed> {
+        let earlier = join_thread(cluster, named, &format!("{id}-{ONLY_JOB}")).await?;
+        let left = earlier.placed.worker.clone().zip(earlier.placed.outcome.branch.clone());
+        let mut placed = self.send(cluster, id, earlier, job).await?;
+        let has_moved =
+            |(worker, _): &(String, _)| placed.worker.as_ref().is_some_and(|now| now != worker);
+        if let Some((worker, branch)) = left.filter(has_moved) {
+            let note = format!("its earlier changes stay on {worker}, in the branch {branch}");
+            placed.outcome.notes.push(note);
+        }
+        Ok(placed)
+    }
+
     async fn send(
         &self,
         cluster: &Cluster,
@@ -88,7 +101,8 @@ impl Args {
         job.options = job.options.or(&options);
         let follows = trail.legs.last().map(|leg| leg.local.clone());
         let holder = follows.as_ref().map(|local| local.worker.clone()).filter(|_| stays);
-        let trail = Trail { follows, stays, history: trail.history, ..Trail::default() };
+        let trail =
+            Trail { follows, root: trail.root, stays, history: trail.history, ..Trail::default() };
 
         if let Some(holder) = holder {
             let mut at_home = Lane { worker: Some(holder.clone()), ..Lane::of(&job.options) };
@@ -96,8 +110,8 @@ impl Args {
             let submission = self.submission(cluster, id, at_home, &job, &trail);
             match submission.refusal().await? {
                 // Another machine has the holder's name, or its config has changed.
-                Some(reasons) if reasons.contains(NO_ACCOUNT) => {}
-                Some(reasons) => return Err(usage(reasons)),
+                Some(refusal) if refusal.reasons.contains(NO_ACCOUNT) => {}
+                Some(refusal) => return Err(usage(refusal.reasons)),
                 None => {
                     let placed = outcome_of(&submission).await?;
                     let kind = placed.outcome.error.as_ref().map(|failure| failure.kind);
@@ -111,8 +125,10 @@ impl Args {
             output::note(format!("{holder} is not available, so the conversation is handed over"));
         }
         let submission = self.submission(cluster, id, Lane::of(&job.options), &job, &trail);
-        submission.check().await?;
-        outcome_of(&submission).await
+        match submission.refusal().await? {
+            Some(refusal) => Err(usage(refusal.reasons)),
+            None => outcome_of(&submission).await,
+        }
     }
 
     fn submission<'a>(
@@ -146,13 +162,42 @@ impl Args {
     }
 }
 
+/// The latest turn of a job's conversation, wherever that was. It leaves word that `next` follows.
+async fn join_thread(cluster: &Cluster, named: Receipt, next: &str) -> Result<Receipt> {
+    let root = named.trail.root.clone().unwrap_or_else(|| named.placed.outcome.job.clone());
+    let thread = cluster.id(Kind::Thread, &root);
+    let newest_first: Vec<String> = match cluster.notice(&thread).await? {
+        Some(notice) => notice.value()?,
+        None => Vec::new(),
+    };
+    let mut latest = named;
+    for job in newest_first {
+        let Some(found) = cluster.find_job(&job).await? else { continue };
+        if let Earlier::Open { .. } = found {
+            output::note(format!("waiting for {job}, another turn of the same conversation"));
+        }
+        // One that no model took in is no part of the conversation.
+        if let Some(turn) = cluster.receipt(&job).await?.filter(|turn| turn.trail.under_way) {
+            latest = turn;
+            break;
+        }
+    }
+    // A notice can still be read once it is closed, and is forgotten when its jobs are.
+    cluster.post(&thread, &[next, &latest.placed.outcome.job]).await?;
+    cluster.close(&thread).await?;
+    latest.trail.root = Some(root);
+    Ok(latest)
+}
+
 async fn outcome_of(submission: &Submission<'_>) -> Result<Placed> {
     let mut outcome = None;
     let keep = |placed| {
         outcome = Some(placed);
         Ok(())
     };
-    submission.follow(submission.enrol().await?, keep).await?;
+    let (sending, sent) = submission.send();
+    tokio::try_join!(sending, submission.follow(sent, keep))?;
+    submission.conclude(&[]).await?;
     submission.close_lanes().await?;
     outcome.context("the job gave no outcome")
 }

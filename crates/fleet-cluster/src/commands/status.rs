@@ -125,8 +125,9 @@ impl BatchRow {
                 None => &mut queued,
             } += 1;
         }
-        let Record { batch, name, since, is_finished: finished, .. } = record;
-        Ok(Self { batch, name, since, finished, jobs: statuses.len(), queued, running, ended })
+        let Record { batch, name, since, jobs, is_finished: finished, .. } = record;
+        let jobs = jobs.max(statuses.len());
+        Ok(Self { batch, name, since, finished, jobs, queued, running, ended })
     }
 
     fn cells(&self) -> Vec<String> {

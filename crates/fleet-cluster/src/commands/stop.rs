@@ -37,7 +37,6 @@ async fn stop(cluster: &Cluster, id: &str) -> Result<bool> {
 /// Says whether the job was running, if there is such a job.
 pub(super) async fn stop_job(cluster: &Cluster, job: &str) -> Result<Option<bool>> {
     let Some(found) = cluster.find_job(job).await? else { return Ok(None) };
-    cluster.cancel(&[job.to_owned()]).await?;
-    cluster.receipt(job).await?;
+    cluster.stop(&[job.to_owned()]).await?;
     Ok(Some(matches!(found, Earlier::Open { .. })))
 }

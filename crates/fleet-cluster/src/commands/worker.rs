@@ -6,8 +6,8 @@ use anyhow::Result;
 use fleet::{Fleet, vendors::Host};
 use fleet_cli::{
     exit::{Exit, usage},
+    interrupts::Interrupts,
     output,
-    platform::Interrupts,
 };
 
 use crate::{

@@ -13,6 +13,9 @@ pub(crate) struct Record {
     pub(crate) batch: String,
     pub(crate) name: String,
     pub(crate) since: Timestamp,
+    /// How many jobs it began with, of which the server may not have been sent all.
+    #[serde(default)]
+    pub(crate) jobs: usize,
     /// The id of its notice, which every run of the same batch shares.
     notice: String,
     #[serde(skip)]
@@ -29,7 +32,14 @@ impl Record {
     pub(crate) fn new(cluster: &Cluster, export: &Export) -> Self {
         let notice = cluster.id(Kind::Batch, &blake3::hash(export.key.as_bytes()).to_hex()[..32]);
         let (batch, name) = (new_id('b'), export.name.clone());
-        Self { batch, name, since: Timestamp::now(), notice, is_finished: false }
+        Self {
+            batch,
+            name,
+            since: Timestamp::now(),
+            jobs: export.jobs.len(),
+            notice,
+            is_finished: false,
+        }
     }
 
     /// The latest run of the same batch.
@@ -75,10 +85,6 @@ impl Record {
         // The lanes go first, or each stopped job would make room for a queued one.
         cluster.close_lanes(&self.batch).await?;
         let jobs = cluster.open_jobs(&self.batch).await?;
-        cluster.cancel(&jobs).await?;
-        for job in &jobs {
-            cluster.receipt(job).await?;
-        }
-        Ok(!jobs.is_empty())
+        cluster.stop(&jobs).await.map(|()| !jobs.is_empty())
     }
 }

@@ -1,7 +1,6 @@
 //! Withdraws a submission's jobs when their lane is closed, or has waited for long enough.
 
 use std::{
-    cell::RefCell,
     collections::{HashMap, HashSet},
     convert::Infallible,
     time::Duration,
@@ -17,11 +16,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Outlook, Submission};
 use crate::{
-    cluster::Kind,
+    cluster::{Earlier, Kind},
     protocol::{Lane, Order, Presence},
 };
 
-const PAUSE: Duration = Duration::from_secs(1);
+pub(super) const PAUSE: Duration = Duration::from_secs(1);
 /// How long the server may take to answer before the user is told.
 const SILENCE: Duration = Duration::from_secs(10);
 
@@ -44,12 +43,8 @@ pub(super) struct Pending {
 }
 
 impl Pending {
-    pub(super) fn of<'a>(orders: impl Iterator<Item = &'a Order>) -> Self {
-        let mut pending = Self::default();
-        for order in orders {
-            pending.by_lane.entry(order.lane.clone()).or_default().insert(order.job.clone());
-        }
-        pending
+    pub(super) fn add(&mut self, order: &Order) {
+        self.by_lane.entry(order.lane.clone()).or_default().insert(order.job.clone());
     }
 
     /// Strikes off a job, and says why it was withdrawn if that was for want of a worker.
@@ -70,6 +65,16 @@ impl Pending {
         self.any_taken || self.left.values().any(CancellationToken::is_cancelled)
     }
 
+    fn forget(&mut self, lane: &str, jobs: &[String]) {
+        if let Some(pending) = self.by_lane.get_mut(lane) {
+            jobs.iter().for_each(|job| _ = pending.remove(job));
+        }
+    }
+
+    fn of_lane(&self, lane: &str) -> Vec<String> {
+        self.by_lane.get(lane).into_iter().flatten().cloned().collect()
+    }
+
     fn has_any_in(&self, lane: &str) -> bool {
         self.by_lane.get(lane).is_some_and(|jobs| !jobs.is_empty())
     }
@@ -77,13 +82,12 @@ impl Pending {
 
 pub(super) struct Watch<'a> {
     submission: &'a Submission<'a>,
-    pending: &'a RefCell<Pending>,
     stuck_since: HashMap<&'a str, Timestamp>,
 }
 
 impl<'a> Watch<'a> {
-    pub(super) fn new(submission: &'a Submission, pending: &'a RefCell<Pending>) -> Self {
-        Self { submission, pending, stuck_since: HashMap::new() }
+    pub(super) fn new(submission: &'a Submission) -> Self {
+        Self { submission, stuck_since: HashMap::new() }
     }
 
     pub(super) async fn run(mut self) -> Infallible {
@@ -102,16 +106,13 @@ impl<'a> Watch<'a> {
     }
 
     async fn review(&mut self, roster: &[Presence]) -> Result<()> {
-        let Submission { cluster, lanes, is_withdrawn, .. } = self.submission;
-        if is_withdrawn.get() {
-            self.submission.close_lanes().await?;
-        }
+        let Submission { cluster, lanes, pending, .. } = self.submission;
         for (id, lane) in lanes {
-            if !self.pending.borrow().has_any_in(id) {
+            if !pending.borrow().has_any_in(id) {
                 continue;
             }
             if !cluster.notice(id).await?.is_some_and(|notice| notice.is_open) {
-                self.withdraw(id, &[]).await?;
+                self.leave_closed(id).await?;
             } else if let Some(obstacle) = self.lost_cause(id, lane, roster).await? {
                 self.give_up(id, obstacle, roster).await?;
             }
@@ -121,30 +122,45 @@ impl<'a> Watch<'a> {
 
     /// Ends the wait for a lane. Its jobs stay on the server if another submitter has more time.
     async fn give_up(&self, id: &str, obstacle: Failure, roster: &[Presence]) -> Result<()> {
-        let Submission { cluster, batch, .. } = self.submission;
+        let Submission { cluster, batch, pending, .. } = self.submission;
         let notices = cluster.notices(Kind::Wait, &format!("{batch}/"), true).await?;
         let mut waits = notices.iter().filter_map(|notice| notice.value::<Wait>().ok());
         let is_awaited = waits.any(|wait| wait.lane == id && may_end_by(&obstacle, wait.until));
-        self.pending.borrow_mut().obstacles.insert(id.to_owned(), obstacle);
+        pending.borrow_mut().obstacles.insert(id.to_owned(), obstacle);
         if !is_awaited {
             // A job that began with other options runs in another lane, and is not held up.
-            return self.withdraw(id, roster).await;
+            let mut jobs = pending.borrow().of_lane(id);
+            jobs.retain(|job| !roster.iter().any(|worker| worker.running.contains_key(job)));
+            return self.withdraw(id, &jobs).await;
         }
         output::note("the waiting jobs stay on the server, for a submitter with a longer wait");
-        let mut pending = self.pending.borrow_mut();
+        let mut pending = pending.borrow_mut();
         pending.left(id).cancel();
         pending.by_lane.remove(id);
         Ok(())
     }
 
-    /// Cancels a lane's jobs, except those that the `spared` workers are running.
-    async fn withdraw(&self, id: &str, spared: &[Presence]) -> Result<()> {
-        let mut jobs = Vec::from_iter(self.pending.borrow().by_lane[id].iter().cloned());
-        jobs.retain(|job| !spared.iter().any(|worker| worker.running.contains_key(job)));
-        self.submission.cluster.cancel(&jobs).await?;
-        if let Some(pending) = self.pending.borrow_mut().by_lane.get_mut(id) {
-            jobs.iter().for_each(|job| _ = pending.remove(job));
+    /// Withdraws the jobs of a lane that has been closed.
+    async fn leave_closed(&self, id: &str) -> Result<()> {
+        let jobs = self.submission.pending.borrow().of_lane(id);
+        if self.submission.is_halted() {
+            return self.withdraw(id, &jobs).await;
         }
+        // Whoever closed it may have sent them anew, in a lane with fewer permissions.
+        for job in jobs {
+            match self.submission.cluster.find_job(&job).await? {
+                Some(Earlier::Open { gist: Some(gist), .. }) if gist.lane != id => {
+                    self.submission.pending.borrow_mut().forget(id, &[job]);
+                }
+                _ => self.withdraw(id, &[job]).await?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn withdraw(&self, id: &str, jobs: &[String]) -> Result<()> {
+        self.submission.cluster.cancel(jobs).await?;
+        self.submission.pending.borrow_mut().forget(id, jobs);
         Ok(())
     }
 

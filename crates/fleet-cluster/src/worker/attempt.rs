@@ -209,7 +209,9 @@ fn fit(mut receipt: Receipt) -> Receipt {
     let placed = &mut receipt.placed;
     let (worker, job) =
         placed.worker.as_deref().zip(placed.worker_job.as_deref()).unwrap_or_default();
-    let cause = format!("the outcome is {size} bytes, which is more than Temporal carries");
+    let cause = format!(
+        "the outcome is {size} bytes, which with its history is more than Temporal carries"
+    );
     let advice = format!("This is its start; `fleet show {job}` on {worker} has all of it");
     let outcome = &mut placed.outcome;
     outcome.text = text::clip(&outcome.text, EXCERPT_BYTES);

@@ -9,7 +9,7 @@ use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use fleet::{Fleet, text};
-use fleet_cli::{exit::Exit, output, platform::Interrupts};
+use fleet_cli::{exit::Exit, interrupts::Interrupts, output};
 pub(crate) use policy::{Allowed, Policy};
 use tokio::{
     sync::{Mutex, Notify, watch},

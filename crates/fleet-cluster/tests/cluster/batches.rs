@@ -107,18 +107,24 @@ fn stop_ends_the_agents_and_the_same_command_continues() {
 
 #[test]
 #[ignore = "needs Temporal"]
-fn a_job_that_has_changed_is_stopped_and_its_successor_runs() {
+fn a_job_that_has_left_the_file_is_withdrawn_unless_it_is_running() {
     let cluster = Cluster::default();
     let (desk, me) = (cluster.machine("desk", "slots = 1"), cluster.submitter());
     let _worker = desk.worker(&[]);
-    me.jobs(["SLEEP 600"]);
+    me.jobs(["AWAIT gate\nWRITE ../finished", "AWAIT gate\nWRITE ../finished\nSAY twin"]);
     let submitter = me.start_batch(&[]);
     desk.until_runs(1);
+    until("it is sent", || submitter.stderr().contains("has every job"));
     submitter.signal(Signal::INT);
     finish(submitter).exits(130).says("go on");
 
     me.jobs(["SAY mended"]);
-    assert_eq!(me.batch(&[]).ok().says("continuing").json()["text"], "mended");
+    let second = me.start_batch(&[]);
+    until("it is sent", || second.stderr().contains("has every job"));
+    desk.set_gate(true);
+    let ran = finish(second).ok().says("continuing").says("is left to finish");
+    assert_eq!((&ran.json()["text"], desk.runs()), (&json!("mended"), 2));
+    assert!(desk.sandbox.path("finished").exists());
 }
 
 #[test]
@@ -172,4 +178,30 @@ fn a_detached_batch_can_be_stopped_by_its_id_beside_a_wrong_one_and_then_continu
     desk.set_gate(true);
     let outcome = me.batch(&[]).ok().says(&format!("batch {id}")).json();
     assert_eq!(outcome["status"], "ok");
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_failure_halts_a_batch_that_is_still_being_sent_and_is_waiting_for_an_earlier_outcome() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", "slots = 2"), cluster.submitter());
+    let _worker = desk.worker(&[]);
+    let sleepers = std::iter::repeat_n("SLEEP 600", 20_000);
+    me.jobs(["SLEEP 600", "FAIL crash"].into_iter().chain(sleepers));
+    let ran = me.batch(&["--halt", "1", "--retries", "0", "--ordered"]).exits(1);
+    assert!(!ran.says("1 job failed").stderr.contains("has every job"));
+    assert!(desk.runs() <= 6, "{} ran", desk.runs());
+    let status = me.run(&["status", "--json"]).ok().json();
+    assert_eq!(status["batches"][0]["jobs"], 20_002);
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_job_that_no_worker_can_serve_is_named_by_its_line() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", ""), cluster.submitter());
+    let _worker = desk.worker(&[]);
+    me.jobs([json!("SAY fine"), json!({"prompt": "SAY not", "prefer": ["codex"]})]);
+    me.batch(&[]).exits(2).says("jobs.jsonl:2: no worker can serve");
+    assert_eq!(desk.runs(), 0);
 }

@@ -11,7 +11,7 @@ fn git(machine: &Machine, args: &[&str]) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn make_repository(machine: &Machine) {
+pub(crate) fn make_repository(machine: &Machine) {
     git(machine, &["init", "--quiet"]);
     git(machine, &["commit", "--quiet", "--allow-empty", "--message", "Begin"]);
 }

@@ -136,3 +136,16 @@ fn sigterm_drains_and_a_second_one_hands_the_jobs_back() {
     assert_eq!(finish(submitter).ok().lines().len(), 4);
     assert_eq!([desk.runs(), lap.runs(), rack.runs()], [1, 1, 3]);
 }
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_stop_that_a_worker_never_confirms_says_so() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", ""), cluster.submitter());
+    let worker = desk.worker(&[]);
+    me.jobs(["SLEEP 600"]);
+    me.batch(&["--detach", "--name", "night"]).ok();
+    cluster.until_heartbeat(&desk);
+    worker.signal(Signal::STOP);
+    me.run(&["stop", "night"]).ok().says("desk was lost while it ran");
+}

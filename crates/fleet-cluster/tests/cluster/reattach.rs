@@ -54,6 +54,24 @@ fn narrower_permissions_stop_a_running_job() {
 
 #[test]
 #[ignore = "needs Temporal"]
+fn no_queued_job_starts_with_permissions_that_have_been_taken_back() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", "slots = 2"), cluster.submitter());
+    crate::limits::make_repository(&desk);
+    let _worker = desk.worker(&["--access", "edit"]);
+    let job = "RUN [ $FLEET_ACCESS = read ] || { echo >> ~/wide; sleep 600; }";
+    me.jobs([job; 12]);
+    let first = attach(&me, &["--access", "edit"]);
+    until("two have begun", || desk.sandbox.read("home/wide").len() == 2);
+
+    let outcomes = me.batch(&[]).ok().lines();
+    assert_eq!(column(&outcomes, "/access"), json!(vec!["read"; 12]));
+    assert_eq!(desk.sandbox.read("home/wide").len(), 2);
+    finish(first).exits(1);
+}
+
+#[test]
+#[ignore = "needs Temporal"]
 fn a_short_wait_leaves_the_jobs_to_a_longer_one() {
     let cluster = Cluster::default();
     let (desk, me) = (cluster.machine("desk", ""), cluster.submitter());

@@ -90,3 +90,28 @@ fn a_resume_that_fails_prints_no_answer() {
     let failed = me.run(&["resume", job, "SAY half\nFAIL crash", "--retries", "0"]).exits(1);
     assert_eq!(failed.says("failed as told").stdout, "");
 }
+
+#[test]
+#[ignore = "needs Temporal"]
+fn any_job_of_a_conversation_goes_on_from_its_latest_turn_and_its_branch_is_not_forgotten() {
+    let cluster = Cluster::default();
+    let [desk, lap] = ["desk", "lap"].map(|name| cluster.machine(name, ""));
+    let _workers = [&desk, &lap].map(|machine| {
+        crate::limits::make_repository(machine);
+        machine.worker(&["--access", "edit"])
+    });
+    let me = cluster.submitter();
+    me.jobs(["WRITE notes\nSAY The word is heron."]);
+    let first = me.batch(&["--prefer", "desk", "--access", "edit"]).ok().json();
+    let resume = |flags: &[&str]| {
+        me.run(&[&["resume", first["job"].as_str().unwrap(), "--json"], flags].concat())
+    };
+
+    let moved = resume(&["SAY The number is 41.", "--prefer", "lap"]).ok().json();
+    let left = format!("on desk, in the branch {}", first["branch"].as_str().unwrap());
+    assert!(moved["notes"].to_string().contains(&left), "{moved}");
+    resume(&["SAY refused", "--access", "full"]).exits(2);
+    let recalled = resume(&["RECALL"]).ok().json();
+    assert_eq!(recalled["worker"], "lap");
+    assert!(recalled["text"].as_str().unwrap().contains("The number is 41."), "{recalled}");
+}
