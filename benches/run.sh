@@ -6,7 +6,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-cargo build --release --bins
+cargo build --release --bin={fleet,speed,routing,stand-in-cursor,stand-in-command}
 programs=${CARGO_TARGET_DIR:-$PWD/target}/release
 tests/lab.sh --exec "$programs/speed" "$@"
 if [ $# = 0 ]; then
