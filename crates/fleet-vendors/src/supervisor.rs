@@ -16,8 +16,10 @@ use tokio_util::sync::CancellationToken;
 use crate::{Redactor, Transcript};
 
 /// Enough to keep an adapter reading, few enough that a slow observer bounds memory.
-const BACKLOG: usize = 32;
-/// Text that comes faster than it can be passed on is joined into pieces of up to this size.
+const BACKLOG: usize = 128;
+/// With more pieces than this waiting, text comes faster than it can be passed on.
+const FLOOD: usize = 16;
+/// A flood is joined into pieces of up to this size, since each one wakes the caller's thread.
 const JOINED_BYTES: usize = 16 << 10;
 
 /// Watches a turn, and may end it.
@@ -202,7 +204,7 @@ impl Scribe {
         backlog: &mut mpsc::Receiver<Progress>,
         observer: &mut impl Observer,
     ) {
-        let is_flood = backlog.len() > BACKLOG / 2;
+        let is_flood = backlog.len() > FLOOD;
         let mut waiting = std::iter::from_fn(|| backlog.try_recv().ok()).take(BACKLOG).peekable();
         while let Some(mut progress) = waiting.next() {
             while is_flood && waiting.next_if(|next| join(&mut progress, next)).is_some() {}
