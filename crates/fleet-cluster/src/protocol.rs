@@ -48,7 +48,6 @@ pub(crate) struct Trail {
     /// The job whose conversation this one continues.
     pub(crate) follows: Option<LocalJob>,
     /// The cluster's id for that conversation's first job.
-    #[serde(default)]
     pub(crate) root: Option<String>,
     /// Whether that conversation is to stay on its account.
     pub(crate) stays: bool,

@@ -12,7 +12,7 @@ use fleet_cli::{
 use crate::{
     cluster::{Cluster, Earlier, Kind},
     protocol::{Lane, NO_ACCOUNT, Placed, Receipt, Trail},
-    submit::{Submission, Terms, new_id},
+    submit::{Submission, Terms, job_id, new_id},
 };
 
 /// What tells the one job of a resume from the others of its batch, of which there are none.
@@ -75,7 +75,7 @@ impl Args {
     }
 
     async fn reply(&self, cluster: &Cluster, id: &str, named: Receipt, job: Job) -> Result<Placed> {
-        let earlier = join_thread(cluster, named, &format!("{id}-{ONLY_JOB}")).await?;
+        let earlier = join_thread(cluster, named, &job_id(id, ONLY_JOB)).await?;
         let left = earlier.placed.worker.clone().zip(earlier.placed.outcome.branch.clone());
         let mut placed = self.send(cluster, id, earlier, job).await?;
         let has_moved =
@@ -203,6 +203,6 @@ async fn outcome_of(submission: &Submission<'_>) -> Result<Placed> {
 }
 
 async fn stop(cluster: &Cluster, id: &str) -> Result<()> {
-    super::stop::stop_job(cluster, &format!("{id}-{ONLY_JOB}")).await?;
+    super::stop::stop_job(cluster, &job_id(id, ONLY_JOB)).await?;
     cluster.close_lanes(id).await
 }

@@ -37,6 +37,11 @@ pub(crate) struct Terms {
     pub(crate) most_failures: Option<NonZeroUsize>,
 }
 
+/// The id of the job that `name` tells from the others in its batch.
+pub(crate) fn job_id(batch: &str, name: &str) -> String {
+    format!("{batch}-{name}")
+}
+
 /// Why no worker can serve some jobs.
 pub(crate) struct Refusal {
     /// The index of the first of them, unless they are all the jobs.
@@ -69,7 +74,7 @@ impl<'a> Submission<'a> {
     pub(crate) fn add(&mut self, name: &str, task: Job, lane: Lane, trail: Trail) {
         let digest = blake3::hash(serde_json::to_string(&lane).unwrap_or_default().as_bytes());
         let id = self.cluster.id(Kind::Lane, &format!("{}/{}", self.batch, &digest.to_hex()[..16]));
-        let (job, retries) = (format!("{}-{name}", self.batch), self.terms.retries);
+        let (job, retries) = (job_id(&self.batch, name), self.terms.retries);
         self.orders.push(Order { job, task, lane: id.clone(), retries, trail });
         self.lanes.insert(id, lane);
     }
