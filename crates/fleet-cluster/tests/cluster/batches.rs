@@ -184,13 +184,16 @@ fn a_detached_batch_can_be_stopped_by_its_id_beside_a_wrong_one_and_then_continu
 #[ignore = "needs Temporal"]
 fn a_failure_halts_a_batch_that_is_still_being_sent_and_is_waiting_for_an_earlier_outcome() {
     let cluster = Cluster::default();
-    let (desk, me) = (cluster.machine("desk", "slots = 2"), cluster.submitter());
-    let _worker = desk.worker(&[]);
-    let sleepers = std::iter::repeat_n("SLEEP 600", 20_000);
-    me.jobs(["SLEEP 600", "FAIL crash"].into_iter().chain(sleepers));
+    let (desk, lap) = (cluster.machine("desk", "slots = 2"), cluster.machine("lap", "slots = 1"));
+    let (_workers, me) = ([desk.worker(&[]), lap.worker(&[])], cluster.submitter());
+    let on = |account, prompt| json!({"prompt": prompt, "prefer": account});
+    // Elsewhere, since the server keeps no strict order, and one could take the failing job's slot.
+    let sleepers = std::iter::repeat_n(on("lap", "SLEEP 600"), 20_000);
+    me.jobs([on("desk", "SLEEP 600"), on("desk", "FAIL crash")].into_iter().chain(sleepers));
     let ran = me.batch(&["--halt", "1", "--retries", "0", "--ordered"]).exits(1);
     assert!(!ran.says("1 job failed").stderr.contains("has every job"));
-    assert!(desk.runs() <= 6, "{} ran", desk.runs());
+    let runs = desk.runs() + lap.runs();
+    assert!(runs <= 6, "{runs} ran");
     let status = me.run(&["status", "--json"]).ok().json();
     assert_eq!(status["batches"][0]["jobs"], 20_002);
 }
