@@ -35,6 +35,12 @@ pub trait Adapter: Send + Sync + 'static {
         Err(FailureKind::Invalid.because("this vendor reports no quota"))
     }
 
+    /// Reads the quota for a person who has just asked for it, so a refusal that the adapter
+    /// remembers, such as a keychain's, is put to the test again.
+    async fn refresh_quota(&self) -> Result<Quota, Failure> {
+        self.quota().await
+    }
+
     /// Lists the account's models. An empty list means that any name is passed on.
     async fn models(&self) -> Result<Catalog, Failure> {
         Ok(Catalog::default())
@@ -110,7 +116,8 @@ pub struct Capabilities {
     pub usage: bool,
     /// Whether it reports what a turn cost.
     pub cost: bool,
-    /// Whether it reports tool calls. Otherwise any turn may have written files.
+    /// Whether it reports tool calls. Otherwise any turn may have written files, and one that
+    /// ends in silence may have done its work.
     pub reports_tools: bool,
     /// Whether it reports as it works, so that a long silence means that it has stalled.
     pub streams: bool,
@@ -345,6 +352,8 @@ pub enum Progress {
     Usage(Usage),
     /// This turn's cost so far in US dollars, as the vendor states it.
     Cost(f64),
+    /// The vendor has begun to bill for this turn, beyond the plan.
+    Billed,
     /// A quota reading, perhaps of some windows only.
     Quota(Box<Quota>),
     /// Something that the caller should know.

@@ -28,6 +28,8 @@ keywords! {
         Crash = "crash",
         /// The program said something that makes no sense.
         Protocol = "protocol",
+        /// The turn ended with no text and no tool call.
+        Empty = "empty",
         /// The first-output or idle deadline passed.
         Stalled = "stalled",
         /// The job ran out of time.

@@ -100,6 +100,13 @@ pub struct Quota {
     /// What has been billed on top of the plan.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_demand: Option<Spend>,
+    /// When the figures were true, if they come from a cache. Where the cache does not say, it is
+    /// the earliest that they can date from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub as_of: Option<Timestamp>,
+    /// Why the windows could not be read, when only the account's plan could be.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
 }
 
 impl FromIterator<Window> for Quota {

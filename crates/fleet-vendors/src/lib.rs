@@ -38,6 +38,8 @@ mod rpc;
 mod schema;
 mod supervisor;
 mod transcript;
+#[allow(dead_code)]
+mod version;
 
 pub use acp::Acp;
 #[doc(hidden)]

@@ -4,7 +4,7 @@ use std::{future::Future, pin::pin, time::Duration};
 
 use fleet_core::{
     Failure, FailureKind,
-    adapter::{Adapter, Progress, Reporter, Turn},
+    adapter::{Adapter, Capabilities, Progress, Reporter, Turn},
     time::approximate,
 };
 use tokio::{
@@ -78,7 +78,7 @@ impl Supervisor {
         let (sender, mut backlog) = mpsc::channel(BACKLOG);
         let stop = CancellationToken::new();
         let reporter = Reporter::new(sender, stop.clone());
-        let streams = adapter.capabilities().streams;
+        let Capabilities { streams, reports_tools, .. } = adapter.capabilities();
         let mut scribe = Scribe::new(adapter, turn);
         let started = Instant::now();
         let mut heard = None;
@@ -121,6 +121,9 @@ impl Supervisor {
         scribe.catch_up(&mut backlog, observer).await;
         scribe.flush(observer).await;
         scribe.transcript.conclude(result);
+        if reports_tools {
+            scribe.transcript.require_evidence();
+        }
         scribe.transcript.duration = started.elapsed();
         scribe.finish()
     }

@@ -104,6 +104,15 @@ impl Transcript {
         }
     }
 
+    /// Fails a turn that the vendor called a success, if nothing shows that a model answered.
+    pub(crate) fn require_evidence(&mut self) {
+        let answered = !self.text.trim().is_empty() || self.data.is_some() || self.branch.is_some();
+        if self.failure.is_none() && !answered && !self.used_tools {
+            self.failure =
+                Some(FailureKind::Empty.because("the agent said nothing and did nothing"));
+        }
+    }
+
     fn say(&mut self, text: &str) {
         // Blank text after a tool call does not displace the message before it.
         if self.message_ended && !text.trim().is_empty() {

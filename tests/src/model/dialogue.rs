@@ -7,6 +7,11 @@ use serde_json::Value;
 use super::Fault;
 use crate::script::{self, Step};
 
+/// After `FAIL`: the reply has no text and no call.
+const EMPTY: &str = "empty";
+/// After `FAIL`: the reply is cut off at the output limit.
+const LENGTH: &str = "length";
+
 /// One part of a reply.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -75,7 +80,9 @@ impl Dialogue {
         if directs {
             self.heard.push(text.to_owned());
         }
-        if std::mem::take(&mut self.answered) || directs {
+        // A model that falls silent or runs out does so again when the CLI prods it.
+        let persists = self.fails(EMPTY) || self.runs_out();
+        if std::mem::take(&mut self.answered) && !persists || directs {
             text.clone_into(&mut self.script);
             self.results.clear();
         }
@@ -92,11 +99,25 @@ impl Dialogue {
         self.results.push(text.to_owned());
     }
 
+    /// Whether the script says `FAIL length`: each reply without a call ends at the output limit.
+    pub fn runs_out(&self) -> bool {
+        self.fails(LENGTH)
+    }
+
+    fn fails(&self, word: &str) -> bool {
+        script::parse(&self.script).contains(&Step::Fail(word.to_owned()))
+    }
+
     /// The script's steps from after the last tool call that has a result, up to the next call.
     pub fn reply(&self) -> Result<Vec<Action>, Fault> {
         let mut results = self.results.iter();
         let mut reply = Vec::new();
         for step in script::parse(&self.script) {
+            match &step {
+                Step::Fail(word) if word == EMPTY => return Ok(Vec::new()),
+                Step::Fail(word) if word == LENGTH => break,
+                _ => {}
+            }
             let action = self.action(step)?;
             if let Action::Call(call) = &action
                 && let Some(result) = results.next()

@@ -220,6 +220,7 @@ impl Account {
             source: quota.source.or(known.source),
             included: quota.included.or(known.included),
             on_demand: quota.on_demand.or(known.on_demand),
+            ..Quota::default()
         };
     }
 

@@ -23,7 +23,9 @@ pub(super) fn choose(
     failure: &mut Failure,
     worked: bool,
 ) -> Remedy {
-    use FailureKind::{Crash, Invalid, Model, Protocol, Quota, Stalled, Throttle, Unavailable};
+    use FailureKind::{
+        Crash, Empty, Invalid, Model, Protocol, Quota, Stalled, Throttle, Unavailable,
+    };
     const AT_ONCE: Remedy = Remedy::Again { pause: None };
     let name = &board.setup.accounts[running.account].name;
     let (spec, record, rules) = (&running.ticket.spec, &mut running.row.record, &session.rules);
@@ -37,7 +39,7 @@ pub(super) fn choose(
             record.thread = None;
             return AT_ONCE;
         }
-        Crash | Protocol | Stalled => {
+        Crash | Empty | Protocol | Stalled => {
             setbacks.faults += 1;
             let pause = Some(FIRST_PAUSE * 2_u32.pow(setbacks.faults.min(6) - 1));
             return if setbacks.faults <= rules.retries {
