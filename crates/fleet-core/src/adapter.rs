@@ -352,7 +352,8 @@ pub enum Progress {
     Usage(Usage),
     /// This turn's cost so far in US dollars, as the vendor states it.
     Cost(f64),
-    /// The vendor has begun to bill for this turn, beyond the plan.
+    /// The vendor has begun to bill for this turn, beyond the plan. Unless [`Turn::overage`] allows
+    /// that, the adapter must then end the turn with a [`FailureKind::Quota`].
     Billed,
     /// A quota reading, perhaps of some windows only.
     Quota(Box<Quota>),

@@ -112,6 +112,14 @@ impl Host {
         value.to_str().filter(|value| !value.is_empty())
     }
 
+    /// The secrets in the environment. Agents inherit most of it, and can print it.
+    pub fn secrets(&self) -> Vec<String> {
+        let secret = |(name, value): (&OsString, &OsString)| {
+            crate::secrets::inherited(name.to_str()?, value.to_str()?).map(str::to_owned)
+        };
+        self.env.iter().filter_map(secret).collect()
+    }
+
     /// Records the user's values of `names`, which `launch` may change for one account's sake.
     ///
     /// A fleet that the agent starts puts them back, so that it finds the user's logins and config.

@@ -36,6 +36,7 @@ pub mod reset;
 mod retry;
 mod rpc;
 mod schema;
+mod secrets;
 mod supervisor;
 mod transcript;
 #[allow(dead_code)]
@@ -53,8 +54,10 @@ pub use cursor_acp::CursorAcp;
 pub use gemini::Gemini;
 pub use host::Host;
 pub use opencode::OpenCode;
+pub use paths::resolve as resolve_path;
 pub use profile::{Profile, Settings};
 pub use redact::Redactor;
 pub use registry::{VENDORS, Vendor};
+pub use secrets::configured as configured_secrets;
 pub use supervisor::{Observer, Supervisor};
 pub use transcript::Transcript;

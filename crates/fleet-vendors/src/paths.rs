@@ -8,7 +8,7 @@ use std::{
 use fleet_core::{Failure, FailureKind};
 
 /// Where `path` leads, though its end may not exist yet. `None` for a link to nowhere.
-pub(crate) fn resolve(path: &Path) -> Option<PathBuf> {
+pub fn resolve(path: &Path) -> Option<PathBuf> {
     let existing = path.ancestors().find(|start| start.symlink_metadata().is_ok())?;
     let rest = path.strip_prefix(existing).ok()?;
     let plain = rest.components().all(|part| matches!(part, Component::Normal(_)));

@@ -84,7 +84,7 @@ impl Profile {
     /// The account's key, and those of its variables whose names mark them as secret.
     pub fn secrets(&self) -> Vec<String> {
         let key = self.api_key().ok().flatten();
-        let named = crate::redact::secret_values(&self.settings.env);
+        let named = crate::secrets::configured(&self.settings.env);
         key.iter().map(SecretString::expose_secret).chain(named).map(str::to_owned).collect()
     }
 

@@ -1,6 +1,6 @@
 //! Keeps tokens out of everything that fleet stores or prints.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::sync::LazyLock;
 
 use regex_lite::Regex;
 use serde::{Serialize, de::DeserializeOwned};
@@ -21,9 +21,22 @@ impl Redactor {
     /// Masks each of `secrets`.
     pub fn new(mut secrets: Vec<String>) -> Self {
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
-        // One secret may hold another.
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let in_json: Vec<String> = secrets.iter().filter_map(|secret| escaped(secret)).collect();
+        secrets.extend(in_json);
+        // The longest go first, since one secret may hold another.
+        secrets.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
+        secrets.dedup();
         Self { secrets }
+    }
+
+    /// Whether it knows no secret.
+    pub fn is_empty(&self) -> bool {
+        self.secrets.is_empty()
+    }
+
+    /// Whether `content` holds a known secret.
+    pub fn finds_secret_in(&self, content: &[u8]) -> bool {
+        self.secrets.iter().any(|secret| memchr::memmem::find(content, secret.as_bytes()).is_some())
     }
 
     /// Masks the known secrets in an agent's words, and changes nothing else.
@@ -89,17 +102,18 @@ impl Redactor {
     /// The length of the longest start of a secret that `text` ends with.
     fn begun_at_end_of(&self, text: &str) -> usize {
         let open_length = |secret: &String| {
-            let mut starts = (1..secret.len()).rev().filter_map(|length| secret.get(..length));
-            starts.find(|start| text.ends_with(start)).map(str::len)
+            let (secret, text) = (secret.as_bytes(), text.as_bytes());
+            let end = &text[text.len().saturating_sub(secret.len() - 1)..];
+            let mut candidates = memchr::memchr_iter(secret[0], end).map(|at| &end[at..]);
+            candidates.find(|start| secret.starts_with(start)).map(<[u8]>::len)
         };
         self.secrets.iter().filter_map(open_length).max().unwrap_or(0)
     }
 }
 
-/// The values of those variables whose names say that they are secret.
-pub(crate) fn secret_values(env: &BTreeMap<String, String>) -> impl Iterator<Item = &str> {
-    const MARKS: [&str; 5] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PAT"];
-    env.iter()
-        .filter(|(name, _)| name.to_uppercase().split('_').any(|word| MARKS.contains(&word)))
-        .map(|(_, value)| value.as_str())
+/// `secret` as it stands inside a JSON string, if that differs.
+fn escaped(secret: &str) -> Option<String> {
+    let quoted = serde_json::Value::from(secret).to_string();
+    let inside = &quoted[1..quoted.len() - 1];
+    (inside != secret).then(|| inside.to_owned())
 }

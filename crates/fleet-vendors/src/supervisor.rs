@@ -31,6 +31,11 @@ pub trait Observer: Send {
     fn interruption(&mut self) -> impl Future<Output = Failure> + Send {
         std::future::pending()
     }
+
+    /// What to mask besides the adapter's own secrets.
+    fn secrets(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 impl Observer for () {
@@ -79,7 +84,7 @@ impl Supervisor {
         let stop = CancellationToken::new();
         let reporter = Reporter::new(sender, stop.clone());
         let Capabilities { streams, reports_tools, .. } = adapter.capabilities();
-        let mut scribe = Scribe::new(adapter, turn);
+        let mut scribe = Scribe::new(adapter, turn, observer.secrets());
         let started = Instant::now();
         let mut heard = None;
         let mut ending: Option<Failure> = None;
@@ -172,10 +177,10 @@ struct Scribe {
 }
 
 impl Scribe {
-    fn new(adapter: &dyn Adapter, turn: &Turn) -> Self {
-        let mut secrets = adapter.secrets();
+    fn new(adapter: &dyn Adapter, turn: &Turn, mut secrets: Vec<String>) -> Self {
+        secrets.extend(adapter.secrets());
         for server in turn.mcp.iter().flat_map(|servers| servers.values()) {
-            secrets.extend(crate::redact::secret_values(&server.env).map(str::to_owned));
+            secrets.extend(crate::secrets::configured(&server.env).map(str::to_owned));
         }
         Self {
             transcript: Transcript::default(),

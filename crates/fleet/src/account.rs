@@ -1,17 +1,13 @@
 //! An adapter, with the limits that the user puts on it.
 
-use std::{num::NonZeroU32, path::PathBuf, sync::Arc, time::Duration};
+use std::{num::NonZeroU32, path::PathBuf, sync::Arc};
 
 use fleet_core::{
-    Billing, Catalog, Failure, FailureKind, Quota,
+    Billing, Catalog,
     adapter::{Adapter, Capabilities},
     schedule::{Allowance, Limits},
-    text,
 };
-use fleet_vendors::{Profile, Redactor, Supervisor, process::Process};
-
-/// Adapters have deadlines of their own. This one is for those that do not.
-const PROBE_LIMIT: Duration = Duration::from_secs(45);
+use fleet_vendors::{Host, Profile, Supervisor};
 
 /// An account for [`Builder::account`](crate::Builder::account). Any adapter converts into one.
 ///
@@ -32,6 +28,8 @@ pub struct Account {
     /// What tells its login from another's, so that a reused name inherits no readings.
     pub(crate) login: String,
     pub(crate) login_files: Vec<PathBuf>,
+    /// The `TMPDIR` in its `env`.
+    pub(crate) temporary_folder: Option<PathBuf>,
 }
 
 impl<A: Adapter> From<A> for Account {
@@ -66,6 +64,7 @@ impl Account {
             quota_command: None,
             login: "[null,null]".to_owned(),
             login_files: Vec::new(),
+            temporary_folder: None,
         }
     }
 
@@ -120,51 +119,30 @@ impl Account {
         format!("{} {} {}", self.name, self.vendor(), self.login)
     }
 
-    pub(crate) async fn read_quota(&self) -> Result<Quota, Failure> {
-        match &self.quota_command {
-            Some((command, profile)) => self.probe(run_quota_command(command, profile)).await,
-            None => self.probe(self.adapter.quota()).await,
+    /// Its limits, for a process on `host`.
+    pub(crate) fn limits_on(&self, host: &Host) -> Limits {
+        Limits { environment: self.environment(host), ..self.limits.clone() }
+    }
+
+    /// A fingerprint of what in the environment can decide whether its program starts and signs in.
+    /// Other variables count only by name, since many differ from one terminal or run to the next.
+    fn environment(&self, host: &Host) -> u64 {
+        const DECISIVE: [&str; 6] = ["PATH", "HOME", "CONFIG", "PROXY", "URL", "CERT"];
+        let mut hasher = blake3::Hasher::new();
+        for (name, value) in host.env.iter() {
+            let name = name.to_string_lossy().to_ascii_uppercase();
+            // These come and go within one terminal.
+            if name == "OLDPWD" || name.starts_with("FLEET_") {
+                continue;
+            }
+            hasher.update(name.as_bytes());
+            if DECISIVE.iter().any(|word| name.contains(word)) {
+                hasher.update(value.as_encoded_bytes());
+            }
         }
+        for secret in self.adapter.secrets() {
+            hasher.update(secret.as_bytes());
+        }
+        crate::short_hash(&hasher.finalize())
     }
-
-    /// Awaits a question to the vendor, under a deadline and with its failure safe to show.
-    pub(crate) async fn probe<T>(
-        &self,
-        question: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Failure> {
-        let late = || Err(FailureKind::Stalled.because("the vendor did not answer in time"));
-        let answer =
-            tokio::time::timeout(PROBE_LIMIT, crate::attempt::unless_panic(question)).await;
-        answer.map_or_else(|_| late(), Result::flatten).map_err(|mut failure| {
-            Redactor::new(self.adapter.secrets()).message(&mut failure.message);
-            failure
-        })
-    }
-}
-
-async fn run_quota_command(command: &[String], profile: &Profile) -> Result<Quota, Failure> {
-    let (program, args) = command.split_first().expect("an empty command is not kept");
-    let mut launch = profile.launch_exactly(program, args, &profile.host.home)?;
-    if let Some(name) = &profile.settings.api_key_env {
-        launch.env(name, profile.host.var(name).unwrap_or_default());
-    }
-    let output = Process::capture(&profile.host, &launch, Duration::from_secs(15)).await?;
-    let failed = |why: String| FailureKind::Protocol.because(format!("`quota_command` {why}"));
-    if !output.status.success() {
-        return Err(failed(format!(
-            "failed ({}): {}",
-            output.status,
-            text::last_words(&output.stderr, 500)
-        )));
-    }
-    let mut quota: Quota = serde_json::from_str(&output.stdout)
-        .map_err(|error| failed(format!("must print {{\"windows\": [...]}}: {error}")))?;
-    if quota.windows.is_empty() {
-        return Err(failed("printed no `windows`".into()));
-    }
-    for window in &mut quota.windows {
-        window.used_percent = window.used_percent.clamp(0.0, 100.0);
-    }
-    quota.source.get_or_insert_with(|| "quota_command".into());
-    Ok(quota)
 }

@@ -1,6 +1,11 @@
 //! Puts a [`Fleet`] together.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use fleet_core::{Catalog, FailureKind, Options, adapter::McpServer};
 use fleet_vendors::Host;
@@ -24,6 +29,9 @@ pub(crate) struct Setup {
     pub(crate) withheld: Vec<String>,
     /// The throw-away state of a simulation.
     pub(crate) simulation: Option<tempfile::TempDir>,
+    /// Found when they are first needed.
+    pub(crate) secrets: OnceLock<Vec<String>>,
+    pub(crate) credential_paths: OnceLock<Vec<PathBuf>>,
 }
 
 impl Setup {
@@ -44,16 +52,6 @@ impl Setup {
     /// The price of `model` on `account`. A name that stands for a choice of models has none.
     pub(crate) fn price(&self, account: &Account, model: &str) -> Option<&Price> {
         self.prices.get(model).filter(|_| !account.capabilities.routing_models.contains(&model))
-    }
-
-    /// What agents are kept away from: every login, and the store.
-    pub(crate) fn denied_paths(&self) -> Vec<PathBuf> {
-        let logins = self.accounts.iter().flat_map(|account| account.login_files.iter().cloned());
-        let mut paths: Vec<_> =
-            logins.chain([self.host.state_dir.join(crate::store::FOLDER)]).collect();
-        paths.sort();
-        paths.dedup();
-        paths
     }
 }
 

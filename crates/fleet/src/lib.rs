@@ -100,12 +100,14 @@ mod attempt;
 mod batch;
 mod builder;
 mod config;
+mod credentials;
 mod dispatch;
 mod error;
 mod export;
 mod jobfile;
 mod offers;
 mod price;
+mod probe;
 mod record;
 mod simulate;
 mod spec;
@@ -144,4 +146,9 @@ pub use workspace::declare_output;
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let done = tokio::task::spawn_blocking(work).await;
     done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
+
+/// As much of a hash as tells a few things apart.
+fn short_hash(hash: &blake3::Hash) -> u64 {
+    u64::from_le_bytes(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes"))
 }

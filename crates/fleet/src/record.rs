@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use fleet_core::{Attempt, adapter::Conversation};
+use fleet_core::{Attempt, adapter::Conversation, schedule::Refusal};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,9 @@ pub(crate) struct Record {
     pub(crate) under_way: bool,
     /// Whether an attempt began and was not seen to end.
     pub(crate) in_flight: bool,
+    /// Whether an attempt ran that could change files with nothing to show it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) may_have_written_unseen: bool,
     /// When the latest attempt began.
     pub(crate) started_at: Option<Timestamp>,
     pub(crate) model: Option<String>,
@@ -62,6 +65,9 @@ pub(crate) struct Setbacks {
     pub(crate) delayed_since: Option<Timestamp>,
     /// The accounts that it is not to go back to.
     pub(crate) shunned: Vec<String>,
+    /// The account that refused it before any work, and so had it sent to another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) refused_by: Option<(String, Refusal)>,
 }
 
 impl Thread {

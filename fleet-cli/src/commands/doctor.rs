@@ -25,11 +25,11 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
         let accounts = fleet.health(&self.names).await?;
+        let quotas = fleet.quotas(&self.names, Freshness::Now).await?;
         let mut stdout = Stdout::default();
         if self.json {
             stdout.json(&accounts)?;
         } else {
-            let quotas = fleet.quotas(&self.names, Freshness::Recent).await?;
             accounts
                 .iter()
                 .zip(&quotas)

@@ -11,10 +11,15 @@ use crate::{
 
 /// Show each account's windows, and when they reset
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  fleet quota\n  fleet quota cursor --refresh --json")]
+#[command(
+    after_help = "Examples:\n  fleet quota\n  fleet quota cursor --refresh --json\n  fleet quota claude --lift"
+)]
 pub(crate) struct Args {
     #[command(flatten)]
     survey: Survey,
+    /// Lift every hold on these accounts, as after buying more, and ask the vendors again
+    #[arg(long)]
+    lift: bool,
 }
 
 /// Which accounts to report on, and how.
@@ -45,7 +50,12 @@ impl Survey {
 
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
-        let accounts = fleet.quotas(&self.survey.names(), self.survey.freshness()).await?;
+        let (names, mut freshness) = (self.survey.names(), self.survey.freshness());
+        if self.lift {
+            fleet.lift_holds(&names).await?;
+            freshness = Freshness::Now;
+        }
+        let accounts = fleet.quotas(&names, freshness).await?;
         let mut stdout = Stdout::default();
         if self.survey.json {
             return stdout.json(&accounts).map(|()| Exit::Ok);
@@ -110,7 +120,7 @@ fn details(account: &AccountQuota) -> impl Iterator<Item = String> {
         account
             .until
             .filter(|_| account.reason.is_some())
-            .map(|at| format!("next try at {}", output::when(at))),
+            .map(|at| format!("next try at {}, or sooner with `--lift`", output::when(at))),
     ];
     lines.into_iter().flatten()
 }

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod adapters;
+mod bounds;
 mod leases;
 mod metrics;
 mod order;

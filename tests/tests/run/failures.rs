@@ -152,11 +152,12 @@ fn a_job_that_lacked_access_is_incomplete_and_says_what_it_needed() {
 }
 
 #[test]
-fn a_job_that_cannot_work_goes_nowhere_else() {
+fn a_job_that_is_refused_before_any_work_tries_another_account() {
     for_each_vendor(|vendor| {
         let (sandbox, login) = Login::set_up(vendor, &agent("spare"));
         login.fail(Some(Fault::Context));
-        let failed = ask(&sandbox, BOTH, "SAY hi").exits(1).json();
+        assert_eq!(attempts(&ask(&sandbox, BOTH, "SAY hi").ok().json()), "main:invalid spare:ok");
+        let failed = ask(&sandbox, "run --prefer main", "SAY hi").exits(1).json();
         assert_eq!((text(&failed["status"]), &*attempts(&failed)), ("failed", "main:invalid"));
     });
 }

@@ -64,6 +64,17 @@ fn an_allowance_is_consent_up_to_its_limit() {
 }
 
 #[test]
+fn attempts_that_print_nothing_use_up_an_allowance() {
+    let sandbox = Sandbox::default();
+    sandbox
+        .config(&(agent("api") + "billing = 'metered'\nallowance = { jobs = 2, per = '3650d' }"));
+    let tasks: String = (0..10).map(|number| format!("FAIL {number}\n")).collect();
+    sandbox.write("project/tasks.txt", tasks);
+    sandbox.fleet(&["batch", "tasks.txt"]).exits(75);
+    assert_eq!(sandbox.agent_runs().len(), 2);
+}
+
+#[test]
 fn a_window_that_would_bill_is_entered_only_with_leave() {
     for vendor in ["claude", "codex"] {
         for used_percent in [99.0, 100.0] {

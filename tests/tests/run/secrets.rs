@@ -109,3 +109,47 @@ fn a_key_that_the_accounts_own_env_holds_is_blanked() {
     assert!(ran.stdout.contains("GLM=[redacted]"), "{ran:?}");
     assert_kept(&sandbox, &[API_KEY]);
 }
+
+#[test]
+fn secrets_from_the_environment_and_other_accounts_are_masked_but_ordinary_words_are_not() {
+    const SECRETS: [&str; 4] =
+        ["made-up/0123+abcd", "pg-0123456789", "in-a-url-77", "other-key-0123"];
+    let mut sandbox = Sandbox::default();
+    sandbox.config(&format!("{}{}api_key_env = 'OTHER'", agent("main"), agent("other")));
+    let home = sandbox.path("home").display().to_string();
+    sandbox.set("AWS_SECRET_ACCESS_KEY", SECRETS[0]).set("PGPASSWORD", SECRETS[1]);
+    sandbox.set("DATABASE_URL", format!("postgres://app:{}@db/app", SECRETS[2]));
+    sandbox.set("OTHER", SECRETS[3]).write("project/key.txt", SECRETS[3]);
+    sandbox.set("POSTGRES_PASSWORD", "postgres").set("SSH_KEY", &home);
+
+    let printed = ask(&sandbox, "run --prefer main", "RUN env; cat key.txt").ok().json();
+    for shown in ["PGPASSWORD=[redacted]", "postgres://app:[redacted]@db/app", &home] {
+        assert_has(&printed["text"], shown);
+    }
+    ask(&sandbox, "run --prefer main --retries 0", "RUN env >&2; cat key.txt >&2\nFAIL now")
+        .exits(1);
+    assert_kept(&sandbox, &SECRETS);
+}
+
+#[test]
+fn a_commit_message_is_masked_and_a_file_or_a_prompt_is_never_altered() {
+    const TOKEN: &str = "made-up-0123456789";
+    let mut sandbox = Sandbox::default();
+    sandbox.set("DEPLOY_TOKEN", TOKEN).config(&agent("main"));
+    let git = |line: &str| {
+        let identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"];
+        let output = sandbox.command("git").args(identity).args(line.split(' ')).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    git("init -q");
+    git("commit -q --allow-empty -m start");
+    let prompt = format!("RUN echo {TOKEN} > settings; touch plain");
+    let outcome = ask(&sandbox, "run --access edit --workspace worktree", &prompt).ok().json();
+
+    let branch = text(&outcome["branch"]);
+    assert_eq!(sandbox.agent_runs()[0]["prompt"], prompt);
+    assert_eq!(git(&format!("show {branch}:settings")).trim(), TOKEN);
+    assert!(git(&format!("log -1 --format=%B {branch}")).starts_with("RUN echo [redacted] >"));
+    assert_has(&outcome["notes"][0], "a secret is in settings;");
+}

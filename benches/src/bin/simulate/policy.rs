@@ -64,7 +64,7 @@ fn baseline(
     let scored = accounts.iter().enumerate().filter_map(|(index, account)| {
         let windows = account.quota(now).windows;
         let free = account.running().len() < account.limits.slots
-            && account.holds().iter().all(|hold| hold.until <= now)
+            && account.holds().all(|hold| hold.until <= now)
             && windows.iter().all(|window| window.used_percent < 100.0);
         free.then(|| (index, windows.iter().map(&score).fold(f64::MAX, f64::min)))
     });

@@ -12,6 +12,7 @@ use super::{
     line::Line,
     pace::Pace,
     probe::Probe,
+    refusals::Refusals,
 };
 use crate::{Billing, Failure, FailureKind, Quota, Usage, Window, time::between};
 
@@ -25,6 +26,8 @@ pub struct Account {
     pub limits: Limits,
     /// What all fleet processes share.
     pub state: State,
+    /// Whether its readings are a forecast's own, which never grow old.
+    pub(super) is_forecast: bool,
 }
 
 /// The fixed facts about an account.
@@ -50,6 +53,9 @@ pub struct Limits {
     pub signs_in: bool,
     /// Whether it is used only when named, as a vendor's default login is.
     pub implicit: bool,
+    /// A fingerprint of this process's environment. A failure that the environment can cause, such
+    /// as a missing program, binds only the processes that have the same one.
+    pub environment: u64,
 }
 
 impl Default for Limits {
@@ -65,6 +71,7 @@ impl Default for Limits {
             quota_in_jobs: false,
             signs_in: false,
             implicit: false,
+            environment: 0,
         }
     }
 }
@@ -84,8 +91,15 @@ pub struct State {
     pub(super) pace: Pace,
     /// Jobs at once, while a throttle keeps that below `slots`.
     pub(super) lowered_slots: Option<usize>,
+    /// The environment that `lowered_slots` applies to; `None` for all.
+    pub(super) lowered_in: Option<u64>,
+    pub(super) refusals: Refusals,
     pub(super) signed_in_at: Option<Timestamp>,
     pub(super) served_at: Option<Timestamp>,
+    /// The environment of the job that was served then.
+    pub(super) served_in: Option<u64>,
+    /// When the newest of the jobs that were served began.
+    pub(super) last_served_start: Option<Timestamp>,
     pub(super) seconds_per_job: Option<f64>,
 }
 
@@ -115,10 +129,23 @@ pub struct Ending<'a> {
     pub usd: Option<f64>,
 }
 
+impl Ending<'_> {
+    /// Whether the attempt may have cost something. Only one that was turned away surely did not.
+    pub fn may_have_spent(&self) -> bool {
+        use FailureKind::{Invalid, Model, Quota, Throttle, Unavailable};
+        let was_turned_away = self.failure.is_some_and(|failure| {
+            failure.kind.needs_person()
+                || matches!(failure.kind, Quota | Throttle | Unavailable | Model | Invalid)
+        });
+        let used_tokens = self.usage.is_some_and(|usage| usage != Usage::default());
+        self.worked || used_tokens || !was_turned_away
+    }
+}
+
 impl Account {
     /// An account about which nothing has been learned.
     pub fn new(limits: Limits) -> Self {
-        Self { limits, state: State::default() }
+        Self { limits, ..Self::default() }
     }
 
     /// Takes a slot.
@@ -137,10 +164,17 @@ impl Account {
 
     /// The model answered `claim`'s job, which disproves the holds placed before it started.
     pub fn served(&mut self, claim: &Claim, now: Timestamp) {
-        (self.state.signed_in_at, self.state.served_at) = (Some(now), Some(now));
-        for hold in self.state.holds.extract_if(.., |hold| hold.disproved_by(claim, now)) {
+        let (state, environment) = (&mut self.state, self.limits.environment);
+        state.signed_in_at = Some(now);
+        state.served_at = Some(now);
+        state.served_in = Some(environment);
+        let newest = state.last_served_start.filter(|start| *start <= now);
+        state.last_served_start = newest.max(Some(claim.since));
+        state.refusals.served(claim);
+        let disproved = |hold: &mut Hold| hold.binds(environment) && hold.disproved_by(claim, now);
+        for hold in state.holds.extract_if(.., disproved) {
             if hold.kind.needs_person() {
-                self.state.probe.mended();
+                state.probe.mended();
             }
         }
     }
@@ -151,8 +185,11 @@ impl Account {
         let others = state.running.len().saturating_sub(1);
         state.running.retain(|held| (held.owner, held.serial) != (claim.owner, claim.serial));
         let took = between(claim.since, now);
+        // A window's cost per job is learned only from jobs that are known to have moved it.
         if ending.worked || ending.failure.is_none() {
             state.gauges.iter_mut().for_each(|gauge| gauge.count_job(&claim.model, took));
+        }
+        if ending.may_have_spent() {
             for allowance in &self.limits.allowances {
                 allowance.count(&mut state.tallies, &claim.model, &ending, now);
             }
@@ -167,6 +204,7 @@ impl Account {
         let is_news = self.hold(failure, claim, now);
         if is_news && matches!(failure.kind, FailureKind::Throttle | FailureKind::Unavailable) {
             self.state.lowered_slots = Some(others.div_ceil(2).max(1));
+            self.state.lowered_in = self.environment_behind(failure.kind);
         }
     }
 
@@ -185,52 +223,6 @@ impl Account {
         self.abandon_probe(owner);
     }
 
-    /// Takes a reading, from a running job or a probe. What it leaves out stays as it was.
-    pub fn read(&mut self, quota: Quota, now: Timestamp) {
-        // Where overage would bill, every window must stay fresh, and a job reports only some.
-        let spares_probe = !quota.windows.is_empty() && !self.must_not_fill();
-        let state = &mut self.state;
-        let (busy, mut emptied) = (!state.running.is_empty(), Vec::new());
-        if spares_probe {
-            state.probe.heard(self.limits.quota_interval, now);
-        }
-        for window in quota.windows.into_iter().filter(|window| window.used_percent.is_finite()) {
-            match state.gauges.iter_mut().find(|gauge| gauge.window.label == window.label) {
-                Some(gauge) => {
-                    if gauge.read(window, busy, now) {
-                        emptied.push(gauge.window.scope.clone());
-                    }
-                }
-                None => state.gauges.push(Gauge::new(window, now)),
-            }
-        }
-        // A limit error outranks a reading that merely shows room: the reading must have dropped.
-        for hold in state.holds.iter_mut().filter(|hold| hold.kind == FailureKind::Quota) {
-            if emptied.iter().any(|scope| scope.contains(&hold.model)) {
-                hold.until = hold.until.min(now);
-            }
-        }
-        let known = std::mem::take(&mut state.facts);
-        state.facts = Quota {
-            windows: Vec::new(),
-            billing: quota.billing.or(known.billing),
-            bills_overage: quota.bills_overage.or(known.bills_overage),
-            outside_plan: quota.outside_plan.or(known.outside_plan),
-            plan: quota.plan.or(known.plan),
-            source: quota.source.or(known.source),
-            included: quota.included.or(known.included),
-            on_demand: quota.on_demand.or(known.on_demand),
-            ..Quota::default()
-        };
-    }
-
-    /// Lifts the holds that waited for a person, now that a check of the login has passed.
-    pub fn mended(&mut self) {
-        let checked = [FailureKind::Auth, FailureKind::NotInstalled];
-        self.state.holds.retain(|hold| !checked.contains(&hold.kind));
-        self.state.probe.mended();
-    }
-
     /// The claims of all processes.
     pub fn running(&self) -> &[Claim] {
         &self.state.running
@@ -240,11 +232,6 @@ impl Account {
     pub fn owners(&self) -> impl Iterator<Item = u64> {
         let running = self.running().iter().map(|claim| claim.owner);
         running.chain(self.state.line.owners()).chain(self.state.probe.owner)
-    }
-
-    /// The holds that have not been disproved, expired or not.
-    pub fn holds(&self) -> &[Hold] {
-        &self.state.holds
     }
 
     /// Who pays, if that is known.
@@ -287,6 +274,32 @@ impl Account {
                 .until(full.window.resets_at)
                 .only(full.window.scope.clone()),
         )
+    }
+
+    /// Whether a job for `model` is paid for with money, and not from the plan.
+    pub fn is_billed(&self, model: &str, now: Timestamp) -> bool {
+        let facts = &self.state.facts;
+        let is_outside_plan =
+            facts.outside_plan.as_ref().is_some_and(|scope| scope.contains(model));
+        let is_past_plan = facts.bills_overage == Some(true)
+            && self.rooms(model, now).any(|room| room.read_at.is_some() && room.read >= 100.0);
+        self.billing() == Some(Billing::Metered) || is_outside_plan || is_past_plan
+    }
+
+    /// How many jobs may run at once just now.
+    pub(super) fn slots(&self) -> usize {
+        let is_lowered_here = self.state.lowered_in.is_none_or(|e| e == self.limits.environment);
+        match self.state.lowered_slots {
+            Some(lowered) if is_lowered_here => lowered.min(self.limits.slots),
+            _ => self.limits.slots,
+        }
+    }
+
+    /// This process's environment, if that can be the cause of a failure of this `kind`.
+    pub(super) fn environment_behind(&self, kind: FailureKind) -> Option<u64> {
+        let is_vendors_word =
+            matches!(kind, FailureKind::Quota | FailureKind::Throttle | FailureKind::Billing);
+        (!is_vendors_word).then_some(self.limits.environment)
     }
 
     /// Whether passing 100% would bill without the user's leave.

@@ -20,7 +20,7 @@ const UNMEASURED_SHARE: f64 = 0.1;
 /// What an allowance counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
-    /// Jobs in which the model did any work.
+    /// Attempts, except those that the vendor turned away before any work.
     Jobs,
     /// Tokens, with cache reads at a tenth.
     Tokens,

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Account, Action, Claim, Demand, Offer, decide};
+use super::{Account, Action, Claim, Demand, Obstacle, Offer, decide};
 use crate::time::{after, approximate, between};
 
 /// The offers that are judged before the rest of the work is extrapolated.
@@ -37,7 +37,8 @@ pub fn forecast(
     now: Timestamp,
 ) -> Forecast {
     let total = work.iter().fold(0_usize, |sum, (_, jobs)| sum.saturating_add(*jobs));
-    let mut groups: Vec<_> = work.iter().map(|(demand, jobs)| Group::new(demand, *jobs)).collect();
+    let mut groups: Vec<_> =
+        work.iter().map(|(demand, jobs)| Group::new(accounts, demand, *jobs, now)).collect();
     let mut play = Play {
         accounts: accounts.iter().map(|account| stand_in(account, now)).collect(),
         jobs_at_once: jobs_at_once.max(1),
@@ -72,8 +73,14 @@ struct Group {
 }
 
 impl Group {
-    fn new(demand: &Demand, left: usize) -> Self {
-        let demand = Demand { patience: Duration::MAX, ..demand.clone() };
+    fn new(accounts: &[Account], demand: &Demand, left: usize, now: Timestamp) -> Self {
+        // A forecast assumes the readings that it needs, but not one that can never come.
+        let judged = demand.offers.iter().zip(decide(accounts, demand, now).verdicts);
+        let offers = judged
+            .filter(|(_, verdict)| !matches!(verdict, Err(Obstacle::Unmeasured { .. })))
+            .map(|(offer, _)| offer.clone())
+            .collect();
+        let demand = Demand { offers, patience: Duration::MAX, ..demand.clone() };
         Self { demand, left, has_waited: false }
     }
 }
@@ -183,7 +190,7 @@ impl Play {
 
 /// A copy of `account` that needs no readings, and in which what runs now has finished.
 fn stand_in(account: &Account, now: Timestamp) -> Account {
-    let mut copy = account.clone();
+    let mut copy = Account { is_forecast: true, ..account.clone() };
     copy.state.gauges.iter_mut().for_each(|gauge| gauge.assume_reset(now));
     for claim in std::mem::take(&mut copy.state.running) {
         copy.assume(&claim.model, 1, now);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Claim;
 use crate::{
-    Window,
+    Scope, Window,
     time::{after, between},
 };
 
@@ -47,6 +47,20 @@ struct ModelCost {
     jobs: f64,
     /// Jobs that have finished since the reading.
     unread: f64,
+}
+
+/// A window that has emptied, as it was before.
+pub(super) struct Emptied {
+    pub(super) scope: Scope,
+    was_full: bool,
+    was_to_reset_at: Option<Timestamp>,
+}
+
+impl Emptied {
+    /// Whether it can have been the cause of a limit that was to last `until` then.
+    pub(super) fn could_have_lasted_until(&self, until: Timestamp) -> bool {
+        self.was_to_reset_at.map_or(self.was_full, |reset| until <= after(reset, SAME_RESET))
+    }
 }
 
 /// What is left in a window for one model. Amounts are in percent.
@@ -111,8 +125,21 @@ impl Gauge {
         }
     }
 
-    /// Takes a new reading, and says whether the window has emptied since the last.
-    pub(super) fn read(&mut self, mut window: Window, busy: bool, now: Timestamp) -> bool {
+    /// Takes a reading that may be older than the last. It can only show that more is used.
+    pub(super) fn raise(&mut self, window: &Window) {
+        let is_of_past_period = window.resets_at.is_some_and(|reset| reset <= self.read_at);
+        if !is_of_past_period {
+            self.window.used_percent = self.window.used_percent.max(window.used_percent);
+        }
+    }
+
+    /// Takes a newer reading, and says if the window has emptied since the last.
+    pub(super) fn read(
+        &mut self,
+        mut window: Window,
+        busy: bool,
+        now: Timestamp,
+    ) -> Option<Emptied> {
         let old = &self.window;
         let moved = window.used_percent - old.used_percent;
         let new_period = match (old.resets_at, window.resets_at) {
@@ -140,8 +167,14 @@ impl Gauge {
             self.unassigned += moved;
         }
         self.models.iter_mut().for_each(|cost| cost.unread = 0.0);
-        (self.window, self.read_at, self.busy_s) = (window, now, 0.0);
-        emptied && !full
+        let old = std::mem::replace(&mut self.window, window);
+        self.read_at = now;
+        self.busy_s = 0.0;
+        (emptied && !full).then_some(Emptied {
+            was_full: old.used_percent >= 100.0,
+            was_to_reset_at: old.resets_at,
+            scope: old.scope,
+        })
     }
 
     /// Shares a movement among the models whose jobs finished, in proportion to their costs.

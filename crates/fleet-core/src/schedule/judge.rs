@@ -16,8 +16,6 @@ const SIGN_IN_LIFE: Duration = Duration::from_mins(10);
 const TRIAL_PATIENCE: Duration = Duration::from_secs(30);
 /// Where overage bills, this much of a window is never planned for, besides one more job's cost.
 const BILLING_MARGIN: f64 = 2.0;
-/// How long a probe may take before the reading that it replaces counts as stale.
-const PROBE_GRACE: Duration = Duration::from_secs(30);
 /// Running jobs are reserved at more than their mean cost, since some cost far more.
 const RESERVE_FACTOR: f64 = 2.0;
 /// With room for fewer jobs than this, an account is near its limit.
@@ -53,7 +51,7 @@ impl Case<'_> {
     }
 
     fn check_money(&self, beside_plans: bool) -> Result<(), Obstacle> {
-        let Account { limits, state } = self.account;
+        let Account { limits, state, .. } = self.account;
         let model = &self.offer.model;
         let consented =
             self.offer.named || limits.allowances.iter().any(|a| a.scope.contains(model));
@@ -68,7 +66,7 @@ impl Case<'_> {
     }
 
     fn holds(&self) -> impl Iterator<Item = &Hold> {
-        self.account.holds().iter().filter(|hold| hold.scope.contains(&self.offer.model))
+        self.account.holds().filter(|hold| hold.scope.contains(&self.offer.model))
     }
 
     fn check_holds(&self) -> Result<Standing, Obstacle> {
@@ -84,18 +82,28 @@ impl Case<'_> {
     }
 
     /// A demand from the future, as when the clock is set back, would make everything seem old.
-    fn was_asked_after(&self, at: Timestamp) -> bool {
+    pub(super) fn was_asked_after(&self, at: Timestamp) -> bool {
         at < self.demand.since && self.demand.since <= self.now
     }
 
     fn check_room(&self) -> Result<Standing, Obstacle> {
-        let Account { limits, state } = self.account;
-        if limits.quota_interval.is_some() && !state.probe.answered && state.gauges.is_empty() {
+        let Account { limits, state, .. } = self.account;
+        let was_asked = state.probe.answered && !self.account.probe_failed_elsewhere();
+        if limits.quota_interval.is_some() && !was_asked && state.gauges.is_empty() {
             return Err(self.unread());
         }
+        let windows = self.check_windows();
+        // A window that was full stays full until its reset, however old the reading is.
+        if !matches!(windows, Err(Obstacle::Full { .. })) {
+            self.check_freshness(windows.is_ok())?;
+        }
+        windows
+    }
+
+    fn check_windows(&self) -> Result<Standing, Obstacle> {
         let (mut standing, mut obstacle) = (Standing::Ample, None::<Obstacle>);
         for room in self.rooms {
-            match self.check_reading(room).and_then(|()| self.check_window(room)) {
+            match self.check_window(room) {
                 Ok(here) => standing = standing.max(here),
                 Err(here) if obstacle.as_ref().is_none_or(|o| here.lifts_at() > o.lifts_at()) => {
                     obstacle = Some(here);
@@ -106,24 +114,9 @@ impl Case<'_> {
         obstacle.map_or(Ok(standing), Err)
     }
 
-    fn unread(&self) -> Obstacle {
+    pub(super) fn unread(&self) -> Obstacle {
         let probe = &self.account.state.probe;
         Obstacle::Unread { asked_at: probe.owner.and(probe.asked_at) }
-    }
-
-    /// Where overage would bill, nothing starts on a stale reading.
-    fn check_reading(&self, room: &Room) -> Result<(), Obstacle> {
-        let interval = self.account.limits.quota_interval.filter(|_| self.account.must_not_fill());
-        let Some((read_at, interval)) = room.read_at.zip(interval) else { return Ok(()) };
-        // A reading from the future means that the clock was set back, and its age is unknown.
-        let age = self.now.duration_since(read_at).unsigned_abs();
-        if age <= interval + PROBE_GRACE && room.reopens_at > self.now {
-            return Ok(());
-        }
-        Err(match self.account.probe_due(self.now) {
-            Some(until) if until > self.now => Obstacle::Blind { until },
-            _ => self.unread(),
-        })
     }
 
     fn check_window(&self, room: &Room) -> Result<Standing, Obstacle> {
@@ -145,7 +138,7 @@ impl Case<'_> {
 
     /// Judges a window that is not expected to hold one more job.
     fn check_tight_window(&self, room: &Room, ceiling: f64) -> Result<Standing, Obstacle> {
-        let Account { limits, state } = self.account;
+        let Account { limits, state, .. } = self.account;
         let from_vendor = room.read_at.is_some();
         let vendor_blocks = from_vendor && ceiling >= 100.0;
         if vendor_blocks && limits.overage && state.facts.bills_overage == Some(true) {
@@ -193,14 +186,20 @@ impl Case<'_> {
     }
 
     /// The start times of the jobs that this one competes with.
-    fn occupants(&self) -> impl Iterator<Item = Timestamp> {
+    pub(super) fn occupants(&self) -> impl Iterator<Item = Timestamp> {
         let claims = self.account.running().iter();
         claims.filter(|claim| !self.demand.inside.contains(&claim.owner)).map(|claim| claim.since)
     }
 
+    /// The wait for a job that went first at `since`, unless that has had its time.
+    pub(super) fn behind_trial(&self, since: Timestamp) -> Option<Obstacle> {
+        let until = after(since, TRIAL_PATIENCE);
+        (until > self.now).then_some(Obstacle::Proving { until })
+    }
+
     fn check_turn(&self) -> Result<(), Obstacle> {
-        let Account { limits, state } = self.account;
-        let slots = state.lowered_slots.map_or(limits.slots, |lowered| lowered.min(limits.slots));
+        let Account { limits, state, .. } = self.account;
+        let slots = self.account.slots();
         // Those in line may be waiting for the very job that this one runs inside.
         let waiter = self.demand.waiter.filter(|_| self.demand.inside.is_empty());
         let ahead = waiter.map_or(0, |waiter| state.line.ahead_of(waiter, self.now));
@@ -211,9 +210,11 @@ impl Case<'_> {
         let unproven = limits.signs_in && !signed_in
             || self.holds().next().is_some()
             || self.rooms.iter().any(|room| room.reopened_at > state.served_at);
-        let trial_ends = || self.occupants().max().map(|since| after(since, TRIAL_PATIENCE));
-        if unproven && let Some(until) = trial_ends().filter(|until| *until > self.now) {
-            return Err(Obstacle::Proving { until });
+        if unproven
+            && let Some(since) = self.occupants().max()
+            && let Some(obstacle) = self.behind_trial(since)
+        {
+            return Err(obstacle);
         }
         let paced = limits.starts_per_minute.and_then(|rate| state.pace.wait(rate, self.now));
         paced.map_or(Ok(()), |until| Err(Obstacle::Paced { until }))

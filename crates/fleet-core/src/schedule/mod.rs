@@ -7,6 +7,7 @@
 mod account;
 mod allowance;
 mod forecast;
+mod freshness;
 mod gauge;
 mod hold;
 mod judge;
@@ -15,19 +16,23 @@ mod obstacle;
 mod pace;
 mod probe;
 mod rank;
+mod reading;
 mod reasons;
+mod refusals;
 
 use std::time::Duration;
 
 pub use account::{Account, Claim, Ending, Limits, State};
 pub use allowance::{Allowance, Period, Unit};
 pub use forecast::{Forecast, forecast};
+pub use freshness::Stake;
 pub use hold::Hold;
 use jiff::Timestamp;
 use judge::Case;
 pub use line::Waiter;
 pub use obstacle::Obstacle;
 pub use rank::Merit;
+pub use refusals::Refusal;
 
 use crate::{FailureKind, Strategy, time::between};
 
@@ -51,13 +56,23 @@ pub struct Demand {
     pub inside: Vec<u64>,
     /// Who asks, if it takes its turn with other processes that wait for a slot.
     pub waiter: Option<Waiter>,
+    /// Whether the work itself may report quota, on any account, as a lease's may.
+    pub reports_quota: bool,
 }
 
 impl Demand {
     /// A demand, made at `since`, that cannot wait for a reset.
     pub fn new(strategy: Strategy, offers: Vec<Offer>, since: Timestamp) -> Self {
-        let patience = Duration::ZERO;
-        Self { strategy, ceiling: None, offers, since, patience, inside: Vec::new(), waiter: None }
+        Self {
+            strategy,
+            ceiling: None,
+            offers,
+            since,
+            patience: Duration::ZERO,
+            inside: Vec::new(),
+            waiter: None,
+            reports_quota: false,
+        }
     }
 }
 

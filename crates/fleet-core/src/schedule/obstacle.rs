@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{FIRST_READING_PATIENCE, Hold};
+use super::{FIRST_READING_PATIENCE, Hold, Stake};
 use crate::{FailureKind, time::after};
 
 /// Why an account cannot take a job now.
@@ -35,11 +35,24 @@ pub enum Obstacle {
         /// When that reading is due, unless it is being taken now.
         due_at: Option<Timestamp>,
     },
-    /// Overage would bill, and the quota cannot be read.
+    /// It needs a fresh reading, and none can be had just now.
     Blind {
-        /// When the next probe is due.
+        /// What the reading is needed for.
+        stake: Stake,
+        /// Why the last probe failed, if it did.
+        problem: Option<String>,
+        /// When the next try at a reading is due.
         until: Timestamp,
     },
+    /// It needs a reading, and has no way to get one until a person acts.
+    Unmeasured {
+        /// What the reading is needed for.
+        stake: Stake,
+        /// Why the last probe failed, if it did.
+        problem: Option<String>,
+    },
+    /// It needs a fresh reading, and a job has gone first to bring one.
+    Scouted,
     /// Running jobs are expected to use what is left of a window.
     Reserved {
         /// The window's label.
@@ -67,7 +80,8 @@ impl Obstacle {
     pub(super) fn passes_soon(&self) -> bool {
         match self {
             Self::Held(hold) => hold.is_brief(),
-            Self::Metered | Self::OutsidePlan | Self::Full { .. } | Self::Blind { .. } => false,
+            Self::Metered | Self::OutsidePlan | Self::Unmeasured { .. } => false,
+            Self::Full { .. } | Self::Blind { .. } => false,
             _ => true,
         }
     }
@@ -76,7 +90,7 @@ impl Obstacle {
     pub fn lifts_at(&self) -> Option<Timestamp> {
         match self {
             Self::Held(hold) if !hold.kind.needs_person() => Some(hold.until),
-            Self::Full { until, .. } | Self::Blind { until } => Some(*until),
+            Self::Full { until, .. } | Self::Blind { until, .. } => Some(*until),
             _ => None,
         }
     }
@@ -95,6 +109,8 @@ impl Obstacle {
         match self {
             Self::Held(hold) => hold.kind,
             Self::Metered | Self::OutsidePlan => FailureKind::Billing,
+            Self::Unmeasured { stake: Stake::Bill, .. } => FailureKind::Billing,
+            Self::Unmeasured { stake: Stake::Ceiling, .. } => FailureKind::Policy,
             _ => FailureKind::Quota,
         }
     }

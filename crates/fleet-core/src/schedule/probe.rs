@@ -5,10 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Account;
-use crate::{Failure, Quota, time::after};
+use super::{Account, reading::Age};
+use crate::{Failure, FailureKind, Quota, time::after};
 
 const ABANDONED_PAUSE: Duration = Duration::from_secs(30);
+/// The most environments whose failures are remembered.
+const MAX_ENVIRONMENTS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,10 +21,14 @@ pub(super) struct Probe {
     pub(super) due_at: Option<Timestamp>,
     /// Whether any probe has come to an end, well or badly.
     pub(super) answered: bool,
+    /// Whether the latest one's process ended before it did.
+    pub(super) abandoned: bool,
     failures: u32,
     problem: Option<String>,
     /// Whether the problem is one that a person mends, such as a login.
-    awaits_person: bool,
+    pub(super) awaits_person: bool,
+    /// The environments that have met the problem, if it is of a kind that they can cause.
+    failed_in: Vec<u64>,
 }
 
 impl Probe {
@@ -50,6 +56,7 @@ impl Account {
         let pause = self.limits.quota_interval.unwrap_or_default().min(ABANDONED_PAUSE);
         let probe = &mut self.state.probe;
         if probe.owner.take_if(|asking| *asking == owner).is_some() {
+            probe.abandoned = true;
             probe.due_at = probe.asked_at.filter(|_| can_wait).map(|at| after(at, pause));
         }
     }
@@ -58,6 +65,9 @@ impl Account {
     pub fn probe_due(&self, now: Timestamp) -> Option<Timestamp> {
         let probe = &self.state.probe;
         self.limits.quota_interval.filter(|_| probe.owner.is_none())?;
+        if self.probe_failed_elsewhere() {
+            return Some(now);
+        }
         // A probe from the future means that the clock was set back.
         let asked_at = probe.asked_at.filter(|at| *at <= now);
         let Some((asked_at, due_at)) = asked_at.zip(probe.due_at) else { return Some(now) };
@@ -73,40 +83,63 @@ impl Account {
 
     /// Why the last probe failed, if it did.
     pub fn probe_problem(&self) -> Option<&str> {
-        self.state.probe.problem.as_deref()
+        self.state.probe.problem.as_deref().filter(|_| !self.probe_failed_elsewhere())
+    }
+
+    /// Whether the last probe failed only in other environments, which says nothing about this one.
+    pub(super) fn probe_failed_elsewhere(&self) -> bool {
+        let failed_in = &self.state.probe.failed_in;
+        !failed_in.is_empty() && !failed_in.contains(&self.limits.environment)
     }
 
     /// Claims the probe, so that other processes wait for its result.
     pub fn begin_probe(&mut self, owner: u64, now: Timestamp) {
-        (self.state.probe.owner, self.state.probe.asked_at) = (Some(owner), Some(now));
+        let probe = &mut self.state.probe;
+        probe.owner = Some(owner);
+        probe.asked_at = Some(now);
+        probe.abandoned = false;
     }
 
     /// Takes a probe's result. A failure keeps the last reading and backs off.
     pub fn end_probe(&mut self, result: Result<Quota, Failure>, now: Timestamp) {
-        let interval = self.limits.quota_interval.unwrap_or_default();
         let probe = &mut self.state.probe;
-        (probe.owner, probe.answered) = (None, true);
-        probe.awaits_person =
-            result.as_ref().is_err_and(|f| f.kind.needs_person() && f.retry_at.is_none());
-        match result {
+        probe.owner = None;
+        probe.answered = true;
+        let asked_at = probe.asked_at.unwrap_or(now);
+        let failure = match result {
             Ok(quota) => {
-                (probe.failures, probe.problem) = (0, None);
-                probe.due_at = Some(after(now, interval));
-                // Unlike a job's reading, a probe's is whole: what it leaves out is gone.
-                // Only a reading that says so ends the care over money.
-                let Quota { billing, bills_overage, .. } = self.state.facts;
-                self.state.facts = Quota { billing, bills_overage, ..Quota::default() };
-                if !quota.windows.is_empty() {
-                    let listed = |label: &str| quota.windows.iter().any(|w| w.label == label);
-                    self.state.gauges.retain(|gauge| listed(&gauge.window.label));
-                }
-                self.read(quota, now);
+                let unread = quota.problem.as_ref().map(|why| FailureKind::Auth.because(why));
+                let age = Age::of(&quota, asked_at, now);
+                self.read_whole(quota, age);
+                unread
             }
-            Err(failure) => {
-                let back_off = after(now, interval * 2_u32.pow(probe.failures.min(2)));
-                probe.due_at = failure.retry_at.max(Some(back_off));
-                probe.failures += 1;
-                probe.problem = Some(failure.message);
+            Err(failure) => Some(failure),
+        };
+        match failure {
+            Some(failure) => self.back_off(failure, now),
+            None => {
+                let due_at = Some(after(now, self.limits.quota_interval.unwrap_or_default()));
+                self.state.probe =
+                    Probe { asked_at: Some(asked_at), due_at, answered: true, ..Probe::default() };
+            }
+        }
+    }
+
+    fn back_off(&mut self, failure: Failure, now: Timestamp) {
+        let interval = self.limits.quota_interval.unwrap_or_default();
+        let environment = self.environment_behind(failure.kind);
+        let probe = &mut self.state.probe;
+        let pause = interval * 2_u32.pow(probe.failures.min(2));
+        probe.due_at = failure.retry_at.max(Some(after(now, pause)));
+        probe.failures += 1;
+        probe.awaits_person = failure.kind.needs_person() && failure.retry_at.is_none();
+        probe.problem = Some(failure.message);
+        match environment {
+            None => probe.failed_in.clear(),
+            Some(environment) if probe.failed_in.contains(&environment) => {}
+            Some(environment) => {
+                probe.failed_in.insert(0, environment);
+                probe.failed_in.truncate(MAX_ENVIRONMENTS);
             }
         }
     }

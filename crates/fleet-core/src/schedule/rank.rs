@@ -110,7 +110,7 @@ impl Case<'_> {
 
     /// The standing of an account that has room.
     fn tier(&self, by_room: Standing) -> Standing {
-        let Account { limits, state } = self.account;
+        let Account { limits, state, .. } = self.account;
         let untried = limits.quota_in_jobs && state.running.is_empty() && state.served_at.is_none();
         match self.demand.strategy {
             Strategy::Prefer => Standing::Ample,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::ZonedDateTime;
 
 use super::{
-    Merit, Obstacle,
+    Merit, Obstacle, Stake,
     rank::{Measure, Standing},
 };
 use crate::{
@@ -46,10 +46,18 @@ impl Obstacle {
             Self::Unconfirmed { window, .. } => {
                 format!("its {window} window looks full; the next reading will tell")
             }
-            Self::Blind { until } => format!(
-                "overage would be billed and its quota cannot be read; next try at {}",
-                moment(*until, now)
-            ),
+            Self::Blind { stake, problem, until } => {
+                let cause = unreadable(*stake, problem.as_deref());
+                format!("{cause}; next try at {}", moment(*until, now))
+            }
+            Self::Unmeasured { stake, problem } => {
+                let remedy = match stake {
+                    Stake::Ceiling => "give it an `allowance`, or remove the ceiling",
+                    Stake::Bill => "give it an `allowance`, or `overage = true`",
+                };
+                format!("{}; {remedy}", unreadable(*stake, problem.as_deref()))
+            }
+            Self::Scouted => "one job has gone first, to find out its quota".into(),
             Self::Reserved { window } => {
                 format!("running jobs may use the rest of its {window} window")
             }
@@ -58,6 +66,15 @@ impl Obstacle {
             Self::Paced { .. } => "`starts_per_minute` allows no start yet".into(),
         }
     }
+}
+
+fn unreadable(stake: Stake, problem: Option<&str>) -> String {
+    let risk = match stake {
+        Stake::Ceiling => "a `ceiling` applies",
+        Stake::Bill => "overage would be billed",
+    };
+    let why = problem.unwrap_or("the vendor gives no fresh figures");
+    format!("{risk} and its quota cannot be read ({why})")
 }
 
 impl Merit {

@@ -31,11 +31,31 @@ fn a_count_of_jobs_is_exact_and_starts_afresh_each_period() {
 #[test]
 fn a_job_that_was_turned_away_is_free_and_one_whose_process_died_is_not() {
     let mut account = daily(4.0, Unit::Jobs);
-    fail_one(&mut account, FailureKind::Crash.because("at once"), 0.0);
+    fail_one(&mut account, FailureKind::Throttle.because("slow down"), 0.0);
     assert_eq!(used(&account), 0.0);
     let claim = start(&mut account, 0.0);
     account.release(claim.owner, at(0.0));
     assert_eq!(used(&account), 25.0);
+}
+
+#[test]
+fn an_attempt_that_showed_nothing_counts_unless_it_was_turned_away() {
+    use FailureKind::*;
+    let counted = |kind: FailureKind, usage| {
+        let mut account = daily(1.0, Unit::Jobs);
+        let (claim, failure) = (start(&mut account, 0.0), kind.because("alas"));
+        let ending = Ending { failure: Some(&failure), usage, ..Ending::default() };
+        account.finish(&claim, ending, at(0.0));
+        used(&account) > 0.0
+    };
+    for kind in [Crash, Empty, Protocol, Stalled, Timeout, Stopped] {
+        assert!(counted(kind, None), "{kind}");
+    }
+    for kind in [Quota, Throttle, Unavailable, Auth, Billing, Policy, NotInstalled, Model, Invalid]
+    {
+        assert!(!counted(kind, Some(Usage::default())), "{kind}");
+        assert!(counted(kind, Some(Usage { input: 1, ..Usage::default() })), "{kind}");
+    }
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn a_reset_that_does_not_come_is_tested_ever_less_often() {
 fn a_limit_error_with_no_time_takes_the_full_windows_reset() {
     let mut account = plan([five_hours(100.0, HOUR), week(50.0, DAY)]);
     fail_one(&mut account, FailureKind::Quota.because("limit"), 0.0);
-    assert_eq!(account.holds()[0].until, at(HOUR));
+    assert_eq!(account.holds().next().unwrap().until, at(HOUR));
 }
 
 #[test]
@@ -118,15 +118,15 @@ fn a_failure_that_needs_a_person_refuses_jobs_but_a_new_command_tries_again() {
         assert_eq!(decide(&accounts, &anew(2), at(0.5)).action, Start(1));
 
         accounts[0].mended();
-        assert_eq!(accounts[0].holds().is_empty(), matches!(kind, Auth | NotInstalled));
+        assert_eq!(accounts[0].holds().count() == 0, matches!(kind, Auth | NotInstalled));
     }
 }
 
 #[test]
 fn a_jobs_own_failure_does_not_hold_the_account() {
-    use FailureKind::{Crash, Invalid, Model, Stalled, Stopped, Timeout};
+    use FailureKind::{Crash, Empty, Invalid, Model, Stalled, Stopped, Timeout};
     let mut account = Account::default();
-    for kind in [Crash, Invalid, Model, Stalled, Stopped, Timeout] {
+    for kind in [Crash, Empty, Invalid, Model, Stalled, Stopped, Timeout] {
         fail_one(&mut account, kind.because("alas"), 0.0);
     }
     assert_eq!(admits(&account, 0.0), 4);
@@ -138,7 +138,7 @@ fn a_clock_that_is_set_back_does_not_stretch_a_back_off() {
     fail_one(&mut account, FailureKind::Throttle.because("slow down"), DAY);
     assert_eq!(ask(&account, 0.0).action, Start(0));
     run_one(&mut account, 0.0, 1.0);
-    assert_eq!(account.holds(), []);
+    assert_eq!(account.holds().count(), 0);
 }
 
 #[test]
@@ -146,4 +146,64 @@ fn a_clock_that_is_set_back_does_not_make_a_new_failure_seem_mended() {
     let mut account = Account::default();
     fail_one(&mut account, FailureKind::Auth.because("logged out"), -HOUR);
     assert_eq!(ask(&account, -HOUR).action, Refuse);
+}
+
+/// The same account, as a process with another environment sees it.
+fn from_elsewhere(account: &Account) -> Account {
+    let mut seen = account.clone();
+    seen.limits.environment += 1;
+    seen
+}
+
+#[test]
+fn what_an_environment_can_cause_binds_no_other_environment() {
+    use FailureKind::{Auth, Billing, NotInstalled, Policy, Quota, Throttle, Unavailable};
+    for kind in [Auth, NotInstalled, Policy, Unavailable, Billing, Quota, Throttle] {
+        let mut account = Account::default();
+        fail_one(&mut account, kind.because("alas"), 0.0);
+        let elsewhere = if matches!(kind, Billing | Quota | Throttle) { 0 } else { 4 };
+        let admitted = [admits(&account, 0.0), admits(&from_elsewhere(&account), 0.0)];
+        assert_eq!(admitted, [0, elsewhere], "{kind}");
+    }
+}
+
+#[test]
+fn a_probe_that_failed_in_another_environment_is_tried_once_in_this_one() {
+    let mut account = probed();
+    probe(&mut account, Err(FailureKind::NotInstalled.because("not on the PATH")), 0.0);
+    let mut here = from_elsewhere(&account);
+    assert_eq!((here.probe_due(at(1.0)), here.probe_problem()), (Some(at(1.0)), None));
+    assert_eq!(ask(&here, 1.0).action, Queue);
+
+    probe(&mut here, Err(FailureKind::Auth.because("logged out")), 1.0);
+    account.state = here.state.clone();
+    assert_eq!([account.probe_due(at(2.0)), here.probe_due(at(2.0))], [Some(at(11.0)); 2]);
+}
+
+#[test]
+fn a_program_that_has_just_worked_gets_a_few_tries() {
+    let missing = || FailureKind::NotInstalled.because("not found");
+    let mut account = Account::default();
+    run_one(&mut account, 0.0, 0.0);
+    let mut elsewhere = from_elsewhere(&account);
+    let mut minute = 0.0;
+    for seconds in [1.0, 2.0, 4.0, 8.0, 16.0] {
+        fail_one(&mut account, missing(), minute);
+        let decision = ask(&account, minute);
+        minute += seconds * SECOND;
+        assert_eq!((decision.action, decision.review_at), (Queue, Some(at(minute))));
+    }
+    fail_one(&mut account, missing(), minute);
+    assert_eq!(ask(&account, minute).action, Refuse);
+
+    fail_one(&mut elsewhere, missing(), 0.0);
+    assert_eq!(ask(&elsewhere, 0.0).action, Refuse);
+}
+
+#[test]
+fn a_person_can_lift_a_stated_hold_and_the_reading_behind_it() {
+    let mut account = plan([week(100.0, DAY)]);
+    fail_one(&mut account, limit(DAY), 0.0);
+    account.lift(at(1.0));
+    assert_eq!(admits(&account, 1.0), 1);
 }

@@ -2,11 +2,14 @@
 
 mod allowances;
 mod forecast;
+mod freshness;
 mod holds;
 mod learning;
 mod money;
 mod probes;
 mod properties;
+mod readings;
+mod refusals;
 mod strategies;
 mod support;
 mod turns;

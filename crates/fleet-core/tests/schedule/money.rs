@@ -1,7 +1,7 @@
 use fleet_core::{
     Billing, FailureKind, Quota, Scope,
     Strategy::{Expiring, Prefer},
-    schedule::{Account, Action::*, Demand, Limits, Obstacle, Period, Unit, decide},
+    schedule::{Account, Action::*, Demand, Limits, Obstacle, Period, Stake, Unit, decide},
 };
 
 use crate::support::*;
@@ -91,7 +91,9 @@ fn nothing_that_could_bill_starts_on_a_stale_reading() {
         assert_eq!(obstacle(&account, stale), Some(Obstacle::Unread { asked_at: None }));
     }
     probe(&mut account, Err(FailureKind::Unavailable.because("down")), 6.0);
-    assert_eq!(obstacle(&account, 6.0), Some(Obstacle::Blind { until: at(11.0) }));
+    let blind =
+        Obstacle::Blind { stake: Stake::Bill, problem: Some("down".into()), until: at(11.0) };
+    assert_eq!(obstacle(&account, 6.0), Some(blind));
 }
 
 #[test]

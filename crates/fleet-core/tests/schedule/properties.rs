@@ -130,7 +130,12 @@ impl World {
             assert!(account.running().len() < account.limits.slots, "seed {seed}");
             let windows = account.quota(now).windows;
             assert!(windows.iter().all(|w| w.used_percent < account.limits.ceiling), "seed {seed}");
-            let stated = account.holds().iter().filter(|hold| hold.stated);
+            let Limits { ceiling, quota_in_jobs, allowances, .. } = &account.limits;
+            if *ceiling < 100.0 && !quota_in_jobs && allowances.is_empty() {
+                let age = now.duration_since(account.read_at().unwrap()).unsigned_abs();
+                assert!(age < 4 * account.limits.quota_interval.unwrap(), "seed {seed}");
+            }
+            let stated = account.holds().filter(|hold| hold.stated);
             assert_eq!(stated.filter(|hold| hold.is_active(now)).count(), 0, "seed {seed}");
 
             let claim = Claim { serial, owner: 1, model: String::new(), since: now };
@@ -144,7 +149,7 @@ impl World {
 
 fn random_account(random: &mut Rng) -> (Account, Vendor) {
     let daily = allowance(random.u8(5..50).into(), Unit::Jobs, Period::Days(1));
-    let limits = Limits {
+    let mut limits = Limits {
         slots: random.usize(1..=6),
         starts_per_minute: NonZeroU32::new(random.u32(0..3)),
         ceiling: random.choice([100.0, 100.0, 90.0, 50.0]).unwrap(),
@@ -154,6 +159,8 @@ fn random_account(random: &mut Rng) -> (Account, Vendor) {
         signs_in: random.bool(),
         ..Limits::default()
     };
+    // With no way to read it, a ceiling would bar the account for good.
+    limits.quota_in_jobs |= limits.ceiling < 100.0 && limits.quota_interval.is_none();
     let length = random.choice([HOUR, 5.0 * HOUR, DAY]).unwrap();
     let vendor = Vendor {
         length,

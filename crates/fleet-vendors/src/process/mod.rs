@@ -298,7 +298,9 @@ fn cannot_start(launch: &Launch, error: &io::Error) -> Failure {
         return missing;
     }
     let kind = match error.kind() {
-        io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied => FailureKind::NotInstalled,
+        io::ErrorKind::NotFound
+        | io::ErrorKind::PermissionDenied
+        | io::ErrorKind::ExecutableFileBusy => FailureKind::NotInstalled,
         io::ErrorKind::ArgumentListTooLong | io::ErrorKind::InvalidInput => FailureKind::Invalid,
         _ => FailureKind::Crash,
     };

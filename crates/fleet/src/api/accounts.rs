@@ -6,7 +6,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Fleet;
-use crate::{Result, dispatch::Board, spec};
+use crate::{
+    Result,
+    dispatch::{Board, Probe},
+    spec,
+};
 
 /// How new a report has to be.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,7 +34,7 @@ pub enum QuotaState {
     Exhausted,
     /// It failed for another reason, such as its login.
     Held,
-    /// Nothing is known. It is still used.
+    /// Nothing is known. It is still used, unless a ceiling or a bill is at stake.
     Unknown,
 }
 
@@ -94,7 +98,8 @@ impl Fleet {
         freshness: Freshness,
     ) -> Result<Vec<AccountQuota>> {
         let ask = move |board: &mut Board, index, first| {
-            board.probe(index, first && freshness == Freshness::Now);
+            let is_forced = first && freshness == Freshness::Now;
+            board.probe(index, if is_forced { Probe::ForPerson } else { Probe::WhenDue });
             Ok(board.accounts[index].is_probing())
         };
         self.survey(names, freshness, ask, quota_of).await
@@ -134,10 +139,25 @@ impl Fleet {
         try_join_all(accounts.into_iter().map(|index| self.check_health(index))).await
     }
 
+    /// Lifts every hold on the accounts or vendors in `names`, or on all accounts if it is empty,
+    /// whatever its cause and however long it was to last. One job then goes first, to test each.
+    pub async fn lift_holds(&self, names: &[String]) -> Result<()> {
+        let accounts = spec::accounts_named(self.setup(), names)?;
+        self.mailbox()
+            .call(move |dispatcher| {
+                let board = &mut dispatcher.board;
+                for index in accounts {
+                    board.accounts[index].lift(board.now);
+                }
+                Ok(())
+            })
+            .await
+    }
+
     /// Looks again for the programs that were missing, which is quick and leaves no doubt.
     pub(super) async fn recheck_missing(&self, mut accounts: Vec<usize>) -> Result<()> {
         let missing = self.mailbox().call(move |dispatcher| {
-            let holds = |index: usize| dispatcher.board.accounts[index].holds().iter();
+            let holds = |index: usize| dispatcher.board.accounts[index].holds();
             accounts.retain(|&i| holds(i).any(|hold| hold.kind == FailureKind::NotInstalled));
             Ok(accounts)
         });
@@ -147,7 +167,7 @@ impl Fleet {
 
     async fn check_health(&self, index: usize) -> Result<AccountHealth> {
         let account = &self.setup().accounts[index];
-        let login = account.probe(account.adapter.login()).await;
+        let login = self.setup().ask(index, account.adapter.login()).await;
         let (vendor, error) = (account.vendor().to_owned(), login.clone().err());
         let health =
             AccountHealth { account: account.name.clone(), vendor, login: login.ok(), error };
@@ -190,7 +210,7 @@ impl Fleet {
 fn quota_of(board: &Board, index: usize) -> Result<AccountQuota> {
     let (account, known) = (&board.setup.accounts[index], &board.accounts[index]);
     let quota = known.quota(board.now);
-    let active = || known.holds().iter().filter(|hold| hold.is_active(board.now));
+    let active = || known.holds().filter(|hold| hold.is_active(board.now));
     let hold = active().filter(|hold| hold.scope.is_everything()).max_by_key(|hold| hold.until);
     let may_bill = known.limits.overage && quota.bills_overage == Some(true);
     let full =

@@ -178,15 +178,13 @@ impl Fleet {
             refuse!("the account `{}` is no longer in the config", thread.account);
         };
         let (account, name) = (&setup.accounts[index], thread.lock());
-        let mut turn = crate::attempt::blank_turn(setup, account, &spec);
+        let mut cwd = spec.cwd().to_owned();
+        if let Some(worktree) = &latest.record.worktree {
+            cwd = worktree.enter(&setup.host, &cwd).await.map_err(|f| Error::Input(f.message))?;
+        }
+        let mut turn = crate::attempt::blank_turn(setup, account, &spec, &cwd);
         turn.model = latest.record.model.filter(|_| latest.record.chose_model);
         turn.resume = Some(thread.conversation);
-        if let Some(worktree) = &latest.record.worktree {
-            turn.cwd = worktree
-                .enter(&setup.host, spec.cwd())
-                .await
-                .map_err(|f| Error::Input(f.message))?;
-        }
         let launch = account.adapter.interactive(&turn).await.map_err(|failure| {
             match failure.kind.needs_person() {
                 true => Error::Unavailable(failure),

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::{Fleet, Request};
 use crate::{
     Batch, Result,
-    dispatch::{Board, describe, obstruction},
+    dispatch::{Board, Probe, describe, obstruction},
     offers::{Needs, Offers},
 };
 
@@ -80,21 +80,22 @@ pub(super) struct Routed {
     pub(super) decision: Decision,
 }
 
-/// Routes as the dispatcher does. `None` means that a catalog or a reading is on its way.
+/// Routes as the dispatcher does, for a `lease` if there is one. `None` means that a catalog or a reading is on its way.
 pub(super) fn route(
     board: &mut Board,
     needs: &Needs,
     since: Timestamp,
     deadline: Timestamp,
-    waiter: Option<Waiter>,
+    lease: Option<Waiter>,
 ) -> Result<Option<Routed>> {
     for account in needs.able(&board.setup) {
-        board.probe(account, false);
+        board.probe(account, Probe::WhenDue);
     }
     let Some(offers) = board.offers(needs)? else { return Ok(None) };
     let mut demand = needs.demand(&offers.fits, since);
     demand.patience = fleet_core::time::between(board.now, deadline);
-    demand.waiter = waiter;
+    demand.waiter = lease;
+    demand.reports_quota = lease.is_some();
     let decision = board.decide(&mut demand);
     Ok(Some(Routed { offers, demand, decision }))
 }
@@ -204,7 +205,7 @@ impl Fleet {
 fn explain(board: &Board, Routed { offers, decision, .. }: &Routed) -> Route {
     let name = |index: usize| board.setup.accounts[index].name.clone();
     let judged = offers.fits.iter().zip(&decision.verdicts).map(|(fit, verdict)| {
-        let mut holds = board.accounts[fit.offer.account].holds().iter();
+        let mut holds = board.accounts[fit.offer.account].holds();
         let doubt = holds.find(|h| h.is_active(board.now) && h.scope.contains(&fit.offer.model));
         let doubt = doubt.filter(|_| verdict.is_ok()).map(|hold| format!(" ({})", hold.message));
         Candidate {

@@ -48,6 +48,11 @@ impl History {
         self.said(&mut speech);
     }
 
+    /// Adds that an agent may have changed files, where nothing shows which.
+    pub(crate) fn may_have_changed_files(&mut self) {
+        self.push("The agent ended before it was done, and may have changed files.".to_owned());
+    }
+
     fn said(&mut self, speech: &mut String) {
         if !speech.trim().is_empty() {
             self.push(format!("Agent: {}", text::clip(speech.trim(), ENTRY_BYTES)));

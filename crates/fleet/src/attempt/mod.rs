@@ -6,13 +6,13 @@ pub(crate) mod schema;
 mod tree;
 mod watcher;
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, path::Path, sync::Arc, time::Duration};
 
 use fleet_core::{
-    Event, Failure, FailureKind,
+    Access, Event, Failure, FailureKind,
     adapter::{Conversation, Turn},
 };
-use fleet_vendors::{Supervisor, Transcript};
+use fleet_vendors::{Redactor, Supervisor, Transcript};
 use futures_util::FutureExt;
 pub(crate) use log::size;
 use serde_json::Value;
@@ -25,7 +25,7 @@ use crate::{
     price::Spent,
     record::Record,
     spec::Spec,
-    workspace::{Changes, Guard, push_block},
+    workspace::{Bounds, Changes, Guard, push_block},
 };
 
 /// How an attempt begins.
@@ -49,6 +49,8 @@ pub(crate) struct Assignment {
     pub(crate) opening: Opening,
     pub(crate) model: Option<String>,
     pub(crate) record: Record,
+    /// Whether the account bills for all its work, which routing to it has consented to.
+    pub(crate) is_metered: bool,
     pub(crate) more_coming: bool,
 }
 
@@ -57,6 +59,8 @@ pub(crate) struct Assignment {
 pub(crate) struct Report {
     pub(crate) transcript: Transcript,
     pub(crate) spent: Spent,
+    /// Whether a turn was begun. Otherwise fleet itself failed, in getting ready for one.
+    pub(crate) reached_vendor: bool,
     /// Whether the vendor accepted the login, and whether the model then did anything.
     pub(crate) signed_in: bool,
     pub(crate) worked: bool,
@@ -81,14 +85,15 @@ pub(crate) async fn unless_panic<T>(work: impl Future<Output = T>) -> Result<T, 
 pub(crate) async fn run(assignment: Assignment, mut watcher: Watcher) {
     let mut report = Report::default();
     let result = unless_panic(assignment.carry_out(&mut watcher, &mut report)).await.flatten();
-    if let Err(failure) = result {
+    if let Err(mut failure) = result {
+        assignment.redactor().speech(&mut failure.message);
         report.transcript.failure = Some(failure);
     }
     watcher.finish(report);
 }
 
-/// A turn with a job's options, as far as `account` takes them, and no message yet.
-pub(crate) fn blank_turn(setup: &Setup, account: &Account, spec: &Spec) -> Turn {
+/// A turn in `cwd` with a job's options, as far as `account` takes them, and no message yet.
+pub(crate) fn blank_turn(setup: &Setup, account: &Account, spec: &Spec, cwd: &Path) -> Turn {
     let (options, can) = (&spec.options, &account.capabilities);
     let server = |name: &String| {
         let mut server = setup.mcp.get(name)?.clone();
@@ -97,14 +102,16 @@ pub(crate) fn blank_turn(setup: &Setup, account: &Account, spec: &Spec) -> Turn 
         }
         Some((name.clone(), server))
     };
-    let mut turn = Turn::new("", spec.cwd());
+    let mut turn = Turn::new("", cwd);
     turn.access = spec.access();
     turn.effort = options.effort.clone().filter(|_| can.effort);
     turn.system = options.system.clone().filter(|_| can.system);
     turn.schema = options.schema.clone().filter(|_| can.schema);
     turn.tools = options.tools.clone();
     turn.mcp = options.mcp.as_ref().map(|names| names.iter().filter_map(server).collect());
-    turn.deny = if can.deny_paths { setup.denied_paths() } else { Vec::new() };
+    if can.deny_paths {
+        turn.deny = setup.denied_paths(turn.access, cwd);
+    }
     turn.repository = options.repository.clone();
     turn.overage = account.limits.overage;
     turn
@@ -115,19 +122,26 @@ impl Assignment {
         &self.setup.accounts[self.account]
     }
 
+    fn redactor(&self) -> Redactor {
+        self.setup.redactor(self.account)
+    }
+
     async fn carry_out(&self, watcher: &mut Watcher, report: &mut Report) -> Result<(), Failure> {
         let can = &self.account().capabilities;
         report.inherited = self.inherited(watcher).await;
         watcher.over_budget().map_or(Ok(()), Err)?;
         let guard = Guard::new(&self.spec, can);
         let site = self.arrive(guard, watcher).await?;
-        let mut turn = self.turn(&report.inherited);
-        turn.cwd.clone_from(&site.cwd);
+        let mut turn = self.turn(&site.cwd, &report.inherited);
+        if turn.access < Access::Full && !can.remote {
+            watcher.keep_edits_within(Bounds::new(&self.setup.host, self.account(), &site.cwd));
+        }
         if guard.blocks_push() && !can.remote {
             turn.env = push_block(&self.setup.host);
         }
 
         let time_left = self.spec.timeout().saturating_sub(self.record.ran_for);
+        report.reached_vendor = true;
         report.transcript = self.supervise(&mut turn, time_left, watcher).await;
         report.answered = report.transcript.failure.is_none();
         if let Some(schema) = self.spec.options.schema.as_ref().filter(|_| report.answered) {
@@ -136,7 +150,7 @@ impl Assignment {
         self.depart(site, watcher, report).await
     }
 
-    fn turn(&self, inherited: &[String]) -> Turn {
+    fn turn(&self, cwd: &Path, inherited: &[String]) -> Turn {
         let (options, can) = (&self.spec.options, &self.account().capabilities);
         let changed = self.record.changed.iter().flatten().chain(inherited);
         let (task, resume) = match &self.opening {
@@ -153,12 +167,13 @@ impl Assignment {
         let system = system.map(|text| format!("<instructions>\n{text}\n</instructions>"));
         let schema = options.schema.as_ref().filter(|_| !can.schema).map(schema::request);
 
-        let mut turn = blank_turn(&self.setup, self.account(), &self.spec);
+        let mut turn = blank_turn(&self.setup, self.account(), &self.spec, cwd);
         turn.prompt =
             [system, Some(task), schema].into_iter().flatten().collect::<Vec<_>>().join("\n\n");
         turn.model = self.model.clone();
         turn.resume = resume;
         turn.interrupted = matches!(self.opening, Opening::Continue(_));
+        turn.overage |= self.is_metered;
         turn.more_coming = self.more_coming;
         turn
     }
@@ -210,7 +225,9 @@ impl Assignment {
         let supervisor = Supervisor { timeout, ..account.deadlines };
         watcher.begin_turn(timeout);
         let mut transcript = supervisor.run(&*account.adapter, turn, watcher).await;
-        watcher.end_turn();
+        if let Some(breach) = watcher.end_turn() {
+            transcript.failure = Some(breach);
+        }
         if let Some(failure) = &mut transcript.failure {
             self.reclassify(failure);
             // A vendor's own words would name only what was left of the budget.

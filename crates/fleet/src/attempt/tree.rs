@@ -1,13 +1,15 @@
 //! The working tree before and after an attempt's turns.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use fleet_core::{Access, Failure, FailureKind, Workspace, text};
-use fleet_vendors::Redactor;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Assignment, Report, Update, Watcher};
-use crate::workspace::{Changes, Guard, Left, Snapshot, Worktree};
+use crate::workspace::{Changes, Guard, Left, Snapshot, Worktree, files_with_secrets, listed};
 
 /// Where an attempt works, as it found it.
 pub(super) struct Site {
@@ -29,7 +31,7 @@ impl Assignment {
 
     /// What git found, fit to be stored and shown. An agent may have put its key in a file's name.
     fn masked<T: Serialize + DeserializeOwned + Default>(&self, mut found: T) -> T {
-        Redactor::new(self.account().adapter.secrets()).value(&mut found);
+        self.redactor().value(&mut found);
         found
     }
 
@@ -77,10 +79,14 @@ impl Assignment {
     ) -> Result<(), Failure> {
         let Site { cwd, worktree, before } = site;
         let top = worktree.as_ref().map(|worktree| &worktree.path).or(self.spec.tree.as_ref());
+        let top = top.unwrap_or(&cwd);
         let edited = &mut report.transcript.edited;
-        *edited = edited.iter().map(|path| from_top(top.unwrap_or(&cwd), &cwd, path)).collect();
+        *edited = edited.iter().map(|path| from_top(top, &cwd, path)).collect();
 
-        let Some(before) = before else { return Ok(()) };
+        let Some(before) = before else {
+            self.note_secrets(top, edited, watcher).await;
+            return Ok(());
+        };
         let harmless =
             !report.transcript.could_have_written && self.account().capabilities.reports_tools;
         if harmless && worktree.is_none() {
@@ -90,6 +96,7 @@ impl Assignment {
         let (changes, now) = before.compare(&self.setup.host).await.map_err(|failure| {
             FailureKind::Guard.because(format!("the tree could not be checked: {failure}"))
         })?;
+        self.note_secrets(top, &changes.files, watcher).await;
         let changes = self.masked(changes);
         // Others share a worktree's hooks, config and remotes, but not its files.
         report.changes = Some(if harmless { Changes::of_files(changes.files) } else { changes });
@@ -108,8 +115,24 @@ impl Assignment {
         Ok(())
     }
 
+    /// Says which of the changed `files` hold a secret. They are the job's work, and stay as they are.
+    async fn note_secrets(&self, top: &Path, files: &BTreeSet<String>, watcher: &mut Watcher) {
+        if files.is_empty() || self.account().capabilities.remote {
+            return;
+        }
+        let (redactor, top, files) = (self.redactor(), top.to_owned(), files.clone());
+        let found = crate::blocking(move || files_with_secrets(&redactor, &top, files)).await;
+        if !found.is_empty() {
+            let note =
+                format!("a secret is in {}; take it out before sharing this work", listed(&found));
+            watcher.note(note).await;
+        }
+    }
+
     fn commit_message(&self) -> String {
-        let line = self.prompt.trim().lines().next().unwrap_or_default();
+        let mut task = self.prompt.clone();
+        self.redactor().message(&mut task);
+        let line = task.trim().lines().next().unwrap_or_default();
         let subject = text::clip(line, 72).replace(char::is_control, " ");
         format!("{}\n\nFleet-Job: {}\n", subject.trim_end(), self.job)
     }

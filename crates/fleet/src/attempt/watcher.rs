@@ -17,7 +17,7 @@ use crate::{
     builder::Setup,
     dispatch::{Mailbox, Outlet},
     price::Spent,
-    workspace::{Snapshot, Worktree},
+    workspace::{Bounds, Snapshot, Worktree},
 };
 
 /// What a running attempt tells the dispatcher.
@@ -75,6 +75,9 @@ pub(crate) struct Watcher {
     worked: bool,
     /// When the latest turn began, and its timeout.
     timer: (Instant, Duration),
+    bounds: Option<Bounds>,
+    /// The first edit outside `bounds`, which ends the turn.
+    breach: Option<Failure>,
 }
 
 impl Watcher {
@@ -102,6 +105,8 @@ impl Watcher {
             signed_in: false,
             worked: false,
             timer: (Instant::now(), Duration::MAX),
+            bounds: None,
+            breach: None,
         }
     }
 
@@ -110,7 +115,8 @@ impl Watcher {
     }
 
     /// A note of fleet's own, as opposed to the adapter's.
-    pub(super) async fn note(&mut self, text: String) {
+    pub(super) async fn note(&mut self, mut text: String) {
+        self.meter.setup.redactor(self.meter.account).speech(&mut text);
         self.notes.push(text.clone());
         self.emit(Event::Note { text }).await;
     }
@@ -119,9 +125,22 @@ impl Watcher {
         self.timer = (Instant::now(), timeout);
     }
 
-    pub(super) fn end_turn(&mut self) {
+    /// Returns the breach that fails the turn, even if its answer came before it could be stopped.
+    pub(super) fn end_turn(&mut self) -> Option<Failure> {
         self.spent = self.total();
         self.turn = (None, None);
+        self.breach.take()
+    }
+
+    pub(super) fn keep_edits_within(&mut self, bounds: Bounds) {
+        self.bounds = Some(bounds);
+    }
+
+    fn saw_edit(&mut self, path: &str) {
+        self.update(Update::Edited(path.to_owned()));
+        if let (Some(bounds), None) = (&self.bounds, &self.breach) {
+            self.breach = bounds.check(path).err();
+        }
     }
 
     pub(super) fn finish(mut self, mut report: Report) {
@@ -179,8 +198,10 @@ impl Observer for Watcher {
             Progress::Text(text) => Event::Text { text },
             Progress::Thinking(text) => Event::Thinking { text },
             Progress::Tool(tool) => {
-                if (tool.kind, tool.status) == (ToolKind::Edit, ToolStatus::Done) {
-                    tool.detail.iter().for_each(|path| self.update(Update::Edited(path.clone())));
+                if (tool.kind, tool.status) == (ToolKind::Edit, ToolStatus::Done)
+                    && let Some(path) = &tool.detail
+                {
+                    self.saw_edit(path);
                 }
                 Event::Tool(tool)
             }
@@ -194,6 +215,7 @@ impl Observer for Watcher {
                 self.update(Update::Quota(quota));
                 Event::Quota { windows }
             }
+            Progress::Billed => return self.meter.billed = true,
             Progress::Cost(usd) => return self.turn.1 = Some(usd),
             Progress::Model(model) => return self.meter.models.insert(0, model),
             Progress::Conversation(handle) => return self.update(Update::Conversation(handle)),
@@ -206,10 +228,14 @@ impl Observer for Watcher {
         self.emit(event).await;
     }
 
+    fn secrets(&self) -> Vec<String> {
+        self.meter.setup.secrets().to_vec()
+    }
+
     async fn interruption(&mut self) -> Failure {
         loop {
             let stopped = self.stop.borrow_and_update().clone();
-            if let Some(failure) = stopped.or_else(|| self.over_budget()) {
+            if let Some(failure) = self.breach.clone().or(stopped).or_else(|| self.over_budget()) {
                 return failure;
             }
             tokio::select! {

@@ -149,6 +149,7 @@ impl AccountConfig {
         account.name = name.to_owned();
         account.login = login;
         account.login_files = (vendor.login_files)(&profile);
+        account.temporary_folder = profile.settings.env.get("TMPDIR").map(PathBuf::from);
         account.model = self.model;
         account.catalog = self.models.map(|ids| ids.into_iter().map(Model::new).collect());
         let (limits, deadlines) = (&mut account.limits, &mut account.deadlines);

@@ -10,7 +10,7 @@ use std::{
 
 use fleet_core::{
     Failure, FailureKind, Quota,
-    schedule::{self, Claim, Demand, Ending},
+    schedule::{self, Claim, Demand, Ending, Obstacle},
 };
 use fleet_vendors::process::Owner;
 use futures_util::future::BoxFuture;
@@ -26,6 +26,16 @@ use crate::{
 
 /// How often to check that the other fleets which hold something are still alive.
 const ROLL_CALL: Duration = Duration::from_millis(500);
+
+/// When to ask for an account's quota.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Probe {
+    WhenDue,
+    /// A job cannot start without the answer.
+    ForJob,
+    /// A person has asked for it.
+    ForPerson,
+}
 
 pub(crate) struct Board {
     pub(crate) setup: Arc<Setup>,
@@ -65,7 +75,7 @@ impl Board {
             holders: Holders::open(host)?,
             accounts: accounts
                 .clone()
-                .map(|account| schedule::Account::new(account.limits.clone()))
+                .map(|account| schedule::Account::new(account.limits_on(host)))
                 .collect(),
             catalogs: Catalogs::new(&setup),
             now: host.now(),
@@ -211,13 +221,20 @@ impl Board {
         self.ancestors.contains(&Holders::owner(holder))
     }
 
-    /// Decides, as the scheduler would for a job of this process.
-    pub(crate) fn decide(&self, demand: &mut Demand) -> schedule::Decision {
+    /// Decides, as the scheduler would for a job of this process, and asks for the readings that
+    /// the job is to wait for.
+    pub(crate) fn decide(&mut self, demand: &mut Demand) -> schedule::Decision {
         if !self.ancestors.is_empty() {
             demand.inside =
                 self.company().filter(|&h| self.is_ancestor(h)).map(i64::cast_unsigned).collect();
         }
-        schedule::decide(&self.accounts, demand, self.now)
+        let decision = schedule::decide(&self.accounts, demand, self.now);
+        for (offer, verdict) in demand.offers.iter().zip(&decision.verdicts) {
+            if matches!(verdict, Err(Obstacle::Unread { asked_at: None })) {
+                self.probe(offer.account, Probe::ForJob);
+            }
+        }
+        decision
     }
 
     /// Takes a slot.
@@ -230,10 +247,10 @@ impl Board {
         claim
     }
 
-    /// Asks for an account's quota if that is due, or `forced`. Otherwise returns when it will be.
-    pub(crate) fn probe(&mut self, index: usize, forced: bool) -> Option<Timestamp> {
+    /// Asks for an account's quota. If that is not due yet and can wait, returns when it will be.
+    pub(crate) fn probe(&mut self, index: usize, when: Probe) -> Option<Timestamp> {
         let due = self.accounts[index].probe_due(self.now)?;
-        if due > self.now && !forced {
+        if due > self.now && when == Probe::WhenDue {
             return Some(due);
         }
         let owner = self.holder().cast_unsigned();
@@ -241,7 +258,7 @@ impl Board {
         let (setup, mailbox) = (self.setup.clone(), self.mailbox.clone());
         self.spawn(async move {
             let (account, started) = (&setup.accounts[index], Instant::now());
-            let reading = account.read_quota().await;
+            let reading = setup.read_quota(index, when == Probe::ForPerson).await;
             crate::telemetry::probed(account, &reading, started.elapsed());
             mailbox.post(move |dispatcher| {
                 dispatcher.board.end_probe(index, reading);

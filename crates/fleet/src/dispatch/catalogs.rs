@@ -84,7 +84,7 @@ impl Board {
             let account = &setup.accounts[index];
             let unread =
                 |failure: Failure| Catalog { models: Vec::new(), fallback: Some(failure.message) };
-            let fetched = account.probe(account.adapter.models()).await.unwrap_or_else(unread);
+            let fetched = setup.ask(index, account.adapter.models()).await.unwrap_or_else(unread);
             mailbox.post(move |dispatcher| dispatcher.board.keep_catalog(index, fetched));
         });
     }

@@ -5,10 +5,11 @@ use tokio::sync::watch;
 
 use super::{Board, Session, Signal, Ticket};
 use crate::{
-    Result,
+    Account, Result,
     attempt::{self, Assignment, Meter, Opening, Watcher, handover::History},
     offers::Fit,
     record::Thread,
+    spec::Spec,
     store::JobRow,
     workspace::Writer,
 };
@@ -29,10 +30,14 @@ pub(super) struct Running {
     pub(super) account: usize,
     pub(super) claim: Claim,
     pub(super) reason: String,
+    /// A fingerprint of its prompt.
+    pub(super) task: u64,
     /// Whether it began in a conversation that already knew the task's background.
     pub(super) resumed: bool,
     /// Whether it took up a turn that was cut off.
     pub(super) continued: bool,
+    /// What the record said of unseen writes before this attempt.
+    pub(super) wrote_unseen_before: bool,
     stop: watch::Sender<Option<Failure>>,
 }
 
@@ -70,6 +75,9 @@ impl Choice {
         fit.notes.into_iter().for_each(|note| record.note(note));
         record.thread = record.thread.take().filter(|_| resumed);
         (record.in_flight, record.started_at) = (true, Some(board.now));
+        // Stored first, since this process may not live to see the attempt end.
+        let wrote_unseen_before = record.may_have_written_unseen;
+        record.may_have_written_unseen |= writes_unseen(&ticket.spec, account);
         board.store.save_job(ticket.job, Some(&account.name), record)?;
         session.running += 1;
         tracing::info!(job = row.id, "starting on {reason}");
@@ -86,7 +94,7 @@ impl Choice {
         let meter = Meter {
             setup: setup.clone(),
             account: index,
-            billed: is_billed(board, index, &fit.offer.model),
+            billed: board.accounts[index].is_billed(&fit.offer.model, board.now),
             models: [fit.offer.model].into_iter().chain(fit.model.clone()).collect(),
             budget: ticket.spec.options.budget,
             earlier: record.spent,
@@ -94,6 +102,7 @@ impl Choice {
         let (stop, stopping) = watch::channel(None);
         let watcher =
             Watcher::new(ticket.job, board.mailbox.clone(), outlet, stopping, meter, &started);
+        let task = crate::short_hash(&blake3::hash(row.prompt.as_bytes()));
         let assignment = Assignment {
             setup: setup.clone(),
             account: index,
@@ -103,6 +112,7 @@ impl Choice {
             opening,
             model: fit.model,
             record: record.clone(),
+            is_metered: board.accounts[index].billing() == Some(Billing::Metered),
             more_coming,
         };
         board.spawn(attempt::run(assignment, watcher));
@@ -113,25 +123,18 @@ impl Choice {
             account: index,
             claim,
             reason,
+            task,
             resumed,
             continued,
+            wrote_unseen_before,
             stop,
         })
     }
 }
 
-/// Whether work on this account costs money now, as opposed to being covered by its plan.
-fn is_billed(board: &Board, index: usize, model: &str) -> bool {
-    let account = &board.accounts[index];
-    let past_plan = || {
-        let quota = account.quota(board.now);
-        quota.outside_plan.is_some_and(|scope| scope.contains(model))
-            || quota
-                .windows
-                .iter()
-                .any(|window| window.used_percent >= 100.0 && window.scope.contains(model))
-    };
-    account.billing() == Some(Billing::Metered) || account.limits.overage && past_plan()
+/// Whether the job could change files on `account` with neither a tool event nor git to show it.
+fn writes_unseen(spec: &Spec, account: &Account) -> bool {
+    spec.written_tree().is_some() && spec.tree.is_none() && !account.capabilities.reports_tools
 }
 
 /// Works out how a job begins on an account, from what it and its conversation have been through.
@@ -163,8 +166,12 @@ fn opening(board: &Board, row: &mut JobRow, index: usize) -> Result<Opening> {
         history.asked(&job.prompt);
         history.happened(&board.store.events(job.seq, 0)?.0);
     }
-    if record.under_way || record.in_flight && record.thread.is_some() {
+    let was_cut_off = record.in_flight && record.thread.is_some();
+    if record.under_way || was_cut_off || record.may_have_written_unseen {
         history.happened(&board.store.events(row.seq, 0)?.0);
+    }
+    if record.may_have_written_unseen {
+        history.may_have_changed_files();
     }
     Ok(Opening::Fresh(history))
 }

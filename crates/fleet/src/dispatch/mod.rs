@@ -11,6 +11,7 @@ mod launch;
 mod mailbox;
 mod outlet;
 mod queue;
+mod refusal;
 mod remedy;
 mod session;
 mod settle;
@@ -22,7 +23,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(crate) use board::Board;
+pub(crate) use board::{Board, Probe};
 use fleet_core::{Failure, schedule::Waiter, time::between};
 use jiff::Timestamp;
 use launch::Running;

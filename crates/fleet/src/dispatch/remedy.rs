@@ -49,10 +49,8 @@ pub(super) fn choose(
             };
         }
         Throttle | Unavailable => {
-            let hold = board.accounts[running.account]
-                .holds()
-                .iter()
-                .find(|hold| hold.kind == failure.kind);
+            let hold =
+                board.accounts[running.account].holds().find(|hold| hold.kind == failure.kind);
             // An account that served others just before is not having an outage: the job is at fault.
             let isolated = failure.kind == Unavailable && hold.is_none_or(|hold| hold.strikes <= 1);
             setbacks.faults += u32::from(isolated);

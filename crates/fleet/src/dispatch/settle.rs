@@ -8,7 +8,7 @@ use fleet_core::{
 };
 
 use super::{
-    Board, Dispatcher, Running, Session, Signal,
+    Board, Dispatcher, Running, Session, Signal, refusal,
     remedy::{self, Remedy},
     session::{Ending, Need},
 };
@@ -81,6 +81,7 @@ fn settle(
     let name = board.setup.accounts[index].name.clone();
     session.running -= 1;
     free_slot(board, &running, &report);
+    mark_billed(board, &running, &mut report);
     let verdict = inspect(board, &running, &mut report)?;
     let needed = blocked(&running, &mut report, verdict.as_ref());
     remember(&mut running, &mut report, verdict, &board.setup.accounts[index]);
@@ -90,11 +91,22 @@ fn settle(
         session.stuck_since = None;
     }
 
+    let is_unexplained = refusal::is_unexplained(board, &running, &report);
     let mut transcript = report.transcript;
-    let remedy = transcript
-        .failure
-        .as_mut()
-        .map(|failure| remedy::choose(board, session, &mut running, failure, report.worked));
+    let mut remedy = None;
+    match &mut transcript.failure {
+        None => refusal::clear_job(board, &running.row.record),
+        Some(failure) => {
+            let mut chosen = remedy::choose(board, session, &mut running, failure, report.worked);
+            if matches!(chosen, Remedy::End)
+                && is_unexplained
+                && refusal::seek_second_opinion(board, session, &mut running, failure)
+            {
+                chosen = Remedy::Again { pause: None };
+            }
+            remedy = Some(chosen);
+        }
+    }
     let remedy = within_budget(&mut running, &mut transcript.failure, remedy);
     let Running { ticket, row, .. } = running;
     let (Some(Remedy::Again { pause }), Some(failure)) = (remedy, &transcript.failure) else {
@@ -158,6 +170,13 @@ fn free_slot(board: &mut Board, running: &Running, report: &Report) {
         usd: report.spent.usd(),
     };
     account.finish(&running.claim, ending, board.now);
+}
+
+/// A reading during the attempt may have shown that it went past the plan.
+fn mark_billed(board: &Board, running: &Running, report: &mut Report) {
+    if let Some(cost) = &mut report.spent.cost {
+        cost.billed |= board.accounts[running.account].is_billed(&running.claim.model, board.now);
+    }
 }
 
 /// The git working tree that the job is in, if other jobs can be there too.
@@ -275,6 +294,9 @@ fn remember(
         || running.continued
         || report.answered && error.is_some()
         || cut_off && record.thread.is_some();
+    if !report.reached_vendor || error.is_none_or(FailureKind::needs_person) {
+        record.may_have_written_unseen = running.wrote_unseen_before;
+    }
     (record.in_flight, record.baseline) = (false, None);
 }
 

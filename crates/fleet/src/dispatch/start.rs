@@ -10,7 +10,7 @@ use fleet_core::{
 };
 use jiff::Timestamp;
 
-use super::{Board, Dispatcher, Session, launch::Choice};
+use super::{Board, Dispatcher, Probe, Session, launch::Choice};
 use crate::{Result, offers::Fit};
 
 impl Dispatcher {
@@ -30,8 +30,9 @@ impl Dispatcher {
         // Quota is read while jobs run too, so that they can be stopped before they are billed.
         let mut in_use = vec![false; board.accounts.len()];
         self.running.values().for_each(|running| in_use[running.account] = true);
-        reviews
-            .extend((0..in_use.len()).filter(|&i| in_use[i]).filter_map(|i| board.probe(i, false)));
+        reviews.extend(
+            (0..in_use.len()).filter(|&i| in_use[i]).filter_map(|i| board.probe(i, Probe::WhenDue)),
+        );
         self.review_at = reviews.into_iter().min();
 
         while let Some(Reverse((_, id, index))) = heads.pop() {
@@ -68,7 +69,7 @@ impl Dispatcher {
             None => lane.needs.able(&board.setup),
         };
         let probe_due =
-            candidates.into_iter().filter_map(|account| board.probe(account, false)).min();
+            candidates.into_iter().filter_map(|account| board.probe(account, Probe::WhenDue)).min();
         self.review_at = earliest(self.review_at, probe_due);
         // A first reading can reveal pools, and so make a catalog matter after all.
         if lane.route.is_none() || board.lacks_catalog(&lane.needs) {
@@ -170,7 +171,7 @@ pub(crate) fn busy_accounts(fits: &[Fit], decision: &Decision) -> Vec<usize> {
 }
 
 /// Resuming beats handing over, so a job waits for a slot at its `home`, though not for a reset.
-fn decide_near_home(board: &Board, demand: &mut Demand, home: Option<usize>) -> Decision {
+fn decide_near_home(board: &mut Board, demand: &mut Demand, home: Option<usize>) -> Decision {
     let mut decision = board.decide(demand);
     if let Some(at_home) = demand.offers.iter().position(|offer| Some(offer.account) == home) {
         let mut only_home =

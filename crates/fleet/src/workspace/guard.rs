@@ -179,7 +179,8 @@ impl Changes {
     }
 }
 
-fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+/// Names for a message: the first few, with any control character escaped.
+pub(crate) fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     const SHOWN: usize = 20;
     let shown = |name: &String| match name.contains(char::is_control) {
         true => format!("{name:?}"),

@@ -2,16 +2,20 @@
 //!
 //! All of this uses the `git` program and holds for every vendor alike.
 
+mod bounds;
 mod fingerprint;
 mod git;
 mod guard;
+mod leaks;
 mod outputs;
 mod snapshot;
 mod worktree;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use guard::{Guard, Verdict, Writer, push_block};
+pub(crate) use bounds::Bounds;
+pub(crate) use guard::{Guard, Verdict, Writer, listed, push_block};
+pub(crate) use leaks::files_with_secrets;
 pub use outputs::declare_output;
 pub(crate) use snapshot::{Changes, Snapshot};
 pub(crate) use worktree::{Left, Worktree, counterparts};

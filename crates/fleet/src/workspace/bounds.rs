@@ -1,0 +1,66 @@
+//! Where an agent below `full` may edit: in its folder, and in temporary ones.
+
+use std::path::{Component, Path, PathBuf};
+
+use fleet_core::{Failure, FailureKind};
+use fleet_vendors::{Host, resolve_path};
+
+use crate::Account;
+
+/// The folders that a job's edits must stay in.
+pub(crate) struct Bounds {
+    host: Host,
+    folder: PathBuf,
+    /// The temporary folder that the account's `env` gives its program.
+    own_temporary: Option<PathBuf>,
+}
+
+impl Bounds {
+    pub(crate) fn new(host: &Host, account: &Account, folder: &Path) -> Self {
+        Self {
+            host: host.clone(),
+            folder: folder.to_owned(),
+            own_temporary: account.temporary_folder.clone(),
+        }
+    }
+
+    /// Judges a completed edit of `path`, as the agent's tool named it.
+    pub(crate) fn check(&self, path: &str) -> Result<(), Failure> {
+        let edited = real(&self.folder.join(self.host.expand(path)));
+        let holds_it = |folder: &Path| edited.starts_with(real(folder));
+        if holds_it(&self.folder) || self.temporary_folders().iter().any(|temp| holds_it(temp)) {
+            return Ok(());
+        }
+        let edited = dunce::simplified(&edited).display();
+        Err(FailureKind::Guard
+            .because(format!("the job edited {edited}, which is outside its folder"))
+            .advise("The file is left as it is"))
+    }
+
+    fn temporary_folders(&self) -> Vec<PathBuf> {
+        let named = ["TMPDIR", "TEMP", "TMP"].into_iter().filter_map(|name| self.host.var(name));
+        let mut folders: Vec<PathBuf> = named.map(PathBuf::from).collect();
+        folders.extend(self.own_temporary.clone());
+        // Agents use `/tmp` whatever the variables say.
+        folders.push("/tmp".into());
+        // One that holds the home folder is more than scratch space.
+        folders.retain(|folder| !real(&self.host.home).starts_with(real(folder)));
+        folders
+    }
+}
+
+/// Where `path` leads, through any links.
+fn real(path: &Path) -> PathBuf {
+    resolve_path(path).unwrap_or_else(|| without_dots(path))
+}
+
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => _ = plain.pop(),
+            _ => plain.push(part),
+        }
+    }
+    plain
+}
