@@ -79,15 +79,20 @@ impl Context {
         self.verbose > 0
     }
 
-    /// Runs `work` with the user's fleet, and closes that afterwards.
-    pub async fn with_fleet<T>(&self, work: impl AsyncFnOnce(&Fleet) -> Result<T>) -> Result<T> {
+    /// The user's fleet, not yet opened.
+    pub(crate) fn builder(&self) -> Result<fleet::Builder> {
         self.observe()?;
         let mut builder = Fleet::builder().config()?;
         if self.simulate {
             output::warn("simulating: the accounts are made up, and nothing is spent or kept");
             builder = builder.simulate()?;
         }
-        let fleet = builder.build()?;
+        Ok(builder)
+    }
+
+    /// Runs `work` with the user's fleet, and closes that afterwards.
+    pub async fn with_fleet<T>(&self, work: impl AsyncFnOnce(&Fleet) -> Result<T>) -> Result<T> {
+        let fleet = self.builder()?.build()?;
         let result = work(&fleet).await;
         fleet.close().await;
         result

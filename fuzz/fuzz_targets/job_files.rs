@@ -8,6 +8,8 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let readers = [
         plain.clone().format(Format::Table),
         plain.clone().format(Format::Json),
+        plain.clone().format(Format::Markdown),
+        plain.clone().format(Format::Yaml),
         plain.clone().template("Review {{ path }} {{ focus | default('') }}"),
         plain.clone(),
     ];

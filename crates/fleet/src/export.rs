@@ -1,13 +1,16 @@
 //! Checks a batch as far as that takes no account, for fleets elsewhere to run.
 
-use std::path::Path;
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use fleet_core::{Job, Options};
 use fleet_vendors::Host;
 
 use crate::{
     Batch, Error, Result,
-    batch::content_digest,
+    batch::{content_digest, digests},
     error::refuse,
     spec::{consent, files, folder, values},
 };
@@ -24,6 +27,10 @@ pub struct Export {
     pub jobs: Vec<([u8; 16], Job)>,
     /// Each job's line, if they come from a job file. Otherwise it is empty.
     pub lines: Vec<usize>,
+    /// The files that `system` and `schema` were read from, which no output should replace.
+    pub inputs: Vec<PathBuf>,
+    /// What the user should be told before it runs.
+    pub note: Option<String>,
 }
 
 impl Batch {
@@ -34,16 +41,16 @@ impl Batch {
         let (host, here) = (Host::default(), folder(here)?);
         let mut granted = self.options.clone();
         values::check_options(&granted)?;
-        files::load(&mut granted, &host, &here, false)?;
+        let mut inputs = BTreeSet::from_iter(files::load(&mut granted, &host, &here, false)?);
 
         let confined = self.source.is_some();
-        let complete = |mut own: Options| {
+        let mut complete = |mut own: Options| {
             values::check_options(&own)?;
             if confined {
                 consent::confine(&own, &granted)?;
                 narrow(&mut own, &granted)?;
             }
-            files::load(&mut own, &host, &here, confined)?;
+            inputs.extend(files::load(&mut own, &host, &here, confined)?);
             own.cwd = own.cwd.map(|cwd| granted.cwd.clone().unwrap_or_default().join(cwd));
             let mut options = own.or(&granted);
             options.system = options.system.as_deref().map(as_plain_text);
@@ -56,12 +63,19 @@ impl Batch {
         });
         let variants = variants.collect::<Result<Vec<_>>>()?;
 
-        let digests = self.digests(|variant| variants[variant].0);
+        let digests = digests(&self.entries, |variant| variants[variant].0);
         let (key, name) = self.identity(&here.join(granted.cwd.unwrap_or_default()), &digests);
         let jobs = (self.jobs().zip(&self.entries))
             .map(|(job, entry)| Job { options: variants[entry.variant].1.clone(), ..job });
         let lines = self.entries.iter().filter(|_| confined).map(|entry| entry.line).collect();
-        Ok(Export { key, name, jobs: digests.into_iter().zip(jobs).collect(), lines })
+        Ok(Export {
+            key,
+            name,
+            jobs: digests.into_iter().zip(jobs).collect(),
+            lines,
+            inputs: inputs.into_iter().collect(),
+            note: self.priority_note(|variant| variants[variant].1.priority),
+        })
     }
 }
 

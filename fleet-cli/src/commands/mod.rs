@@ -62,7 +62,7 @@ impl Command {
             Self::Logs(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Wait(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Stop(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
-            Self::Prune(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Prune(args) => args.run(context).await,
             Self::Top(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Mcp(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Completions(args) => args.run(),

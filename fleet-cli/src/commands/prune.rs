@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use fleet::{Fleet, text, time::parse_duration};
+use fleet::{text, time::parse_duration};
 
 use crate::{
+    context::Context,
     exit::Exit,
     output::{self, Stdout},
 };
 
 /// Delete old jobs, with their events, usage and worktrees
+///
+/// Their prompts and answers are erased from the store's files, and the space is given back.
 ///
 /// It keeps an unfinished batch, a job whose branch has not been merged, and the conversation of a
 /// job that is waiting or interrupted, or that is incomplete or stopped with no later job ok.
@@ -31,19 +34,20 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
-        let pruned = match self.unfinished {
-            true => fleet.prune_unfinished(self.older_than).await?,
-            false => fleet.prune(self.older_than).await?,
+    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+        let builder = context.builder()?;
+        let pruned = if self.unfinished {
+            builder.prune_unfinished(self.older_than).await?
+        } else {
+            builder.prune(self.older_than).await?
         };
         if self.json {
             return Stdout::default().json(&pruned).map(|()| Exit::Ok);
         }
-        pruned.unmerged.iter().for_each(|branch| {
-            output::note(format!("kept {branch}, which holds work that is nowhere else"))
-        });
-        Stdout::default()
-            .line(&format!("Deleted {}.", text::count(pruned.jobs, "job")))
-            .map(|()| Exit::Ok)
+        for branch in &pruned.unmerged {
+            output::note(format!("kept {branch}, which holds work that is nowhere else"));
+        }
+        Stdout::default().line(&format!("Deleted {}.", text::count(pruned.jobs, "job")))?;
+        Ok(Exit::Ok)
     }
 }

@@ -1,6 +1,8 @@
 //! Everything that is printed. Text from an agent or a file reaches a terminal only through here.
 
+mod array;
 mod gauge;
+mod json;
 mod live;
 mod outcomes;
 mod tally;
@@ -17,13 +19,15 @@ use std::{
 
 use anyhow::Result;
 use console::style;
-use fleet::{Access, Failure, FailureKind, Outcome, Status};
+use fleet::{Access, Failure, FailureKind, Outcome, Status, data_as_typed};
 pub(crate) use gauge::Gauge;
 use indicatif::ProgressBar;
 use jiff::{Timestamp, ZonedDateTime};
+pub(crate) use json::to_json;
 pub(crate) use live::{Live, Story, aside};
 pub use outcomes::OutcomeWriter;
 use serde::Serialize;
+use serde_json::value::RawValue;
 pub use tally::Tally;
 
 static QUIET: AtomicBool = AtomicBool::new(false);
@@ -157,7 +161,7 @@ impl Stdout {
         // What a failed job had said is no answer, and a script must not take it for one.
         let failed = matches!(outcome.status, Status::Failed | Status::Waiting);
         match &outcome.data {
-            Some(data) => self.json(data),
+            Some(data) => self.json(&RawValue::from_string(data_as_typed(data, &outcome.text))?),
             None if failed || outcome.text.trim().is_empty() => Ok(()),
             None => self.line(outcome.text.strip_suffix('\n').unwrap_or(&outcome.text)),
         }
@@ -176,11 +180,9 @@ impl Stdout {
             let escape = |c: char| {
                 if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() }
             };
-            return self
-                .styled(serde_json::to_string(value)?.chars().map(escape).collect::<String>());
+            return self.styled(to_json(value)?.chars().map(escape).collect::<String>());
         }
-        let written = serde_json::to_writer(&mut self.writer, value).map_err(io::Error::from);
-        written.and_then(|()| self.writer.write_all(b"\n")).map_err(explain)
+        writeln!(self.writer, "{}", to_json(value)?).map_err(explain)
     }
 
     /// Prints a line that fleet composed, of parts that are already safe.

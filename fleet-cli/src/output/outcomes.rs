@@ -1,4 +1,4 @@
-//! Writes a batch's outcomes, as JSON Lines or as CSV.
+//! Writes a batch's outcomes, as JSON Lines, as a JSON array or as a table.
 
 use std::{
     borrow::Cow,
@@ -9,10 +9,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use fleet::Format;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Stdout;
+use super::{Stdout, array::JsonArray, to_json};
 use crate::exit::usage;
 
 /// Each column, and where it is in an outcome's JSON.
@@ -47,71 +48,109 @@ pub struct OutcomeWriter(Target);
 
 enum Target {
     Stdout(Stdout),
-    File { path: PathBuf, file: File, delimiter: Option<u8>, extra: Vec<&'static str> },
+    File { path: PathBuf, file: File, layout: Layout },
+}
+
+enum Layout {
+    JsonLines,
+    /// The array is there once the batch has begun.
+    JsonArray(Option<JsonArray>),
+    Table {
+        delimiter: u8,
+        extra: Vec<&'static str>,
+    },
 }
 
 impl OutcomeWriter {
     /// Makes sure that `path` can be written, and leaves what is in it. No path means stdout.
     /// A table gets a column for each `extra` field of the outcomes.
     pub fn open(path: Option<&Path>, extra: &[&'static str]) -> Result<Self> {
-        let Some(path) = path.filter(|path| *path != Path::new("-")) else {
-            return Ok(Self(Target::Stdout(Stdout::default())));
-        };
-        if fleet::Format::is_workbook(path) {
-            return Err(usage(format!(
-                "fleet cannot write the workbook {}; name a .csv file, which a spreadsheet opens",
-                path.display()
-            )));
-        }
-        let file = File::options().append(true).create(true).open(path);
+        let Some(path) = path else { return Ok(Self(Target::Stdout(Stdout::default()))) };
+        let layout = Layout::of(path, extra)?;
+        // An array is written over its own end.
+        let appends = !matches!(layout, Layout::JsonArray(_));
+        let file =
+            File::options().write(true).append(appends).create(true).truncate(false).open(path);
         let file =
             file.map_err(|error| usage(format!("cannot write {}: {error}", path.display())))?;
-        let delimiter = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
-            Some(extension) if extension == "csv" => Some(b','),
-            Some(extension) if extension == "tsv" => Some(b'\t'),
-            _ => None,
-        };
-        Ok(Self(Target::File { path: path.to_owned(), file, delimiter, extra: extra.to_vec() }))
+        Ok(Self(Target::File { path: path.to_owned(), file, layout }))
     }
 
     /// Empties the file, now that the batch has started and will give all its outcomes again.
     pub fn begin(&mut self) -> Result<()> {
-        let Target::File { path, file, delimiter, extra } = &mut self.0 else { return Ok(()) };
+        let Target::File { path, file, layout } = &mut self.0 else { return Ok(()) };
         let mut begin = || {
             if file.metadata()?.is_file() {
                 *file = take_over(path, file)?;
             }
-            let names =
-                COLUMNS.iter().map(|(name, _)| name).chain(&*extra).map(|name| Cow::from(*name));
-            delimiter.map_or(Ok(()), |delimiter| write_row(file, delimiter, names))
+            layout.begin(file)
         };
         begin().with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// Writes an outcome, or anything that has an outcome's fields.
     pub fn write(&mut self, outcome: &impl Serialize) -> Result<()> {
-        let (path, written) = match &mut self.0 {
-            Target::Stdout(stdout) => return stdout.json(outcome),
-            Target::File { path, file, delimiter: None, .. } => (
-                path,
-                file.write_all((serde_json::to_string(outcome)? + "\n").as_bytes())
-                    .map_err(Into::into),
-            ),
-            Target::File { path, file, delimiter: Some(delimiter), extra } => {
-                let outcome = serde_json::to_value(outcome)?;
-                let usual = COLUMNS.iter().map(|(_, pointer)| outcome.pointer(pointer));
-                (
-                    path,
-                    write_row(
-                        file,
-                        *delimiter,
-                        usual.chain(extra.iter().map(|name| outcome.get(name))).map(cell),
-                    ),
-                )
+        match &mut self.0 {
+            Target::Stdout(stdout) => stdout.json(outcome),
+            Target::File { path, file, layout } => layout.write(file, outcome).with_context(|| {
+                format!("cannot write {}; the same command continues", path.display())
+            }),
+        }
+    }
+}
+
+impl Layout {
+    /// The layout that a file's ending asks for.
+    fn of(path: &Path, extra: &[&'static str]) -> Result<Self> {
+        let shown = path.display();
+        if Format::is_workbook(path) {
+            return Err(usage(format!(
+                "fleet cannot write the workbook {shown}; name a .csv file, which a spreadsheet opens"
+            )));
+        }
+        let is_only_read = matches!(Format::of(path), Some(Format::Markdown | Format::Yaml));
+        if is_only_read || Format::is_foreign(path) {
+            return Err(usage(format!(
+                "fleet cannot write the format of {shown}; name a .jsonl, .json, .csv or .tsv file"
+            )));
+        }
+        Ok(match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("csv") => Self::Table { delimiter: b',', extra: extra.to_vec() },
+            Some("tsv") => Self::Table { delimiter: b'\t', extra: extra.to_vec() },
+            Some("json") => Self::JsonArray(None),
+            _ => Self::JsonLines,
+        })
+    }
+
+    fn begin(&mut self, file: &mut File) -> Result<()> {
+        match self {
+            Self::JsonLines => {}
+            Self::JsonArray(array) => *array = Some(JsonArray::begin(file.try_clone()?)?),
+            Self::Table { delimiter, extra } => {
+                let names = COLUMNS.iter().map(|(name, _)| name).chain(&*extra);
+                write_row(file, *delimiter, names.map(|name| Cow::from(*name)))?;
             }
-        };
-        written
-            .with_context(|| format!("cannot write {}; the same command continues", path.display()))
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, file: &mut File, outcome: &impl Serialize) -> Result<()> {
+        match self {
+            Self::JsonLines => file.write_all((to_json(outcome)? + "\n").as_bytes())?,
+            Self::JsonArray(array) => {
+                array.as_mut().context("the batch has not begun")?.push(&to_json(outcome)?)?;
+            }
+            Self::Table { delimiter, extra } => {
+                let outcome = serde_json::to_value(outcome)?;
+                let usual = COLUMNS.iter().map(|&(name, pointer)| match name {
+                    "data" => data_cell(&outcome),
+                    _ => cell(outcome.pointer(pointer)),
+                });
+                let extra = extra.iter().map(|name| cell(outcome.get(name)));
+                write_row(file, *delimiter, usual.chain(extra))?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -143,6 +182,13 @@ fn write_row<'a>(
         builder.delimiter(delimiter).quote_style(csv::QuoteStyle::NonNumeric).from_writer(file);
     writer.write_record(cells.map(Cow::into_owned))?;
     Ok(writer.flush()?)
+}
+
+fn data_cell(outcome: &Value) -> Cow<'_, str> {
+    match &outcome["data"] {
+        data @ (Value::Null | Value::String(_)) => cell(Some(data)),
+        data => fleet::data_as_typed(data, outcome["text"].as_str().unwrap_or_default()).into(),
+    }
 }
 
 /// A value as a cell that no spreadsheet takes for a formula.

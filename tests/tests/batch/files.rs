@@ -5,21 +5,21 @@ use std::io::Read;
 use fleet::{Format, Job, JobFile};
 use fleet_tests::Sandbox;
 
-fn read(reader: &JobFile, content: impl AsRef<[u8]>) -> Result<Vec<Job>, String> {
+pub(crate) fn read(reader: &JobFile, content: impl AsRef<[u8]>) -> Result<Vec<Job>, String> {
     let batch = reader.read(content.as_ref()).map_err(|error| error.to_string())?;
     Ok(batch.jobs().collect())
 }
 
-fn prompts(reader: &JobFile, content: &str) -> Vec<String> {
+pub(crate) fn prompts(reader: &JobFile, content: &str) -> Vec<String> {
     read(reader, content).unwrap().into_iter().map(|job| job.prompt).collect()
 }
 
-fn template(source: &str) -> JobFile {
+pub(crate) fn template(source: &str) -> JobFile {
     JobFile::default().template(source)
 }
 
 #[track_caller]
-fn refused(reader: &JobFile, content: impl AsRef<[u8]>, start: &str) {
+pub(crate) fn refused(reader: &JobFile, content: impl AsRef<[u8]>, start: &str) {
     let error = read(reader, content).unwrap_err();
     assert!(error.starts_with(start), "{error:?} does not start {start:?}");
 }

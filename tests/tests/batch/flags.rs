@@ -103,5 +103,7 @@ fn the_examples_run() {
     assert_eq!(table.outcomes(), ["store ok", "queue ok", "exit ok"]);
     assert!(table.stdout.contains("queue.rs for ordering, and whether"), "{table:?}");
     assert_eq!(sandbox.fleet(&["batch", &example("prompts.txt")]).ok().lines().len(), 3);
+    assert_eq!(sandbox.fleet(&["batch", &example("checklist.md")]).ok().lines().len(), 3);
+    assert_eq!(sandbox.fleet(&["batch", &example("tasks.yaml")]).ok().lines().len(), 2);
     assert_eq!(sandbox.fleet(&["batch", &example("jobs.jsonl")]).ok().lines().len(), 24);
 }

@@ -6,11 +6,14 @@ mod files;
 mod flags;
 mod interrupts;
 mod library;
+mod limits;
+mod lists;
 mod output;
 mod refusals;
 mod store;
 #[cfg(target_os = "linux")]
 mod terminal;
+mod values;
 mod waiting;
 
 /// Fails until the file `mended` is in the project.

@@ -1,6 +1,9 @@
 //! Where outcomes go, and what is said beside them.
 
-use std::process::{Child, Stdio};
+use std::{
+    fs,
+    process::{Child, Stdio},
+};
 
 use fleet_tests::{
     Sandbox,
@@ -8,7 +11,7 @@ use fleet_tests::{
     built, eventually,
 };
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const TWO: [(&str, &str); 2] = [("a", "SAY one"), ("b", "SAY two")];
 
@@ -152,4 +155,60 @@ fn a_simulation_replaces_no_results() {
     sandbox.write("project/out.csv", "real");
     sandbox.fleet(&batch_with(&["--simulate", "-o", "out.csv"])).exits(2).says("made-up outcomes");
     assert_eq!(sandbox.read("project/out.csv"), "real");
+}
+
+#[test]
+fn a_json_file_is_one_array_even_if_fleet_is_killed() {
+    let sandbox = Sandbox::with_batch(1, &[("a", "SAY one"), ("b", crate::HELD)]);
+    let args = batch_with(&["-o", "out.JSON"]);
+    let ids = || {
+        let array: Vec<Value> = serde_json::from_str(&sandbox.read("project/out.JSON")).ok()?;
+        Some(Vec::from_iter(array.iter().map(|outcome| outcome["id"].clone())))
+    };
+    let fleet = sandbox.start_fleet(&args);
+    eventually("the first outcome is written", || ids() == Some(vec![json!("a")]));
+    fleet.kill();
+    assert_eq!(ids(), Some(vec![json!("a")]));
+    sandbox.write("project/go", "");
+    sandbox.fleet(&args).ok();
+    assert_eq!(ids(), Some(vec![json!("a"), json!("b")]));
+}
+
+#[test]
+fn an_ending_that_names_another_format_is_refused() {
+    let sandbox = Sandbox::with_batch(1, &TWO);
+    for name in ["out.md", "out.YAML", "out.yml", "out.toml", "out.html", "out.jsonl.gz"] {
+        sandbox.fleet(&batch_with(&["-o", name])).exits(2).says("name a .jsonl, .json, .csv");
+        assert!(!sandbox.project().join(name).exists());
+    }
+    assert!(sandbox.agent_runs().is_empty());
+    sandbox.fleet(&batch_with(&["-o", "out.txt"])).ok();
+    assert_eq!(sandbox.read("project/out.txt").lines().count(), 2);
+}
+
+#[test]
+fn no_input_is_emptied_under_any_name() {
+    let sandbox = Sandbox::with_batch(1, &[]);
+    sandbox.job_file([json!({"prompt": "SAY {}", "system": "@./own.txt"}), json!({"prompt": "b"})]);
+    sandbox.write("project/template.txt", "{{ prompt }}");
+    sandbox.write("project/own.txt", "Be brief.");
+    sandbox.write("project/skill/SKILL.md", "Be kind.");
+    sandbox.write("project/schema.json", "{}");
+    sandbox.write("project/.fleet.toml", "access = 'read'");
+    let inputs = "jobs.jsonl template.txt own.txt skill/SKILL.md schema.json .fleet.toml ../home/.config/fleet/config.toml";
+    let flags = ["-t", "@template.txt", "--system", "@./skill", "--schema", "schema.json", "-o"];
+    for (number, input) in inputs.split(' ').enumerate() {
+        let input = sandbox.project().join(input);
+        let before = fs::read(&input).unwrap();
+        let (hard, soft) = (format!("hard{number}.json"), format!("soft{number}.csv"));
+        fs::hard_link(&input, sandbox.project().join(&hard)).unwrap();
+        std::os::unix::fs::symlink(&input, sandbox.project().join(&soft)).unwrap();
+        for name in [input.to_str().unwrap(), &hard, &soft] {
+            sandbox.fleet(&[&BATCH[..], &flags, &[name]].concat()).exits(2).says("would be lost");
+        }
+        assert_eq!(fs::read(&input).unwrap(), before);
+    }
+    let jobs = sandbox.read("project/jobs.jsonl");
+    sandbox.fleet_with_input(&["batch", "-", "-o", "jobs.jsonl"], &jobs).exits(2).says("job file");
+    assert!(sandbox.agent_runs().is_empty() && sandbox.read("project/jobs.jsonl") == jobs);
 }

@@ -114,3 +114,43 @@ fn a_newer_store_is_refused_and_left_alone() {
     assert!(before == fs::read(sandbox.path("state/store/fleet.db")).unwrap());
     assert_eq!(sandbox.agent_runs().len(), 1);
 }
+
+/// fleet 0.1.0 ran each of the files below, by name and through a pipe, and halted at `stop`.
+const HALTED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/store-0.1-unfinished.db");
+const VALUES: &str = r#"{"id": 1.10, "task": "first", "v": 3.10}
+{"id": "b", "task": "stop", "v": true}
+{"id": "c", "task": "last", "v": [2.50]}
+"#;
+
+#[test]
+fn a_batch_that_an_older_fleet_read_otherwise_repeats_no_job() {
+    let template = ["-t", "{{ task }} {{ v }}"];
+    let files = [
+        (
+            "list.md",
+            "# Tasks\n- [ ] first\n- [ ] stop\n---\n- [ ] last\n",
+            &[][..],
+            ["last", "stop"],
+        ),
+        ("list.yaml", "- first\n- stop\n- last\n", &[], ["last", "stop"]),
+        ("values.jsonl", VALUES, &template, ["last [2.50]", "stop true"]),
+    ];
+    for (file, content, flags, expected) in files {
+        for name in [file, "-"] {
+            let sandbox = Sandbox::with_batch(1, &[]);
+            sandbox.write("state/store/fleet.db", fs::read(HALTED).unwrap());
+            relocate(&sandbox.store(), MADE_UP_ROOT, sandbox.path("").to_str().unwrap());
+            sandbox.write(format!("project/{file}"), content);
+            let args = [&["batch", name, "--ordered"], flags].concat();
+
+            let continued =
+                sandbox.fleet_with_input(&args, content).exits(1).says("2 carried over");
+            if content == VALUES {
+                assert_eq!(continued.outcomes(), ["1.10 ok earlier", "b failed earlier", "c ok"]);
+            }
+            sandbox.fleet_with_input(&[&args[..], &["--retry-failed"]].concat(), content).ok();
+            let runs = sandbox.agent_runs();
+            assert_eq!(Vec::from_iter(runs.iter().map(|run| &run["prompt"])), expected, "{name}");
+        }
+    }
+}

@@ -6,5 +6,6 @@ mod disk;
 mod folders;
 #[cfg(target_os = "linux")]
 mod ordeal;
+mod prune;
 #[cfg(target_os = "linux")]
 mod soak;

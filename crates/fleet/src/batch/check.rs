@@ -1,10 +1,14 @@
 //! Checks a batch as a whole, and works out what it and its jobs are known by.
 
-use std::{collections::HashMap, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use fleet_core::{Options, text};
 
-use super::{Batch, Entry, MAX_JOBS};
+use super::{Batch, Entry, MAX_JOBS, former::FormerIdentity};
 use crate::{
     Error, Result,
     builder::Setup,
@@ -56,8 +60,14 @@ impl Batch {
             variants.push(variant);
         }
 
-        let digests = self.digests(|variant| variants[variant].digest);
-        let (key, name) = self.identity(resolver.base(), &digests);
+        let of_variant = |variant: usize| variants[variant].digest;
+        let digests = digests(&self.entries, of_variant);
+        let inherited = base.map(|base| base.options).unwrap_or_default();
+        let of_no_options = content_digest(&Options::default(), &inherited);
+        let former = self.former_identity(resolver.base(), &digests, of_variant, of_no_options);
+        let (identity, name) = self.identity(resolver.base(), &digests);
+        // The number sets this run apart from those of fleet 0.1, which have the identity alone.
+        let key = format!("2 {identity}");
         let rules = Rules {
             at_once: self.at_once,
             wait: self.wait.or(setup.wait).unwrap_or(Self::DEFAULT_WAIT),
@@ -65,7 +75,32 @@ impl Batch {
             halt_after: self.halt_after,
             budget: self.budget,
         };
-        Ok(Prepared { key, name, rules, variants, needs: all_needs, digests })
+        let note = self.priority_note(|variant| variants[variant].spec.options.priority);
+        let inputs = resolver.into_files_read();
+        Ok(Prepared { key, former, name, rules, variants, needs: all_needs, digests, note, inputs })
+    }
+
+    /// Says so if a file's own priorities change its order. In many task lists 1 is the most urgent.
+    pub(crate) fn priority_note(
+        &self,
+        of_variant: impl Fn(usize) -> Option<i32>,
+    ) -> Option<String> {
+        let has_priorities = self.variants.iter().any(|(own, _)| own.priority.is_some());
+        if self.source.is_none() || !has_priorities {
+            return None;
+        }
+        let priority = |entry: &Entry| of_variant(entry.variant).unwrap_or_default();
+        let [earlier, later] = self
+            .entries
+            .array_windows()
+            .find(|[earlier, later]| priority(later) > priority(earlier))?;
+        Some(format!(
+            "`priority` changes the order, since higher goes first: {} (priority {}) starts before {} (priority {}). Rename the field to keep the file's order",
+            self.place(later),
+            priority(later),
+            self.place(earlier),
+            priority(earlier)
+        ))
     }
 
     /// What the batch is known by when it is run in `folder`, and what it is called.
@@ -106,23 +141,26 @@ impl Batch {
         }
         Ok(())
     }
+}
 
-    /// What each job is known by. Jobs that are just alike are told apart by their order.
-    pub(crate) fn digests(&self, of_variant: impl Fn(usize) -> blake3::Hash) -> Vec<[u8; 16]> {
-        let mut repeats: HashMap<[u8; 16], u128> = HashMap::new();
-        let digest = |entry: &Entry| {
-            let id = entry.id.as_deref().unwrap_or_default();
-            let mut hasher = blake3::Hasher::new();
-            hasher
-                .update(of_variant(entry.variant).as_bytes())
-                .update(&(id.len() as u64).to_le_bytes());
-            let hash = hasher.update(id.as_bytes()).update(entry.prompt.as_bytes()).finalize();
-            let content = *hash.as_bytes().first_chunk().expect("a hash is 32 bytes");
-            let repeat = repeats.entry(content).and_modify(|count| *count += 1).or_default();
-            u128::from_le_bytes(content).wrapping_add(*repeat).to_le_bytes()
-        };
-        self.entries.iter().map(digest).collect()
-    }
+/// What each job is known by. Jobs that are just alike are told apart by their order.
+pub(crate) fn digests<'a>(
+    entries: impl IntoIterator<Item = &'a Entry>,
+    of_variant: impl Fn(usize) -> blake3::Hash,
+) -> Vec<[u8; 16]> {
+    let mut repeats: HashMap<[u8; 16], u128> = HashMap::new();
+    let digest = |entry: &Entry| {
+        let id = entry.id.as_deref().unwrap_or_default();
+        let mut hasher = blake3::Hasher::new();
+        hasher
+            .update(of_variant(entry.variant).as_bytes())
+            .update(&(id.len() as u64).to_le_bytes());
+        let hash = hasher.update(id.as_bytes()).update(entry.prompt.as_bytes()).finalize();
+        let content = *hash.as_bytes().first_chunk().expect("a hash is 32 bytes");
+        let repeat = repeats.entry(content).and_modify(|count| *count += 1).or_default();
+        u128::from_le_bytes(content).wrapping_add(*repeat).to_le_bytes()
+    };
+    entries.into_iter().map(digest).collect()
 }
 
 /// What changes the answer counts as a job's content. Where and how it is run does not.
@@ -134,12 +172,24 @@ pub(crate) fn content_digest(own: &Options, resolved: &Options) -> blake3::Hash 
 /// What checking a batch worked out.
 pub(crate) struct Prepared {
     pub(crate) key: String,
+    pub(crate) former: FormerIdentity,
     pub(crate) name: String,
     pub(crate) rules: Rules,
     pub(crate) variants: Vec<Variant>,
     pub(crate) needs: Vec<Needs>,
     /// One for each entry.
     pub(crate) digests: Vec<[u8; 16]>,
+    /// What the caller should be told before it runs.
+    pub(crate) note: Option<String>,
+    /// The files that its options were read from.
+    pub(crate) inputs: BTreeSet<PathBuf>,
+}
+
+impl Prepared {
+    /// The keys that a run of the batch may be stored under.
+    pub(crate) fn keys(&self) -> [&str; 2] {
+        [&self.key, &self.former.key]
+    }
 }
 
 pub(crate) struct Variant {

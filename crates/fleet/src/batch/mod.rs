@@ -1,11 +1,13 @@
 //! A list of jobs, with the way to run them.
 
 mod check;
+mod former;
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
-pub(crate) use check::{Prepared, content_digest};
+pub(crate) use check::{Prepared, content_digest, digests};
 use fleet_core::{Budget, Job, Options};
+pub(crate) use former::FormerReading;
 
 pub(crate) const MAX_JOBS: usize = 1_000_000;
 
@@ -34,6 +36,7 @@ pub struct Batch {
     variant_of: HashMap<String, usize>,
     /// Where a job file came from. Its jobs can only narrow the batch's options.
     pub(crate) source: Option<Source>,
+    pub(crate) former: FormerReading,
     name: Option<String>,
     pub(crate) options: Options,
     at_once: Option<usize>,
@@ -46,6 +49,7 @@ pub struct Batch {
     pub(crate) on_note: Option<NoteHandler>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Source {
     /// How errors name it.
     pub(crate) label: String,

@@ -1,7 +1,9 @@
 //! What the name and the value of a job's field mean.
 
 use fleet_core::{Options, text};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value as Json};
+
+use super::value::Value;
 
 /// Fields that are there for people to read.
 const REMARKS: [&str; 3] = ["comment", "note", "remark"];
@@ -27,22 +29,27 @@ pub(super) fn misspelt(name: &str) -> Option<&'static str> {
     known().filter(comparable).find(|known| strsim::damerau_levenshtein(known, name) == 1)
 }
 
-pub(super) fn is_blank(value: &Value) -> bool {
-    value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
-}
-
 pub(super) fn parse_id(value: &Value) -> Result<String, String> {
     match value {
-        Value::String(text) => Ok(text.clone()),
-        Value::Number(number) => Ok(number.to_string()),
+        Value::Text(typed) | Value::Literal(typed) => Ok(typed.clone()),
         _ => Err("an `id` is text or a number".into()),
     }
 }
 
+/// The value of the option `name`. Where that takes text, `model: 4.10` means "4.10".
+pub(super) fn option_value(name: &str, value: &Value) -> Json {
+    match (name, value) {
+        ("model" | "effort" | "cwd" | "prefer" | "system", Value::Literal(typed)) => {
+            typed.as_str().into()
+        }
+        _ => value.to_json(),
+    }
+}
+
 /// One field at a time, so that an error can name it.
-pub(super) fn parse_options(fields: &Map<String, Value>) -> Result<Options, String> {
+pub(super) fn parse_options(fields: &Map<String, Json>) -> Result<Options, String> {
     fields.iter().try_fold(Options::default(), |options, (name, value)| {
-        let field = Value::Object(Map::from_iter([(name.clone(), typed(name, value)?)]));
+        let field = Json::Object(Map::from_iter([(name.clone(), typed(name, value)?)]));
         let one: Options =
             serde_json::from_value(field).map_err(|error| format!("`{name}`: {error}"))?;
         Ok(one.or(&options))
@@ -50,15 +57,15 @@ pub(super) fn parse_options(fields: &Map<String, Value>) -> Result<Options, Stri
 }
 
 /// A table has only text, where some options take a number or an object.
-fn typed(name: &str, value: &Value) -> Result<Value, String> {
+fn typed(name: &str, value: &Json) -> Result<Json, String> {
     let written = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
     let not = |what: &str| format!("`{name}` is {what}, not `{}`", text::clip(&written, 80));
     match name {
         // A data frame writes 2.0 in a column with gaps. 1.000 may be a thousand, and is refused.
-        "priority" => (written.trim_end_matches(".0").parse::<i32>().map(Value::from))
+        "priority" => (written.trim_end_matches(".0").parse::<i32>().map(Json::from))
             .map_err(|_| not("a whole number")),
         "ceiling" => (written.trim_end_matches('%').trim_end().parse::<f64>().ok())
-            .and_then(|percent| serde_json::Number::from_f64(percent).map(Value::Number))
+            .and_then(|percent| serde_json::Number::from_f64(percent).map(Json::Number))
             .ok_or_else(|| not("a percentage")),
         "schema" if written.starts_with('{') => serde_json::from_str(&written)
             .map_err(|error| format!("`schema` is not valid JSON: {error}")),

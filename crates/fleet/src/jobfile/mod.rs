@@ -1,59 +1,33 @@
 //! Reads job files as people save them.
 
 mod fields;
+mod format;
 mod json;
+mod markdown;
 mod rows;
 mod table;
 mod template;
+mod value;
+mod wrapper;
+mod yaml;
 
 use std::{
     fs::File,
     io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
-    str::FromStr,
 };
 
-use fleet_core::text;
+pub use format::Format;
 use rows::Rows;
 use template::Template;
 
-use crate::{Batch, Error, Result, batch::Source, error::refuse};
+use crate::{Batch, Error, Result, batch::Source, config, error::refuse};
 
 const MAX_BYTES: u64 = 1 << 30;
+const FORMATS: &str =
+    "save it as JSON, YAML, CSV or a Markdown checklist, or name its layout with --format";
 /// How much may stand above the first job, or above a table's header.
 const TITLE_LINES: usize = 20;
-
-/// The layout of a job file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    /// JSON Lines, or a JSON array. Each item is an object of fields, or a prompt.
-    Json,
-    /// CSV or TSV, with a header.
-    Table,
-    /// A prompt on each line.
-    Lines,
-}
-
-impl Format {
-    /// Whether `path` names a spreadsheet's own kind of file, which fleet neither reads nor writes.
-    pub fn is_workbook(path: &Path) -> bool {
-        let extension = path.extension().unwrap_or_default();
-        ["xlsx", "xlsm", "xls", "ods"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-    }
-}
-
-impl FromStr for Format {
-    type Err = String;
-
-    fn from_str(word: &str) -> Result<Self, String> {
-        match word.to_lowercase().as_str() {
-            "json" | "jsonl" | "ndjson" => Ok(Self::Json),
-            "csv" | "tsv" => Ok(Self::Table),
-            "lines" => Ok(Self::Lines),
-            _ => Err(text::unknown("format", word, &["jsonl", "json", "csv", "tsv", "lines"])),
-        }
-    }
-}
 
 /// How to read a job file into a [`Batch`].
 ///
@@ -85,6 +59,15 @@ impl JobFile {
         self
     }
 
+    /// As [`template`](Self::template), with the template that is in the file at `path`.
+    pub fn template_file(self, path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        match config::read_text(path)? {
+            Some(template) => Ok(self.template(template.replace("\r\n", "\n"))),
+            None => refuse!("the template {} does not exist", path.display()),
+        }
+    }
+
     /// Reads the file at `path`.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Batch> {
         let path = path.as_ref();
@@ -96,14 +79,16 @@ impl JobFile {
                 path.display()
             );
         }
+        if self.format.is_none() && Format::is_foreign(path) {
+            refuse!("fleet does not read the format of {}; {FORMATS}", path.display());
+        }
         let metadata = file.metadata().map_err(unreadable)?;
         if metadata.len() > MAX_BYTES {
             refuse!("{}: a job file is at most 1 GB; split it", path.display());
         }
         // A pipe's name, as in `<(ls)`, says nothing about which batch it carries.
         let real: Option<PathBuf> = dunce::canonicalize(path).ok().filter(|_| metadata.is_file());
-        let extension = path.extension().and_then(|extension| extension.to_str()?.parse().ok());
-        self.parse(file, Source { label: path.display().to_string(), file: real }, extension)
+        self.parse(file, Source { label: path.display().to_string(), file: real }, Format::of(path))
     }
 
     /// Reads jobs that have no file, such as those on stdin.
@@ -118,31 +103,37 @@ impl JobFile {
         by_extension: Option<Format>,
     ) -> Result<Batch> {
         let label = source.label.clone();
-        let mut rows = Rows::new(source, self.template.as_deref().map(Template::new).transpose()?);
+        let template = self.compile_template()?;
         let text = read_text(input, &label)?;
-        match self.format.or(by_extension).unwrap_or_else(|| sniff(&text, &rows)) {
+        let mut rows = Rows::new(source.clone(), template, text.len());
+        let Some(format) = self.format.or(by_extension).or_else(|| Format::sniff(&text, &rows))
+        else {
+            refuse!("{label} looks like XML or TOML, which fleet does not read; {FORMATS}");
+        };
+        match format {
             Format::Json => json::read(&text, &mut rows)?,
             Format::Table => table::read(&text, &mut rows)?,
-            Format::Lines => {
-                let lines =
-                    (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
-                lines.into_iter().try_for_each(|(number, line)| rows.push_line(number, line))?;
-            }
+            Format::Lines => rows.push_lines(&text)?,
+            Format::Markdown => markdown::read(&text, &mut rows)?,
+            Format::Yaml => yaml::read(&text, &mut rows)?,
         }
-        if rows.batch.entries.is_empty() {
-            refuse!("{label} holds no jobs");
-        }
-        Ok(rows.batch)
-    }
-}
 
-fn sniff(text: &str, rows: &Rows) -> Format {
-    if json::is_likely(text) {
-        Format::Json
-    } else if table::is_likely(text, rows) {
-        Format::Table
-    } else {
-        Format::Lines
+        let mut as_lines = None;
+        if matches!(format, Format::Markdown | Format::Yaml) {
+            // fleet 0.1 read these line by line, and may have left that batch unfinished.
+            let mut lines = Rows::new(source, self.compile_template()?, text.len());
+            as_lines = lines.push_lines(&text).is_ok().then_some(lines);
+        }
+        let batch = rows.finish(as_lines);
+        if batch.entries.is_empty() {
+            let why = if format == Format::Markdown { ": no task is unticked" } else { "" };
+            refuse!("{label} holds no jobs{why}");
+        }
+        Ok(batch)
+    }
+
+    fn compile_template(&self) -> Result<Option<Template>> {
+        self.template.as_deref().map(Template::new).transpose()
     }
 }
 

@@ -4,9 +4,8 @@ use std::{cmp::Reverse, collections::HashSet};
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 use fleet_core::text;
-use serde_json::Value;
 
-use super::{LineCounter, Rows, TITLE_LINES, fields::normalise};
+use super::{LineCounter, Rows, TITLE_LINES, fields::normalise, value::Value};
 use crate::Result;
 
 const DELIMITERS: [u8; 4] = [b',', b'\t', b';', b'|'];
@@ -141,7 +140,7 @@ pub(super) fn read(text: &str, rows: &mut Rows) -> Result<()> {
         } else if row.iter().any(|cell| !cell.trim().is_empty()) {
             header.check_row(&row, raw, rows).map_err(|why| rows.error(line, why))?;
             let cells = header.names.iter().zip(&row).filter(|(name, _)| !name.is_empty());
-            rows.push(line, cells.map(|(name, cell)| (name, Value::from(cell.trim()))))?;
+            rows.push(line, cells.map(|(name, cell)| (name, Value::Text(cell.trim().into()))))?;
         }
     }
 }

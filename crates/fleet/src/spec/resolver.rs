@@ -1,7 +1,7 @@
 //! Lays a job's own options over the caller's, the projects' and the config's.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     path::{Path, PathBuf},
     rc::Rc,
     sync::Arc,
@@ -29,6 +29,7 @@ pub(crate) struct Resolver<'a> {
     base: PathBuf,
     projects: HashMap<PathBuf, Option<Rc<Project>>>,
     last_site: Option<Site>,
+    files_read: BTreeSet<PathBuf>,
 }
 
 /// What follows from a job's folder alone. Jobs in a row mostly have the same.
@@ -48,7 +49,14 @@ impl<'a> Resolver<'a> {
         values::check_options(&trusted)?;
         let chosen = trusted.cwd.take().or_else(|| setup.defaults.cwd.clone());
         let base = folder(&setup.host.expand(chosen.unwrap_or_else(|| ".".into())))?;
-        Ok(Self { setup, trusted, base, projects: HashMap::new(), last_site: None })
+        let files_read = BTreeSet::new();
+        Ok(Self { setup, trusted, base, projects: HashMap::new(), last_site: None, files_read })
+    }
+
+    /// Every project file, and every file that a `system` or a `schema` named.
+    pub(crate) fn into_files_read(mut self) -> BTreeSet<PathBuf> {
+        self.files_read.extend(self.projects.values().flatten().map(|found| found.path.clone()));
+        self.files_read
     }
 
     /// The folder of jobs that name none.
@@ -71,7 +79,7 @@ impl<'a> Resolver<'a> {
             consent::confine(&own, &granted)?;
             accounts = consent::narrow(setup, accounts, own.prefer.as_deref())?;
         }
-        files::load(&mut own, &setup.host, &cwd, confined)?;
+        self.files_read.extend(files::load(&mut own, &setup.host, &cwd, confined)?);
 
         let Site { cwd, tree, projects, inherited } = self.site(cwd)?;
         let (mut options, tree) = (own.or(inherited), tree.clone());
@@ -126,7 +134,12 @@ impl<'a> Resolver<'a> {
                 let layers = projects.iter().map(|project| &project.defaults);
                 let mut inherited =
                     layers.chain([&setup.defaults]).fold(self.trusted.clone(), Options::or);
-                files::load(&mut inherited, &setup.host, &self.base, false)?;
+                self.files_read.extend(files::load(
+                    &mut inherited,
+                    &setup.host,
+                    &self.base,
+                    false,
+                )?);
                 inherited
             }
         };

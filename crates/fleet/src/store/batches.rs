@@ -13,6 +13,7 @@ use crate::{Error, Result};
 pub(crate) struct BatchRow {
     pub(crate) seq: i64,
     pub(crate) id: String,
+    pub(crate) key: String,
     pub(crate) holder: Option<i64>,
     pub(crate) created_at: Timestamp,
     pub(crate) finished: bool,
@@ -33,6 +34,7 @@ fn batch_row(row: &Row) -> rusqlite::Result<BatchRow> {
     Ok(BatchRow {
         seq: row.get("seq")?,
         id: row.get("id")?,
+        key: row.get("key")?,
         holder: row.get("holder")?,
         created_at: time(row, "created_at")?.unwrap_or_default(),
         finished: time(row, "finished_at")?.is_some(),
@@ -43,8 +45,28 @@ impl Store {
     /// Every batch's id starts with this, and no job's does.
     pub(crate) const BATCH_PREFIX: &str = "b-";
 
-    pub(crate) fn latest_batch(&self, key: &str) -> Result<Option<BatchRow>> {
-        self.row("SELECT * FROM batches WHERE key = ? ORDER BY seq DESC LIMIT 1", [key], batch_row)
+    /// The latest run that has either key.
+    pub(crate) fn latest_batch(&self, keys: [&str; 2]) -> Result<Option<BatchRow>> {
+        let sql = "SELECT * FROM batches WHERE key IN (?, ?) ORDER BY seq DESC LIMIT 1";
+        self.row(sql, keys, batch_row)
+    }
+
+    pub(crate) fn rekey_batch(&self, seq: i64, key: &str) -> Result<()> {
+        self.execute("UPDATE batches SET key = ? WHERE seq = ?", params![key, seq]).map(drop)
+    }
+
+    /// Gives a job the digest and id that it has today, and the prompt too if it may yet be run.
+    pub(crate) fn respell_job(
+        &self,
+        seq: i64,
+        digest: &[u8],
+        label: Option<&str>,
+        prompt: &str,
+    ) -> Result<()> {
+        let sql =
+            "UPDATE jobs SET digest = ?2, label = ?3, outcome = json_set(outcome, '$.id', ?3),
+                   prompt = iif(state = 'ok', prompt, ?4) WHERE seq = ?1";
+        self.execute(sql, params![seq, digest, label, prompt]).map(drop)
     }
 
     pub(crate) fn batch(&self, seq: i64) -> Result<BatchRow> {
@@ -72,7 +94,7 @@ impl Store {
     }
 
     /// Gives up the unfinished runs of a batch, so that they can be pruned and are never continued.
-    fn supersede(&self, key: &str, now: Timestamp) -> Result<()> {
+    pub(crate) fn supersede(&self, key: &str, now: Timestamp) -> Result<()> {
         let never_started = "DELETE FROM jobs WHERE account IS NULL AND NOT settled AND batch IN
                              (SELECT seq FROM batches WHERE key = ? AND finished_at IS NULL)";
         self.execute(never_started, [key])?;
@@ -82,7 +104,6 @@ impl Store {
 
     /// Begins a new run of the batch `key`.
     pub(crate) fn insert_batch(&self, key: &str, name: &str, now: Timestamp) -> Result<BatchRow> {
-        self.supersede(key, now)?;
         let sql = "INSERT INTO batches (key, name, created_at) VALUES (?, ?, ?)";
         self.execute(sql, params![key, name, now.as_millisecond()])?;
         let seq = self.connection.last_insert_rowid();

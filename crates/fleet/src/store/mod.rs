@@ -3,13 +3,16 @@
 mod accounts;
 mod attempts;
 mod batches;
+mod erase;
 mod events;
 mod holders;
 mod jobs;
 mod listing;
 mod locks;
+mod rewrite;
 
 use std::{
+    cell::Cell,
     fs::{File, OpenOptions},
     path::{Path, PathBuf},
     time::Duration,
@@ -39,16 +42,39 @@ use crate::{Error, Result};
 pub(crate) const FOLDER: &str = "store";
 /// Append only: a released migration never changes.
 const MIGRATIONS: &[M] = &[M::up(include_str!("v1.sql"))];
+/// How long to wait for another process that is using the store.
+const PATIENCE: Duration = Duration::from_mins(1);
 const DAMAGED: &str = "It has been left as it is; move it and its -wal file aside to start afresh";
 
 pub(crate) struct Store {
     connection: Connection,
     path: PathBuf,
     id_salt: u64,
+    /// Whether a statement has failed as it would on a full disk.
+    ran_out_of_room: Cell<bool>,
 }
 
 impl Store {
     pub(crate) fn open(host: &Host) -> Result<Self> {
+        let mut store = Self::connect(host)?;
+        store.set_up().map(|()| store)
+    }
+
+    fn set_up(&mut self) -> Result<()> {
+        // Commits do not wait for the disk; `Durability::sync` does, before an outcome is shown.
+        let pragmas = "PRAGMA synchronous = NORMAL;
+                       PRAGMA cache_size = -20000;
+                       PRAGMA wal_autocheckpoint = 512;
+                       PRAGMA journal_size_limit = 4194304;";
+        self.configure(PATIENCE, pragmas).map_err(|error| self.failed(&error))?;
+        self.migrate()?;
+        self.id_salt = self
+            .row("SELECT id_salt FROM meta", [], |row| row.get(0))?
+            .map_or(0, i64::cast_unsigned);
+        Ok(())
+    }
+
+    fn connect(host: &Host) -> Result<Self> {
         let folder = host.private_dir(FOLDER).map_err(|error| io_error(&host.state_dir, &error))?;
         let path = folder.join("fleet.db");
         if !path.exists() {
@@ -57,31 +83,23 @@ impl Store {
             private_file(&path).map_err(|error| io_error(&path, &error))?;
         }
         let connection = Connection::open(&path).map_err(|error| explain(&path, &error))?;
-        let mut store = Self { connection, path, id_salt: 0 };
-        store.configure().map_err(|error| explain(&store.path, &error))?;
-        store.migrate(&folder)?;
-        store.id_salt = store
-            .row("SELECT id_salt FROM meta", [], |row| row.get(0))?
-            .map_or(0, i64::cast_unsigned);
-        Ok(store)
+        Ok(Self { connection, path, id_salt: 0, ran_out_of_room: Cell::new(false) })
     }
 
-    fn configure(&self) -> rusqlite::Result<()> {
-        self.connection.busy_timeout(Duration::from_mins(1))?;
+    fn configure(&self, patience: Duration, pragmas: &str) -> rusqlite::Result<()> {
+        self.connection.busy_timeout(patience)?;
         self.connection.set_prepared_statement_cache_capacity(64);
         // A checkpoint at every exit would cost a short run more than all its other work.
         self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-        // Commits do not wait for the disk; `Durability::sync` does, before an outcome is shown.
-        self.connection.execute_batch(
-            "PRAGMA synchronous = NORMAL;
-             PRAGMA cache_size = -20000;
-             PRAGMA wal_autocheckpoint = 512;
-             PRAGMA journal_size_limit = 4194304;",
-        )
+        self.connection.execute_batch(pragmas)
     }
 
-    fn migrate(&mut self, folder: &Path) -> Result<()> {
-        let version: i64 = self.row("PRAGMA user_version", [], |row| row.get(0))?.unwrap_or(0);
+    fn format(&self) -> Result<i64> {
+        Ok(self.row("PRAGMA user_version", [], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    fn migrate(&mut self) -> Result<()> {
+        let version = self.format()?;
         let latest = MIGRATIONS.len() as i64;
         if version > latest {
             let cause = format!(
@@ -94,14 +112,14 @@ impl Store {
         let journal: Option<String> = self.row("PRAGMA journal_mode", [], |row| row.get(0))?;
         if version < latest || journal.as_deref() != Some("wal") {
             // Neither step below waits for another process that is doing the same.
-            let turn = private_file(&folder.join("migration.lock"));
-            let _turn = turn
+            let lock = self.path.with_file_name("migration.lock");
+            let _turn = private_file(&lock)
                 .and_then(|file| file.lock().map(|()| file))
-                .map_err(|e| io_error(folder, &e))?;
+                .map_err(|error| io_error(&lock, &error))?;
             self.row("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
             let migrated = Migrations::from_slice(MIGRATIONS).to_latest(&mut self.connection);
             migrated.map_err(|error| match error {
-                rusqlite_migration::Error::RusqliteError { err, .. } => explain(&self.path, &err),
+                rusqlite_migration::Error::RusqliteError { err, .. } => self.failed(&err),
                 other => {
                     Error::Store { path: self.path.clone(), cause: format!("{other}. {DAMAGED}") }
                 }
@@ -154,9 +172,16 @@ impl Store {
             .collect()
     }
 
+    fn failed(&self, error: &rusqlite::Error) -> Error {
+        if is_lack_of_room(error) {
+            self.ran_out_of_room.set(true);
+        }
+        explain(&self.path, error)
+    }
+
     fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
         let run = || self.connection.prepare_cached(sql)?.execute(params);
-        run().map_err(|error| explain(&self.path, &error))
+        run().map_err(|error| self.failed(&error))
     }
 
     fn row<T>(
@@ -166,7 +191,7 @@ impl Store {
         read: impl FnOnce(&Row) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
         let run = || self.connection.prepare_cached(sql)?.query_row(params, read).optional();
-        run().map_err(|error| explain(&self.path, &error))
+        run().map_err(|error| self.failed(&error))
     }
 
     fn rows<T, C: FromIterator<T>>(
@@ -178,7 +203,7 @@ impl Store {
         let run = || {
             self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<C, _>>()
         };
-        run().map_err(|error| explain(&self.path, &error))
+        run().map_err(|error| self.failed(&error))
     }
 }
 
@@ -207,10 +232,15 @@ fn io_error(path: &Path, error: &std::io::Error) -> Error {
     Error::Store { path: path.to_owned(), cause }
 }
 
+/// A quota or a limit on a file's size shows only as a failed write.
+fn is_lack_of_room(error: &rusqlite::Error) -> bool {
+    matches!(error.sqlite_error_code(), Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure))
+}
+
 fn explain(path: &Path, error: &rusqlite::Error) -> Error {
     let advice = match error.sqlite_error_code() {
-        Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-            "Check the disk's free space; the same command then continues"
+        _ if is_lack_of_room(error) => {
+            "Check the disk's free space, or run `fleet prune`; the same command then continues"
         }
         Some(ErrorCode::DatabaseBusy) => {
             "Another fleet process is holding it, and may be suspended"

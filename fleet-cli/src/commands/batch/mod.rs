@@ -1,24 +1,24 @@
 //! `fleet batch`.
 
+mod destination;
 mod follow;
+mod input;
 mod plan;
 
-use std::{
-    io::IsTerminal,
-    num::NonZeroUsize,
-    path::{Path, PathBuf},
-};
+use std::{io::IsTerminal, num::NonZeroUsize};
 
 use anyhow::Result;
-use fleet::{Batch, BatchInfo, Budget, Fleet, Format, JobFile, Rerun, text};
+pub use destination::BatchOutput;
+use fleet::{Batch, BatchInfo, Budget, Fleet, Rerun, text};
 pub(super) use follow::follow;
+pub use input::BatchInput;
 
 use crate::{
     context::Context,
     exit::{Exit, usage},
     interrupts::Interrupts,
     options::{JobFlags, Persistence, parse_count},
-    output::{self, OutcomeWriter},
+    output,
 };
 
 /// Run many jobs, and print an outcome for each
@@ -29,6 +29,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fleet batch jobs.jsonl > results.jsonl
+  fleet batch TODO.md --access edit
   fleet batch files.csv --template 'Review {{ path }}' -o results.csv
   git ls-files | fleet batch - --template 'Document {{ line }}' --access edit --workspace worktree
   fleet batch jobs.jsonl --plan")]
@@ -68,79 +69,6 @@ pub(crate) struct Args {
     persistence: Persistence,
     #[command(flatten)]
     job: JobFlags,
-}
-
-/// Where a batch's jobs come from.
-#[derive(clap::Args)]
-pub struct BatchInput {
-    /// JSON Lines, a JSON array, CSV, TSV or a prompt per line; `-` is stdin
-    pub file: PathBuf,
-    /// Make each prompt from columns, fields or {{ line }}
-    #[arg(short, long, allow_hyphen_values = true)]
-    template: Option<String>,
-    /// The file's layout, if its name does not tell: jsonl, json, csv, tsv or lines
-    #[arg(long)]
-    format: Option<Format>,
-}
-
-impl BatchInput {
-    /// Reads the whole file.
-    pub fn read(&self) -> Result<Batch> {
-        let reader = self.format.into_iter().fold(JobFile::default(), JobFile::format);
-        let reader = self.template.iter().fold(reader, JobFile::template);
-        Ok(if self.is_stdin() {
-            if std::io::stdin().is_terminal() {
-                output::note("reading jobs from the terminal, one to a line; Ctrl-D ends them");
-            }
-            reader.read(std::io::stdin())
-        } else {
-            reader.open(&self.file)
-        }?)
-    }
-
-    /// What an error calls it.
-    pub fn label(&self) -> String {
-        if self.is_stdin() { "stdin".to_owned() } else { self.file.display().to_string() }
-    }
-
-    fn is_stdin(&self) -> bool {
-        self.file == Path::new("-")
-    }
-}
-
-/// Where a batch's outcomes go.
-#[derive(clap::Args)]
-pub struct BatchOutput {
-    /// Write outcomes here: a table if it ends in .csv or .tsv, else JSON Lines
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// Give outcomes in the file's order, and not as they end
-    #[arg(long)]
-    pub ordered: bool,
-}
-
-impl BatchOutput {
-    /// Opens the output, unless it is the job file. A table also gets the `extra` fields.
-    pub fn open(&self, input: &BatchInput, extra: &[&'static str]) -> Result<OutcomeWriter> {
-        let real = |path: &Path| path.canonicalize().ok().filter(|path| path.is_file());
-        let jobs = real(if input.is_stdin() { Path::new("/dev/stdin") } else { &input.file });
-        if jobs.is_some() && jobs == self.output.as_deref().and_then(real) {
-            return Err(usage("--output names the job file, which would be lost; name another"));
-        }
-        self.output.iter().for_each(fleet::declare_output);
-        OutcomeWriter::open(self.output.as_deref(), extra)
-    }
-
-    /// Keeps made-up outcomes from replacing real ones.
-    fn check_empty(&self) -> Result<()> {
-        let has_content =
-            |path: &&Path| path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
-        let Some(path) = self.output.as_deref().filter(has_content) else { return Ok(()) };
-        Err(usage(format!(
-            "a simulation would replace {} with made-up outcomes; name another file, or delete it",
-            path.display()
-        )))
-    }
 }
 
 impl Args {
@@ -185,6 +113,7 @@ impl Args {
         if context.simulate {
             self.output.check_empty()?;
         }
+        self.output.protect_sources(fleet, &self.input, &batch)?;
         let mut writer = self.output.open(&self.input, &[])?;
         let mut interrupts = Interrupts::listen()?;
         let start = async {
@@ -207,7 +136,7 @@ impl Args {
         if self.detach {
             self.announce(context, &run.info().id)?;
         }
-        let prints = !self.detach || self.output.output.is_some();
+        let prints = !self.detach || self.output.path().is_some();
         follow(fleet, &mut run, prints.then_some(writer), &mut interrupts).await
     }
 

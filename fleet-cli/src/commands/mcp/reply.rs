@@ -48,7 +48,11 @@ pub(super) fn outcome(mut outcome: Outcome, offset: usize) -> CallToolResult {
     if end < answer.len() {
         value["next_offset"] = end.into();
     }
-    CallToolResult::structured(value)
+    // The structured form can hold only rounded numbers.
+    let typed = crate::output::to_json(&value).unwrap_or_else(|_| value.to_string());
+    let mut result = CallToolResult::structured(value);
+    result.content = typed.into_contents();
+    result
 }
 
 /// Cuts long texts and lists. A list that is cut ends by saying how much is missing.

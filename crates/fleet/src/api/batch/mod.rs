@@ -1,10 +1,12 @@
 //! Running a batch, and continuing one that an earlier run left unfinished.
 
+mod earlier;
 mod run;
 mod submit;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
+use earlier::Earlier;
 pub use run::{BatchControl, BatchInfo, BatchRun};
 use submit::Checked;
 
@@ -61,14 +63,22 @@ impl Fleet {
     pub async fn failures_last_time(&self, batch: &Batch) -> Result<usize> {
         let prepared = batch.prepare(self.setup())?;
         self.read(move |store, _| {
-            let Some(row) = store.latest_batch(&prepared.key)?.filter(|row| row.finished) else {
+            let Some(row) = store.latest_batch(prepared.keys())?.filter(|row| row.finished) else {
                 return Ok(0);
             };
-            let jobs = store.earlier_jobs(row.seq)?;
+            let jobs = Earlier::load(store, row, &prepared)?.jobs;
             let repeats_any = prepared.digests.iter().any(|digest| jobs.contains_key(digest));
             Ok(if repeats_any { jobs.values().filter(|job| !job.ok).count() } else { 0 })
         })
         .await
+    }
+
+    /// Checks a batch, and lists the files that its options come from: the config, project files,
+    /// and those that `system` and `schema` name. A program's output should replace none of them.
+    pub fn batch_inputs(&self, batch: &Batch) -> Result<Vec<PathBuf>> {
+        let mut inputs = batch.prepare(self.setup())?.inputs;
+        inputs.insert(crate::config_path(&self.setup().host));
+        Ok(inputs.into_iter().collect())
     }
 
     /// Waits until no process is running a batch, known by its name or id, and gives the outcomes
@@ -97,6 +107,11 @@ impl Fleet {
 
     pub(super) async fn check(&self, batch: Batch) -> Result<Arc<Checked>> {
         let setup = self.setup().clone();
-        blocking(move || Ok(Arc::new(Checked { prepared: batch.prepare(&setup)?, batch }))).await
+        let check = move || batch.prepare(&setup).map(|prepared| Checked { prepared, batch });
+        let checked = blocking(check).await?;
+        if let (Some(tell), Some(note)) = (&checked.batch.on_note, &checked.prepared.note) {
+            tell(note);
+        }
+        Ok(Arc::new(checked))
     }
 }

@@ -1,9 +1,9 @@
 //! Puts a batch in the store and the queue, continuing what an earlier run of it left unfinished.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use super::{
-    BatchInfo, BatchRun,
+    BatchInfo, BatchRun, Earlier,
     run::{Feed, Roster},
 };
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     batch::Prepared,
     dispatch::{Board, Dispatcher, Outlet, Session, Ticket},
     error::refuse,
-    store::{BatchRow, EarlierJob, NewJob},
+    store::{BatchRow, NewJob},
 };
 
 /// A batch that has been checked.
@@ -20,16 +20,10 @@ pub(crate) struct Checked {
     pub(crate) prepared: Prepared,
 }
 
-/// The earlier run that a batch continues, with its jobs by their digests.
-pub(crate) struct Earlier {
-    row: BatchRow,
-    jobs: HashMap<[u8; 16], EarlierJob>,
-}
-
 impl Checked {
     /// The run to continue, if any. `awaited` is one that was still going when this one arrived.
     pub(crate) fn earlier(&self, board: &Board, awaited: Option<i64>) -> Result<Option<Earlier>> {
-        let latest = board.store.latest_batch(&self.prepared.key)?;
+        let latest = board.store.latest_batch(self.prepared.keys())?;
         let row = match self.batch.rerun {
             Rerun::Fresh => None,
             Rerun::Continue => latest.filter(|row| !row.finished || Some(row.seq) == awaited),
@@ -38,7 +32,7 @@ impl Checked {
             }
             Rerun::RetryFailed => latest,
         };
-        row.map(|row| Ok(Earlier { jobs: board.store.earlier_jobs(row.seq)?, row })).transpose()
+        row.map(|row| Earlier::load(&board.store, row, &self.prepared)).transpose()
     }
 
     /// Whether the job at `index` keeps the outcome that it has.
@@ -52,7 +46,7 @@ impl Checked {
 
     /// The run of this batch that another fleet is busy with, and that fleet's process id.
     pub(super) fn rival(&self, board: &Board) -> Result<Option<(BatchRow, Option<u32>)>> {
-        let Some(row) = board.store.latest_batch(&self.prepared.key)? else { return Ok(None) };
+        let Some(row) = board.store.latest_batch(self.prepared.keys())? else { return Ok(None) };
         let holders = row.holder.into_iter().chain(board.store.job_holders(row.seq)?);
         let alive = holders.into_iter().find(|&holder| board.holders.is_alive(holder));
         Ok(alive.map(|holder| (row, board.holders.pid(holder))))
@@ -70,10 +64,17 @@ impl Checked {
         let mut earlier = match earlier {
             Some(earlier) => earlier,
             None => {
-                let row = board.store.insert_batch(&prepared.key, &prepared.name, board.now)?;
-                Earlier { row, jobs: HashMap::new() }
+                for key in prepared.keys() {
+                    board.store.supersede(key, board.now)?;
+                }
+                Earlier::empty(board.store.insert_batch(
+                    &prepared.key,
+                    &prepared.name,
+                    board.now,
+                )?)
             }
         };
+        earlier.adopt(&board.store, batch, prepared)?;
         let seq = earlier.row.seq;
         board.store.hold_batch(seq, Some(board.holder()))?;
         let (outlet, signals) = Outlet::open();
@@ -82,7 +83,7 @@ impl Checked {
             session.spend(board.store.batch_spent(seq)?);
         }
         let roster = self.enqueue(board, &mut session, &mut earlier)?;
-        for dropped in earlier.jobs.values() {
+        for dropped in earlier.dropped() {
             match dropped.begun {
                 true => board.store.detach_job(dropped.seq)?,
                 false => board.store.delete_job(dropped.seq)?,

@@ -1,0 +1,77 @@
+//! The arguments that say where a batch's jobs come from.
+
+use std::{
+    fs::File,
+    io::IsTerminal,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use fleet::{Batch, Format, JobFile, vendors::Host};
+
+use crate::output;
+
+/// Where a batch's jobs come from.
+#[derive(clap::Args)]
+pub struct BatchInput {
+    /// JSON Lines, JSON, YAML, CSV, TSV, a Markdown checklist or a prompt per line; `-` is stdin
+    pub file: PathBuf,
+    /// Make each prompt from columns, fields or {{ line }}; @FILE reads the template from a file
+    #[arg(short, long, allow_hyphen_values = true)]
+    template: Option<String>,
+    /// The file's layout, if its name does not tell: jsonl, json, yaml, csv, tsv, markdown or lines
+    #[arg(long)]
+    format: Option<Format>,
+}
+
+impl BatchInput {
+    /// Reads the whole file.
+    pub fn read(&self) -> Result<Batch> {
+        let reader = self.reader()?;
+        if !self.is_stdin() {
+            return Ok(reader.open(&self.file)?);
+        }
+        if std::io::stdin().is_terminal() {
+            output::note("reading jobs from the terminal, one to a line; Ctrl-D ends them");
+        }
+        Ok(reader.read(std::io::stdin())?)
+    }
+
+    /// What an error calls it.
+    pub fn label(&self) -> String {
+        if self.is_stdin() { "stdin".to_owned() } else { self.file.display().to_string() }
+    }
+
+    pub(super) fn is_stdin(&self) -> bool {
+        self.file == Path::new("-")
+    }
+
+    /// The file that `--template @FILE` names. Text with a tag in it is a template, however it starts.
+    pub(super) fn template_file(&self) -> Option<PathBuf> {
+        let name = self.template.as_deref()?.strip_prefix('@')?;
+        let has_tag = name.contains("{{") || name.contains("{%");
+        (!has_tag).then(|| Host::default().expand(name))
+    }
+
+    /// Whether `batch` came through a pipe from the file at `path`, as far as its jobs can tell.
+    pub(super) fn was_piped_from(&self, path: &Path, batch: &Batch) -> bool {
+        if (!self.is_stdin() && self.file.is_file()) || !path.is_file() {
+            return false;
+        }
+        let (Ok(reader), Ok(file)) = (self.reader(), File::open(path)) else { return false };
+        reader.read(file).is_ok_and(|other| other.jobs().eq(batch.jobs()))
+    }
+
+    fn reader(&self) -> Result<JobFile> {
+        let mut reader = JobFile::default();
+        if let Some(format) = self.format {
+            reader = reader.format(format);
+        }
+        if let Some(path) = self.template_file() {
+            reader = reader.template_file(path)?;
+        } else if let Some(template) = &self.template {
+            reader = reader.template(template);
+        }
+        Ok(reader)
+    }
+}
