@@ -50,6 +50,48 @@ fn a_stated_zone_outranks_the_programs() {
 }
 
 #[test]
+fn an_abbreviation_or_an_offset_is_a_zone() {
+    check(&[
+        ("resets 3pm PST", "2027-01-05T15:00-08"),
+        ("resets 3pm (EST) · /upgrade", "2027-01-05T15:00-05"),
+        ("Try again at 7:58 p.m. cet.", "2027-01-05T19:58+01"),
+        ("resets 2027-07-06 09:00 CEST", "2027-07-06T09:00+02"),
+        ("resets Jan 9 at 8am ACDT", "2027-01-09T08:00+10:30"),
+        ("resets Oct 31 JST", "2027-10-31T00:00+09"),
+        ("resets Jan 9 at 8am PT", "2027-01-09T08:00-08"),
+        ("resets Jul 9 at 8am PT", "2027-07-09T08:00-07"),
+        ("resets 9am GMT", "2027-01-05T09:00Z"),
+        ("resets 9am (GMT-3)", "2027-01-05T09:00-03"),
+        ("resets 11am UTC+05:30", "2027-01-05T11:00+05:30"),
+        ("resets 3pm today", "2027-01-05T15:00+08"),
+    ]);
+}
+
+#[test]
+fn an_ambiguous_abbreviation_means_what_it_does_locally() {
+    for (zone, message, expected) in [
+        ("Asia/Taipei", "resets Jan 9, 3pm CST", "2027-01-09T15:00+08"),
+        ("America/Chicago", "resets Jan 9, 3pm CST", "2027-01-09T15:00-06"),
+        ("Asia/Manila", "resets Jan 9, 3pm PST", "2027-01-09T15:00+08"),
+        ("Asia/Kolkata", "resets Jan 9, 3pm IST", "2027-01-09T15:00+05:30"),
+        ("America/Havana", "resets Jul 9, 3pm CDT", "2027-07-09T15:00-04"),
+    ] {
+        check_at(NOW, zone, &[(message, expected)]);
+    }
+}
+
+#[test]
+fn elsewhere_it_means_whatever_lifts_the_limit_last() {
+    let cases = [
+        ("resets Jan 9, 3pm CST", "2027-01-09T15:00-06"),
+        ("resets Jan 9, 3pm IST", "2027-01-09T15:00+01"),
+        // Nine has passed in China, and has yet to come in Chicago.
+        ("resets 9am CST", "2027-01-06T09:00+08"),
+    ];
+    check_at(NOW, "UTC", &cases);
+}
+
+#[test]
 fn a_date_is_never_dropped() {
     check(&[
         ("or try again at Jan 11th, 2027 12:27 AM.", "2027-01-11T00:27+08"),
@@ -117,6 +159,7 @@ fn a_message_with_no_reset_gives_none() {
         "print timeout after 23s with turn in progress",
         "connection reset by peer at 12:30:01",
         "resets 25:99",
+        "resets 3pm VLAT",
         "resets Feb 31",
         "resets in 99999999999999999999999 days",
     ] {

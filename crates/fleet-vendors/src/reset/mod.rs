@@ -1,5 +1,7 @@
 //! Finds the time at which a limit lifts in a vendor's message.
 
+mod zone;
+
 use std::{sync::LazyLock, time::Duration};
 
 use fleet_core::time::after;
@@ -16,7 +18,6 @@ const WEEKDAYS: &str = "mon|tue|wed|thu|fri|sat|sun";
 const JUST_PASSED: Duration = Duration::from_mins(2);
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
-    let pattern = |text: &str| Regex::new(&format!("(?i){text}")).expect("a valid pattern");
     let amount = r"(\d+(?:\.\d+)?) ?(ms|d|h|m|s)(?:ays?|ours?|rs?|inutes?|ins?|econds?|ecs?)?";
     Patterns {
         epoch: pattern(r"\|(\d{10})\b"),
@@ -34,8 +35,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
             r"\b({MONTHS})[a-z]*\.? (\d\d?)(?:st|nd|rd|th)?\b(?:,? (\d{{4}})\b)?"
         )),
         weekday: pattern(&format!(r"\b({WEEKDAYS})(?:day|sday|nesday|rsday|urday)?\b")),
-        time: pattern(r"(\d\d?)(?::(\d\d)(?::(\d\d))?(?:\W{0,3}([ap])m\b)?|\s?([ap])m\b)"),
-        zone: pattern(r"\(([a-z]+(?:/[\w+-]+)+)\)|\bUTC\b"),
+        time: pattern(r"(\d\d?)(?::(\d\d)(?::(\d\d))?(?:\W{0,3}([ap])\.?m\b)?|\s?([ap])\.?m\b)"),
     }
 });
 
@@ -50,13 +50,17 @@ struct Patterns {
     named_date: Regex,
     weekday: Regex,
     time: Regex,
-    zone: Regex,
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(&format!("(?i){text}")).expect("a valid pattern")
 }
 
 /// The reset that `message` states.
 ///
 /// A time with no zone is in `zone`. One with no date, or a date with no year, is the next such
-/// after `now`.
+/// after `now`. An abbreviation with several meanings, such as `CST`, has the one that it has in
+/// `zone`, or else the one that makes the reset latest.
 ///
 /// ```
 /// # use jiff::{Timestamp, tz::TimeZone};
@@ -91,15 +95,18 @@ fn duration(text: &str) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds.sum::<Option<f64>>()?).ok()
 }
 
-fn on_calendar(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+fn on_calendar(text: &str, now: Timestamp, local: &TimeZone) -> Option<Timestamp> {
     if let Some(instant) = PATTERNS.instant.find(text) {
         return instant.as_str().parse().ok();
     }
-    let stated_zone = PATTERNS.zone.captures(text).and_then(|found| match found.get(1) {
-        Some(name) => TimeZone::get(name.as_str()).ok(),
-        None => Some(TimeZone::UTC),
-    });
-    let zone = stated_zone.as_ref().unwrap_or(zone);
+    let parts = [&PATTERNS.time, &PATTERNS.iso_date, &PATTERNS.us_date, &PATTERNS.named_date];
+    let end = parts.iter().find_map(|part| part.find(text)).map_or(text.len(), |part| part.end());
+    let zones = zone::candidates(text, &text[end..], now, local);
+    // The latest, so that a wrong guess never lifts a hold early.
+    zones.iter().filter_map(|zone| in_zone(text, now, zone)).max()
+}
+
+fn in_zone(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
     let time = PATTERNS.time.captures(text).and_then(|found| time_of_day(&found));
     let on = |date: Date| zone.to_timestamp(date.to_datetime(time.unwrap_or_default())).ok();
     let today = zone.to_datetime(now).date();
