@@ -46,6 +46,9 @@ fn session() -> String {
 
 pub(crate) fn act(args: &[String]) {
     let vendor = args[0].as_str();
+    if vendor == "cursor" && args.iter().any(|arg| arg == "--version") {
+        return println!("{}", fleet_tests::cursor::VERSION);
+    }
     let [count, bytes, pause] = [1, 2, 3].map(|index| args[index].parse::<usize>().unwrap());
     let (id, event) = (session(), event(vendor, bytes));
     let think = || {

@@ -37,6 +37,9 @@ static ARGS: LazyLock<Vec<String>> = LazyLock::new(|| env::args().collect());
 static ASKED: Mutex<Vec<mpsc::Sender<Value>>> = Mutex::new(Vec::new());
 
 fn main() {
+    if is_cursor() && ARGS.iter().any(|arg| arg == "--version") {
+        return println!("{}", fleet_tests::cursor::VERSION);
+    }
     let variables: HashMap<_, _> = env::vars().collect();
     record(&json!({"method": "start", "args": ARGS[1..], "env": variables}));
     if ARGS.iter().any(|arg| arg == "--headless") {
