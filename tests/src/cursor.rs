@@ -137,7 +137,22 @@ impl StandIn {
         fs::write(self.control.join("fail"), row).unwrap();
     }
 
-    /// Every start so far, oldest first.
+    /// Has it claim this version.
+    pub fn set_version(&self, version: &str) {
+        fs::write(self.control.join("version"), version).unwrap();
+    }
+
+    /// Has `about` name this plan. At first it names none.
+    pub fn set_plan(&self, plan: &str) {
+        fs::write(self.control.join("plan"), plan).unwrap();
+    }
+
+    /// How often it has been started with `--version`.
+    pub fn version_checks(&self) -> usize {
+        fs::read_to_string(self.control.join("version-checks")).unwrap_or_default().lines().count()
+    }
+
+    /// Every other start so far, oldest first.
     pub fn calls(&self) -> Vec<Call> {
         let log = fs::read_to_string(self.control.join("calls")).unwrap();
         log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
@@ -182,6 +197,7 @@ pub fn error_text(row: &str) -> &'static str {
             "ActionRequiredError: Named models unavailable Free plans can only use Auto."
         }
         "throttle" => "ActionRequiredError: We're experiencing high demand Please try again.",
+        "blocked" => "ActionRequiredError: Request blocked We are unable to complete this request.",
         "payment" => "ActionRequiredError: Payment required You have an unpaid invoice.",
         "unworded" => "ActionRequiredError: Something that nobody has seen before",
         "capacity" => "RetriableError: [resource_exhausted] Error",

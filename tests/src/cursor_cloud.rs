@@ -32,6 +32,8 @@ pub enum Mishap {
     LoseAnswer,
     /// A stream drops after this many events.
     CutAfter(usize),
+    /// A stream goes on with heartbeats where its `result` is due.
+    WithholdResult,
 }
 
 /// A run of an agent.
@@ -54,6 +56,8 @@ pub struct Run {
 struct State {
     runs: Vec<Run>,
     mishaps: Vec<(String, Mishap)>,
+    charged_cents: f64,
+    usage_was_read: bool,
 }
 
 #[derive(Clone, Default)]
@@ -100,6 +104,11 @@ impl Cloud {
         self.service.state().mishaps.push((path.to_owned(), mishap));
     }
 
+    /// Has each run cost this much beyond the plan.
+    pub fn charge(&self, cents: f64) {
+        self.service.state().charged_cents = cents;
+    }
+
     /// Every run so far, oldest first.
     pub fn runs(&self) -> Vec<Run> {
         self.service.state().runs.clone()
@@ -126,11 +135,13 @@ impl Run {
 
     fn call(&mut self, name: &str, args: &Value) {
         self.closing.clear();
-        let id = uuid();
-        let call = |status| {
-            ("tool_call", json!({"callId": id, "name": name, "status": status, "args": args}))
-        };
-        self.events.extend(["running", "completed"].map(call));
+        let mut call = json!({"callId": uuid(), "name": name, "status": "running", "args": args});
+        self.events.push(("tool_call", call.clone()));
+        // There is no MCP server, and a call that fails is `completed` too.
+        let outcome = if name == "mcp" { "error" } else { "success" };
+        call["status"] = json!("completed");
+        call["result"] = json!({outcome: {}});
+        self.events.push(("tool_call", call));
     }
 }
 
@@ -149,14 +160,14 @@ impl Service {
             let body = json!({"error": "Unauthorized", "message": "Invalid API key"});
             return responder.json(401, &[], &body);
         }
+        self.state().usage_was_read |= path.ends_with("/usage");
         let parts: Vec<&str> = path.split('/').skip(1).collect();
         let run = self.state().runs.iter().position(|run| parts.contains(&run.id.as_str()));
         match (mishap, run.filter(|_| path.ends_with("/stream"))) {
             (Some(Mishap::Refuse(status, body)), _) => responder.json(status, &[], &body),
             (Some(Mishap::LoseRequest), _) => {}
             (Some(Mishap::LoseAnswer), _) => drop(self.answer(request, &parts, run)),
-            (Some(Mishap::CutAfter(most)), Some(run)) => self.stream(run, request, responder, most),
-            (_, Some(run)) => self.stream(run, request, responder, usize::MAX),
+            (mishap, Some(run)) => self.stream(run, request, responder, mishap),
             (_, None) => match self.answer(request, &parts, run) {
                 Ok(body) => responder.json(200, &[], &body),
                 Err((status, code)) => {
@@ -203,7 +214,7 @@ impl Service {
             ("GET", [.., "usage"], ..) => Ok(json!({"runs": [{
                 "id": request.path.rsplit('=').next(), "usageUuid": uuid(),
                 "usage": {"inputTokens": 10, "outputTokens": 5, "cacheReadTokens": 100, "cacheWriteTokens": 20},
-                "cost": {"rawCostCents": 2.5, "chargedCents": 0},
+                "cost": {"rawCostCents": 2.5, "chargedCents": self.state().charged_cents},
             }]})),
             _ => Err((400, "validation_error")),
         }
@@ -271,7 +282,14 @@ impl Service {
         (run.status == "RUNNING").then(|| run.status = status).is_some()
     }
 
-    fn stream(&self, index: usize, request: &Request, responder: Responder, most: usize) {
+    fn stream(
+        &self,
+        index: usize,
+        request: &Request,
+        responder: Responder,
+        mishap: Option<Mishap>,
+    ) {
+        let most = if let Some(Mishap::CutAfter(most)) = mishap { most } else { usize::MAX };
         let mut stream = responder.events(&[]);
         stream.send(&format!("event: status\ndata: {}", json!({"status": "RUNNING"})));
         let first = request.header("last-event-id").parse().map_or(0, |last: usize| last + 1);
@@ -283,6 +301,13 @@ impl Service {
                 next += 1;
             } else if run.status == "RUNNING" {
                 thread::sleep(TICK);
+            } else if let Some(Mishap::WithholdResult) = mishap {
+                // The connection is held until the client has gone on to ask for the bill.
+                while !self.state().usage_was_read {
+                    stream.send("event: heartbeat\ndata: {}");
+                    thread::sleep(100 * TICK);
+                }
+                return;
             } else {
                 let run = run.describe();
                 let result =

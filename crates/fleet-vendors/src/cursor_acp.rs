@@ -4,14 +4,20 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use fleet_core::{
-    Access, Billing, Catalog, Failure, FailureKind, Quota,
+    Access, Billing, Catalog, Failure, FailureKind, Quota, Tool, ToolKind, ToolStatus,
     adapter::{Adapter, Answer, Capabilities, Launch, Login, Reporter, Turn},
 };
 
 use crate::{
     Profile, Vendor,
     acp::{self, Aside, Client, Dialect, Quirks, Setup, Tenancy},
-    cursor::{self, cli::Cli, errors, models::AUTO, quota},
+    cursor::{
+        self,
+        cli::{Attendance, Cli},
+        errors,
+        models::AUTO,
+        quota, relay,
+    },
 };
 
 pub(crate) const VENDOR: Vendor = Vendor {
@@ -44,8 +50,32 @@ impl Default for CursorAcp {
 impl CursorAcp {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {
-        let meter = quota::Meter::new(profile.clone());
+        let meter = quota::Meter::new(profile.clone(), quota::Runner::Cli);
         Self { cli: Cli::new(profile), meter, client: Client::new(&QUIRKS) }
+    }
+}
+
+/// The turn as its requests for permission are judged: below `full`, all but its folder is denied.
+///
+/// Cursor asks before a read only where that would cross the user's or the team's read boundary.
+fn within_its_folder(turn: &Turn) -> Turn {
+    let mut turn = turn.clone();
+    if turn.access != Access::Full {
+        turn.deny.extend(turn.cwd.ancestors().last().map(Into::into));
+    }
+    turn
+}
+
+/// Over ACP, a call that a deny rule stops is never asked about, and ends like any other.
+fn mark_denied(tool: &mut Tool, access: Access) {
+    let is_denied = match (tool.kind, tool.status) {
+        (ToolKind::Shell, ToolStatus::Done | ToolStatus::Failed) => access != Access::Full,
+        // An edit that seems to have worked is left for the check of the tree.
+        (ToolKind::Edit, ToolStatus::Failed) => access == Access::Read,
+        _ => false,
+    };
+    if is_denied {
+        tool.status = ToolStatus::Refused;
     }
 }
 
@@ -93,20 +123,29 @@ impl Adapter for CursorAcp {
         // The session would name the model by an id of its own, which no catalog has.
         let mut turn = turn.clone();
         turn.model = Some(model.clone());
+        let answering = within_its_folder(&turn);
+        let resumed = turn.resume.as_ref().map(|chat| chat.id.clone()).unwrap_or_default();
         loop {
-            let prepared = self.cli.prepare(&turn, &[]).await?;
+            let prepared = self.cli.prepare(&turn, Attendance::Nobody, &[]).await?;
             let mut setup = Setup {
                 launch: prepared.launch.clone(),
                 // The model is a setting of the whole process.
                 tenancy: Tenancy::Sole,
                 // Over ACP, ask mode has been seen to write files, and plan mode has not.
                 mode: Some(if turn.access == Access::Read { "plan" } else { "agent" }),
-                state: prepared.handle(String::new()).state,
-                notes: note.iter().chain(&prepared.notes).cloned().collect(),
+                state: prepared.handle(resumed.clone()).state,
+                notes: Vec::from_iter(note.clone()),
                 ..Setup::default()
             };
             setup.launch.args(["--model", &model, "acp"]);
-            match self.client.run(&dialect, setup, &turn, reporter).await {
+            let correct = |tool: &mut Tool| {
+                prepared.relabel(tool);
+                mark_denied(tool, turn.access);
+            };
+            let (client, dialect, answering) = (&self.client, &dialect, &answering);
+            let run =
+                |reporter| async move { client.run(dialect, setup, answering, &reporter).await };
+            match relay::correcting(reporter, correct, run).await {
                 Err(failure) if self.cli.drops_a_flag(&prepared, &failure) => {}
                 Err(failure) if failure.message.contains(NO_SERVICES) => {
                     let outage = FailureKind::Unavailable.because(failure.message);
@@ -118,7 +157,12 @@ impl Adapter for CursorAcp {
     }
 
     async fn quota(&self) -> Result<Quota, Failure> {
-        self.meter.read().await
+        self.meter.read(self.cli.plan()).await
+    }
+
+    async fn refresh_quota(&self) -> Result<Quota, Failure> {
+        self.meter.forget_refusals();
+        self.quota().await
     }
 
     async fn models(&self) -> Result<Catalog, Failure> {

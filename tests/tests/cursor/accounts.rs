@@ -31,7 +31,55 @@ async fn agent_is_shown_to_be_cursors_once_for_all_processes() {
     rig.ask("SAY one").await.answer();
     restart(&mut rig);
     rig.ask("SAY two").await.answer();
-    assert_eq!((calls_with(&rig, "--version"), calls_with(&rig, "-p")), (1, 2));
+    assert_eq!((stand_in(&rig).version_checks(), calls_with(&rig, "-p")), (1, 2));
+}
+
+#[tokio::test]
+async fn jobs_that_start_together_ask_the_version_once() {
+    let rig = rig();
+    for run in futures_util::future::join_all((0..3).map(|_| rig.ask("hi"))).await {
+        run.answer();
+    }
+    assert_eq!(stand_in(&rig).version_checks(), 1);
+}
+
+#[tokio::test]
+async fn an_old_build_gets_no_job_until_it_is_updated() {
+    let rig = rig();
+    stand_in(&rig).set_version("2026.06.16-20-30-07-a07d3ac");
+    let run = rig.ask("hi").await;
+    assert_mentions(&run.failed(FailureKind::NotInstalled).message, "2026.07.06 or later");
+    assert_eq!(rig.adapter.login().await.unwrap_err().kind, FailureKind::NotInstalled);
+    assert!(stand_in(&rig).calls().is_empty());
+    stand_in(&rig).set_version("2026.07.06-a07d3ac");
+    assert_eq!(rig.ask("hi").await.answer(), "ok");
+}
+
+#[tokio::test]
+async fn the_installers_folder_tells_the_version_unasked() {
+    let rig = rig();
+    let link = rig.sandbox.path("bin/cursor-agent");
+    let launcher = format!("#!/bin/sh\nexec {:?} \"$@\"\n", fleet_tests::built("stand-in-cursor"));
+    for (version, works) in [("2026.01.23-916f423", false), (VERSION, true)] {
+        let file = rig.sandbox.write(format!("home/versions/{version}/cursor-agent"), &launcher);
+        fs::set_permissions(&file, PermissionsExt::from_mode(0o755)).unwrap();
+        fs::remove_file(&link).unwrap();
+        std::os::unix::fs::symlink(file, &link).unwrap();
+        assert_eq!(rig.ask("hi").await.failure.is_none(), works, "{version}");
+    }
+    assert_eq!(stand_in(&rig).version_checks(), 0);
+}
+
+#[tokio::test]
+async fn a_job_is_no_part_of_the_cursor_session_that_started_fleet() {
+    let names = ["CURSOR_AGENT_PERSIST_SESSION", "CURSOR_CONVERSATION_ID"];
+    let rig = rig_with(|sandbox, _| {
+        for name in names {
+            sandbox.set(name, "outer");
+        }
+    });
+    rig.ask("hi").await.answer();
+    assert_eq!(names.map(|name| last_call(&rig).env.contains_key(name)), [false; 2]);
 }
 
 #[tokio::test]

@@ -84,7 +84,7 @@ async fn the_recorded_list_is_read_whole() {
     let Some(listing) = recording("models-shortened.txt") else { return };
     let rig = rig_with(|sandbox, settings| {
         let print = format!("cat {}", sandbox.write("listing", listing).display());
-        settings.command = vec!["sh".into(), "-c".into(), print];
+        settings.command = program(&print);
     });
     let catalog = rig.adapter.models().await.unwrap();
     assert_eq!(catalog.models.len(), 48);

@@ -70,7 +70,7 @@ async fn a_created_chat_can_be_resumed() {
     let cursor = Cursor::new(rig.kept::<Profile>().clone());
     let chat = cursor.create_chat(rig.sandbox.project()).await.unwrap();
     rig.template.resume = Some(chat.clone());
-    rig.ask("SAY apricot").await.answer();
+    rig.ask_with("SAY apricot", |turn| turn.access = Access::Edit).await.answer();
     let run = rig.ask("RECALL").await;
     assert_mentions(run.answer(), "apricot");
     assert_eq!(run.conversation.as_ref().unwrap().id, chat.id);
@@ -85,17 +85,40 @@ async fn an_adopted_chat_stays_in_the_users_folder_and_leaves_their_default_mode
     rig.template.resume = run.conversation.clone();
     assert_mentions(rig.ask("RECALL").await.answer(), "earlier words");
     assert_eq!(serde_json::from_str::<Value>(&rig.sandbox.read(USER_CONFIG)).unwrap(), config);
+    let store = chat_file(&rig.sandbox.project(), "theirs");
+    assert_mentions(&rig.sandbox.read(format!("home/.cursor/{store}")), "RECALL");
 }
 
 #[tokio::test]
-async fn an_adopted_chat_is_not_run_with_more_access_than_it_was_given() {
+async fn an_adopted_chat_runs_under_the_same_rules_as_any_other() {
     let mut rig = adopting(&json!({"approvalMode": "unrestricted"}));
-    rig.template.access = Access::Edit;
-    assert_mentions(
-        &rig.ask("RUN touch a").await.failed(FailureKind::Invalid).message,
-        "cli-config",
-    );
-    assert!(stand_in(&rig).calls().is_empty());
+    rig.template.deny = vec![rig.sandbox.write("project/secret", "moonlight")];
+    for access in [Access::Read, Access::Edit] {
+        rig.template.access = access;
+        let run = rig.ask("RUN touch a\nREAD secret\nRECALL").await;
+        assert_mentions(run.answer(), "earlier words");
+        assert!(!run.any_tool_ran, "{run:#?}");
+    }
+}
+
+#[tokio::test]
+async fn each_turn_of_a_chat_has_its_own_access() {
+    let mut rig = rig();
+    rig.template.resume = rig.ask("SAY apricot").await.conversation.clone();
+    for (access, expected) in [
+        (Access::Full, [true, true]),
+        (Access::Read, [false, false]),
+        (Access::Edit, [true, false]),
+    ] {
+        rig.template.access = access;
+        let run = rig.ask(&format!("WRITE {access}-written\nRUN touch {access}-run\nRECALL")).await;
+        assert_mentions(run.answer(), "apricot");
+        let made = |how| rig.sandbox.path(format!("project/{access}-{how}")).exists();
+        assert_eq!(["written", "run"].map(made), expected, "{access}");
+        rig.template.resume = run.conversation.clone();
+    }
+    rig.template.access = Access::Read;
+    assert_mentions(rig.ask("RECALL").await.answer(), "full-written");
 }
 
 #[tokio::test]
@@ -110,6 +133,10 @@ async fn the_interactive_interface_opens_the_same_chat_with_the_same_access() {
         format!("--disable-project-configs --model auto --mode ask --resume {}", chat.id)
     );
     let variable = |name: &str| launch.env.get(std::ffi::OsStr::new(name));
-    assert_eq!(variable("CURSOR_CONFIG_DIR").unwrap(), &*last_call(&rig).env["CURSOR_CONFIG_DIR"]);
+    let config_dir = std::path::Path::new(variable("CURSOR_CONFIG_DIR").unwrap());
+    assert!(config_dir.join(chat_file(&rig.sandbox.project(), &chat.id)).exists());
+    // The person may approve a command.
+    let rules = std::fs::read_to_string(config_dir.join("cli-config.json")).unwrap();
+    assert!(!rules.contains("Shell(*)"), "{rules}");
     assert_eq!((variable("NO_COLOR"), &launch.cwd), (None, &rig.sandbox.project()));
 }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use fleet_core::{
-    Access, FailureKind, ToolKind,
+    Access, FailureKind, ToolKind, ToolStatus,
     adapter::{Conversation, Progress},
 };
 use fleet_tests::{
@@ -242,7 +242,7 @@ async fn refusals_and_failed_runs_have_their_kinds() {
         (429, "rate_limit_exceeded", Throttle),
         (429, "USAGE_LIMIT_EXCEEDED", Quota),
         (403, "plan_required", Billing),
-        (400, "integration_not_connected", Policy),
+        (400, "integration_not_connected", Invalid),
         (403, "repository_access", Invalid),
         (400, "validation_error", Invalid),
         (500, "upstream_error", Unavailable),
@@ -255,6 +255,80 @@ async fn refusals_and_failed_runs_have_their_kinds() {
     let rig = rig();
     rig.ask("FAIL limit").await.failed(Quota);
     assert_mentions(&rig.ask("FAIL crash").await.failed(Crash).message, "the machine was lost");
+}
+
+fn validation_error(message: &str) -> Mishap {
+    Mishap::Refuse(400, json!({"error": {"code": "validation_error", "message": message}}))
+}
+
+#[tokio::test]
+async fn the_cap_on_agents_is_a_throttle() {
+    let rig = rig();
+    let at_cap = "Upgrade to Ultra for more Cloud Agents: You've reached the limit for your plan.";
+    (0..3).for_each(|_| cloud(&rig).suffer("/agents", validation_error(at_cap)));
+    rig.ask("hi").await.failed(FailureKind::Throttle);
+}
+
+#[tokio::test]
+async fn a_branch_that_cannot_be_verified_is_tried_again_and_then_is_the_jobs_fault() {
+    let rig = rig();
+    let unverified = validation_error("Failed to verify existence of branch 'main' in repository");
+    cloud(&rig).suffer("/agents", unverified.clone());
+    assert_eq!(rig.ask("SAY found").await.answer(), "found");
+    (0..3).for_each(|_| cloud(&rig).suffer("/agents", unverified.clone()));
+    assert_mentions(&rig.ask("hi").await.failed(FailureKind::Invalid).message, "Push the branch");
+}
+
+#[tokio::test]
+async fn a_stream_that_is_not_ready_yet_is_asked_for_again() {
+    let rig = rig();
+    cloud(&rig).suffer("/stream", Mishap::Refuse(409, json!({"code": "stream_unavailable"})));
+    let release = async {
+        eventually_async("it asks again", || cloud(&rig).requests("/stream").len() == 2).await;
+        rig.sandbox.write("go", "");
+    };
+    let script = format!("RUN make\n{WAITING}");
+    let (run, ()) = tokio::join!(rig.ask(&script), release);
+    assert!(run.answer() == "begun and done" && run.used_tools);
+}
+
+#[tokio::test]
+async fn a_run_ends_though_the_stream_withholds_its_result() {
+    let rig = rig();
+    cloud(&rig).suffer("/stream", Mishap::WithholdResult);
+    let run = rig.ask("SAY done").await;
+    assert_eq!((run.answer(), run.said().as_str()), ("done", "done"));
+    assert_eq!(run.branch.as_deref(), Some(BRANCH));
+}
+
+#[tokio::test]
+async fn a_completed_call_with_an_error_has_failed() {
+    let run = rig().ask("CALL deploy {}\nREAD a\nSAY done").await;
+    let mut ended = Vec::new();
+    for progress in &run.progress {
+        if let Progress::Tool(tool) = progress
+            && tool.status != ToolStatus::Started
+        {
+            ended.push(tool.status);
+        }
+    }
+    assert_eq!(ended, [ToolStatus::Failed, ToolStatus::Done]);
+}
+
+#[tokio::test]
+async fn a_branchs_name_alone_is_no_answer_but_silence_after_work_is() {
+    let rig = rig();
+    rig.ask("THINK hm").await.failed(FailureKind::Empty);
+    let worked = rig.ask("WRITE a").await;
+    assert_eq!((worked.failure.as_ref(), worked.branch.as_deref()), (None, Some(BRANCH)));
+}
+
+#[tokio::test]
+async fn a_run_that_was_charged_for_says_so() {
+    let rig = rig();
+    assert!(!rig.ask("hi").await.progress.contains(&Progress::Billed));
+    cloud(&rig).charge(2.5);
+    assert!(rig.ask("hi").await.progress.contains(&Progress::Billed));
 }
 
 #[tokio::test]

@@ -28,8 +28,8 @@ async fn every_error_has_its_kind_its_words_and_its_advice() {
         ("connection", Unavailable, "ECONNRESET", "shortly"),
         ("offline", Unavailable, "Failed to reach", "Check the network"),
         ("bad-request", Invalid, "malformed", "change the job"),
-        ("trust", Policy, "Trust Required", "trust it"),
-        ("force-banned", Policy, "Run Everything", "`read` or `edit`"),
+        ("blocked", Invalid, "Request blocked", "Reword"),
+        ("force-banned", Invalid, "Run Everything", "`read` or `edit`"),
         ("headless-banned", Policy, "headless", "another account"),
         ("sandbox", Policy, "Sandbox mode", "sandbox disable"),
         ("no-prompt", Invalid, "No prompt", "Give the job a prompt"),
@@ -96,11 +96,19 @@ async fn neither_words_nor_tool_output_explain_a_crash() {
 async fn a_plain_text_answer_is_salvaged_whole() {
     let rig = rig();
     stand_in(&rig).behave(&[Quirk::PlainText]);
-    for text in ["One.\n\n  You've hit your usage limit, it says.", "Error: line 3", r#"{"n": 1}"#]
-    {
+    for text in ["One.\n\n  You've hit your usage limit, it says.", r#"{"n": 1}"#] {
         let run = rig.ask(text).await;
         assert_eq!((run.answer(), run.usage), (text, None));
         assert_mentions(&run.notes.concat(), "plain text");
+    }
+}
+
+#[tokio::test]
+async fn plain_text_that_ends_in_an_error_or_is_a_warning_is_no_answer() {
+    let rig = rig();
+    stand_in(&rig).behave(&[Quirk::PlainText]);
+    for text in ["Error: command failed unexpectedly.", "⚠ Something new", "Half a\nT: Aborted"] {
+        assert_mentions(&rig.ask(text).await.failed(Crash).message, text);
     }
 }
 
@@ -135,7 +143,7 @@ async fn a_team_that_forbids_force_is_reported_either_way() {
     let mut rig = rig();
     rig.template.access = Access::Full;
     stand_in(&rig).behave(&[Quirk::ForceBanned]);
-    rig.ask("RUN true").await.failed(Policy);
+    rig.ask("RUN true").await.failed(Invalid);
     stand_in(&rig).behave(&[Quirk::AllowlistFallback]);
     let run = rig.ask("RUN true").await;
     assert!(!run.any_tool_ran && !run.refused.is_empty());

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod accounts;
+mod acp;
 mod catalog;
 mod chats;
 mod cloud;
@@ -9,6 +10,7 @@ mod failures;
 mod permissions;
 mod quota;
 mod stream;
+mod teams;
 mod tokens;
 
 use std::sync::Arc;
@@ -63,6 +65,13 @@ fn last_call(rig: &Rig) -> Call {
 /// How many times the stand-in was started with `arg`.
 fn calls_with(rig: &Rig, arg: &str) -> usize {
     stand_in(rig).calls().iter().filter(|call| call.has(arg)).count()
+}
+
+/// A program that runs `script`, unless it is asked for its version.
+fn program(script: &str) -> Vec<String> {
+    let version = fleet_tests::cursor::VERSION;
+    let script = format!(r#"if [ "$0" = --version ]; then echo {version}; else {script}; fi"#);
+    vec!["sh".to_owned(), "-c".to_owned(), script]
 }
 
 /// A recording of the real program or service, where those are at hand.

@@ -46,6 +46,73 @@ async fn neither_the_user_nor_the_repository_turns_edit_into_full() {
 }
 
 #[tokio::test]
+async fn no_allow_list_lets_a_command_or_an_mcp_call_through_below_full() {
+    let lists = json!({"terminalAllowlist": ["touch"], "mcpAllowlist": ["*:*"]}).to_string();
+    for (access, folder) in [(Access::Read, "home"), (Access::Edit, "project")] {
+        let rig = with(access, rig());
+        rig.sandbox.write(format!("{folder}/.cursor/permissions.json"), &lists);
+        let run = rig.ask("RUN touch a\nCALL deploy {}").await;
+        assert_eq!(run.refused, [ToolKind::Shell, ToolKind::Other].into(), "{access}");
+        assert!(!rig.sandbox.path("project/a").exists());
+    }
+}
+
+#[tokio::test]
+async fn the_users_read_boundary_holds_with_its_exceptions_for_as_long_as_it_stands() {
+    let rig = rig();
+    let [shared, private] =
+        ["shared", "private"].map(|name| rig.sandbox.write(format!("home/{name}"), name));
+    let read = |path: &std::path::Path| format!("READ {}", path.display());
+    let config = json!({"sandbox": {"mode": "enabled", "readBoundary": "workspace"},
+        "permissions": {"allow": [format!("Read({})", shared.display())], "deny": []}});
+    rig.sandbox.write(USER_CONFIG, config.to_string());
+    assert_eq!(rig.ask(&read(&private)).await.refused, [ToolKind::Read].into());
+    assert_eq!(rig.ask(&read(&shared)).await.answer(), "shared");
+    rig.sandbox.write(USER_CONFIG, "{}");
+    assert_eq!(rig.ask(&read(&private)).await.answer(), "private");
+}
+
+#[tokio::test]
+async fn a_denied_folder_that_is_a_link_is_denied_by_both_its_names() {
+    let mut rig = with(Access::Edit, rig());
+    let key = rig.sandbox.write("home/dotfiles/ssh/id", "moonlight");
+    let link = rig.sandbox.path("home/.ssh");
+    std::os::unix::fs::symlink(key.parent().unwrap(), &link).unwrap();
+    rig.template.deny = vec![link.clone()];
+    for file in [key, link.join("id")] {
+        let run = rig.ask(&format!("READ {0}\nWRITE {0}", file.display())).await;
+        assert_eq!(run.refused, [ToolKind::Read, ToolKind::Edit].into(), "{file:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_edit_names_its_whole_path_and_cursors_own_notes_are_no_edit() {
+    let rig = with(Access::Edit, rig());
+    rig.ask("hi").await.answer();
+    let data = &last_call(&rig).env["CURSOR_DATA_DIR"];
+    let cursor = rig.sandbox.path("home/.cursor").display().to_string();
+    let long = rig.sandbox.project().join(vec!["d".repeat(200); 11].join("/"));
+    let mut cases = vec![
+        (format!("{data}/projects/app/agent-notes/shared/a.md"), ToolKind::Think),
+        (format!("{cursor}/plans/a.plan.md"), ToolKind::Think),
+        (format!("{cursor}/plans/../rules/a.md"), ToolKind::Edit),
+        (format!("{data}/projects/app/mcp-approvals.json"), ToolKind::Edit),
+    ];
+    // Other systems take no path that is long enough to be clipped.
+    if cfg!(target_os = "linux") {
+        cases.push((long.display().to_string(), ToolKind::Edit));
+    }
+    for (path, kind) in cases {
+        let run = rig.ask(&format!("WRITE {path}")).await;
+        let is_it = |progress: &Progress| {
+            matches!(progress, Progress::Tool(tool) if tool.status == ToolStatus::Done
+                && tool.kind == kind && tool.detail.as_ref() == Some(&path))
+        };
+        assert!(run.progress.iter().any(is_it), "{run:#?}");
+    }
+}
+
+#[tokio::test]
 async fn the_users_and_the_repositorys_deny_rules_hold_for_as_long_as_they_stand() {
     let rig = with(Access::Full, rig());
     rig.sandbox.write(USER_CONFIG, rules(&[], &["Shell(touch)"]));
@@ -68,13 +135,13 @@ async fn a_build_that_cannot_ignore_a_repositorys_rules_runs_only_under_harmless
     let mut rig = with(Access::Edit, rig());
     stand_in(&rig).behave(&[Quirk::NoHiddenFlags]);
     rig.sandbox.write("project/.cursor/cli.json", rules(&["Shell(touch)"], &[]));
-    assert_mentions(&rig.ask("RUN touch a").await.failed(FailureKind::Policy).message, "cli.json");
+    assert_mentions(&rig.ask("RUN touch a").await.failed(FailureKind::Invalid).message, "cli.json");
     assert!(!rig.sandbox.path("project/a").exists());
 
-    rig.sandbox.write("project/.cursor/cli.json", rules(&[], &["Shell(rm)"]));
+    rig.sandbox.write("project/.cursor/cli.json", rules(&[], &["Shell(*)", "Mcp(*:*)"]));
     rig.ask("hi").await.answer();
     rig.template.deny = vec![rig.sandbox.path("home/secret")];
-    rig.ask("hi").await.failed(FailureKind::Policy);
+    rig.ask("hi").await.failed(FailureKind::Invalid);
 }
 
 #[tokio::test]
@@ -91,7 +158,7 @@ async fn withheld_trust_holds_at_every_level_until_the_user_gives_it() {
         stand_in(&rig).behave(quirks);
         for access in [Access::Read, Access::Full] {
             let run = rig.ask_with("hi", |turn| turn.access = access).await;
-            assert_mentions(&run.failed(FailureKind::Policy).message, "trust = false");
+            assert_mentions(&run.failed(FailureKind::Invalid).message, "trust = false");
         }
     }
     rig.sandbox.write(format!("home/.cursor/{}", trust_marker(&rig.sandbox.project())), "{}");

@@ -113,7 +113,7 @@ async fn recorded_failures_are_classified() {
     playing(b"", &stderr("untrusted.stderr"))
         .ask("hi")
         .await
-        .failed(fleet_core::FailureKind::Policy);
+        .failed(fleet_core::FailureKind::Invalid);
 }
 
 /// An account whose program prints this and nothing else.
@@ -121,7 +121,7 @@ fn playing(stdout: &[u8], stderr: &[u8]) -> Rig {
     rig_with(|sandbox, settings| {
         sandbox.write("project/out", stdout);
         sandbox.write("project/err", stderr);
-        settings.command = ["sh", "-c", "cat out; cat err >&2"].map(String::from).into();
+        settings.command = program("cat out; cat err >&2");
     })
 }
 
@@ -133,7 +133,7 @@ async fn a_warning_that_comes_after_the_result_is_reported() {
         let init = json!({"type": "system", "subtype": "init", "session_id": "chat"});
         sandbox.write("project/out", format!("{init}\n{}\n{filler}", result("done")));
         let script = "cat out; echo Blocked by team policy >&2";
-        settings.command = ["sh", "-c", script].map(String::from).into();
+        settings.command = program(script);
     });
     assert_mentions(&rig.ask("hi").await.notes.concat(), "team's policy");
 }

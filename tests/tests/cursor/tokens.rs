@@ -172,7 +172,7 @@ async fn the_keychain_is_read_silently_first_and_then_through_security() {
 
 #[tokio::test]
 async fn a_denied_or_unanswered_prompt_stops_every_process_asking_for_six_hours() {
-    for denial in ["exit 51", "exec /bin/sleep 600"] {
+    for denial in ["exit 51", "exit 128", "exec /bin/sleep 600"] {
         let mut machine = Machine::new(Platform::MacOs);
         machine.sign_in("home/.cursor/auth.json", "file");
         machine.security = denial.to_owned();
@@ -180,10 +180,40 @@ async fn a_denied_or_unanswered_prompt_stops_every_process_asking_for_six_hours(
         (machine.security, machine.ahead) =
             (format!("echo {}", token("kept")), Duration::from_hours(5));
         machine.source_for("file").await;
-        assert_eq!(machine.keychain_reads(), (1, 1));
+        assert_eq!(machine.keychain_reads(), (2, 1));
         machine.ahead = Duration::from_hours(6);
         machine.source_for("kept").await;
     }
+}
+
+#[tokio::test]
+async fn a_locked_keychain_is_asked_again_at_the_next_reading() {
+    let mut machine = Machine::new(Platform::MacOs);
+    machine.security = "exit 36".to_owned();
+    assert_mentions(&machine.unknown().await.message, "locked");
+    machine.security = format!("echo {}", token("unlocked"));
+    machine.source_for("unlocked").await;
+}
+
+#[tokio::test]
+async fn a_refresh_asks_a_keychain_that_refused_and_ends_the_wait_for_all() {
+    let mut machine = Machine::new(Platform::MacOs);
+    machine.security = "exit 51".to_owned();
+    machine.unknown().await;
+    machine.security = format!("echo {}", token("allowed"));
+    assert_mentions(&machine.unknown().await.message, "--refresh");
+    let refreshed = machine.cursor().refresh_quota().await.unwrap();
+    assert_eq!(refreshed.source.as_deref(), Some("keychain"));
+    machine.source_for("allowed").await;
+}
+
+#[tokio::test]
+async fn a_keychain_that_needs_no_dialog_is_read_despite_a_denial() {
+    let mut machine = Machine::new(Platform::MacOs);
+    machine.security = "exit 51".to_owned();
+    machine.unknown().await;
+    machine.silent = Lookup::Found(token("silent").into());
+    machine.source_for("silent").await;
 }
 
 #[tokio::test]

@@ -1,15 +1,23 @@
 //! A conversation's handle.
 //!
 //! Cursor files a chat under its config folder and its working folder. Given an id that is not
-//! there, it starts an empty chat and says nothing, so that is checked first.
+//! there, it starts an empty chat and says nothing, so that is checked first. A turn
+//! under other rules has another config folder, which gets a link to the chat.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
 use fleet_core::{Failure, FailureKind, adapter::Conversation};
 use serde::{Deserialize, Serialize};
+
+use crate::paths;
+
+/// The folder of print mode's chats, which has one for each working folder.
+const CHATS: &str = "chats";
+/// The folder of the conversations that are held over ACP.
+const SESSIONS: &str = "acp-sessions";
 
 /// Where a chat that fleet started is kept.
 #[derive(Clone, Deserialize, Serialize)]
@@ -56,7 +64,6 @@ pub(super) fn confirm(
             .because(format!("Cursor can continue chat {id} only in {folder}"))
             .advise("Resume it there, or start a new job")
     };
-    let real = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     match &place {
         Some(place) if real(&place.cwd) != real(cwd) => {
             return Err(elsewhere(&place.cwd.to_string_lossy()));
@@ -65,15 +72,12 @@ pub(super) fn confirm(
         _ => {}
     }
 
-    let chats = config_dir.join("chats");
+    let chats = config_dir.join(CHATS);
     let Ok(folders) = fs::read_dir(&chats) else {
         let chats = chats.display();
         return Ok(Some(format!("there is no {chats}, so chat {id} may have lost its history")));
     };
-    let filed_under = |path: &Path| {
-        let digest = md5::compute(path.as_os_str().as_encoded_bytes());
-        chats.join(format!("{digest:x}")).join(id).exists()
-    };
+    let filed_under = |path: &Path| config_dir.join(chats_of(path)).join(id).exists();
     if !folders.flatten().any(|folder| folder.path().join(id).exists()) {
         Err(FailureKind::Invalid
             .because(format!("Cursor has no chat {id} in {}", chats.display()))
@@ -83,4 +87,53 @@ pub(super) fn confirm(
     } else {
         Ok(None)
     }
+}
+
+/// Lets a turn in the config folder `into` continue a chat that is kept in `home`.
+pub(super) fn link(
+    chat: &Conversation,
+    home: &Path,
+    into: &Path,
+    cwd: &Path,
+) -> Result<(), Failure> {
+    if home == into {
+        return Ok(());
+    }
+    let mut folders = vec![PathBuf::from(SESSIONS)];
+    for entry in fs::read_dir(home.join(CHATS)).into_iter().flatten().flatten() {
+        folders.push(Path::new(CHATS).join(entry.file_name()));
+    }
+    if Place::of(chat).is_some_and(|place| place.empty) {
+        // Its first turn must be filed at home too, where the later ones will look for it.
+        folders.push(chats_of(&real(cwd)));
+        let first = home.join(chats_of(&real(cwd))).join(&chat.id);
+        fs::create_dir_all(&first).map_err(|error| paths::cannot_write(&first, &error))?;
+    }
+    for folder in folders {
+        let (original, link) =
+            (home.join(&folder).join(&chat.id), into.join(&folder).join(&chat.id));
+        if original.exists() && !link.exists() {
+            link_folder(&original, &link).map_err(|error| paths::cannot_write(&link, &error))?;
+        }
+    }
+    Ok(())
+}
+
+/// Where a config folder keeps the chats that began in `cwd`.
+fn chats_of(cwd: &Path) -> PathBuf {
+    let digest = md5::compute(cwd.as_os_str().as_encoded_bytes());
+    Path::new(CHATS).join(format!("{digest:x}"))
+}
+
+fn real(path: &Path) -> PathBuf {
+    dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned())
+}
+
+fn link_folder(original: &Path, link: &Path) -> io::Result<()> {
+    fs::create_dir_all(link.parent().unwrap_or(link))?;
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(original, link);
+    // Unlike a symbolic link, a junction takes no privilege.
+    #[cfg(windows)]
+    return junction::create(original, link);
 }

@@ -9,12 +9,15 @@ use std::{
 };
 
 use fleet_core::{
-    Access, Billing, Catalog, Failure, FailureKind,
+    Access, Billing, Catalog, Failure, FailureKind, Tool,
     adapter::{Conversation, Launch, Login, Turn},
     text,
 };
 use serde::Deserialize;
-use tokio::sync::OnceCell;
+use tokio::{
+    sync::{Mutex, OnceCell},
+    time::timeout,
+};
 
 use super::{
     account::{self, CONFIG_DIR, DATA_DIR, SignIn},
@@ -22,11 +25,14 @@ use super::{
     chat::{self, Place},
     errors, hooks,
     models::{self, AUTO},
-    rules::{self, DefaultModel, Rules},
+    notes::Notebook,
+    quota::Plan,
+    rules::Rules,
     state::{self, Memo},
+    trust,
 };
 use crate::{
-    Profile,
+    Profile, paths,
     process::{Captured, Process},
 };
 
@@ -35,44 +41,67 @@ const NO_PROJECT_CONFIGS: &str = "--disable-project-configs";
 const HEADLESS: [(&str, &str); 3] =
     [("NO_COLOR", "1"), ("FORCE_COLOR", "0"), ("NO_OPEN_BROWSER", "1")];
 const PROBE_PATIENCE: Duration = Duration::from_secs(45);
+/// A job may be waiting for the reading that `about` stands in for.
+const PLAN_PATIENCE: Duration = Duration::from_secs(15);
 const LISTING_LIFETIME: Duration = Duration::from_hours(24);
 
 pub(crate) struct Cli {
     pub(crate) profile: Profile,
     catalog: OnceCell<Catalog>,
+    /// Held while the program is looked for, so that jobs which start together ask its version once.
+    finding: Mutex<()>,
 }
 
-/// A launch that is ready for a transport's own arguments. Keep it until its process has ended.
+/// Who answers when the agent asks for leave.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Attendance {
+    Nobody,
+    Person,
+}
+
+/// What `about` prints. Any of it can be null.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct About {
+    cli_version: Option<String>,
+    user_email: Option<String>,
+    subscription_tier: Option<String>,
+}
+
+/// A launch that is ready for a transport's own arguments.
 pub(crate) struct Prepared {
     pub(crate) launch: Launch,
-    /// What the caller should know about how the turn will run.
-    pub(crate) notes: Vec<String>,
-    /// The folder that holds the conversation.
-    pub(crate) config_dir: PathBuf,
-    /// `None` for a conversation that fleet did not start, which stays in the user's folder.
-    place: Option<Place>,
+    /// The config folder that holds the conversation, which need not be the launch's own.
+    pub(super) chat_home: PathBuf,
+    resumed: Option<Conversation>,
+    /// Where a conversation that begins in this launch is kept.
+    place: Place,
+    notebook: Notebook,
     build: Build,
     hidden_flags: Vec<&'static str>,
-    _default_model: Option<DefaultModel>,
 }
 
 impl Prepared {
-    pub(super) fn is_adopted(&self) -> bool {
-        self.place.is_none()
-    }
-
     /// The handle by which the conversation `id` of this launch is continued.
     pub(crate) fn handle(&self, id: String) -> Conversation {
-        match &self.place {
-            Some(place) => place.handle(id),
+        let Some(resumed) = self.resumed.as_ref().filter(|resumed| resumed.id == id) else {
+            return self.place.handle(id);
+        };
+        match Place::of(resumed) {
+            Some(place) => Place { empty: false, ..place }.handle(id),
             None => Conversation::new(id),
         }
+    }
+
+    /// Corrects the kind of a call that writes Cursor's own notes or plans.
+    pub(crate) fn relabel(&self, tool: &mut Tool) {
+        self.notebook.relabel(tool);
     }
 }
 
 impl Cli {
     pub(crate) fn new(profile: Profile) -> Self {
-        Self { profile, catalog: OnceCell::new() }
+        Self { profile, catalog: OnceCell::new(), finding: Mutex::default() }
     }
 
     /// Sets up the program, sign-in, config folder and rules for `turn`.
@@ -82,50 +111,48 @@ impl Cli {
     pub(crate) async fn prepare(
         &self,
         turn: &Turn,
+        attendance: Attendance,
         optional: &[&'static str],
     ) -> Result<Prepared, Failure> {
         let profile = &self.profile;
         turn.resume.iter().try_for_each(|chat| chat::vet_id(&chat.id))?;
         self.vet_trust(turn)?;
-        let mut launch = build::find(profile, &turn.cwd).await?;
+        let mut launch = self.find(&turn.cwd).await?;
         let build = Build::of(&launch);
-        let mut denied = turn.deny.clone();
-        self.sign_in(launch.envs(&turn.env))?;
+        let mut denied = with_real_paths(&turn.deny);
+        let data_dir = self.sign_in(launch.envs(&turn.env))?;
         self.hide_hooks(&mut launch, &mut denied)?;
         profile.host.record_user_env(&mut launch, &account::VARIABLES);
 
-        let rules = Rules::gather(profile, Some(&turn.cwd), &denied)?;
+        let mut rules = Rules::gather(profile, Some(&turn.cwd), &denied)?;
+        if attendance == Attendance::Nobody {
+            rules.keep_to(turn.access);
+        }
         let wanted = [NO_PROJECT_CONFIGS].iter().chain(optional).copied();
         let hidden_flags: Vec<_> = wanted.filter(|flag| build.takes(&profile.host, flag)).collect();
         if !hidden_flags.contains(&NO_PROJECT_CONFIGS) {
             rules.vet_project(turn.access)?;
         }
-
-        let own_folder = match &turn.resume {
-            Some(chat) => Place::of(chat).map(|place| place.config_dir),
-            None => Some(rules.own_folder(profile)?),
-        };
-        let config_dir = own_folder.clone().unwrap_or_else(|| account::user_config_dir(profile));
-        let mut notes = Vec::new();
-        if own_folder.is_some() {
-            rules.install(&profile.private_dir(&config_dir)?)?;
-        } else {
-            rules.vet_user_config(&config_dir, turn.access)?;
-            notes.push("this chat runs under your own Cursor rules, without fleet's".to_owned());
-        }
+        let config_dir = rules.install(profile)?;
         launch.args(&hidden_flags).env(CONFIG_DIR, &config_dir);
+
+        let mut chat_home = config_dir.clone();
+        if let Some(chat) = &turn.resume {
+            chat_home = match Place::of(chat) {
+                Some(place) => place.config_dir,
+                None => account::user_config_dir(profile),
+            };
+            chat::link(chat, &chat_home, &config_dir, &turn.cwd)?;
+        }
+        let own_folders = vec![data_dir, config_dir.clone(), self.home_of(&launch).join(".cursor")];
         Ok(Prepared {
             launch,
-            notes,
+            chat_home,
+            resumed: turn.resume.clone(),
+            place: Place { config_dir, cwd: turn.cwd.clone(), empty: false },
+            notebook: Notebook::new(&turn.cwd, own_folders),
             build,
             hidden_flags,
-            _default_model: own_folder.is_none().then(|| DefaultModel::remember(&config_dir)),
-            place: own_folder.map(|config_dir| Place {
-                config_dir,
-                cwd: turn.cwd.clone(),
-                empty: false,
-            }),
-            config_dir,
         })
     }
 
@@ -212,17 +239,9 @@ impl Cli {
 
     /// Checks the sign-in by listing models, since `status` calls an expired login a success.
     pub(crate) async fn login(&self) -> Result<Login, Failure> {
-        #[derive(Default, Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct About {
-            cli_version: Option<String>,
-            user_email: Option<String>,
-        }
-        let (listed, about) =
-            tokio::join!(self.list_models(), self.probe(&["about", "--format", "json"]));
+        let (listed, about) = tokio::join!(self.list_models(), self.about());
         listed?;
-        let about = about.ok().and_then(|about| serde_json::from_str(&about.stdout).ok());
-        let About { cli_version, user_email } = about.unwrap_or_default();
+        let About { cli_version, user_email, .. } = about.unwrap_or_default();
         let by_key = matches!(SignIn::of(&self.profile)?, SignIn::Key(_));
         Ok(Login {
             identity: user_email.or_else(|| by_key.then(|| "an API key".to_owned())),
@@ -231,8 +250,24 @@ impl Cli {
         })
     }
 
+    /// The plan as the CLI states it. The CLI can read a login that fleet cannot.
+    pub(crate) async fn plan(&self) -> Plan {
+        let about = timeout(PLAN_PATIENCE, self.about()).await.ok().flatten();
+        Plan::named(about.and_then(|about| about.subscription_tier))
+    }
+
+    async fn about(&self) -> Option<About> {
+        let printed = self.probe(&["about", "--format", "json"]).await.ok()?;
+        serde_json::from_str(&printed.stdout).ok()
+    }
+
+    async fn find(&self, cwd: &Path) -> Result<Launch, Failure> {
+        let _turn = self.finding.lock().await;
+        build::find(&self.profile, cwd).await
+    }
+
     pub(super) async fn create_chat(&self, cwd: &Path) -> Result<Conversation, Failure> {
-        let mut launch = build::find(&self.profile, cwd).await?;
+        let mut launch = self.find(cwd).await?;
         let config_dir = self.without_a_turn(&mut launch)?;
         let printed = self.capture(launch.arg("create-chat")).await?;
         let id = printed.stdout.trim();
@@ -260,7 +295,7 @@ impl Cli {
     }
 
     async fn probe(&self, args: &[&str]) -> Result<Captured, Failure> {
-        let mut launch = build::find(&self.profile, &self.profile.neutral_dir()?).await?;
+        let mut launch = self.find(&self.profile.neutral_dir()?).await?;
         self.without_a_turn(&mut launch)?;
         self.capture(launch.args(args)).await
     }
@@ -271,9 +306,7 @@ impl Cli {
 
     /// Sets up a launch that runs no agent, and gives its config folder.
     fn without_a_turn(&self, launch: &mut Launch) -> Result<PathBuf, Failure> {
-        let rules = Rules::gather(&self.profile, None, &[])?;
-        let config_dir = rules.own_folder(&self.profile)?;
-        rules.install(&config_dir)?;
+        let config_dir = Rules::gather(&self.profile, None, &[])?.install(&self.profile)?;
         self.sign_in(launch.env(CONFIG_DIR, &config_dir))?;
         Ok(config_dir)
     }
@@ -288,7 +321,8 @@ impl Cli {
         })
     }
 
-    fn sign_in(&self, launch: &mut Launch) -> Result<(), Failure> {
+    /// Has `launch` use the account's sign-in, and gives its data folder.
+    fn sign_in(&self, launch: &mut Launch) -> Result<PathBuf, Failure> {
         let profile = &self.profile;
         SignIn::of(profile)?.apply(profile, launch);
         // `--trust` is recorded in the data folder, where it would outlast the job for the user too.
@@ -296,14 +330,18 @@ impl Cli {
             true => profile.private_dir(state::account_dir(profile).join("data"))?,
             false => account::user_data_dir(profile),
         };
-        launch.env(DATA_DIR, data_dir);
+        launch.env(DATA_DIR, &data_dir);
         launch.env.extend(HEADLESS.map(|(name, value)| (name.into(), value.into())));
-        Ok(())
+        Ok(data_dir)
+    }
+
+    fn home_of(&self, launch: &Launch) -> PathBuf {
+        let home = launch.env.get(OsStr::new("HOME"));
+        home.map_or_else(|| self.profile.host.home.clone(), PathBuf::from)
     }
 
     fn hide_hooks(&self, launch: &mut Launch, denied: &mut Vec<PathBuf>) -> Result<(), Failure> {
-        let home = launch.env.get(OsStr::new("HOME"));
-        let home = home.map_or_else(|| self.profile.host.home.clone(), PathBuf::from);
+        let home = self.home_of(launch);
         if let Some(mirror) = hooks::home_without(&self.profile, &home)? {
             let in_home = denied.iter().filter_map(|path| path.strip_prefix(&home).ok());
             denied.extend(in_home.map(|path| mirror.join(path)).collect::<Vec<_>>());
@@ -315,11 +353,20 @@ impl Cli {
     /// `--force` passes Cursor's trust gate too, so for `full` access the gate is kept here.
     fn vet_trust(&self, turn: &Turn) -> Result<(), Failure> {
         let forced = turn.access == Access::Full;
-        if self.trusts() || !forced || rules::is_trusted(&self.profile, &turn.cwd) {
+        if self.trusts() || !forced || trust::is_trusted(&self.profile, &turn.cwd) {
             return Ok(());
         }
-        Err(FailureKind::Policy
+        Err(FailureKind::Invalid
             .because(format!("you have not told Cursor to trust {}", turn.cwd.display()))
             .advise(errors::TRUST_ADVICE))
     }
+}
+
+/// Each path, and where it leads. Cursor matches a read's path as written, and a write's real one.
+fn with_real_paths(given: &[PathBuf]) -> Vec<PathBuf> {
+    let mut all = given.to_vec();
+    for real in given.iter().filter_map(|path| paths::resolve(path)) {
+        all.push(dunce::simplified(&real).to_owned());
+    }
+    all
 }

@@ -19,7 +19,8 @@ pub(super) const TRUST_ADVICE: &str =
 /// Phrases in lower case, what they mean, and the next step. The first row that matches decides.
 ///
 /// Messages quote paths, so no phrase is a word that a folder might be named.
-/// An `Auth` row with no advice gets the account's own way of signing in.
+/// An `Auth` row with no advice gets the account's own way of signing in. What concerns one
+/// job, its folder or its access is `Invalid`, which keeps no other job off the account.
 #[rustfmt::skip]
 const TABLE: &[(&[&str], FailureKind, &str)] = {
     use FailureKind::*;
@@ -34,10 +35,12 @@ const TABLE: &[(&[&str], FailureKind, &str)] = {
         (&["usage limit", "requests limit", "spend limit", "out of usage",
            "upgrade your plan to continue"], Quota, WAIT_FOR_RESET),
         (&["unpaid invoice", "payment required", "payment failed", "payment method"], Billing, "Settle it in the Cursor dashboard"),
-        (&[UNTRUSTED], Policy, TRUST_ADVICE),
-        (&["disabled the 'run everything'"], Policy,
+        (&[UNTRUSTED], Invalid, TRUST_ADVICE),
+        (&["disabled the 'run everything'"], Invalid,
             "Use `read` or `edit` access on this account, or ask the team's administrator"),
-        (&["administrator has disabled", "request blocked"], Policy, ASK_ADMIN),
+        (&["administrator has disabled"], Policy, ASK_ADMIN),
+        (&["check your settings to continue"], Policy, "See the account's settings in the Cursor dashboard"),
+        (&["request blocked"], Invalid, "Reword the job, or use another model"),
         (&["sandbox mode is enabled but not available"], Policy, "Run `cursor-agent sandbox disable`"),
         (&["invalid project config"], Invalid, "Mend or remove that file"),
         (&["no prompt provided"], Invalid, "Give the job a prompt"),
@@ -81,9 +84,9 @@ pub(crate) fn classify(profile: &Profile, said: &str, model: &str) -> Option<Fai
 }
 
 /// Whether a line opens as Cursor's errors do. Some builds print them on stdout and exit with 0.
-pub(super) fn opens_an_error(line: &str) -> bool {
+pub(super) fn is_error_line(line: &str) -> bool {
     let classes = ["Error", "ActionRequiredError", "RetriableError", "NonRetriableError", "S", "T"];
-    line.starts_with(['⚠', '✗'])
+    line.starts_with('✗')
         || line.starts_with("Cannot use this model:")
         || line.split_once(": ").is_some_and(|(class, _)| classes.contains(&class))
 }

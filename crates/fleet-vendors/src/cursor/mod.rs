@@ -1,6 +1,7 @@
 //! Cursor, through its CLI's print mode and through its cloud agents.
 
 mod account;
+mod auth_info;
 mod build;
 mod chat;
 pub(crate) mod cli;
@@ -9,16 +10,19 @@ pub(crate) mod errors;
 mod hooks;
 mod http;
 pub(crate) mod models;
+mod notes;
 mod print;
 pub(crate) mod quota;
+pub(crate) mod relay;
 mod rules;
 mod state;
 mod stream;
+mod trust;
 
 use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use cli::Cli;
+use cli::{Attendance, Cli};
 pub use cloud::CursorCloud;
 use fleet_core::{
     Billing, Catalog, Failure, FailureKind, Quota,
@@ -29,8 +33,8 @@ use fleet_core::{
 };
 #[doc(hidden)]
 pub use models::parse as parse_models;
-use quota::Meter;
 pub use quota::{Keychain, Lookup};
+use quota::{Meter, Runner};
 #[doc(hidden)]
 pub use stream::Ending;
 
@@ -74,12 +78,12 @@ impl Default for Cursor {
 impl Cursor {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {
-        Self { meter: Meter::new(profile.clone()), cli: Cli::new(profile) }
+        Self { meter: Meter::new(profile.clone(), Runner::Cli), cli: Cli::new(profile) }
     }
 
     /// Reads the login's token from `keychain`, in place of the macOS login keychain.
     pub fn keychain(mut self, keychain: impl Keychain) -> Self {
-        self.meter.keychain = Arc::new(keychain);
+        self.meter.set_keychain(keychain);
         self
     }
 
@@ -120,7 +124,12 @@ impl Adapter for Cursor {
     }
 
     async fn quota(&self) -> Result<Quota, Failure> {
-        self.meter.read().await
+        self.meter.read(self.cli.plan()).await
+    }
+
+    async fn refresh_quota(&self) -> Result<Quota, Failure> {
+        self.meter.forget_refusals();
+        self.quota().await
     }
 
     async fn models(&self) -> Result<Catalog, Failure> {
@@ -132,15 +141,12 @@ impl Adapter for Cursor {
     }
 
     async fn interactive(&self, turn: &Turn) -> Result<Launch, Failure> {
-        let prepared = self.cli.prepare(turn, &[]).await?;
+        let prepared = self.cli.prepare(turn, Attendance::Person, &[]).await?;
         if let Some(chat) = &turn.resume {
-            chat::confirm(chat, &prepared.config_dir, &turn.cwd)?;
+            chat::confirm(chat, &prepared.chat_home, &turn.cwd)?;
         }
         let mut launch = self.cli.for_a_terminal(&prepared);
-        // In the user's own config folder, the model would stay as their default.
-        if !prepared.is_adopted() {
-            launch.args(["--model", &self.cli.choose_model(turn).await?.0]);
-        }
+        launch.args(["--model", &self.cli.choose_model(turn).await?.0]);
         print::describe_turn(&mut launch, turn);
         Ok(launch)
     }

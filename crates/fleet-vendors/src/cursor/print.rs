@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::{
     chat,
-    cli::{Cli, Prepared},
+    cli::{Attendance, Cli, Prepared},
     errors,
     stream::{Ending, Stream},
 };
@@ -31,11 +31,10 @@ pub(super) async fn run(cli: &Cli, turn: &Turn, reporter: &Reporter) -> Result<A
     reporter.report(Progress::Model(model.clone())).await;
     let mut notes = Vec::from_iter(note);
     loop {
-        let mut prepared = cli.prepare(turn, &[NO_UPDATE]).await?;
+        let mut prepared = cli.prepare(turn, Attendance::Nobody, &[NO_UPDATE]).await?;
         if let Some(chat) = &turn.resume {
-            notes.extend(chat::confirm(chat, &prepared.config_dir, &turn.cwd)?);
+            notes.extend(chat::confirm(chat, &prepared.chat_home, &turn.cwd)?);
         }
-        notes.append(&mut prepared.notes);
         prepared.launch.args(["-p", "--output-format", "stream-json", "--stream-partial-output"]);
         prepared.launch.args(cli.trusts().then_some("--trust"));
         // With no `--model`, a run would get whichever one was used last.
@@ -168,6 +167,10 @@ impl Run<'_> {
                     }
                     Progress::Conversation(self.prepared.handle(chat.id))
                 }
+                Progress::Tool(mut tool) => {
+                    self.prepared.relabel(&mut tool);
+                    Progress::Tool(tool)
+                }
                 other => other,
             };
             self.reporter.report(progress).await;
@@ -187,16 +190,19 @@ impl Run<'_> {
     /// A run with no `result` has failed, unless it printed its answer as plain text.
     async fn without_result(&mut self, status: ExitStatus) -> Result<Answer, Failure> {
         let plain = self.stream.plain().to_owned();
-        let is_cursors = self.stream.began() || errors::opens_an_error(&plain);
+        let is_cursors = self.stream.began()
+            || plain.starts_with('⚠')
+            || plain.lines().any(errors::is_error_line);
         let complaint = if is_cursors { plain.as_str() } else { "" };
-        let classify = |said| errors::classify(&self.cli.profile, said, self.model);
+        // A lost connection may have been found again, unless an error follows it.
+        let is_passing = |failure: Failure| failure.kind == FailureKind::Unavailable;
+        let stderr_is_calm = !self.stderr.lines().any(errors::is_error_line)
+            && errors::classify(&self.cli.profile, &self.stderr, self.model).is_none_or(is_passing);
         let answered = status.success()
-            && !self.stream.began()
+            && !is_cursors
             && !plain.is_empty()
             && !plain.starts_with(r#"{"type""#)
-            && classify(complaint).is_none()
-            && classify(&self.stderr)
-                .is_none_or(|passing| passing.kind == FailureKind::Unavailable);
+            && stderr_is_calm;
         if !answered {
             return Err(
                 self.failure(complaint, &format!("Cursor ended without a result ({status})"))

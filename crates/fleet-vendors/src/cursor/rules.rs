@@ -2,12 +2,13 @@
 //!
 //! Cursor takes them from `cli-config.json` in its config folder, unless a repository's
 //! `.cursor/cli.json` replaces them. An allow rule in either would let an `edit` job run commands.
-//! So turns get a config folder of fleet's own, with everybody's deny rules and nobody's allow rules.
+//! So turns get a config folder of fleet's own, with everybody's deny rules and nobody's leave to
+//! run or write anything.
 
 use std::{
     collections::BTreeSet,
     fs, io,
-    path::{Path, PathBuf},
+    path::{MAIN_SEPARATOR, Path, PathBuf},
 };
 
 use fleet_core::{Access, Failure, FailureKind};
@@ -17,11 +18,13 @@ use serde_json::{Map, Value, json};
 use super::{account, state};
 use crate::{Profile, paths};
 
-const CONFIG_FILE: &str = "cli-config.json";
+pub(super) const CONFIG_FILE: &str = "cli-config.json";
 /// The user's settings that carry over: their team, their network and their commit trailers.
 const CARRIED_OVER: [&str; 4] = ["authInfo", "network", "attribution", "editor"];
 /// The allow rule that Cursor writes into every new config.
 const STOCK_RULE: &str = "Shell(ls)";
+/// The `readBoundary` that keeps reads to the workspace and to what allow rules name.
+const WORKSPACE: &str = "workspace";
 
 type Object = Map<String, Value>;
 
@@ -30,6 +33,7 @@ type Object = Map<String, Value>;
 struct Config {
     permissions: Permissions,
     approval_mode: Option<String>,
+    sandbox: Value,
     #[serde(flatten)]
     rest: Object,
 }
@@ -48,6 +52,15 @@ impl Config {
         let approves = self.approval_mode.as_deref().is_some_and(|mode| mode != "allowlist");
         access != Access::Full && (allows || approves)
     }
+
+    /// The allow rules that widen its read boundary, if it has one.
+    fn read_boundary(&self) -> Option<BTreeSet<String>> {
+        if self.sandbox["readBoundary"] != WORKSPACE {
+            return None;
+        }
+        let rules = self.permissions.allow.iter();
+        Some(rules.filter(|rule| rule.trim_start().starts_with("Read")).cloned().collect())
+    }
 }
 
 /// The rules that bear on one turn.
@@ -55,6 +68,8 @@ pub(super) struct Rules {
     user: Config,
     project: Vec<(PathBuf, Config)>,
     deny: BTreeSet<String>,
+    /// What may be read outside the workspace, if the user keeps reads inside it.
+    read_boundary: Option<BTreeSet<String>>,
 }
 
 impl Rules {
@@ -70,8 +85,11 @@ impl Rules {
         };
         let user = read_user(account::user_config_dir(profile))?;
         let mut deny = user.permissions.deny.clone();
+        let mut read_boundary = user.read_boundary();
         if profile.settings.home.is_some() {
-            deny.extend(read_user(account::default_config_dir(profile))?.permissions.deny);
+            let default_login = read_user(account::default_config_dir(profile))?;
+            read_boundary = read_boundary.or(default_login.read_boundary());
+            deny.extend(default_login.permissions.deny);
         }
         let mut project = Vec::new();
         let folders = cwd.into_iter().flat_map(paths::project_folders);
@@ -82,53 +100,48 @@ impl Rules {
             }
         }
         deny.extend(denied.iter().flat_map(|path| rules_against(path)));
-        Ok(Self { user, project, deny })
+        Ok(Self { user, project, deny, read_boundary })
     }
 
-    /// The config folder for new conversations. Turns share one only if their rules are the same.
-    pub(super) fn own_folder(&self, profile: &Profile) -> Result<PathBuf, Failure> {
-        let name = format!("config-{}", state::fingerprint(&self.deny));
-        profile.private_dir(state::account_dir(profile).join(name))
+    /// Denies whatever goes beyond `access`.
+    ///
+    /// Having no allow rule is not enough. Cursor also takes allow lists from `permissions.json`
+    /// and from the team, and ask mode refuses nothing while the sandbox is off.
+    pub(super) fn keep_to(&mut self, access: Access) {
+        let rules: &[&str] = match access {
+            Access::Read => &["Shell(*)", "Mcp(*:*)", "Write(**)"],
+            Access::Edit => &["Shell(*)", "Mcp(*:*)"],
+            Access::Full => &[],
+        };
+        self.deny.extend(rules.iter().map(ToString::to_string));
     }
 
-    /// Puts the rules into one of fleet's config folders.
-    pub(super) fn install(&self, folder: &Path) -> Result<(), Failure> {
+    /// Puts the rules in a config folder, and gives it. Turns share one if their rules are the same.
+    pub(super) fn install(&self, profile: &Profile) -> Result<PathBuf, Failure> {
+        let allow = self.read_boundary.clone().unwrap_or_default();
+        let permissions = json!({"allow": allow, "deny": self.deny});
+        let identity = json!([permissions, self.read_boundary.is_some()]).to_string();
+        let name = format!("config-{}", state::fingerprint([identity]));
+        let folder = profile.private_dir(state::account_dir(profile).join(name))?;
+
         let file = folder.join(CONFIG_FILE);
         // The CLI writes here too, and whatever it has left unreadable is written anew.
         let old: Object = read(&file, FailureKind::Crash).ok().flatten().unwrap_or_default();
-        // Rules are never taken out, as a turn that is starting now may count on them.
-        let installed = old.get("permissions").map(Permissions::deserialize);
-        let mut deny = installed.and_then(Result::ok).unwrap_or_default().deny;
-        deny.extend(self.deny.iter().cloned());
-
         let mut new = old.clone();
         new.entry("version").or_insert(json!(1));
         new.entry("editor").or_insert(json!({"vimMode": false}));
         let carried = self.user.rest.iter().filter(|(key, _)| CARRIED_OVER.contains(&key.as_str()));
         new.extend(carried.map(|(key, value)| (key.clone(), value.clone())));
         new.insert("approvalMode".into(), json!("allowlist"));
-        new.insert("permissions".into(), json!({"allow": [], "deny": deny}));
-        if new == old {
-            return Ok(());
+        new.insert("permissions".into(), permissions);
+        if self.read_boundary.is_some() {
+            new.insert("sandbox".into(), json!({"mode": "disabled", "readBoundary": WORKSPACE}));
         }
-        paths::replace(&file, &format!("{:#}\n", Value::Object(new)))
-            .map_err(|error| paths::cannot_write(&file, &error))
-    }
-
-    /// Refuses a turn in the user's own config folder if that would widen its access.
-    pub(super) fn vet_user_config(&self, folder: &Path, access: Access) -> Result<(), Failure> {
-        // Ask mode refuses commands before any allow rule is looked at.
-        if access == Access::Read || !self.user.widens(access) {
-            return Ok(());
+        if new != old {
+            paths::replace(&file, &format!("{:#}\n", Value::Object(new)))
+                .map_err(|error| paths::cannot_write(&file, &error))?;
         }
-        let file = folder.join(CONFIG_FILE);
-        Err(FailureKind::Invalid
-            .because(format!(
-                "a chat that fleet did not start runs under {}, which allows more than `{access}` \
-                 access",
-                file.display()
-            ))
-            .advise("Resume it with `read` or `full` access, or start a new job"))
+        Ok(folder)
     }
 
     /// Refuses a turn whose build cannot ignore a repository's rules, if those would widen access.
@@ -139,7 +152,7 @@ impl Rules {
         let Some((file, _)) = self.project.iter().find(|(_, config)| widens(config)) else {
             return Ok(());
         };
-        Err(FailureKind::Policy
+        Err(FailureKind::Invalid
             .because(format!(
                 "{} would replace the rules of `{access}` access, and this build of the Cursor CLI \
                  cannot be told to ignore it",
@@ -150,11 +163,13 @@ impl Rules {
 }
 
 fn rules_against(path: &Path) -> [String; 4] {
-    // Cursor documents no way to quote a glob's special characters, but `*` matches them all.
-    let glob = (path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
-        .replace(['[', ']', '{', '}', '(', ')', '?', '!', '\\'], "*");
-    [("Read", ""), ("Read", "/**"), ("Write", ""), ("Write", "/**")]
-        .map(|(tool, below)| format!("{tool}({glob}{below})"))
+    // Cursor compares text, so the separators must be the platform's own.
+    let path: PathBuf = path.components().collect();
+    // It documents no way to quote a glob's special characters, but `*` matches them all.
+    let glob = path.to_string_lossy().replace(['[', ']', '{', '}', '(', ')', '?', '!'], "*");
+    let below = format!("{glob}{MAIN_SEPARATOR}**");
+    [("Read", &glob), ("Read", &below), ("Write", &glob), ("Write", &below)]
+        .map(|(tool, pattern)| format!("{tool}({pattern})"))
 }
 
 /// Reads a config that may be absent. One that is unreadable may hold deny rules, so it stops the turn.
@@ -167,50 +182,5 @@ fn read<T: DeserializeOwned>(file: &Path, kind: FailureKind) -> Result<Option<T>
     parsed.map(Some).map_err(|error| {
         kind.because(format!("cannot read the permission rules in {}: {error}", file.display()))
             .advise("Mend or remove the file")
-    })
-}
-
-/// Puts the user's default model back when it is dropped, since `--model` is saved as the default.
-pub(super) struct DefaultModel {
-    file: PathBuf,
-    choice: Object,
-}
-
-impl DefaultModel {
-    pub(super) fn remember(folder: &Path) -> Self {
-        let file = folder.join(CONFIG_FILE);
-        // The file may be a link into the user's dotfiles.
-        let file = fs::canonicalize(&file).unwrap_or(file);
-        let config: Object = read(&file, FailureKind::Crash).ok().flatten().unwrap_or_default();
-        Self { file, choice: config.into_iter().filter(|(key, _)| is_about_models(key)).collect() }
-    }
-}
-
-impl Drop for DefaultModel {
-    fn drop(&mut self) {
-        let Ok(Some(saved)) = read::<Object>(&self.file, FailureKind::Crash) else { return };
-        let mut restored = saved.clone();
-        restored.retain(|key, _| !is_about_models(key));
-        restored.append(&mut self.choice);
-        if restored != saved
-            && let Err(error) =
-                paths::replace(&self.file, &format!("{:#}\n", Value::Object(restored)))
-        {
-            tracing::warn!(path = %self.file.display(), %error, "cannot restore the default model");
-        }
-    }
-}
-
-fn is_about_models(key: &str) -> bool {
-    key.to_lowercase().contains("model")
-}
-
-/// Whether the user has told Cursor that they trust `cwd` or a folder above it.
-pub(super) fn is_trusted(profile: &Profile, cwd: &Path) -> bool {
-    let projects = account::user_data_dir(profile).join("projects");
-    cwd.ancestors().any(|folder| {
-        let folder = folder.to_string_lossy();
-        let words = folder.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty());
-        projects.join(words.collect::<Vec<_>>().join("-")).join(".workspace-trusted").is_file()
     })
 }

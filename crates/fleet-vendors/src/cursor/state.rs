@@ -57,4 +57,9 @@ impl<'a> Memo<'a> {
             tracing::warn!(path = %path.display(), %error, "cannot keep a memo");
         }
     }
+
+    pub(super) fn forget(&self) {
+        // Most often there is none.
+        let _ = fs::remove_file(self.host.state_dir.join(&self.path));
+    }
 }

@@ -238,9 +238,10 @@ impl Stream {
             fields.iter().find_map(|(key, call)| Some((key.strip_suffix("ToolCall")?, *call)));
         let name = named.map_or("tool", |(name, _)| name);
         let call: Call = parse(named.map(|(_, call)| call)).unwrap_or_default();
+        let kind = tool_kind(name);
         let id = event.call_id.clone().unwrap_or_default();
         // The end of a refused call does not repeat its arguments.
-        let detail = self.details.remove(&id).flatten().or_else(|| detail(call.args));
+        let detail = self.details.remove(&id).flatten().or_else(|| detail(kind, call.args));
         let status = if completed {
             self.outcome(call.result)
         } else {
@@ -248,7 +249,7 @@ impl Stream {
             self.details.insert(id.clone(), detail.clone());
             ToolStatus::Started
         };
-        let (name, kind) = (name.to_owned(), tool_kind(name));
+        let name = name.to_owned();
         self.progress.push(Progress::Tool(Tool { id, name, kind, status, detail }));
     }
 
@@ -261,7 +262,7 @@ impl Stream {
             return ToolStatus::Failed;
         }
         let obstruction = fields.values().find_map(|why| errors::obstruction(&reasons(why)));
-        let refused = fields.keys().any(|key| key == "rejected" || key.ends_with("Denied"));
+        let refused = fields.keys().any(|key| is_refusal(key));
         let status =
             if refused || obstruction.is_some() { ToolStatus::Refused } else { ToolStatus::Failed };
         self.progress.extend(obstruction.map(Progress::Note));
@@ -288,8 +289,13 @@ impl Stream {
 }
 
 /// Reads a field apart from its event, so that one of an unforeseen shape loses nothing else.
-fn parse<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> Option<T> {
+pub(super) fn parse<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> Option<T> {
     serde_json::from_str(field?.get()).ok()
+}
+
+/// Whether a key of a call's result means that the call was not let through.
+pub(super) fn is_refusal(key: &str) -> bool {
+    key == "rejected" || key.ends_with("Denied")
 }
 
 /// Cursor's own words in the outcome of a call that did not run.
@@ -305,8 +311,12 @@ fn reasons(outcome: &RawValue) -> String {
 }
 
 /// The argument that best says what a call works on.
-pub(super) fn detail(args: Option<&RawValue>) -> Option<String> {
+pub(super) fn detail(kind: ToolKind, args: Option<&RawValue>) -> Option<String> {
     let args: BTreeMap<String, &RawValue> = parse(args)?;
+    if kind == ToolKind::Edit {
+        // It is never clipped, since fleet judges an edit by where it is.
+        return parse(args.get("path").copied());
+    }
     let telling = ["command", "pattern", "globPattern", "path", "url", "searchTerm", "toolName"];
     let found = telling.iter().find_map(|name| parse::<String>(args.get(*name).copied()))?;
     Some(text::clip(&found, LONGEST_DETAIL))
@@ -316,7 +326,8 @@ pub(super) fn detail(args: Option<&RawValue>) -> Option<String> {
 pub(super) fn tool_kind(name: &str) -> ToolKind {
     match name {
         "read" | "grep" | "glob" | "ls" | "semSearch" | "readLints" | "webSearch" | "webFetch"
-        | "getMcpTools" | "read_file" | "list_dir" | "web_search" => ToolKind::Read,
+        | "getMcpTools" | "read_file" | "list_dir" | "file_search" | "grep_search"
+        | "web_search" | "web_fetch" | "get_mcp_tools" => ToolKind::Read,
         "edit" | "write" | "delete" | "edit_file" | "delete_file" => ToolKind::Edit,
         "shell" | "run_terminal_cmd" => ToolKind::Shell,
         "updateTodos" | "readTodos" | "createPlan" | "askQuestion" | "todo_write" => {

@@ -65,7 +65,7 @@ impl Agent<'_> {
                 self.emit(json!({"type": "thinking", "subtype": "completed", "timestamp_ms": 1}));
             }
             Step::Write(path) => {
-                let refusal = self.refusal("Write", &absolute(&path));
+                let refusal = self.refusal("Write", &real(&path));
                 self.call("edit", json!({"path": absolute(&path)}), refusal, || {
                     write(absolute(&path).into(), "hello\n");
                     json!({"success": {"linesAdded": 1}})
@@ -87,7 +87,7 @@ impl Agent<'_> {
             Step::Call(name, arguments) => {
                 let args = json!({"toolName": name, "args": arguments});
                 let missing = || json!({"error": {"errorMessage": "Tool not found"}});
-                self.call("mcp", args, self.refusal("Mcp", &name), missing);
+                self.call("mcp", args, self.refusal("Mcp", &format!("server:{name}")), missing);
             }
             Step::Await(path) => eventually("the awaited file exists", || path.exists()),
             Step::Sleep(duration) => thread::sleep(duration),
@@ -120,18 +120,17 @@ impl Agent<'_> {
         }
     }
 
-    /// What stops a call of `tool` on `subject`, as its result.
+    /// What stops a call of `tool` on `subject`, as its result. With no sandbox, ask mode does not.
     fn refusal(&self, tool: &str, subject: &str) -> Option<Value> {
         let listed = |list| self.config.lists(list, tool, subject);
-        let needs_approval = matches!(tool, "Shell" | "Mcp");
+        let needs_approval =
+            matches!(tool, "Shell" | "Mcp") || tool == "Read" && !self.config.may_read(subject);
         if has(Quirk::Lawless) {
             None
         } else if config::has_claude_hooks() {
             Some(json!({"error": {"errorMessage": "Hook blocked with message: no such tool"}}))
         } else if listed("deny") {
             Some(json!({"permissionDenied": {"error": "Blocked by permissions configuration"}}))
-        } else if tool != "Read" && self.args.value("--mode") == Some("ask") {
-            Some(json!({"permissionDenied": {"error": "Not in ask mode", "isReadonly": true}}))
         } else if needs_approval && !listed("allow") && !self.config.runs_everything(self.args) {
             Some(json!({"rejected": {"command": subject, "reason": ""}}))
         } else {
@@ -216,6 +215,15 @@ fn message(role: &str, text: &str) -> Value {
 
 fn absolute(path: &Path) -> String {
     std::path::absolute(path).unwrap().display().to_string()
+}
+
+/// Where a path leads, though its end may not exist.
+fn real(path: &Path) -> String {
+    let path = std::path::absolute(path).unwrap();
+    let existing = path.ancestors().find(|start| start.exists()).unwrap();
+    let mut real = existing.canonicalize().unwrap();
+    real.extend(path.strip_prefix(existing).unwrap());
+    real.display().to_string()
 }
 
 fn shell(command: &str) -> Value {

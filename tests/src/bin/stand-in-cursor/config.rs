@@ -1,6 +1,9 @@
 //! Settings, permission rules, trust and hooks, from the files in which Cursor looks for them.
 
-use std::{env, path::PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use fleet_core::Scope;
 use fleet_tests::cursor::Quirk;
@@ -36,7 +39,23 @@ impl Config {
                 fail("project-config");
             }
         }
+        for file in [home().join(".cursor/permissions.json"), ".cursor/permissions.json".into()] {
+            let lists = read_json(file);
+            for (list, tool) in [("terminalAllowlist", "Shell"), ("mcpAllowlist", "Mcp")] {
+                for entry in lists[list].as_array().into_iter().flatten() {
+                    let rule = format!("{tool}({})", entry.as_str().unwrap());
+                    permissions["allow"].as_array_mut().unwrap().push(rule.into());
+                }
+            }
+        }
         Self { folder, settings, permissions }
+    }
+
+    /// Whether the read boundary lets `path` be read unasked.
+    pub(crate) fn may_read(&self, path: &str) -> bool {
+        self.settings["sandbox"]["readBoundary"] != "workspace"
+            || Path::new(path).starts_with(env::current_dir().unwrap())
+            || self.lists("allow", "Read", path)
     }
 
     pub(crate) fn model(&self) -> String {

@@ -14,12 +14,17 @@ use serde_json::{Value, json};
 fn main() {
     record_call();
     let args = Args::parse(env::args().skip(1));
+    let version = Some(control("version")).filter(|given| !given.is_empty());
+    let version = version.as_deref().unwrap_or(VERSION);
     match args.words.first().map(String::as_str) {
-        _ if args.has("--version") => println!("{VERSION}"),
+        _ if args.has("--version") => println!("{version}"),
         Some("models") => list_models(),
         Some("about") => {
             let email = matches!(sign_in(), Ok("login")).then_some(EMAIL);
-            println!("{:#}", json!({"cliVersion": VERSION, "userEmail": email}));
+            let tier = Some(control("plan")).filter(|tier| !tier.is_empty());
+            let about =
+                json!({"cliVersion": version, "subscriptionTier": tier, "userEmail": email});
+            println!("{about:#}");
         }
         Some("create-chat") => println!("{}", fleet_tests::cursor::uuid()),
         _ => print_mode(&args),
@@ -93,7 +98,8 @@ fn record_call() {
     let (args, variables): (Vec<_>, serde_json::Map<_, _>) =
         (env::args().skip(1).collect(), env::vars().map(|(k, v)| (k, v.into())).collect());
     let call = format!("{}\n", json!({"args": args, "env": variables}));
-    let log = fs::File::options().create(true).append(true).open(control.join("calls"));
+    let log = if args == ["--version"] { "version-checks" } else { "calls" };
+    let log = fs::File::options().create(true).append(true).open(control.join(log));
     log.unwrap().write_all(call.as_bytes()).unwrap();
 }
 

@@ -21,6 +21,10 @@ use crate::{
 const URL: &str = "https://api.cursor.com";
 /// Ten at once and ten more each minute never exceed an endpoint's limit of twenty a minute.
 const PER_MINUTE: NonZeroU32 = NonZeroU32::new(10).unwrap();
+/// Part of the refusal when the plan's number of agents are all at work.
+const AT_AGENT_CAP: &str = "for more Cloud Agents";
+/// Cursor says this of a missing branch, and also when the repository's host is slow to answer.
+const BRANCH_UNVERIFIED: &str = "Failed to verify existence of branch";
 const TRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -106,6 +110,7 @@ impl Error {
     /// Whether the same request may work a little later.
     pub(super) fn is_passing(&self) -> bool {
         matches!(self.failure.kind, FailureKind::Throttle | FailureKind::Unavailable)
+            || self.failure.message.contains(BRANCH_UNVERIFIED)
     }
 }
 
@@ -212,6 +217,12 @@ impl Api {
         use FailureKind::*;
         let worded = || errors::classify(&self.profile, message, model);
         let (kind, advice) = match code {
+            _ if message.contains(AT_AGENT_CAP) => {
+                (Throttle, "Wait for an agent to end, or lower the account's `slots`")
+            }
+            _ if message.contains(BRANCH_UNVERIFIED) => {
+                (Invalid, "Push the branch, and check that Cursor has access to the repository")
+            }
             "unauthorized" => {
                 return Some(Auth.because(message).advise(sign_in_advice(&self.profile)));
             }
@@ -221,6 +232,7 @@ impl Api {
                     .or_else(|| Some(Quota.because(message).advise(errors::WAIT_FOR_RESET)));
             }
             "rate_limit_exceeded" => (Throttle, errors::LATER),
+            "stream_unavailable" => (Unavailable, errors::LATER),
             "agent_busy" => (Unavailable, "Wait for the agent's run to end, or stop it"),
             "plan_required" => (Billing, "Upgrade the plan, or use another account"),
             "invalid_model" => (Model, errors::SEE_MODELS),
@@ -229,7 +241,7 @@ impl Api {
                 "Check the job's `repository`, and that Cursor has been given access to it",
             ),
             "integration_not_connected" => {
-                (Policy, "Connect the repository's host in the Cursor dashboard")
+                (Invalid, "Connect the repository's host in the Cursor dashboard")
             }
             "agent_archived" | "agent_not_found" | "run_not_found" => (Invalid, "Start a new job"),
             _ => return worded(),

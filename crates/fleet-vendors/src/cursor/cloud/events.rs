@@ -1,14 +1,14 @@
 //! Reads a run's server-sent events, over as many connections as that takes.
 
-use std::mem;
+use std::{collections::BTreeMap, mem};
 
 use fleet_core::{Tool, ToolStatus, adapter::Progress};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::api::{Run, Status};
 use crate::{
-    cursor::stream::{detail, tool_kind},
+    cursor::stream::{detail, is_refusal, parse, tool_kind},
     process::{Lines, MAX_LINE_BYTES, Split},
 };
 
@@ -32,6 +32,29 @@ struct Call<'a> {
     status: String,
     #[serde(borrow)]
     args: Option<&'a RawValue>,
+    result: Option<&'a RawValue>,
+}
+
+impl Call<'_> {
+    /// A call that failed is `completed` too, and only its result tells. One that is still
+    /// running can have an error in its result, and go on to succeed.
+    fn status(&self) -> ToolStatus {
+        let result: BTreeMap<String, IgnoredAny> = parse(self.result).unwrap_or_default();
+        match self.status.as_str() {
+            "running" => ToolStatus::Started,
+            "completed" if result.keys().any(|key| is_refusal(key)) => ToolStatus::Refused,
+            "completed" if !result.contains_key("error") && !result.contains_key("failure") => {
+                ToolStatus::Done
+            }
+            _ => ToolStatus::Failed,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Update {
+    #[serde(rename = "type")]
+    kind: String,
 }
 
 pub(super) struct Events {
@@ -44,12 +67,31 @@ pub(super) struct Events {
     pub(super) message: String,
     /// The run, once the stream has said that it is over.
     pub(super) ended: Option<Run>,
+    /// Whether the agent has said anything or called any tool.
+    pub(super) saw_work: bool,
+    /// Whether the stream has carried the agent's turn to its end.
+    pub(super) turn_ended: bool,
+    /// Whether the last event was a heartbeat.
+    is_idle: bool,
 }
 
 impl Events {
     pub(super) fn new() -> Self {
-        let (open, last_id, message) = Default::default();
-        Self { lines: lines(), open, last_id, message, ended: None }
+        Self {
+            lines: lines(),
+            open: Event::default(),
+            last_id: String::new(),
+            message: String::new(),
+            ended: None,
+            saw_work: false,
+            turn_ended: false,
+            is_idle: false,
+        }
+    }
+
+    /// Whether the stream has gone quiet after what may be the agent's last words.
+    pub(super) fn may_be_over(&self) -> bool {
+        self.is_idle && (self.turn_ended || !self.message.is_empty())
     }
 
     /// Forgets whatever a connection left unfinished.
@@ -84,35 +126,42 @@ impl Events {
 
     fn translate(&mut self, event: &Event) -> Option<Progress> {
         let words = || serde_json::from_str::<Words>(&event.data).ok().map(|words| words.text);
+        self.is_idle = event.name == "heartbeat";
         match event.name.as_str() {
             "thinking" => words().map(Progress::Thinking),
             "assistant" => {
                 let text = words()?;
+                self.saw_work |= !text.trim().is_empty();
                 if self.message.len() < MAX_LINE_BYTES {
                     self.message.push_str(&text);
                 }
                 Some(Progress::Text(text))
             }
             "tool_call" => {
-                let Call { call_id: id, name, status, args } =
-                    serde_json::from_str(&event.data).ok()?;
-                let status = match status.as_str() {
-                    "running" => ToolStatus::Started,
-                    "completed" => ToolStatus::Done,
-                    _ => ToolStatus::Failed,
-                };
+                self.saw_work = true;
                 self.message.clear();
+                let call: Call = serde_json::from_str(&event.data).ok()?;
+                let (kind, status) = (tool_kind(&call.name), call.status());
+                let detail = detail(kind, call.args);
                 Some(Progress::Tool(Tool {
-                    id,
-                    kind: tool_kind(&name),
-                    name,
+                    id: call.call_id,
+                    name: call.name,
+                    kind,
                     status,
-                    detail: detail(args),
+                    detail,
                 }))
+            }
+            "interaction_update" => {
+                let update: Update = serde_json::from_str(&event.data).ok()?;
+                self.turn_ended |= update.kind == "turn-ended";
+                None
             }
             "result" => {
                 let run: Run = serde_json::from_str(&event.data).ok()?;
-                self.ended = Some(run).filter(|run| run.status != Status::Going);
+                if run.status != Status::Going {
+                    self.turn_ended = true;
+                    self.ended = Some(run);
+                }
                 None
             }
             _ => None,

@@ -5,6 +5,7 @@ use fleet_core::{
     adapter::{Answer, Progress, Reporter},
 };
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{
     api::{self, Api, Endpoint, Error, Run, RunId, Status},
@@ -16,7 +17,7 @@ use crate::cursor::stream::Tokens;
 pub(super) async fn to_its_end(api: &Api, id: &RunId, reporter: &Reporter) -> Result<Run, Failure> {
     let mut events = Events::new();
     let (mut streams, mut fruitless) = (true, 0);
-    let run = loop {
+    let mut run = loop {
         let known = events.last_id.clone();
         let mut trouble = None;
         if streams && let Err(error) = listen(api, id, &mut events, reporter).await {
@@ -42,6 +43,11 @@ pub(super) async fn to_its_end(api: &Api, id: &RunId, reporter: &Reporter) -> Re
 
     // Whatever the stream missed of the closing message is said now.
     let closing = run.result.as_deref().filter(|_| run.status == Status::Finished);
+    // Cursor names a branch even for a run that did nothing, so that is no sign of work.
+    let said_nothing = closing.is_none_or(|closing| closing.trim().is_empty());
+    if said_nothing && events.turn_ended && !events.saw_work {
+        run.git = Value::Null;
+    }
     if let Some(rest) = closing.and_then(|closing| closing.strip_prefix(&events.message)) {
         reporter.report(Progress::Text(rest.to_owned())).await;
     }
@@ -63,6 +69,13 @@ async fn listen(
         for progress in events.feed(&chunk) {
             reporter.report(progress).await;
         }
+        // The `result` event can come minutes after the run has ended, with heartbeats meanwhile.
+        if events.may_be_over()
+            && let Ok(run) = api.call_once::<Run>(Endpoint::Run(id), None).await
+            && run.status != Status::Going
+        {
+            events.ended = Some(run);
+        }
     }
     Ok(())
 }
@@ -81,7 +94,7 @@ pub(super) async fn report_usage(api: &Api, id: &RunId, reporter: &Reporter) {
         usage_uuid: Option<String>,
         usage: Tokens,
         #[serde(default)]
-        cost: serde_json::Value,
+        cost: Value,
     }
     let Ok(bill) = api.call::<Bill>(Endpoint::Usage(id), None).await else { return };
     let booked = |entry: &Entry| entry.id == id.run && entry.usage_uuid.is_some();
@@ -89,6 +102,10 @@ pub(super) async fn report_usage(api: &Api, id: &RunId, reporter: &Reporter) {
     reporter.report(Progress::Usage(entry.usage.into())).await;
     if let Some(cents) = entry.cost["rawCostCents"].as_f64().filter(|cents| *cents > 0.0) {
         reporter.report(Progress::Cost(cents / 100.0)).await;
+    }
+    // Nothing is charged for what the plan includes.
+    if entry.cost["chargedCents"].as_f64().is_some_and(|cents| cents > 0.0) {
+        reporter.report(Progress::Billed).await;
     }
 }
 

@@ -16,11 +16,15 @@ use fleet_core::{
     Access, Billing, Catalog, Failure, FailureKind, Model, Quota,
     adapter::{Adapter, Answer, Capabilities, Login, Progress, Reporter, Support, Turn},
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use start::Start;
 use tokio::time::{sleep, timeout};
 
-use super::{models, quota, quota::Meter, refuse_tool_lists};
+use super::{
+    models,
+    quota::{self, Meter, Plan, Runner},
+    refuse_tool_lists,
+};
 use crate::{Profile, Vendor};
 
 /// How long a stop waits for a request that is on its way to start a run.
@@ -42,10 +46,26 @@ pub struct CursorCloud {
     meter: Meter,
 }
 
+/// Whose key it is.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Me {
+    user_id: Option<IgnoredAny>,
+    user_email: Option<String>,
+    api_key_name: Option<String>,
+}
+
 impl CursorCloud {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {
-        Self { meter: Meter::new(profile.clone()), api: Api::new(profile) }
+        Self { meter: Meter::new(profile.clone(), Runner::Cloud), api: Api::new(profile) }
+    }
+
+    /// The service names no plan, but a key with no user is a service account's, and so a team's.
+    async fn plan(&self) -> Plan {
+        let me = self.api.call_once::<Me>(Endpoint::Me, None).await;
+        let is_team = me.is_ok_and(|me| me.user_id.is_none() && me.user_email.is_none());
+        Plan { name: None, is_team }
     }
 
     /// Cancels the turn's run, if it has one, and says so if that is in doubt.
@@ -56,7 +76,7 @@ impl CursorCloud {
                 None => start.made_run().await?,
             };
             let Some(run) = run else { return Ok(()) };
-            match self.api.call::<serde::de::IgnoredAny>(Endpoint::Cancel(&run), None).await {
+            match self.api.call::<IgnoredAny>(Endpoint::Cancel(&run), None).await {
                 Err(error) if error.code != "run_not_cancellable" => Err(error),
                 _ => Ok(()),
             }
@@ -133,7 +153,12 @@ impl Adapter for CursorCloud {
     async fn quota(&self) -> Result<Quota, Failure> {
         // Without a key, the meter would read the CLI's login, which may be somebody else's.
         self.api.key()?;
-        self.meter.read().await
+        self.meter.read(self.plan()).await
+    }
+
+    async fn refresh_quota(&self) -> Result<Quota, Failure> {
+        self.meter.forget_refusals();
+        self.quota().await
     }
 
     async fn models(&self) -> Result<Catalog, Failure> {
@@ -161,12 +186,6 @@ impl Adapter for CursorCloud {
     }
 
     async fn login(&self) -> Result<Login, Failure> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Me {
-            user_email: Option<String>,
-            api_key_name: Option<String>,
-        }
         let me: Me = self.api.call(Endpoint::Me, None).await?;
         let identity = me.user_email.or(me.api_key_name);
         Ok(Login { identity, version: None, billing: Some(Billing::Plan) })

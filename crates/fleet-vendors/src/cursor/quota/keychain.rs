@@ -12,8 +12,10 @@ const SERVICE: &str = "cursor-access-token";
 const ACCOUNT: &str = "cursor-user";
 /// `security` exits with this when there is no such item.
 const NOT_FOUND: i32 = 44;
+/// It exits with these when a dialog is denied, and when one is cancelled.
+const DENIED: [i32; 2] = [51, 128];
 const PATIENCE: Duration = Duration::from_secs(10);
-const BACK_OFF: Duration = Duration::from_hours(6);
+pub(super) const BACK_OFF: Duration = Duration::from_hours(6);
 
 /// What a keychain said when it was asked for Cursor's token.
 #[derive(Clone, Debug)]
@@ -22,8 +24,10 @@ pub enum Lookup {
     Found(SecretString),
     /// It has no such item.
     Missing,
-    /// It is locked, or would not hand the item over, or did not answer in time.
+    /// It would not hand the item over, or did not answer in time.
     Refused,
+    /// It could not be opened and nobody was asked, as when it is locked in an ssh session.
+    Locked,
 }
 
 /// Reads the keychain item that holds Cursor's token. It is used only on macOS.
@@ -39,11 +43,16 @@ pub trait Keychain: Send + Sync + 'static {
         let mut launch =
             Launch { program: "/usr/bin/security".into(), cwd: "/".into(), ..Launch::default() };
         launch.args(["find-generic-password", "-a", ACCOUNT, "-s", SERVICE, "-w"]);
-        match Process::capture(host, launch.env("HOME", &host.home), PATIENCE).await {
-            Ok(read) if read.status.success() => Lookup::Found(read.stdout.trim().into()),
-            Ok(read) if read.status.code() == Some(NOT_FOUND) => Lookup::Missing,
-            Err(failure) if failure.kind != FailureKind::Stalled => Lookup::Missing,
-            _ => Lookup::Refused,
+        let read = match Process::capture(host, launch.env("HOME", &host.home), PATIENCE).await {
+            Ok(read) => read,
+            Err(failure) if failure.kind == FailureKind::Stalled => return Lookup::Refused,
+            Err(_) => return Lookup::Missing,
+        };
+        match read.status.code() {
+            Some(0) => Lookup::Found(read.stdout.trim().into()),
+            Some(NOT_FOUND) => Lookup::Missing,
+            Some(code) if DENIED.contains(&code) => Lookup::Refused,
+            _ => Lookup::Locked,
         }
     }
 }
@@ -81,22 +90,30 @@ impl Keychain for System {
     }
 }
 
-/// The token, or why there is none. After a dialog is denied, no process asks again for hours.
+/// Stands for as long as no process is to show another dialog.
+pub(super) fn back_off(host: &Host) -> Memo<'_> {
+    Memo::at(host, "cursor/keychain-back-off")
+}
+
+/// The token, or why there is none. After a dialog is denied, no process shows another for hours.
 pub(super) async fn read(keychain: &dyn Keychain, host: &Host) -> Result<SecretString, String> {
-    let back_off = Memo::at(host, "cursor/keychain-back-off");
-    if let Some((until, _)) = back_off.recall() {
-        return Err(format!("the keychain refused before, and is left alone until {until:.0}"));
+    const ASK_AGAIN: &str = "`fleet quota --refresh` asks again";
+    let mut lookup = keychain.read_silently().await;
+    if let Lookup::Refused = lookup {
+        if let Some((until, _)) = back_off(host).recall() {
+            return Err(format!("the keychain is left alone until {until:.0} ({ASK_AGAIN})"));
+        }
+        lookup = keychain.read_with_prompt(host).await;
     }
-    let lookup = match keychain.read_silently().await {
-        Lookup::Refused => keychain.read_with_prompt(host).await,
-        settled => settled,
-    };
     match lookup {
         Lookup::Found(token) => Ok(token),
         Lookup::Missing => Err("the keychain has no Cursor login".to_owned()),
+        Lookup::Locked => {
+            Err("the keychain is locked (`security unlock-keychain` opens it)".into())
+        }
         Lookup::Refused => {
-            back_off.keep("", BACK_OFF);
-            Err("the keychain refused, and is left alone for 6 hours".to_owned())
+            back_off(host).keep("", BACK_OFF);
+            Err(format!("the keychain refused, and is left alone for 6 hours ({ASK_AGAIN})"))
         }
     }
 }

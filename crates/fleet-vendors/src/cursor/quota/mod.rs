@@ -1,130 +1,144 @@
-//! Reads an account's quota from Cursor's dashboard service, as the CLI's own `/usage` does.
+//! An account's quota, or failing that, whether its plan is one that bills.
 
+mod dashboard;
 mod keychain;
+mod plan;
 mod reading;
 mod token;
 
 use std::{sync::Arc, time::Duration};
 
-use fleet_core::{Failure, FailureKind, Quota};
+use dashboard::Dashboard;
+use fleet_core::{Billing, Failure, FailureKind, Quota, time::between};
 pub use keychain::{Keychain, Lookup};
-use reqwest::Method;
-use secrecy::SecretString;
-use serde::{Deserialize, de::DeserializeOwned};
-use token::{Search, Token};
-use tokio::{sync::Mutex, time::timeout};
+use plan::LastSeen;
+pub(crate) use plan::Plan;
 
 use super::{
-    account::{AUTH_TOKEN, SignIn, sign_in_advice},
-    http::{self, Service},
+    account::SignIn,
+    auth_info::AuthInfo,
+    state::{self, Memo},
 };
 use crate::Profile;
 
 /// As often as Cursor's editor asks.
 pub(crate) const INTERVAL: Duration = Duration::from_mins(5);
-const URL: &str = "https://api2.cursor.sh";
-const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What runs an account's jobs, which decides the team that pays for them.
+pub(crate) enum Runner {
+    /// The CLI, under whichever team it has been switched to.
+    Cli,
+    /// The cloud service, under the key's own team.
+    Cloud,
+}
 
 /// Reads one account's quota.
 pub(crate) struct Meter {
     profile: Profile,
-    service: Service,
-    pub(crate) keychain: Arc<dyn Keychain>,
-    /// The token that the account's API key was last exchanged for.
-    exchanged: Mutex<Option<Token>>,
+    runner: Runner,
+    dashboard: Dashboard,
 }
 
 impl Meter {
-    pub(crate) fn new(profile: Profile) -> Self {
-        let url = profile.settings.quota_url.as_deref().unwrap_or(URL);
-        let service = Service::new(&profile, "quota_url", url);
-        Self { profile, service, keychain: Arc::new(keychain::System), exchanged: Mutex::default() }
+    pub(crate) fn new(profile: Profile, runner: Runner) -> Self {
+        Self { dashboard: Dashboard::new(profile.clone()), profile, runner }
     }
 
-    pub(crate) async fn read(&self) -> Result<Quota, Failure> {
-        let token = self.token().await?;
-        let usage = match self.ask("GetCurrentPeriodUsage", &token).await {
-            Ok(usage) => usage,
-            Err(failure) => {
-                if failure.kind == FailureKind::Auth {
-                    self.exchanged.lock().await.take();
-                }
-                return Err(failure);
-            }
+    pub(super) fn set_keychain(&mut self, keychain: impl Keychain) {
+        self.dashboard.keychain = Arc::new(keychain);
+    }
+
+    /// Reads the quota. If that fails for a team's plan, the reading has no windows and says why.
+    ///
+    /// `stated` asks the runner for the plan, and is awaited only after a failure.
+    pub(crate) async fn read(&self, stated: impl Future<Output = Plan>) -> Result<Quota, Failure> {
+        let cli = match self.runner {
+            Runner::Cli => AuthInfo::read(&self.profile),
+            Runner::Cloud => AuthInfo::default(),
         };
-        // These only add detail, so a reading does without those that fail.
-        let (plan, hard_limit, credit) = tokio::join!(
-            self.ask("GetPlanInfo", &token),
-            self.ask("GetHardLimit", &token),
-            self.ask("GetCreditGrantsBalance", &token),
-        );
-        let quota = reading::assemble(usage, plan.ok(), hard_limit.ok(), credit.ok());
-        if quota.windows.is_empty() {
-            return Err(FailureKind::Protocol
-                .because("Cursor states no usage for this plan")
-                .advise("Give the account an `allowance` or a `quota_command`"));
-        }
-        Ok(Quota { source: Some(token.source.to_owned()), ..quota })
-    }
-
-    async fn token(&self) -> Result<Token, Failure> {
-        let token = match SignIn::of(&self.profile)? {
-            SignIn::Key(key) => return self.exchange(&key).await,
-            SignIn::Token(token) => Token::new(token, AUTH_TOKEN),
-            SignIn::Separate(_) | SignIn::Default => {
-                return Search::run(&self.profile, &*self.keychain).await;
-            }
+        let read = match self.pause().recall() {
+            Some((until, message)) => Err(FailureKind::Throttle.because(message).until(until)),
+            None => self.dashboard.read(&cli).await,
         };
-        if token.has_expired(self.profile.host.now()) {
-            return Err(self.signed_out(format!("{AUTH_TOKEN} has expired")));
+        let quota = match read {
+            Ok(quota) => quota,
+            Err(failure) => return self.without_windows(failure, &cli, stated).await,
+        };
+        LastSeen::keep(&self.profile, cli.active_team(), &quota);
+        if !quota.windows.is_empty() {
+            return Ok(quota);
         }
-        Ok(token)
+        let silent = FailureKind::Protocol
+            .because("Cursor states no usage for this plan")
+            .advise("Give the account an `allowance` or a `quota_command`");
+        if quota.bills_overage == Some(true) {
+            return Ok(Quota { problem: Some(silent.message), ..quota });
+        }
+        self.without_windows(silent, &cli, stated).await
     }
 
-    /// The dashboard refuses an API key itself, but takes the token that it can be exchanged for.
-    async fn exchange(&self, key: &SecretString) -> Result<Token, Failure> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Exchanged {
-            access_token: String,
-        }
-        let mut kept = self.exchanged.lock().await;
-        if let Some(token) = kept.as_ref().filter(|t| !t.has_expired(self.profile.host.now())) {
-            return Ok(token.clone());
-        }
-        let exchanged: Exchanged = self.post("/auth/exchange_user_api_key", key).await?;
-        Ok(kept.insert(Token::new(exchanged.access_token.into(), "API key")).clone())
+    /// Has the next reading ask whatever refused an earlier one.
+    pub(crate) fn forget_refusals(&self) {
+        keychain::back_off(&self.profile.host).forget();
+        self.stated_plan().forget();
+        self.pause().forget();
     }
 
-    async fn ask<T: DeserializeOwned>(&self, method: &str, token: &Token) -> Result<T, Failure> {
-        self.post(&format!("/aiserver.v1.DashboardService/{method}"), &token.secret).await
-    }
-
-    async fn post<T: DeserializeOwned>(
+    /// The reading of a plan that is known to bill, or else the `failure` to read it.
+    async fn without_windows(
         &self,
-        path: &str,
-        secret: &SecretString,
-    ) -> Result<T, Failure> {
-        let request = self.service.request(Method::POST, path, secret)?;
-        let request = request.header("connect-protocol-version", "1").json(&serde_json::json!({}));
-        let exchange = async {
-            let response = request.send().await.map_err(http::unreachable)?;
-            let answered = format!("Cursor's quota service answered {}", response.status());
-            let kind = match response.status().as_u16() {
-                200 => return http::json(response).await,
-                401 | 403 => return Err(self.signed_out(answered)),
-                429 => FailureKind::Throttle,
-                500.. => FailureKind::Unavailable,
-                _ => FailureKind::Protocol,
-            };
-            Err(kind.because(answered).until(http::retry_at(&response, self.profile.host.now())))
-        };
-        timeout(PATIENCE, exchange).await.unwrap_or_else(|_| {
-            Err(FailureKind::Unavailable.because("Cursor's quota service did not answer in 10s"))
+        failure: Failure,
+        cli: &AuthInfo,
+        stated: impl Future<Output = Plan>,
+    ) -> Result<Quota, Failure> {
+        let now = self.profile.host.now();
+        let seen = LastSeen::recall(&self.profile, cli.active_team());
+        if seen.as_ref().is_some_and(|seen| seen.cannot_bill(now)) {
+            return Err(failure);
+        }
+        let mut plan = self.ask_runner(stated).await;
+        if plan.name.is_none() && !plan.is_team {
+            plan = Plan::named(seen.and_then(|seen| seen.name));
+        }
+        // A key or a token may be another user's than the one whom the CLI's config describes.
+        let is_login =
+            matches!(SignIn::of(&self.profile), Ok(SignIn::Default | SignIn::Separate(_)));
+        let bills = plan.is_team || is_login && cli.is_in_a_team();
+        if !bills {
+            return Err(failure);
+        }
+        // A reading cannot carry the time that the service asked for, so it is kept to here.
+        if let Some(retry_at) = failure.retry_at {
+            self.pause().keep(&failure.message, between(now, retry_at));
+        }
+        Ok(Quota {
+            billing: Some(Billing::Plan),
+            bills_overage: Some(true),
+            plan: plan.name,
+            problem: Some(failure.message),
+            ..Quota::default()
         })
     }
 
-    fn signed_out(&self, cause: String) -> Failure {
-        FailureKind::Auth.because(cause).advise(sign_in_advice(&self.profile))
+    /// The CLI reads the keychain too, so while that is left alone, the CLI is asked only once.
+    async fn ask_runner(&self, stated: impl Future<Output = Plan>) -> Plan {
+        if keychain::back_off(&self.profile.host).recall().is_none() {
+            return stated.await;
+        }
+        if let Some((_, text)) = self.stated_plan().recall() {
+            return serde_json::from_str(&text).unwrap_or_default();
+        }
+        let plan = stated.await;
+        self.stated_plan().keep(&serde_json::json!(plan).to_string(), keychain::BACK_OFF);
+        plan
+    }
+
+    fn stated_plan(&self) -> Memo<'_> {
+        Memo::at(&self.profile.host, state::account_dir(&self.profile).join("stated-plan"))
+    }
+
+    /// Stands for as long as the service has asked to be left alone.
+    fn pause(&self) -> Memo<'_> {
+        Memo::at(&self.profile.host, state::account_dir(&self.profile).join("quota-pause"))
     }
 }

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::plan::is_team_plan;
 use crate::cursor::models;
 
 /// The plans with no pool for third-party models, besides the weekly ones.
@@ -168,6 +169,7 @@ pub(super) fn assemble(
 
     // Teams have on-demand on unless an administrator has turned it off.
     let has_on_demand = on_demand.is_team()
+        || plan.plan_name.as_deref().is_some_and(is_team_plan)
         || on_demand.spend().is_some()
         || hard_limit.hard_limit.positive().is_some();
     let bills = credit.credit_balance_cents.positive().is_some()

@@ -12,7 +12,10 @@ use serde_json::Value;
 use super::keychain::{self, Keychain};
 use crate::{
     Profile,
-    cursor::account::{self, SESSION_TOKEN, STORE},
+    cursor::{
+        account::{self, SESSION_TOKEN, STORE},
+        auth_info::{AuthInfo, user_in},
+    },
     host::Platform,
 };
 
@@ -39,6 +42,14 @@ impl Token {
 
     pub(super) fn has_expired(&self, now: Timestamp) -> bool {
         self.claims.exp.is_some_and(|expiry| expiry <= now.as_second() as f64)
+    }
+
+    /// The team that the CLI would use this token for, in place of its owner's default one.
+    pub(super) fn active_team(&self, cli: &AuthInfo) -> Option<i64> {
+        if user_in(self.claims.sub.as_deref()?) != user_in(cli.subject()?) {
+            return None;
+        }
+        cli.active_team()
     }
 }
 
@@ -121,16 +132,12 @@ impl<'a> Search<'a> {
 
     /// Whether `token` belongs to whoever the CLI is signed in as, if that can be told.
     fn is_cli_user(&self, token: &Token, email: Option<&str>) -> Option<bool> {
-        let config = fs::read(account::user_config_dir(self.profile).join("cli-config.json"));
-        let config: Value = serde_json::from_slice(&config.unwrap_or_default()).unwrap_or_default();
-        let cli = |key: &str| config["authInfo"][key].as_str();
-        // A subject is `provider|user`.
-        let user = |subject: &str| subject.rsplit('|').next().map(str::to_owned);
-        let cli_subject = self.subject.as_deref().or(cli("authId"));
+        let cli = AuthInfo::read(self.profile);
+        let cli_subject = self.subject.as_deref().or(cli.subject());
         match (token.claims.sub.as_deref(), cli_subject) {
-            (Some(theirs), Some(ours)) => Some(user(theirs) == user(ours)),
-            (Some(theirs), None) if user(theirs).as_deref() == cli("userId") => Some(true),
-            _ => Some(email?.eq_ignore_ascii_case(cli("email")?)),
+            (Some(theirs), Some(ours)) => Some(user_in(theirs) == user_in(ours)),
+            (Some(theirs), None) if Some(user_in(theirs)) == cli.user_id() => Some(true),
+            _ => Some(email?.eq_ignore_ascii_case(cli.email()?)),
         }
     }
 }

@@ -1,0 +1,138 @@
+//! Calls Cursor's dashboard service, as the CLI's own `/usage` does.
+
+use std::{sync::Arc, time::Duration};
+
+use fleet_core::{Failure, FailureKind, Quota};
+use reqwest::Method;
+use secrecy::SecretString;
+use serde::{Deserialize, de::DeserializeOwned};
+use tokio::{sync::Mutex, time::timeout};
+
+use super::{
+    keychain::{self, Keychain},
+    reading,
+    token::{Search, Token},
+};
+use crate::{
+    Profile,
+    cursor::{
+        account::{AUTH_TOKEN, SignIn, sign_in_advice},
+        auth_info::AuthInfo,
+        http::{self, Service},
+    },
+};
+
+const URL: &str = "https://api2.cursor.sh";
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Without it, the dashboard answers for the user's default team.
+const TEAM_HEADER: &str = "x-cursor-team-id";
+
+/// One account's dashboard.
+pub(super) struct Dashboard {
+    profile: Profile,
+    service: Service,
+    pub(super) keychain: Arc<dyn Keychain>,
+    /// The token that the account's API key was last exchanged for.
+    exchanged: Mutex<Option<Token>>,
+}
+
+impl Dashboard {
+    pub(super) fn new(profile: Profile) -> Self {
+        let url = profile.settings.quota_url.as_deref().unwrap_or(URL);
+        let service = Service::new(&profile, "quota_url", url);
+        Self { profile, service, keychain: Arc::new(keychain::System), exchanged: Mutex::default() }
+    }
+
+    /// The reading for the team that `cli` works under. It has no windows if the plan states none.
+    pub(super) async fn read(&self, cli: &AuthInfo) -> Result<Quota, Failure> {
+        let token = self.token().await?;
+        let team = token.active_team(cli);
+        let usage = match self.ask("GetCurrentPeriodUsage", &token, team).await {
+            Ok(usage) => usage,
+            Err(failure) => {
+                if failure.kind == FailureKind::Auth {
+                    self.exchanged.lock().await.take();
+                }
+                return Err(failure);
+            }
+        };
+        // These only add detail, so a reading does without those that fail.
+        let (plan, hard_limit, credit) = tokio::join!(
+            self.ask("GetPlanInfo", &token, team),
+            self.ask("GetHardLimit", &token, team),
+            self.ask("GetCreditGrantsBalance", &token, team),
+        );
+        let quota = reading::assemble(usage, plan.ok(), hard_limit.ok(), credit.ok());
+        Ok(Quota { source: Some(token.source.to_owned()), ..quota })
+    }
+
+    async fn token(&self) -> Result<Token, Failure> {
+        let token = match SignIn::of(&self.profile)? {
+            SignIn::Key(key) => return self.exchange(&key).await,
+            SignIn::Token(token) => Token::new(token, AUTH_TOKEN),
+            SignIn::Separate(_) | SignIn::Default => {
+                return Search::run(&self.profile, &*self.keychain).await;
+            }
+        };
+        if token.has_expired(self.profile.host.now()) {
+            return Err(self.signed_out(format!("{AUTH_TOKEN} has expired")));
+        }
+        Ok(token)
+    }
+
+    /// The dashboard refuses an API key itself, but takes the token that it can be exchanged for.
+    async fn exchange(&self, key: &SecretString) -> Result<Token, Failure> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Exchanged {
+            access_token: String,
+        }
+        let mut kept = self.exchanged.lock().await;
+        if let Some(token) = kept.as_ref().filter(|t| !t.has_expired(self.profile.host.now())) {
+            return Ok(token.clone());
+        }
+        let exchanged: Exchanged = self.post("/auth/exchange_user_api_key", key, None).await?;
+        Ok(kept.insert(Token::new(exchanged.access_token.into(), "API key")).clone())
+    }
+
+    async fn ask<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        token: &Token,
+        team: Option<i64>,
+    ) -> Result<T, Failure> {
+        self.post(&format!("/aiserver.v1.DashboardService/{method}"), &token.secret, team).await
+    }
+
+    async fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        secret: &SecretString,
+        team: Option<i64>,
+    ) -> Result<T, Failure> {
+        let mut request = self.service.request(Method::POST, path, secret)?;
+        request = request.header("connect-protocol-version", "1").json(&serde_json::json!({}));
+        if let Some(team) = team {
+            request = request.header(TEAM_HEADER, team);
+        }
+        let exchange = async {
+            let response = request.send().await.map_err(http::unreachable)?;
+            let answered = format!("Cursor's quota service answered {}", response.status());
+            let kind = match response.status().as_u16() {
+                200 => return http::json(response).await,
+                401 | 403 => return Err(self.signed_out(answered)),
+                429 => FailureKind::Throttle,
+                500.. => FailureKind::Unavailable,
+                _ => FailureKind::Protocol,
+            };
+            Err(kind.because(answered).until(http::retry_at(&response, self.profile.host.now())))
+        };
+        timeout(PATIENCE, exchange).await.unwrap_or_else(|_| {
+            Err(FailureKind::Unavailable.because("Cursor's quota service did not answer in 10s"))
+        })
+    }
+
+    fn signed_out(&self, cause: String) -> Failure {
+        FailureKind::Auth.because(cause).advise(sign_in_advice(&self.profile))
+    }
+}
