@@ -149,6 +149,9 @@ pub struct Outcome {
     /// The branch that holds the changes of a job that ran in a worktree or in the cloud.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
+    /// The commit that the job's worktree started from. On a cluster, every job in a repository has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
     /// When it ended.
     pub finished_at: Timestamp,
     /// The time spent running.
@@ -182,6 +185,7 @@ impl Outcome {
             notes: Vec::new(),
             changed: None,
             branch: None,
+            base: None,
             finished_at,
             duration_ms: 0,
             line: None,

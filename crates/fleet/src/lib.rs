@@ -101,6 +101,7 @@ mod batch;
 mod builder;
 mod config;
 mod dispatch;
+mod elsewhere;
 mod error;
 mod export;
 mod jobfile;
@@ -122,7 +123,7 @@ pub use api::{
 pub use attempt::handover::History;
 pub use batch::{Batch, Rerun};
 pub use builder::Builder;
-pub use config::config_path;
+pub use config::{config_path, project::Project};
 pub use dispatch::Halt;
 pub use error::{Error, Result};
 pub use export::Export;
@@ -138,7 +139,7 @@ pub use jobfile::{Format, JobFile};
 pub use price::Price;
 pub use spec::MAX_PROMPT_BYTES;
 pub use store::{Activity, AttemptDetail, JobFilter, JobState, JobSummary, UsageGroup, UsageRow};
-pub use workspace::declare_output;
+pub use workspace::{Checkout, Repository, declare_output};
 
 /// Runs work that blocks on a thread where that does no harm.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -33,8 +33,11 @@ impl Fleet {
     /// It takes turns with queued jobs for a slot, and waits for a reset as long as the request
     /// says. If no account has room by then, the error is [`Error::Unavailable`].
     pub async fn lease(&self, request: impl Into<Request>) -> Result<Lease> {
-        let (Request { job, granted, wait, .. }, setup) = (request.into(), self.setup());
-        let spec = self.resolve_within(job.options, granted)?;
+        let (Request { job, granted, projects, wait, .. }, setup) = (request.into(), self.setup());
+        let mut spec = self.resolve_within(job.options, granted)?;
+        for project in &projects {
+            crate::spec::consent::restrict(setup, &mut spec, project)?;
+        }
         let (needs, since) = (Needs::of(setup, &spec, None), setup.host.now());
         let deadline = after(since, wait.or(setup.wait).unwrap_or_default());
         let priority = spec.options.priority.unwrap_or_default();

@@ -139,8 +139,12 @@ impl Fleet {
         .await
     }
 
-    fn needs_of(&self, Request { job, granted, .. }: Request) -> Result<Needs> {
-        Ok(Needs::of(self.setup(), &self.resolve_within(job.options, granted)?, None))
+    fn needs_of(&self, Request { job, granted, projects, .. }: Request) -> Result<Needs> {
+        let mut spec = self.resolve_within(job.options, granted)?;
+        for project in &projects {
+            crate::spec::consent::restrict(self.setup(), &mut spec, project)?;
+        }
+        Ok(Needs::of(self.setup(), &spec, None))
     }
 
     /// Forecasts a batch, and spends nothing.

@@ -11,11 +11,11 @@ use super::{
     submission::{Submission, check_idle},
 };
 use crate::{
-    Error, Result,
+    Error, Project, Result,
     dispatch::{Halt, Outlet, Rules, Session, Signal, Signals, Ticket},
     error::refuse,
     offers::Needs,
-    spec::{Resolver, Spec, check_prompt},
+    spec::{Resolver, Spec, check_prompt, consent},
     store::NewJob,
 };
 
@@ -25,6 +25,7 @@ pub struct Request {
     pub(super) job: Job,
     origin: Origin,
     pub(super) granted: Option<Options>,
+    pub(super) projects: Vec<Project>,
     pub(super) wait: Option<Duration>,
     retries: Option<u32>,
 }
@@ -48,7 +49,14 @@ impl Request {
 
     /// A job in a new conversation.
     pub fn new(job: impl Into<Job>) -> Self {
-        Self { job: job.into(), origin: Origin::New, granted: None, wait: None, retries: None }
+        Self {
+            job: job.into(),
+            origin: Origin::New,
+            granted: None,
+            projects: Vec::new(),
+            wait: None,
+            retries: None,
+        }
     }
 
     /// A `message` in the conversation of an earlier job, on the same account and with the same
@@ -75,6 +83,12 @@ impl Request {
     /// resumes must have kept to that folder and to the granted access.
     pub fn within(mut self, granted: Options) -> Self {
         self.granted = Some(granted);
+        self
+    }
+
+    /// Keeps the job to the `vendors` and `access` of a project file that is not on this machine.
+    pub fn limited_by(mut self, project: Project) -> Self {
+        self.projects.push(project);
         self
     }
 
@@ -164,9 +178,9 @@ impl Fleet {
 
     /// Starts a job, and returns once it is stored.
     pub async fn start(&self, request: impl Into<Request>) -> Result<Run> {
-        let Request { job, origin, granted, wait, retries } = request.into();
+        let Request { job, origin, granted, projects, wait, retries } = request.into();
         let setup = self.setup();
-        let submission = match origin {
+        let mut submission = match origin {
             Origin::New => Submission::new(self.resolve_within(job.options, granted)?),
             Origin::After { job: earlier } => self.follow_up(earlier, &job, granted).await?,
             Origin::Adopted { .. } if granted.is_some() => {
@@ -176,6 +190,9 @@ impl Fleet {
                 self.adoption(account, conversation, job.options)?
             }
         };
+        for project in &projects {
+            consent::restrict(setup, &mut submission.spec, project)?;
+        }
         if submission.reopens.is_none() {
             check_prompt(&job.prompt)?;
         }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use fleet_core::{Access, Options, Strategy, Workspace};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::{Document, read_text};
@@ -32,13 +32,18 @@ struct HarmlessOptions {
     priority: Option<i32>,
 }
 
-pub(crate) struct Project {
-    pub(crate) path: PathBuf,
+/// What a project's `.fleet.toml` says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Project {
+    /// The file, as messages name it.
+    pub path: PathBuf,
     /// The only vendors, or accounts, that may see this project.
-    pub(crate) vendors: Option<Vec<String>>,
+    pub vendors: Option<Vec<String>>,
     /// The most access that a job gets here.
-    pub(crate) access: Option<Access>,
-    pub(crate) defaults: Options,
+    pub access: Option<Access>,
+    /// The options of jobs that do not set them.
+    pub defaults: Options,
 }
 
 /// The file in `folder`, if it has one.

@@ -236,6 +236,7 @@ impl Session {
         outcome.notes = [&spec.notes[..], &record.notes].concat();
         outcome.changed = record.changed.as_ref().map(|files| files.iter().cloned().collect());
         outcome.branch = record.branch.clone();
+        outcome.base = record.worktree.as_ref().map(|worktree| worktree.base.clone());
         outcome.duration_ms = record.ran_for.as_millis() as u64;
 
         board.store.finish_job(row.seq, record, &outcome, settled)?;

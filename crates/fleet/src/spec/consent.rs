@@ -116,7 +116,7 @@ pub(crate) fn confine(own: &Options, granted: &Options) -> Result<()> {
 }
 
 /// Applies a project's limits.
-pub(super) fn restrict(setup: &Setup, spec: &mut Spec, project: &Project) -> Result<()> {
+pub(crate) fn restrict(setup: &Setup, spec: &mut Spec, project: &Project) -> Result<()> {
     let file = project.path.display();
     if let Some(allowed) = &project.vendors {
         let is_allowed = |name: &String| {

@@ -6,6 +6,7 @@ mod fingerprint;
 mod git;
 mod guard;
 mod outputs;
+mod repository;
 mod snapshot;
 mod worktree;
 
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use guard::{Guard, Verdict, Writer, push_block};
 pub use outputs::declare_output;
+pub use repository::{Checkout, Repository};
 pub(crate) use snapshot::{Changes, Snapshot};
 pub(crate) use worktree::{Left, Worktree, counterparts};
 

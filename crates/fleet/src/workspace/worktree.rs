@@ -29,7 +29,7 @@ pub(crate) struct Worktree {
     pub(crate) path: PathBuf,
     pub(crate) branch: String,
     /// The commit that it started from.
-    base: String,
+    pub(crate) base: String,
 }
 
 /// What became of a worktree after an attempt.
