@@ -1,13 +1,14 @@
 //! What submitters and workers say to each other through the server.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use fleet::{
-    Access, Attempt, Cost, Failure, FailureKind, History, Job, Options, Outcome, Status, Usage,
+    Access, Attempt, Cost, Failure, FailureKind, History, Job, Options, Outcome, Project,
+    Repository, Status, Usage,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -26,11 +27,33 @@ pub(crate) struct Order {
     /// The cluster's id for the job. It starts with its batch's.
     pub(crate) job: String,
     pub(crate) task: Job,
+    #[serde(default, skip_serializing_if = "Conditions::is_empty")]
+    pub(crate) conditions: Conditions,
     /// The task queue that it waits in.
     pub(crate) lane: String,
     pub(crate) retries: Option<u32>,
     #[serde(default)]
     pub(crate) trail: Trail,
+}
+
+/// What a job takes with it from where it was submitted, which a worker must honour to run it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Conditions {
+    /// Where a `cwd` that names no root starts from, if the submitter was in a repository.
+    pub(crate) source: Option<Source>,
+    /// The limits of the submitter's `.fleet.toml` files. Their defaults are in the job's options.
+    pub(crate) projects: Vec<Project>,
+    /// Whether the job's `model` is an alias on some machine, and so no name to give to a vendor.
+    pub(crate) model_is_alias: bool,
+}
+
+/// A folder in a repository, of which each worker has its own clone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Source {
+    pub(crate) repository: Repository,
+    /// The names that lead to it from the top, since machines differ in their separators.
+    pub(crate) folder: Vec<String>,
 }
 
 /// Enough of an order to tell how a later one for the same job differs.
@@ -99,6 +122,8 @@ pub(crate) enum Verdict {
 pub(crate) struct Receipt {
     pub(crate) placed: Placed,
     pub(crate) options: Options,
+    #[serde(default, skip_serializing_if = "Conditions::is_empty")]
+    pub(crate) conditions: Conditions,
     pub(crate) trail: Trail,
 }
 
@@ -119,6 +144,8 @@ pub(crate) struct Lane {
     pub(crate) worker: Option<String>,
     /// The options that decide where a job can run.
     pub(crate) needs: Options,
+    #[serde(default, skip_serializing_if = "Conditions::is_empty")]
+    pub(crate) conditions: Conditions,
 }
 
 /// What a worker says of itself with each heartbeat.
@@ -126,6 +153,9 @@ pub(crate) struct Lane {
 pub(crate) struct Presence {
     pub(crate) name: String,
     pub(crate) draining: bool,
+    /// The model aliases in its config.
+    #[serde(default)]
+    pub(crate) aliases: BTreeSet<String>,
     /// Its verdict on each lane that it has seen.
     pub(crate) lanes: BTreeMap<String, Standing>,
     /// The lane of each job that it has.
@@ -156,14 +186,25 @@ impl From<&Outcome> for Summary {
     }
 }
 
+impl Conditions {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 impl Gist {
     pub(crate) fn of(order: &Order) -> Self {
-        let needs = Lane::of(&order.task.options).needs;
+        let needs = Lane::of(&order.task.options, &order.conditions).needs;
         Self { digest: Self::digest(order), needs, lane: order.lane.clone() }
     }
 
-    fn digest(Order { task, retries, .. }: &Order) -> String {
-        blake3::hash(&serde_json::to_vec(&(task, retries)).unwrap_or_default()).to_string()
+    fn digest(Order { task, conditions, retries, .. }: &Order) -> String {
+        let mut json = serde_json::to_vec(&(task, retries)).unwrap_or_default();
+        // An order with none keeps the digest that the server may already hold for it.
+        if !conditions.is_empty() {
+            json.extend(serde_json::to_vec(conditions).unwrap_or_default());
+        }
+        blake3::hash(&json).to_string()
     }
 
     pub(crate) fn matches(&self, order: &Order) -> bool {
@@ -210,7 +251,12 @@ impl Order {
         }
         let (worker, worker_job) = last.map(|local| (local.worker, local.job)).unzip();
         let placed = Placed { outcome, worker, worker_job };
-        Receipt { placed, options: self.task.options.clone(), trail: self.trail.clone() }
+        Receipt {
+            placed,
+            options: self.task.options.clone(),
+            conditions: self.conditions.clone(),
+            trail: self.trail.clone(),
+        }
     }
 
     /// The receipt for a job that ended with no outcome from an agent.
@@ -248,8 +294,8 @@ impl Leg {
 }
 
 impl Lane {
-    /// The lane for jobs with these options, on any worker.
-    pub(crate) fn of(options: &Options) -> Self {
+    /// The lane for jobs with these options and conditions, on any worker.
+    pub(crate) fn of(options: &Options, conditions: &Conditions) -> Self {
         let mut needs = options.clone();
         (needs.timeout, needs.priority, needs.workspace) = (None, None, None);
         (needs.system, needs.schema) = (None, None);
@@ -258,7 +304,7 @@ impl Lane {
             Place::Absolute(path) => Some(path.to_owned()),
             Place::Under { root, .. } => root.map(|root| PathBuf::from(format!("{root}:"))),
         });
-        Self { worker: None, needs }
+        Self { worker: None, needs, conditions: conditions.clone() }
     }
 
     pub(crate) fn admits(&self, worker: &str) -> bool {
@@ -277,6 +323,14 @@ pub(crate) enum Place<'a> {
 }
 
 impl<'a> Place<'a> {
+    /// A job's `cwd`, if that names neither a root nor an absolute path.
+    pub(crate) fn unrooted(options: &'a Options) -> Option<&'a Path> {
+        match Self::of(options.cwd.as_deref().unwrap_or(Path::new(""))) {
+            Self::Under { root: None, path } => Some(path),
+            _ => None,
+        }
+    }
+
     pub(crate) fn of(cwd: &'a Path) -> Self {
         let named = cwd.to_str().and_then(|text| text.split_once(':'));
         match named.filter(|(root, _)| parse_name(root).is_ok()) {

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, num::NonZeroUsize};
 
 use anyhow::Result;
-use fleet::{Access, Batch, Export, Status, text};
+use fleet::{Access, Batch, Export, Job, Status, text};
 use fleet_cli::{
     BatchInput, BatchOutput,
     exit::{Exit, usage},
@@ -16,13 +16,14 @@ use futures_util::TryFutureExt;
 use crate::{
     cluster::Cluster,
     protocol::{Lane, Placed, Trail},
-    submit::{Record, Refusal, Submission, Terms},
+    submit::{Origin, Record, Refusal, Submission, Terms},
 };
 
 /// Run many jobs on the workers, and print an outcome for each
 ///
-/// The jobs go on if this process ends. The same command reattaches, and runs no job twice. `--cwd`
-/// is a folder in the workers' root, or ROOT:FOLDER where their roots have names.
+/// The jobs go on if this process ends. The same command reattaches, and runs no job twice. In a
+/// repository, they run in this folder of each worker's clone. Elsewhere `--cwd` is a folder in the
+/// workers' root. It is ROOT:FOLDER where their roots have names.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fleet-cluster batch jobs.jsonl > results.jsonl
@@ -57,7 +58,7 @@ impl Args {
     pub(crate) async fn run(self, cluster: &Cluster) -> Result<Exit> {
         let batch = self.input.read()?.options(self.job.clone().into());
         let export = self.name.iter().fold(batch, Batch::name).export(".".as_ref())?;
-        let mut writer = self.output.open(&self.input, &["worker", "worker_job"])?;
+        let mut writer = self.output.open(&self.input, &["worker", "worker_job", "base"])?;
         let mut interrupts = Interrupts::listen()?;
         let attached = async {
             tokio::select! {
@@ -83,12 +84,16 @@ impl Args {
         export: &Export,
         writer: &mut OutcomeWriter,
     ) -> Result<Exit> {
-        let new = Record::new(cluster, export);
+        let origin = Origin::here(cluster, &jobs_of(export)).await?;
+        let new = Record::new(cluster, export, origin);
         let (record, checked) = self.choose_run(cluster, &new, export).await?;
         let continues = record.batch != new.batch;
-        let submission = checked.unwrap_or_else(|| self.submission(cluster, &record, export));
+        let submission = match checked {
+            Some(submission) => submission,
+            None => self.submission(cluster, &record, &new.origin, export)?,
+        };
         submission.open_lanes().await?;
-        introduce(&record, export, continues);
+        introduce(&record, &submission, continues);
         let dropped = if continues { submission.supersede().await? } else { Vec::new() };
         let (sending, sent) = submission.send();
         let sending = sending.map_ok(|whole| {
@@ -142,7 +147,7 @@ impl Args {
                 return Err(usage("this batch has not been run, so there is nothing to retry"));
             }
             Some(latest) if self.retry_failed || !latest.is_finished && !self.fresh => {
-                let trial = self.submission(cluster, &latest, export);
+                let trial = self.submission(cluster, &latest, &new.origin, export)?;
                 self.check(&trial, export).await?;
                 let current = latest.open(cluster).await?;
                 let checked = (current.batch == latest.batch).then_some(trial);
@@ -150,7 +155,7 @@ impl Args {
             }
             latest => latest.filter(|latest| !latest.is_finished),
         };
-        let trial = self.submission(cluster, new, export);
+        let trial = self.submission(cluster, new, &new.origin, export)?;
         self.check(&trial, export).await?;
         if let Some(unfinished) = unfinished {
             unfinished.stop(cluster).await?;
@@ -168,8 +173,9 @@ impl Args {
         &self,
         cluster: &'a Cluster,
         run: &Record,
+        origin: &Origin,
         export: &Export,
-    ) -> Submission<'a> {
+    ) -> Result<Submission<'a>> {
         let terms = Terms {
             wait: self.persistence.wait.unwrap_or(Batch::DEFAULT_WAIT),
             retries: self.persistence.retries,
@@ -178,18 +184,23 @@ impl Args {
             most_failures: self.halt,
         };
         let mut submission = Submission::new(cluster, &run.batch, terms);
-        for (digest, job) in &export.jobs {
+        let jobs = origin.attaching_to(&run.origin).apply(&jobs_of(export))?;
+        for ((digest, _), (job, conditions)) in export.jobs.iter().zip(jobs) {
             // The low half, which is where jobs that are just alike differ.
             let name = format!("{:016x}", u128::from_le_bytes(*digest) as u64);
-            submission.add(&name, job.clone(), Lane::of(&job.options), Trail::default());
+            let lane = Lane::of(&job.options, &conditions);
+            submission.add(&name, job, lane, Trail::default());
         }
-        submission
+        Ok(submission)
     }
 }
 
-fn introduce(run: &Record, export: &Export, continues: bool) {
-    let access = export.jobs.iter().filter_map(|(_, job)| job.options.access).max();
-    let (jobs, access) = (text::count(export.jobs.len(), "job"), access.unwrap_or_default());
+fn jobs_of(export: &Export) -> Vec<&Job> {
+    export.jobs.iter().map(|(_, job)| job).collect()
+}
+
+fn introduce(run: &Record, submission: &Submission, continues: bool) {
+    let (jobs, access) = (text::count(submission.jobs().count(), "job"), submission.most_access());
     let mut line = format!("batch {}: {jobs} with {access} access", run.batch);
     if access > Access::Read {
         line += ", each writing in a worktree of its own";

@@ -12,7 +12,7 @@ use fleet_cli::{
 use crate::{
     cluster::{Cluster, Earlier, Kind},
     protocol::{Lane, NO_ACCOUNT, Placed, Receipt, Trail},
-    submit::{Submission, Terms, job_id, new_id},
+    submit::{Submission, Terms, aliases_among, job_id, lower_access, new_id},
 };
 
 /// What tells the one job of a resume from the others of its batch, of which there are none.
@@ -94,18 +94,28 @@ impl Args {
         earlier: Receipt,
         mut job: Job,
     ) -> Result<Placed> {
-        let Receipt { placed, mut options, trail } = earlier;
+        let Receipt { placed, mut options, mut conditions, trail } = earlier;
         let stays = job.options.prefer.is_none();
         // These belong to one answer, and not to the conversation.
         (options.schema, options.budget) = (None, None);
+        if let Some(model) = &job.options.model {
+            let aliases = aliases_among(cluster, [model.clone()].into()).await?;
+            conditions.model_is_alias = aliases.contains(model);
+        }
         job.options = job.options.or(&options);
+        for project in &conditions.projects {
+            if let Some(note) = lower_access(&mut job.options, project) {
+                output::note(note);
+            }
+        }
+        let anywhere = Lane::of(&job.options, &conditions);
         let follows = trail.legs.last().map(|leg| leg.local.clone());
         let holder = follows.as_ref().map(|local| local.worker.clone()).filter(|_| stays);
         let trail =
             Trail { follows, root: trail.root, stays, history: trail.history, ..Trail::default() };
 
         if let Some(holder) = holder {
-            let mut at_home = Lane { worker: Some(holder.clone()), ..Lane::of(&job.options) };
+            let mut at_home = Lane { worker: Some(holder.clone()), ..anywhere.clone() };
             at_home.needs.prefer = placed.outcome.account.map(|account| vec![account]);
             let submission = self.submission(cluster, id, at_home, &job, &trail);
             match submission.refusal().await? {
@@ -124,7 +134,7 @@ impl Args {
             }
             output::note(format!("{holder} is not available, so the conversation is handed over"));
         }
-        let submission = self.submission(cluster, id, Lane::of(&job.options), &job, &trail);
+        let submission = self.submission(cluster, id, anywhere, &job, &trail);
         match submission.refusal().await? {
             Some(refusal) => Err(usage(refusal.reasons)),
             None => outcome_of(&submission).await,

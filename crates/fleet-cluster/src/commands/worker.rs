@@ -36,8 +36,11 @@ impl Args {
     pub(crate) async fn run(self, cluster: &Cluster) -> Result<Exit> {
         let name = parse_name(&self.name.unwrap_or_else(host_name))
             .map_err(|_| usage("this machine's name will not do for a worker; give a `--name`"))?;
-        let fleet = Fleet::builder().host(host_for_agents()).config()?.build()?;
-        let policy = Policy::new(self.allowed, &fleet).await?;
+        let host = host_for_agents();
+        let builder = Fleet::builder().host(host.clone()).config()?;
+        let aliases = builder.aliases().map(str::to_owned).collect();
+        let fleet = builder.build()?;
+        let policy = Policy::new(self.allowed, &fleet, host, aliases).await?;
         let interrupts = Interrupts::listen()?;
         output::note(format!("{name} offers {}", policy.describe()));
         let exit = Worker::new(name, cluster.clone(), fleet.clone(), policy).run(interrupts).await;

@@ -98,7 +98,7 @@ impl Submission<'_> {
             self.cluster.cancel(std::slice::from_ref(&order.job)).await?;
         }
         let trail = match self.cluster.receipt(&order.job).await? {
-            Some(Receipt { placed, options, mut trail })
+            Some(Receipt { placed, options, mut trail, .. })
                 if placed.outcome.status == Status::Stopped =>
             {
                 trail.is_narrowed |= narrows(&options, &order.task.options);

@@ -2,6 +2,7 @@
 
 mod course;
 mod enrol;
+mod origin;
 mod outlook;
 mod record;
 mod watch;
@@ -11,9 +12,10 @@ use std::{cell::RefCell, collections::BTreeMap, num::NonZeroUsize, time::Duratio
 use anyhow::Result;
 use course::Course;
 use enrol::Sent;
-use fleet::{Failure, Job, Status};
+use fleet::{Access, Failure, Job, Status};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use jiff::Timestamp;
+pub(crate) use origin::{Origin, aliases_among, lower_access};
 use outlook::Outlook;
 pub(crate) use record::{Record, new_id};
 use watch::{Pending, Watch};
@@ -75,13 +77,19 @@ impl<'a> Submission<'a> {
         let digest = blake3::hash(serde_json::to_string(&lane).unwrap_or_default().as_bytes());
         let id = self.cluster.id(Kind::Lane, &format!("{}/{}", self.batch, &digest.to_hex()[..16]));
         let (job, retries) = (job_id(&self.batch, name), self.terms.retries);
-        self.orders.push(Order { job, task, lane: id.clone(), retries, trail });
+        let conditions = lane.conditions.clone();
+        self.orders.push(Order { job, task, conditions, lane: id.clone(), retries, trail });
         self.lanes.insert(id, lane);
     }
 
     /// The ids of the jobs, in the order in which they were added.
     pub(crate) fn jobs(&self) -> impl Iterator<Item = &str> {
         self.orders.iter().map(|order| order.job.as_str())
+    }
+
+    /// The most access that any of the jobs has.
+    pub(crate) fn most_access(&self) -> Access {
+        self.lanes.values().filter_map(|lane| lane.needs.access).max().unwrap_or_default()
     }
 
     /// Has the workers look at the lanes, and poll those that they can serve.

@@ -5,6 +5,7 @@ use fleet::Export;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Origin;
 use crate::cluster::{Cluster, Kind};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +17,8 @@ pub(crate) struct Record {
     /// How many jobs it began with, of which the server may not have been sent all.
     #[serde(default)]
     pub(crate) jobs: usize,
+    #[serde(default)]
+    pub(crate) origin: Origin,
     /// The id of its notice, which every run of the same batch shares.
     notice: String,
     #[serde(skip)]
@@ -29,7 +32,7 @@ pub(crate) fn new_id(letter: char) -> String {
 
 impl Record {
     /// A new run, which the server does not know of yet.
-    pub(crate) fn new(cluster: &Cluster, export: &Export) -> Self {
+    pub(crate) fn new(cluster: &Cluster, export: &Export, origin: Origin) -> Self {
         let notice = cluster.id(Kind::Batch, &blake3::hash(export.key.as_bytes()).to_hex()[..32]);
         let (batch, name) = (new_id('b'), export.name.clone());
         Self {
@@ -37,6 +40,7 @@ impl Record {
             name,
             since: Timestamp::now(),
             jobs: export.jobs.len(),
+            origin,
             notice,
             is_finished: false,
         }

@@ -118,7 +118,15 @@ impl<'a> Attempt<'a> {
         {
             // It ended here while the server was out of reach, and is not paid for twice.
             Some(outcome) => outcome,
-            None => self.follow(self.request(begun).await?, turn).await?,
+            None => {
+                let request = self.request(begun).await?;
+                let Order { task, conditions, .. } = self.order;
+                let head = self.worker.policy.head(&task.options, conditions).await;
+                let mut outcome = self.follow(request, turn).await?;
+                // A job in a worktree knows its own.
+                outcome.base = outcome.base.or(head);
+                outcome
+            }
         };
         self.journal.lock().await.end(&outcome);
         Ok(outcome)
@@ -146,7 +154,7 @@ impl<'a> Attempt<'a> {
 
     /// Goes on in a conversation that this machine has, or else hands over to a new one.
     async fn request(&self, begun: Option<JobDetail>) -> Result<Request> {
-        let (Order { task, trail, .. }, policy) = (self.order, &self.worker.policy);
+        let (Order { task, conditions, trail, .. }, policy) = (self.order, &self.worker.policy);
         let mut options = task.options.clone();
         let follows = self.own(trail.follows.as_ref().filter(|_| !trail.under_way)).await;
         let (earlier, prompt) = match (begun, follows) {
@@ -160,10 +168,11 @@ impl<'a> Attempt<'a> {
         }
 
         let id = Some(self.worker.cluster.id(Kind::Job, &self.order.job));
-        let request = policy.confine(Job { id, prompt, options }, |job| match earlier {
-            Some(earlier) => Request::resume(earlier.summary.job, job),
-            None => Request::new(job),
-        })?;
+        let request =
+            policy.confine(Job { id, prompt, options }, conditions, |job| match earlier {
+                Some(earlier) => Request::resume(earlier.summary.job, job),
+                None => Request::new(job),
+            })?;
         // Waiting for a reset is the cluster's business: another machine may have room now.
         let request = request.wait(std::time::Duration::ZERO);
         Ok(self.order.retries.into_iter().fold(request, Request::retries))

@@ -95,8 +95,10 @@ impl Server {
     async fn has_room(&self) -> bool {
         let Worker { fleet, policy, .. } = &*self.worker;
         let job = Job { options: self.lane.needs.clone(), ..Job::default() };
-        let route =
-            async { fleet.route_queued(policy.confine(job, Request::new)?, self.since).await };
+        let route = async {
+            let request = policy.confine(job, &self.lane.conditions, Request::new)?;
+            fleet.route_queued(request, self.since).await
+        };
         let Ok(route) = timeout(ROUTING_PATIENCE, route).await else { return false };
         let has_slot = route.as_ref().is_ok_and(|route| route.account.is_some());
         let standing = match route.map(|route| route.error) {

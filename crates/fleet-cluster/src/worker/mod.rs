@@ -47,7 +47,9 @@ pub(crate) struct Worker {
 
 impl Worker {
     pub(crate) fn new(name: String, cluster: Cluster, fleet: Fleet, policy: Policy) -> Arc<Self> {
-        let presence = watch::Sender::new(Presence { name: name.clone(), ..Presence::default() });
+        let aliases = policy.aliases.clone();
+        let presence =
+            watch::Sender::new(Presence { name: name.clone(), aliases, ..Presence::default() });
         let (turn, job_ended, tasks, abort) = Default::default();
         Arc::new(Self { name, cluster, fleet, policy, presence, turn, job_ended, tasks, abort })
     }

@@ -1,13 +1,17 @@
 //! What this worker lets the cluster's jobs do. Nothing in an order is trusted.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
-use fleet::{Access, Error, Fleet, Freshness, Grant, Job, Options, Request, Result, Workspace};
+use fleet::{
+    Access, Checkout, Error, Fleet, Freshness, Grant, Job, Options, Repository, Request, Result,
+    Workspace, vendors::Host,
+};
+use fleet_cli::output;
 
-use crate::protocol::{NO_ACCOUNT, Place, needs_worktree, parse_name};
+use crate::protocol::{Conditions, NO_ACCOUNT, Place, Source, needs_worktree, parse_name};
 
 /// The flags that grant it.
 #[derive(clap::Args)]
@@ -43,7 +47,7 @@ fn parse_root(text: &str) -> Result<Root, String> {
     let named = text.split_once('=').and_then(|(name, path)| Some((parse_name(name).ok()?, path)));
     let (name, path) = named.map_or((None, text), |(name, path)| (Some(name), path));
     // Most shells leave a `~` after `=` as it is.
-    match dunce::canonicalize(fleet::vendors::Host::default().expand(path)) {
+    match dunce::canonicalize(Host::default().expand(path)) {
         Ok(path) if path.is_dir() => Ok(Root { name, path }),
         Ok(_) => Err("it is not a folder".to_owned()),
         Err(error) => Err(error.to_string()),
@@ -55,10 +59,20 @@ pub(crate) struct Policy {
     roots: BTreeMap<Option<String>, PathBuf>,
     /// The names of this machine's accounts, and of their vendors.
     names: Vec<String>,
+    /// The model aliases in this machine's config.
+    pub(super) aliases: BTreeSet<String>,
+    /// The checkout that holds the root with no name, and what it is a clone of.
+    project: Option<(Checkout, Repository)>,
+    host: Host,
 }
 
 impl Policy {
-    pub(crate) async fn new(mut allowed: Allowed, fleet: &Fleet) -> Result<Self> {
+    pub(crate) async fn new(
+        mut allowed: Allowed,
+        fleet: &Fleet,
+        host: Host,
+        aliases: BTreeSet<String>,
+    ) -> Result<Self> {
         if allowed.root.is_empty() {
             allowed.root.push(parse_root(".").map_err(Error::Input)?);
         }
@@ -71,7 +85,14 @@ impl Policy {
         let chosen = allowed.prefer.as_deref().unwrap_or_default();
         let accounts = fleet.quotas(chosen, Freshness::Stored).await?;
         let names = accounts.into_iter().flat_map(|known| [known.account, known.vendor]).collect();
-        Ok(Self { allowed, roots, names })
+        let mut project = None;
+        if let Some(checkout) = roots.get(&None).and_then(|root| Checkout::around(root)) {
+            match checkout.repository(&host).await {
+                Ok(repository) => project = Some((checkout, repository)),
+                Err(failure) => output::warn(format!("cannot tell this repository: {failure}")),
+            }
+        }
+        Ok(Self { allowed, roots, names, aliases, project, host })
     }
 
     /// What is offered, in words.
@@ -87,10 +108,19 @@ impl Policy {
     pub(crate) fn confine(
         &self,
         mut job: Job,
+        conditions: &Conditions,
         request: impl FnOnce(Job) -> Request,
     ) -> Result<Request> {
         let (own, allowed) = (&mut job.options, &self.allowed);
-        let (root, cwd) = self.locate(own.cwd.as_deref().unwrap_or(Path::new("")))?;
+        if let Some(model) = &own.model
+            && conditions.model_is_alias
+            && !self.aliases.contains(model)
+        {
+            return Err(refusal(format!(
+                "it has no alias `{model}`; add [models.{model}] to its config"
+            )));
+        }
+        let (root, cwd) = self.folder_of(own, conditions)?;
         if is_missing_in(root, &cwd) {
             let advice = "create it there, or update that checkout";
             return Err(refusal(format!("{} is missing on this worker; {advice}", cwd.display())));
@@ -110,7 +140,43 @@ impl Policy {
         granted.grant = own.grant.min(allowed.grant);
         granted.mcp = own.mcp.as_ref().map(|_| allowed.mcp.clone());
         granted.repository = own.repository.clone().filter(|url| allowed.repository.contains(url));
-        Ok(request(job).within(granted))
+        let request = request(job).within(granted);
+        Ok(conditions.projects.iter().cloned().fold(request, Request::limited_by))
+    }
+
+    /// The commit that a job's folder is on, if the job works there and that is in a repository.
+    pub(crate) async fn head(&self, options: &Options, conditions: &Conditions) -> Option<String> {
+        if options.repository.is_some() {
+            return None;
+        }
+        let (root, cwd) = self.folder_of(options, conditions).ok()?;
+        let cwd = dunce::canonicalize(cwd).ok().filter(|cwd| cwd.starts_with(root))?;
+        Checkout::around(&cwd)?.head(&self.host).await
+    }
+
+    /// The root and the folder of a job, which is in the submitter's repository if it names no other.
+    fn folder_of(&self, options: &Options, conditions: &Conditions) -> Result<(&Path, PathBuf)> {
+        let (root, cwd) = self.locate(options.cwd.as_deref().unwrap_or(Path::new("")))?;
+        match (&conditions.source, Place::unrooted(options)) {
+            (Some(source), Some(path)) => Ok((root, self.counterpart(source, root)?.join(path))),
+            _ => Ok((root, cwd)),
+        }
+    }
+
+    /// The submitter's folder, in this machine's clone of its repository.
+    fn counterpart(&self, source: &Source, root: &Path) -> Result<PathBuf> {
+        match &self.project {
+            Some((checkout, repository)) if repository.is_same_as(&source.repository) => {
+                let mut folder = checkout.top().to_owned();
+                folder.extend(&source.folder);
+                Ok(folder)
+            }
+            _ => Err(refusal(format!(
+                "its root {0} is not in the submitter's repository; submit from a clone of that \
+                 project, or name it with `--cwd {0}`",
+                root.display()
+            ))),
+        }
     }
 
     /// The root that a job's `cwd` means, and the folder. Fleet checks that one is inside the other.

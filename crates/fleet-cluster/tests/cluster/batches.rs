@@ -4,7 +4,7 @@ use fleet_tests::plan::Plan;
 use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::json;
 
-use crate::rig::{Cluster, column, finish, until};
+use crate::rig::{Cluster, column, finish, temporal, until};
 
 #[test]
 #[ignore = "needs Temporal"]
@@ -32,7 +32,7 @@ fn outcomes_name_their_worker_and_only_failures_are_retried() {
     me.batch(&[&flags[..], &["-o", "out.csv"]].concat()).ok();
     assert_eq!(desk.runs(), 5);
     let table = me.sandbox.read("project/out.csv");
-    assert!(table.lines().next().unwrap().ends_with(r#""worker","worker_job""#), "{table}");
+    assert!(table.lines().next().unwrap().ends_with(r#""worker","worker_job","base""#), "{table}");
 }
 
 #[test]
@@ -207,4 +207,26 @@ fn a_job_that_no_worker_can_serve_is_named_by_its_line() {
     me.jobs([json!("SAY fine"), json!({"prompt": "SAY not", "prefer": ["codex"]})]);
     me.batch(&[]).exits(2).says("jobs.jsonl:2: no worker can serve");
     assert_eq!(desk.runs(), 0);
+}
+
+/// A halt does this to the jobs that were sent last.
+#[test]
+#[ignore = "needs Temporal"]
+fn a_job_that_is_cancelled_before_its_first_step_ends() {
+    let cluster = Cluster::default();
+    let (id, address) = (format!("{}/job/x-1", cluster.queue), cluster.address.to_string());
+    let workflow = |args: &[&str]| {
+        let place = ["--workflow-id", &id, "--address", &address, "--output", "json"];
+        let output = temporal().arg("workflow").args(args).args(place).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let task = json!({"id": null, "prompt": "SAY hello", "options": {}});
+    let order = json!({"job": "x-1", "task": task, "lane": "closed", "retries": null}).to_string();
+    workflow(&["start", "--type", "fleet-job", "-t", &cluster.queue, "-i", &order]);
+    workflow(&["cancel"]);
+
+    let desk = cluster.machine("desk", "");
+    let _runs_the_workflows = desk.worker(&[]);
+    until("it has ended", || workflow(&["describe"]).contains("STATUS_COMPLETED"));
 }

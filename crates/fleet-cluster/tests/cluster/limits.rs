@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::rig::{Cluster, Machine, column, finish, temporal};
 
-fn git(machine: &Machine, args: &[&str]) -> String {
+pub(crate) fn git(machine: &Machine, args: &[&str]) -> String {
     let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
     let output = machine.sandbox.command("git").args(identity).args(args).output().unwrap();
     assert!(output.status.success(), "{output:?}");

@@ -3,6 +3,7 @@
 
 mod batches;
 mod limits;
+mod origin;
 mod outages;
 mod reattach;
 mod relay;

@@ -164,7 +164,17 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub(crate) fn start(&self, args: &[&str]) -> Running {
+        self.start_in("project", args)
+    }
+
+    #[track_caller]
+    pub(crate) fn run_in(&self, folder: &str, args: &[&str]) -> Ran {
+        finish(self.start_in(folder, args))
+    }
+
+    fn start_in(&self, folder: &str, args: &[&str]) -> Running {
         let mut command = self.sandbox.command(env!("CARGO_BIN_EXE_fleet-cluster"));
+        command.current_dir(self.sandbox.path(folder));
         self.sandbox.start(command.args(["--queue", &self.queue]).args(args))
     }
 
