@@ -39,7 +39,7 @@ const TABLE: &[(&[&str], FailureKind, &str)] = {
         (&["disabled the 'run everything'"], Invalid,
             "Use `read` or `edit` access on this account, or ask the team's administrator"),
         (&["administrator has disabled"], Policy, ASK_ADMIN),
-        (&["check your settings to continue"], Policy, "See the account's settings in the Cursor dashboard"),
+        (&["check your settings to continue"], Invalid, "See the account's settings in the Cursor dashboard"),
         (&["request blocked"], Invalid, "Reword the job, or use another model"),
         (&["sandbox mode is enabled but not available"], Policy, "Run `cursor-agent sandbox disable`"),
         (&["invalid project config"], Invalid, "Mend or remove that file"),
