@@ -103,6 +103,7 @@ mod config;
 mod credentials;
 mod data;
 mod dispatch;
+mod elsewhere;
 mod error;
 mod export;
 mod jobfile;
@@ -125,8 +126,8 @@ pub use api::{
 pub use attempt::handover::History;
 pub use batch::{Batch, Rerun};
 pub use builder::Builder;
-pub use config::config_path;
 pub use data::data_as_typed;
+pub use config::{config_path, project::Project};
 pub use dispatch::Halt;
 pub use error::{Error, Result};
 pub use export::Export;
@@ -142,7 +143,7 @@ pub use jobfile::{Format, JobFile};
 pub use price::Price;
 pub use spec::MAX_PROMPT_BYTES;
 pub use store::{Activity, AttemptDetail, JobFilter, JobState, JobSummary, UsageGroup, UsageRow};
-pub use workspace::declare_output;
+pub use workspace::{Checkout, Repository, declare_output};
 
 /// Runs work that blocks on a thread where that does no harm.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -8,6 +8,7 @@ mod git;
 mod guard;
 mod leaks;
 mod outputs;
+mod repository;
 mod snapshot;
 mod worktree;
 
@@ -17,6 +18,7 @@ pub(crate) use bounds::Bounds;
 pub(crate) use guard::{Guard, Verdict, Writer, listed, push_block};
 pub(crate) use leaks::files_with_secrets;
 pub use outputs::declare_output;
+pub use repository::{Checkout, Repository};
 pub(crate) use snapshot::{Changes, Snapshot};
 pub(crate) use worktree::{Left, Worktree, counterparts};
 
