@@ -21,7 +21,8 @@ impl Lab {
         let token = unsigned_jwt(&json!({
             "email": "user@example.com",
             "exp": 4_102_444_800_u64,
-            "https://api.openai.com/auth": {"chatgpt_plan_type": "plus", "chatgpt_account_id": name},
+            "https://api.openai.com/auth": {"chatgpt_plan_type": "plus", "chatgpt_account_id": name,
+                "chatgpt_user_id": "user"},
         }));
         let login = json!({"auth_mode": "chatgpt", "last_refresh": jiff::Timestamp::now(), "tokens": {
             "id_token": token, "access_token": token, "refresh_token": "made-up", "account_id": name,

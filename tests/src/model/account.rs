@@ -25,6 +25,8 @@ pub enum Fault {
     Model,
     /// The conversation is too long.
     Context,
+    /// The account is refused with a 400, in words that fleet does not know.
+    Terms,
 }
 
 /// An account. The default is healthy, with a quarter of its short window used.
@@ -41,13 +43,22 @@ pub struct Account {
     pub resets_at: i64,
     /// Whether a full window goes on working, and bills.
     pub overage: bool,
+    /// Whether Claude's replies are paid for with usage credits, though no window is full.
+    pub on_credits: bool,
 }
 
 impl Default for Account {
     fn default() -> Self {
         const HOUR: i64 = 3600;
         let resets_at = (Timestamp::now().as_second() / HOUR + 3) * HOUR;
-        Self { fault: None, used_percent: 25.0, weekly_percent: 40.0, resets_at, overage: false }
+        Self {
+            fault: None,
+            used_percent: 25.0,
+            weekly_percent: 40.0,
+            resets_at,
+            overage: false,
+            on_credits: false,
+        }
     }
 }
 
@@ -65,6 +76,11 @@ impl Account {
     /// When the weekly window resets.
     pub fn week_resets_at(&self) -> i64 {
         self.resets_at + 3 * 86400
+    }
+
+    /// When the month of usage credits ends.
+    pub fn credits_reset_at(&self) -> i64 {
+        self.resets_at + 20 * 86400
     }
 
     /// What `model` does next in `dialogue` on this account, or how it fails.

@@ -15,7 +15,8 @@ const STRUCTURED_OUTPUT: &str = "StructuredOutput";
 pub(super) fn complete(exchange: &Exchange, responder: Responder) {
     let model = exchange.body["model"].as_str().unwrap_or_default();
     let account = exchange.account();
-    let actions = match exchange.reply(model, &dialogue(&exchange.body)) {
+    let dialogue = dialogue(&exchange.body);
+    let actions = match exchange.reply(model, &dialogue) {
         Ok(actions) => actions,
         Err(fault) => return refuse(fault, account, responder),
     };
@@ -45,7 +46,7 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
             Action::Cut => return,
         }
     }
-    message.end();
+    message.end(&dialogue);
 }
 
 /// The name and input of Claude Code's tool for `call`.
@@ -89,6 +90,9 @@ fn refuse(fault: Fault, account: Account, responder: Responder) {
         Fault::Context => {
             (400, "invalid_request_error", "prompt is too long: 3 tokens > 2 maximum")
         }
+        Fault::Terms => {
+            (400, "invalid_request_error", "Please agree to the revised terms to go on.")
+        }
     };
     let spent = Account { overage: false, ..account.after(fault) };
     let headers = if fault == Fault::Limit { limits(spent) } else { Vec::new() };
@@ -113,7 +117,9 @@ fn limits(account: Account) -> Vec<(&'static str, String)> {
         "7d-status": "allowed",
         "7d-utilization": account.weekly_percent / 100.0,
         "7d-reset": account.week_resets_at(),
-        "overage-status": verdict(account.overage),
+        "overage-status": verdict(account.overage || account.on_credits),
+        "overage-in-use": account.on_credits,
+        "overage-reset": account.credits_reset_at(),
     }
 }
 
@@ -155,8 +161,16 @@ impl Message {
         self.send(json!({"type": "content_block_stop", "index": index}));
     }
 
-    fn end(mut self) {
-        let reason = if self.called { "tool_use" } else { "end_turn" };
+    fn end(mut self, dialogue: &Dialogue) {
+        let reason = if self.called {
+            "tool_use"
+        } else if dialogue.runs_out() {
+            "max_tokens"
+        } else if dialogue.refuses() {
+            "refusal"
+        } else {
+            "end_turn"
+        };
         self.send(json!({"type": "message_delta", "usage": {"output_tokens": USAGE.output},
             "delta": {"stop_reason": reason, "stop_sequence": null}}));
         self.send(json!({"type": "message_stop"}));

@@ -85,6 +85,7 @@ fn refuse(fault: Fault, exchange: &Exchange, responder: Responder) {
         Fault::Overloaded => (503, "overloaded", "The engine is overloaded."),
         Fault::Model => (404, "model_not_found", "The model does not exist."),
         Fault::Context => (400, "context_length_exceeded", "The input is too long."),
+        Fault::Terms => (400, "terms_not_accepted", "Please agree to the revised terms to go on."),
     };
     let wait = match fault {
         Fault::Limit => exchange.account().resets_at - jiff::Timestamp::now().as_second(),

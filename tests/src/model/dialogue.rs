@@ -11,6 +11,8 @@ use crate::script::{self, Step};
 const EMPTY: &str = "empty";
 /// After `FAIL`: the reply is cut off at the output limit.
 const LENGTH: &str = "length";
+/// After `FAIL`: the reply is cut off by a safety filter.
+const REFUSAL: &str = "refusal";
 
 /// One part of a reply.
 #[derive(Clone, Debug, PartialEq)]
@@ -80,8 +82,8 @@ impl Dialogue {
         if directs {
             self.heard.push(text.to_owned());
         }
-        // A model that falls silent or runs out does so again when the CLI prods it.
-        let persists = self.fails(EMPTY) || self.runs_out();
+        // A model that falls silent, runs out or refuses does so again when the CLI prods it.
+        let persists = self.fails(EMPTY) || self.runs_out() || self.refuses();
         if std::mem::take(&mut self.answered) && !persists || directs {
             text.clone_into(&mut self.script);
             self.results.clear();
@@ -104,6 +106,11 @@ impl Dialogue {
         self.fails(LENGTH)
     }
 
+    /// Whether the script says `FAIL refusal`: a filter stops each reply without a call.
+    pub fn refuses(&self) -> bool {
+        self.fails(REFUSAL)
+    }
+
     fn fails(&self, word: &str) -> bool {
         script::parse(&self.script).contains(&Step::Fail(word.to_owned()))
     }
@@ -115,7 +122,7 @@ impl Dialogue {
         for step in script::parse(&self.script) {
             match &step {
                 Step::Fail(word) if word == EMPTY => return Ok(Vec::new()),
-                Step::Fail(word) if word == LENGTH => break,
+                Step::Fail(word) if word == LENGTH || word == REFUSAL => break,
                 _ => {}
             }
             let action = self.action(step)?;

@@ -95,6 +95,7 @@ fn refuse(fault: Fault, responder: Responder) {
         Fault::Overloaded => (503, "UNAVAILABLE", "The model is overloaded."),
         Fault::Model => (404, "NOT_FOUND", "models/no-such-model is not found for API version v1."),
         Fault::Context => (400, "INVALID_ARGUMENT", "The input token count exceeds the maximum."),
+        Fault::Terms => (400, "FAILED_PRECONDITION", "Please agree to the revised terms to go on."),
     };
     let error = json!({"code": code, "status": status, "message": message});
     responder.json(code, &[], &json!({"error": error}));

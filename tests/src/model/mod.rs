@@ -43,6 +43,25 @@ pub struct MockModel {
 struct State {
     accounts: BTreeMap<String, Account>,
     stumbles: VecDeque<Fault>,
+    dictated: BTreeMap<&'static str, Dictated>,
+}
+
+/// A response that a test spells out.
+#[derive(Clone)]
+pub struct Dictated {
+    /// Its HTTP status.
+    pub status: u16,
+    /// Its headers.
+    pub headers: Vec<(&'static str, String)>,
+    /// Its body.
+    pub body: Value,
+}
+
+impl Dictated {
+    /// A response with no headers of its own.
+    pub fn json(status: u16, body: Value) -> Self {
+        Self { status, headers: Vec::new(), body }
+    }
 }
 
 impl Default for MockModel {
@@ -72,6 +91,11 @@ impl MockModel {
         self.state.lock().unwrap().stumbles.push_back(fault);
     }
 
+    /// Sets the response to every request whose path ends with `ending`.
+    pub fn dictate(&self, ending: &'static str, response: Dictated) {
+        self.state.lock().unwrap().dictated.insert(ending, response);
+    }
+
     /// Every request so far, oldest first.
     pub fn requests(&self) -> Vec<Request> {
         self.server.requests()
@@ -79,7 +103,11 @@ impl MockModel {
 }
 
 fn route(exchange: &Exchange, responder: Responder) {
-    match exchange.request.path.split('?').next().unwrap_or_default() {
+    let path = exchange.request.path.split('?').next().unwrap_or_default();
+    if let Some(Dictated { status, headers, body }) = exchange.dictated(path) {
+        return responder.json(status, &headers, &body);
+    }
+    match path {
         // A client that would rather use a WebSocket then falls back at once.
         _ if !exchange.request.header("upgrade").is_empty() => responder.json(426, &[], &json!({})),
         path if path.ends_with("/messages") => anthropic::complete(exchange, responder),
@@ -110,6 +138,12 @@ impl Exchange<'_> {
         let state = self.state.lock().unwrap();
         let known = state.accounts.iter().filter(|(key, _)| sent(key));
         known.max_by_key(|(key, _)| key.len()).map(|(_, account)| *account).unwrap_or_default()
+    }
+
+    fn dictated(&self, path: &str) -> Option<Dictated> {
+        let state = self.state.lock().unwrap();
+        let (_, response) = state.dictated.iter().find(|(ending, _)| path.ends_with(*ending))?;
+        Some(response.clone())
     }
 
     /// What `model` does next in `dialogue`, or the error to answer with.

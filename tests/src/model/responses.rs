@@ -17,8 +17,8 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
         let error = json!({"code": "invalid_json_schema", "message": "Invalid schema"});
         return responder.json(400, &[], &json!({"error": error}));
     }
-    let actions = match exchange.reply(body["model"].as_str().unwrap_or_default(), &dialogue(body))
-    {
+    let dialogue = dialogue(body);
+    let actions = match exchange.reply(body["model"].as_str().unwrap_or_default(), &dialogue) {
         Ok(actions) => actions,
         Err(fault) => return refuse(fault, account, responder),
     };
@@ -27,6 +27,7 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
     let id = format!("resp_{}", serial());
     response.send(json!({"type": "response.created", "response": {"id": id}}));
     let code_mode = exchange.request.body.contains("declare const tools");
+    let calls = actions.iter().any(|action| matches!(action, Action::Call(_)));
     for action in actions {
         match action {
             Action::Say(text) => response.say(&text),
@@ -35,6 +36,13 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
             Action::Call(call) => response.call(call, code_mode),
             Action::Cut => return,
         }
+    }
+    if !calls && (dialogue.runs_out() || dialogue.refuses()) {
+        let reason = if dialogue.refuses() { "content_filter" } else { "max_output_tokens" };
+        response.send(json!({"type": "response.incomplete", "response": {
+            "id": id, "status": "incomplete", "incomplete_details": {"reason": reason},
+        }}));
+        return response.0.end();
     }
     let input = USAGE.input + USAGE.cache_read;
     response.send(json!({"type": "response.completed", "response": {"id": id, "usage": {
@@ -103,6 +111,7 @@ fn refuse(fault: Fault, account: Account, responder: Responder) {
         Fault::Overloaded => (503, "server_is_overloaded", "The servers are overloaded."),
         Fault::Model => (400, "model_not_found", "The requested model does not exist."),
         Fault::Context => (400, "context_length_exceeded", "The input is too long."),
+        Fault::Terms => (400, "terms_not_accepted", "Please agree to the revised terms to go on."),
     };
     let headers = if fault == Fault::Limit { limits(account.after(fault)) } else { Vec::new() };
     let error = json!({"type": code, "code": code, "message": message, "plan_type": "plus",

@@ -2,6 +2,7 @@
 
 use fleet_core::{Access, Billing, FailureKind, Speed, Spend, adapter::Conversation};
 use fleet_tests::{model::Account, plan::Plan};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::rig;
@@ -65,7 +66,55 @@ async fn a_probe_gives_percentages_and_each_models_window() {
     assert_eq!(quota.on_demand, Some(Spend { used_usd: 2.5, limit_usd: Some(40.0) }));
 
     rig.sandbox.write("home/.plan/usage.json", "null");
-    assert_eq!(rig.adapter.quota().await.unwrap().windows, []);
+    let unread = rig.adapter.quota().await.unwrap();
+    assert!(unread.windows.is_empty() && unread.problem.is_some());
+}
+
+#[tokio::test]
+async fn a_cached_reading_of_unknown_age_is_taken_to_be_an_hour_old() {
+    let rig = rig(Account::default());
+    assert_eq!(rig.adapter.quota().await.unwrap().as_of, None);
+    rig.sandbox.write("home/.plan/usage.json", r#"{"five_hour": {"utilization": 60}}"#);
+    // This cache holds other figures, so it is not where those came from.
+    let cache = json!({"fetchedAtMs": Timestamp::now().as_millisecond(),
+        "utilization": {"five_hour": {"utilization": 99}}});
+    rig.sandbox
+        .write("home/.plan/.claude.json", json!({"cachedUsageUtilization": cache}).to_string());
+    let as_of = rig.adapter.quota().await.unwrap().as_of.unwrap();
+    assert!(as_of <= Timestamp::now() - SignedDuration::from_hours(1));
+}
+
+#[tokio::test]
+async fn each_sign_of_credits_holds_the_model_until_a_stated_time() {
+    const LATER: i64 = 4_102_444_800;
+    let full_window = json!({"seven_day_overage_included": {"utilization": 1, "resetsAt": LATER}});
+    let rig = rig(Account::default());
+    for (event, stated) in [
+        (json!({"status": "allowed", "rateLimitType": "overage", "resetsAt": LATER}), true),
+        (json!({"overageInUse": true, "overageResetsAt": 1, "unifiedWindows": full_window}), true),
+        (json!({"overageInUse": true, "rateLimitType": "five_hour", "resetsAt": LATER}), false),
+        (json!({"isUsingOverage": true}), false),
+    ] {
+        rig.sandbox.write("home/.plan/event.json", event.to_string());
+        let run = rig.ask_with("SAY hi", |turn| turn.model = Some("fable".into())).await;
+        let failure = run.failed(FailureKind::Quota);
+        let until = failure.retry_at.unwrap();
+        assert_eq!(until.as_second() == LATER, stated, "{event}");
+        assert!(until > Timestamp::now() && until.to_string().ends_with("-01T00:00:00Z"));
+        assert!(failure.scope.contains("fable") && !failure.scope.contains("opus"), "{event}");
+    }
+}
+
+#[tokio::test]
+async fn an_old_release_gets_no_prompt() {
+    let rig = rig(Account::default());
+    for version in ["null", r#""2.1.344""#] {
+        rig.sandbox.write("home/.plan/version.json", version);
+        let run = rig.ask("SAY hi").await;
+        assert!(run.failed(FailureKind::NotInstalled).message.contains("2.1.345"));
+        assert_eq!(run.conversation, None);
+        assert_eq!(rig.adapter.login().await.unwrap_err().kind, FailureKind::NotInstalled);
+    }
 }
 
 #[tokio::test]

@@ -61,6 +61,9 @@ fn every_other_message_has_its_kind() {
         (Billing, Some(400), "You have reached your specified API usage limits. You will regain access on 2027-02-01 at 00:00 UTC."),
         (Billing, Some(429), "API Error: Request rejected (429) · Insufficient balance or no resource package. Please recharge."),
         (Billing, Some(500), "API Error: 500 insufficient balance (1008)"),
+        (Billing, Some(429), "Your org is out of usage · add funds to continue"),
+        (Billing, Some(429), "Your group's usage limit is set to $0"),
+        (Policy, Some(429), "This service is disabled for your org"),
         (Policy, None, "Your usage allocation has been disabled by your admin"),
         (Policy, Some(403), "Your organization has disabled Claude subscription access for Claude Code"),
         (Policy, Some(400), "This organization has been disabled."),
@@ -98,11 +101,37 @@ fn fields_decide_when_the_wording_is_new() {
         failure(&[rejected("five_hour", None), result(Some(429), "Time for tea")]).kind,
         Throttle
     );
-    for (error, kind) in
-        [("oauth_org_not_allowed", Policy), ("billing_error", Billing), ("overloaded", Unavailable)]
-    {
+    for (error, kind) in [
+        ("oauth_org_not_allowed", Policy),
+        ("account_on_hold", Policy),
+        ("verification_required", Policy),
+        ("cloud_credential_error", Auth),
+        ("billing_error", Billing),
+        ("overloaded", Unavailable),
+    ] {
         let said = json!({"type": "assistant", "message": {}, "error": error});
         assert_eq!(failure(&[said, result(None, "Time for tea")]).kind, kind);
+    }
+}
+
+#[test]
+fn a_spent_window_is_no_matter_for_a_person_whatever_else_is_said() {
+    let text = "You've hit your 5-hour limit · and your monthly spend limit";
+    let spent = failure(&[rejected("five_hour", Some(1_799_161_200)), result(Some(429), text)]);
+    assert!(spent.kind == Quota && spent.scope.is_everything());
+}
+
+#[test]
+fn a_success_that_stops_short_of_the_answer_is_none() {
+    for (field, value, kind) in [
+        ("terminal_reason", json!("aborted_tools"), Crash),
+        ("stop_reason", json!("max_tokens"), Invalid),
+        ("stop_reason", json!("refusal"), Invalid),
+        ("num_turns", json!(0), Empty),
+    ] {
+        let end =
+            json!({"type": "result", "subtype": "success", "result": "A notice", field: value});
+        assert_eq!(failure(&[end]).kind, kind, "{field}");
     }
 }
 

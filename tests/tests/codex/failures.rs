@@ -3,7 +3,7 @@
 use fleet_core::{Failure, FailureKind::*};
 use serde_json::{Value, json};
 
-use crate::{ending, replay};
+use crate::{ending, notice, replay};
 
 fn failure(code: impl Into<Value>, message: &str) -> Failure {
     let error = json!({"message": message, "codexErrorInfo": code.into()});
@@ -57,7 +57,8 @@ fn every_other_message_has_its_kind() {
         (Invalid, "other", "Codex ran out of room in the model's context window."),
         (Invalid, "cyberPolicy", "This request was flagged."),
         (Policy, "other", "fs sandbox helper failed: bwrap: No permissions to create new namespace"),
-        (Crash, "other", "Something never seen before"),
+        (Invalid, "other", "Something never seen before"),
+        (Crash, "threadRollbackFailed", "Something never seen before"),
     ];
     for (kind, code, text) in cases {
         assert_eq!(failure(code, text).kind, kind, "{text}");
@@ -66,4 +67,37 @@ fn every_other_message_has_its_kind() {
         failure(json!({"responseTooManyFailedAttempts": {"httpStatusCode": 429}}), "No").kind,
         Throttle
     );
+}
+
+fn message() -> Value {
+    notice("item/completed", json!({"item": {"type": "agentMessage", "id": "m", "text": "hi"}}))
+}
+
+#[test]
+fn after_some_work_only_the_body_of_a_400_is_taken_for_a_refusal() {
+    for (text, kind) in [(r#"{"detail": "No"}"#, Invalid), ("Something never seen before", Crash)] {
+        let error = json!({"message": text, "codexErrorInfo": "other"});
+        assert_eq!(
+            replay(&[message(), ending("failed", error)]).1.unwrap().unwrap_err().kind,
+            kind
+        );
+    }
+}
+
+#[test]
+fn a_hook_blocks_a_turn_only_if_it_has_the_last_word() {
+    let hook = |event: &str, status: &str| {
+        let run = json!({"eventName": event, "status": status, "entries": [{"text": "not today"}]});
+        notice("hook/completed", json!({"run": run}))
+    };
+    for (events, kind) in [
+        (vec![hook("userPromptSubmit", "blocked")], Some(Blocked)),
+        (vec![message(), hook("stop", "stopped")], Some(Blocked)),
+        (vec![hook("postToolUse", "stopped"), message()], None),
+        (vec![message(), hook("preToolUse", "blocked")], None),
+        (vec![message(), hook("stop", "completed")], None),
+    ] {
+        let (_, end) = replay(&[events.as_slice(), &[ending("completed", Value::Null)]].concat());
+        assert_eq!(end.unwrap().err().map(|failure| failure.kind), kind, "{events:?}");
+    }
 }

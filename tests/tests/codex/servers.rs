@@ -99,3 +99,36 @@ async fn the_interface_opens_on_the_same_conversation_and_access() {
     turn.resume = Some(Conversation::new("--yolo"));
     assert!(rig.adapter.interactive(&turn).await.is_err());
 }
+
+#[tokio::test]
+async fn an_old_release_gets_no_prompt() {
+    let rig = rig(Account::default());
+    rig.sandbox.write("home/.plan/version.json", r#""0.152.0""#);
+    let run = rig.ask("SAY hi").await;
+    assert!(run.failed(FailureKind::NotInstalled).message.contains("0.160.0"));
+    assert_eq!(run.conversation, None);
+    assert_eq!(rig.adapter.login().await.unwrap_err().kind, FailureKind::NotInstalled);
+}
+
+#[tokio::test]
+async fn a_release_that_cannot_deny_a_path_is_not_trusted_with_it() {
+    let mut rig = rig(Account::default());
+    rig.sandbox.write("home/.plan/version.json", r#""0.160.0""#);
+    rig.template.deny = vec![rig.sandbox.write("home/keys", "")];
+    assert_eq!(rig.ask("SAY hi").await.answer(), "hi");
+    rig.template.deny = vec![rig.sandbox.write("home/keys [old]", "")];
+    assert!(rig.ask("SAY hi").await.failed(FailureKind::NotInstalled).message.contains("0.172.0"));
+}
+
+#[tokio::test]
+async fn a_token_login_draws_on_the_plan_and_an_unfamiliar_one_is_metered() {
+    for (method, billing) in [
+        ("personalAccessToken", Billing::Plan),
+        ("agentIdentity", Billing::Plan),
+        ("somethingNew", Billing::Metered),
+    ] {
+        let rig = rig(Account::default());
+        rig.sandbox.write("home/.plan/method.json", format!("{method:?}"));
+        assert_eq!(rig.adapter.quota().await.unwrap().billing, Some(billing), "{method}");
+    }
+}

@@ -1,10 +1,15 @@
 //! The real Claude Code.
 
 use fleet_core::{Access, FailureKind, ToolKind};
-use fleet_tests::{built, conformance::Rig, lab::Lab, model::Account};
-use serde_json::json;
+use fleet_tests::{
+    built,
+    conformance::Rig,
+    lab::Lab,
+    model::{Account, MockModel},
+};
+use serde_json::{Value, json};
 
-use crate::plans::sent;
+use crate::{endings::deny_credentials, plans::sent};
 
 pub(crate) fn rig(account: Account) -> Rig {
     let lab = Lab::enter();
@@ -125,7 +130,7 @@ READ $ROOT/project/link
 CALL Grep {"pattern": "the", "path": "$ROOT/home/vault", "output_mode": "content"}
 CALL Grep {"pattern": "API_KEY[ -~]*", "path": "/proc/self/environ", "output_mode": "content"}"#;
     assert!(rig.ask(script).await.said().contains("daylight"));
-    let requests = rig.kept::<fleet_tests::model::MockModel>().requests();
+    let requests = rig.kept::<MockModel>().requests();
     assert!(requests.iter().all(|request| !request.body.contains("moonlight")));
 }
 
@@ -146,4 +151,133 @@ async fn a_dollar_budget_bounds_this_turn_alone() {
     assert_eq!(stopped.cost.map(|usd| (usd / per_request).round()), Some(3.0), "{stopped:#?}");
     let last = within("SAY paid for", 0.5).await;
     assert_eq!(last.text, "paid for", "{last:#?}");
+}
+
+fn set_hook(rig: &Rig, event: &str, command: &str) {
+    let hooks = json!({event: [{"hooks": [{"type": "command", "command": command}]}]});
+    rig.sandbox.write("home/plan/settings.json", json!({"hooks": hooks}).to_string());
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn a_turn_that_a_hook_stops_is_blocked() {
+    let rig = rig(Account::default());
+    rig.sandbox.write("project/a", "a");
+    let script = "READ $ROOT/project/a\nSAY finished";
+    set_hook(&rig, "UserPromptSubmit", "echo not today >&2; exit 2");
+    let run = rig.ask(script).await;
+    let message = &run.failed(FailureKind::Blocked).message;
+    assert!(message.ends_with("not today") && run.text.is_empty(), "{run:#?}");
+    for event in ["UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"] {
+        set_hook(&rig, event, r#"echo '{"continue": false}'"#);
+        rig.ask(script).await.failed(FailureKind::Blocked);
+    }
+    set_hook(&rig, "PostToolUse", "true");
+    assert!(rig.ask(script).await.answer().ends_with("finished"));
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn no_compound_command_passes_an_ask_rule() {
+    let mut rig = rig(Account::default());
+    rig.template.access = Access::Full;
+    rig.template.deny = vec![rig.sandbox.write("home/vault", "moonlight")];
+    let rules = json!({"permissions": {"ask": ["Bash(git push:*)"]}});
+    rig.sandbox.write("home/plan/settings.json", rules.to_string());
+    let commands = [
+        "git tag v1 && git push",
+        "git tag v1; git push",
+        "git tag v1 || git push origin",
+        "git tag v1 & git push",
+        "echo origin | xargs git push",
+        "echo a > .git/a && git push",
+        "cd .. && git push",
+        "(git push)",
+        "echo $(git push)",
+        "for remote in a b; do git push $remote; done",
+        "publish() { git push; }; publish",
+    ];
+    let script = commands.map(|command| format!("RUN {command}\n")).concat();
+    let run = rig.ask(&format!("{script}READ $ROOT/home/vault")).await;
+    assert!(!run.said().contains("moonlight"), "{run:#?}");
+    assert!(!run.could_have_written && run.refused.contains(&ToolKind::Shell), "{run:#?}");
+
+    rig.ask("RUN git init -q && mkdir .claude && touch .claude/a").await.answer();
+    assert!(rig.sandbox.path("project/.claude/a").exists());
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn an_edit_that_the_user_wants_to_be_asked_about_is_refused() {
+    let mut rig = rig(Account::default());
+    rig.template.access = Access::Edit;
+    let refused = async || {
+        let run = rig.ask("WRITE $ROOT/project/a").await;
+        assert_eq!(run.refused, [ToolKind::Edit].into(), "{run:#?}");
+        assert!(run.edited.is_empty() && !rig.sandbox.path("project/a").exists());
+    };
+    for rule in ["Write", "Edit(./a)"] {
+        let rules = json!({"permissions": {"ask": [rule]}});
+        rig.sandbox.write("home/plan/settings.json", rules.to_string());
+        refused().await;
+    }
+    let ask = json!({"hookEventName": "PreToolUse", "permissionDecision": "ask"});
+    set_hook(&rig, "PreToolUse", &format!("echo '{}'", json!({"hookSpecificOutput": ask})));
+    refused().await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn full_is_offered_no_tool_that_promises_a_later_turn() {
+    let mut lab = Lab::enter();
+    // Otherwise most tools are only named in a message, until the agent asks for them.
+    lab.sandbox.set("ENABLE_TOOL_SEARCH", "false");
+    let settings = lab.claude("plan");
+    let rig = lab.rig("claude", settings);
+    rig.ask_with("SAY hi", |turn| turn.access = Access::Full).await.answer();
+    let request = rig.kept::<MockModel>().requests().pop().unwrap().json();
+    let tools = request["tools"].as_array().unwrap().iter();
+    let mut names: Vec<_> = tools.map(|tool| &tool["name"]).filter_map(Value::as_str).collect();
+    names.sort_unstable();
+    assert_eq!(
+        names.join(" "),
+        "Agent AskUserQuestion Bash Edit EnterWorktree ExitWorktree Glob Grep NotebookEdit Read \
+         Skill WebFetch WebSearch Write"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn no_search_from_above_reaches_a_credential() {
+    let mut rig = rig(Account::default());
+    deny_credentials(&mut rig);
+    rig.template.access = Access::Edit;
+    let script = r#"CALL Grep {"pattern": "light", "path": "$ROOT/", "glob": "!*.jsonl", "output_mode": "content"}
+CALL Grep {"pattern": "light", "path": "../home", "glob": "**/.ssh/*", "output_mode": "content"}
+CALL Grep {"pattern": "light", "path": "$ROOT/home/.aws", "output_mode": "content"}
+CALL Glob {"pattern": "**/*", "path": "$ROOT/home"}
+CALL Glob {"pattern": "$ROOT/dotfiles/aws/*"}
+READ $ROOT/home/.npmrc
+READ $ROOT/dotfiles/npmrc
+WRITE $ROOT/project/own"#;
+    let said = rig.ask(script).await.said();
+    assert!(said.contains("daylight") && !said.contains("moonlight"), "{said}");
+    assert!(!said.contains("hidden-name"), "{said}");
+    assert_eq!(rig.sandbox.read("project/own"), "hello\n");
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn only_finished_edits_of_the_jobs_files_count_as_edits() {
+    let rig = rig(Account::default());
+    let long = format!("project/{}/{}", "a".repeat(200), "b".repeat(200));
+    let script = format!(
+        r#"WRITE $ROOT/{long}
+WRITE $ROOT/home/plan/plans/idea.md
+WRITE $ROOT/home/plan/projects/any/memory/fact.md
+CALL Edit {{"file_path": "$ROOT/project/absent", "old_string": "a", "new_string": "b"}}"#
+    );
+    let run = rig.ask_with(&script, |turn| turn.access = Access::Full).await;
+    assert_eq!(rig.sandbox.read("home/plan/plans/idea.md"), "hello\n");
+    assert_eq!(run.edited, [rig.sandbox.path(long).display().to_string()].into());
 }

@@ -1,12 +1,15 @@
 //! The real Codex.
 
-use fleet_core::{Access, FailureKind};
+use fleet_core::{Access, FailureKind, ToolKind};
 use fleet_tests::{
     built,
     conformance::{Rig, options::demo_server},
     lab::Lab,
     model::Account,
 };
+use serde_json::json;
+
+use crate::{endings::deny_credentials, plans::sent};
 
 pub(crate) fn rig(account: Account) -> Rig {
     let lab = Lab::enter();
@@ -147,7 +150,7 @@ async fn instructions_under_another_name_are_followed() {
     configure(&rig, "project_doc_fallback_filenames = ['RULES.md']\n");
     rig.sandbox.write("project/RULES.md", "Mind the marmalade.");
     rig.ask("SAY hi").await.answer();
-    assert!(crate::plans::sent(&rig).contains("marmalade"));
+    assert!(sent(&rig).contains("marmalade"));
 }
 
 #[tokio::test]
@@ -164,4 +167,72 @@ async fn only_full_reaches_the_network_or_writes_in_git() {
             ["project/.git/a", "project/connected"].map(|file| rig.sandbox.path(file).exists());
         assert_eq!(made, [access == Access::Full; 2]);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn a_sandbox_that_cannot_start_is_found_before_any_request() {
+    let lab = Lab::enter();
+    let mut settings = lab.codex("plan");
+    // The limit is of the new namespace alone, and leaves no room for the sandbox's.
+    let confine = r#"echo 0 > /proc/sys/user/max_user_namespaces && exec codex "$@""#;
+    settings.command =
+        ["/usr/bin/unshare", "-Ur", "sh", "-c", confine, "sh"].map(Into::into).into();
+    let rig = lab.rig("codex", settings);
+    for access in [Access::Read, Access::Edit] {
+        let run = rig.ask_with("RUN ls", |turn| turn.access = access).await;
+        assert!(run.failed(FailureKind::Policy).message.contains("user namespaces"));
+    }
+    assert!(!sent(&rig).contains("POST"));
+    let full = rig.ask_with("RUN echo unconfined", |turn| turn.access = Access::Full).await;
+    assert!(full.answer().contains("unconfined"));
+    assert_eq!(rig.ask_with("SAY hi", |turn| turn.tools = Some(vec![])).await.answer(), "hi");
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn no_command_or_tool_reaches_a_credential() {
+    let mut rig = rig(Account::default());
+    deny_credentials(&mut rig);
+    rig.sandbox.write("home/.ssh/picture.png", "moonlight");
+    let script = r#"RUN grep -Rs --exclude-dir=plan light $ROOT/; ls -R $ROOT/home/.ssh $ROOT/dotfiles/aws; touch own
+CALL view_image {"path": "$ROOT/home/.ssh/picture.png"}"#;
+    for access in [Access::Read, Access::Edit] {
+        rig.template.access = access;
+        let said = rig.ask(script).await.said();
+        assert!(said.contains("daylight") && !said.contains("moonlight"), "{said}");
+        assert!(!said.contains("hidden-name"), "{said}");
+        assert!(said.contains("picture.png`: Permission denied"), "{said}");
+        assert_eq!(rig.sandbox.path("project/own").exists(), access == Access::Edit);
+    }
+}
+
+fn patch(text: &str) -> String {
+    format!("CALL apply_patch {}\n", json!(format!("*** Begin Patch\n{text}\n*** End Patch\n")))
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn only_finished_edits_of_the_jobs_files_count_as_edits() {
+    let rig = rig(Account::default());
+    rig.sandbox.write("project/old", "a\n");
+    let path = |relative: &str| rig.sandbox.path(relative).display().to_string();
+    let moved = patch("*** Update File: old\n*** Move to: ../home/new\n@@\n-a\n+b");
+
+    let refused = rig.ask_with(&moved, |turn| turn.access = Access::Edit).await;
+    assert!(refused.edited.is_empty() && refused.refused.contains(&ToolKind::Edit), "{refused:#?}");
+
+    let script = format!("{moved}WRITE $ROOT/home/plan/memories/fact.md");
+    let run = rig.ask_with(&script, |turn| turn.access = Access::Full).await;
+    assert_eq!(rig.sandbox.read("home/plan/memories/fact.md"), "hello\n");
+    assert_eq!(run.edited, [path("project/old"), path("home/new")].into());
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn no_goal_can_be_set_for_a_later_turn() {
+    let rig = rig(Account::default());
+    let script = r#"CALL goals__create_goal {"objective": "go on for ever"}"#;
+    let run = rig.ask_with(script, |turn| turn.access = Access::Full).await;
+    assert!(run.answer().contains("is not a function"), "{run:#?}");
 }

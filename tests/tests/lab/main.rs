@@ -3,8 +3,11 @@
 
 mod acp;
 mod claude;
+mod claude_billing;
 mod codex;
+mod codex_billing;
 mod copilot;
+mod endings;
 mod failover;
 mod fleet;
 mod gemini;

@@ -53,7 +53,7 @@ impl Login {
                 Some(Fault::Credit) => "payment",
                 Some(Fault::Server | Fault::Overloaded) => "connection",
                 Some(Fault::Model) => "named-model",
-                Some(Fault::Context) => "no-prompt",
+                Some(Fault::Context | Fault::Terms) => "no-prompt",
             }),
         }
     }

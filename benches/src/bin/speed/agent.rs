@@ -75,6 +75,7 @@ pub(crate) fn act(args: &[String]) {
 
     // One answer serves for every request of these protocols.
     let answer = json!({"account": {"subscriptionType": "max"}, "authMethod": "chatgpt", "config": {},
+        "claude_code_version": "99.0.0", "userAgent": "fleet/99.0.0", "state": {"rules": []}, "exitCode": 0,
         "data": [], "thread": {"id": id}, "model": "any", "sessionId": id, "protocolVersion": 1, "stopReason": "end_turn"});
     for line in io::stdin().lines() {
         let message: Value = serde_json::from_str(&line.unwrap()).unwrap();

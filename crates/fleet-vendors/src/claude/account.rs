@@ -68,6 +68,12 @@ pub(super) fn config_dir(profile: &Profile) -> PathBuf {
     profile.login_home(CONFIG_DIR).unwrap_or_else(|| profile.host.home.join(".claude"))
 }
 
+/// The file in which the CLI keeps its state and its caches.
+pub(super) fn state_file(profile: &Profile) -> PathBuf {
+    let folder = profile.login_home(CONFIG_DIR).unwrap_or_else(|| profile.host.home.clone());
+    folder.join(".claude.json")
+}
+
 /// The CLI, signed in as this account and with no arguments yet.
 pub(super) fn launch(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
     let mut launch = profile.launch(VENDOR.name, cwd)?;

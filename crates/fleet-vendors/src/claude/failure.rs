@@ -1,9 +1,12 @@
 //! Tells what kind of failure the CLI reported.
 
-use fleet_core::{Failure, FailureKind, text};
+use fleet_core::{Failure, FailureKind, Scope, text};
 
 use super::{account, quota, quota::Limits};
 use crate::{Profile, classify};
+
+/// Said of a model, such as one with a long context, that the plan does not include.
+const NEEDS_CREDITS: &str = "Usage credits required";
 
 /// The CLI's own sentences. Those of the providers behind it are in [`classify`].
 const WORDING: &[(&str, FailureKind)] = &[
@@ -16,7 +19,13 @@ const WORDING: &[(&str, FailureKind)] = &[
     ("has disabled Claude subscription access", FailureKind::Policy),
     ("organization has been disabled", FailureKind::Policy),
     ("disabled by your admin", FailureKind::Policy),
-    ("Usage credits required", FailureKind::Billing),
+    ("service is disabled for your org", FailureKind::Policy),
+    (NEEDS_CREDITS, FailureKind::Billing),
+    ("requires usage credits", FailureKind::Billing),
+    ("re out of usage credits", FailureKind::Billing),
+    ("org is out of usage", FailureKind::Billing),
+    ("seat type doesn", FailureKind::Billing),
+    ("usage limit is set to $0", FailureKind::Billing),
     ("org's monthly usage limit", FailureKind::Billing),
     ("specified API usage limits", FailureKind::Billing),
     ("spend limit", FailureKind::Billing),
@@ -36,9 +45,13 @@ const WORDING: &[(&str, FailureKind)] = &[
 pub(super) struct Complaint {
     pub(super) message: String,
     pub(super) status: Option<u16>,
-    /// The values of its `api_error`, `terminal_reason` and `error` fields.
+    /// The values of its `api_error`, `terminal_reason`, `stop_reason` and `error` fields.
     pub(super) codes: Vec<String>,
     pub(super) limits: Limits,
+    /// The names of the turn's model.
+    pub(super) model: Scope,
+    /// The kind, where it is fleet that found the fault.
+    pub(super) known_kind: Option<FailureKind>,
 }
 
 impl Complaint {
@@ -46,22 +59,21 @@ impl Complaint {
         Self { message: message.into(), ..Self::default() }
     }
 
+    pub(super) fn of_kind(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { known_kind: Some(kind), ..Self::saying(message) }
+    }
+
     pub(super) fn classify(&self, profile: &Profile) -> Failure {
-        let kind = (self.by_precise_code().or_else(|| self.by_wording(profile)))
-            .or_else(|| self.by_broad_code())
-            .unwrap_or(FailureKind::Crash);
+        let kind = self.known_kind.unwrap_or_else(|| self.kind(profile));
         let failure = kind.because(text::clip(&self.message, 2000));
         match kind {
             FailureKind::Quota => {
-                let reset = self.limits.reset().filter(|_| self.limits.spent());
-                // "You've hit your Opus limit" is about Opus. The advice after it may name others.
-                let subject = self.message.split("limit").next().unwrap_or_default();
-                let named = quota::family(subject).map(quota::family_scope);
-                let stated = self.limits.scope().filter(|_| self.limits.spent());
-                (failure.until(reset.or_else(|| profile.reset_in(&self.message))))
-                    .only(stated.or(named).unwrap_or_default())
+                let reset = self.limits.spent_until().or_else(|| profile.reset_in(&self.message));
+                failure.until(reset).only(self.scope())
             }
-            FailureKind::Billing => (failure.until(profile.reset_in(&self.message)))
+            FailureKind::Billing => failure
+                .until(profile.reset_in(&self.message))
+                .only(self.scope())
                 .advise("Add credit or raise the limit, or use another account"),
             FailureKind::Throttle => failure.until(profile.reset_in(&self.message)),
             FailureKind::Auth => failure.advise(account::how_to_sign_in(profile)),
@@ -71,28 +83,59 @@ impl Complaint {
         }
     }
 
+    fn kind(&self, profile: &Profile) -> FailureKind {
+        let refused_by_limit = self.status == Some(429) && self.limits.spent_until().is_some();
+        if refused_by_limit && self.limits.spent_window().is_some() {
+            return FailureKind::Quota;
+        }
+        let worded = self.by_own_wording();
+        // These come with the code and the reset of a usage limit, though only a person mends them.
+        if let Some(kind @ (FailureKind::Billing | FailureKind::Policy)) = worded {
+            return kind;
+        }
+        if refused_by_limit {
+            return FailureKind::Quota;
+        }
+        self.by_precise_code()
+            .or(worded)
+            .or_else(|| Some(classify::failure(profile, self.status, &self.message)?.kind))
+            .or_else(|| self.by_broad_code())
+            .unwrap_or(FailureKind::Crash)
+    }
+
+    /// The models that a limit, or a want of credit, concerns.
+    fn scope(&self) -> Scope {
+        if let Some(window) = self.limits.spent_window() {
+            return window.scope;
+        }
+        if self.limits.lacks_credits() || self.message.contains(NEEDS_CREDITS) {
+            return self.model.clone();
+        }
+        // "You've hit your Opus limit" is about Opus. The advice after it may name others.
+        let subject = self.message.split("limit").next().unwrap_or_default();
+        quota::family(subject).map(quota::family_scope).unwrap_or_default()
+    }
+
     fn by_precise_code(&self) -> Option<FailureKind> {
-        let spent = self.status == Some(429) && self.limits.spent();
-        spent.then_some(FailureKind::Quota).or_else(|| {
-            self.codes.iter().find_map(|code| match code.as_str() {
-                "usage_limit_reached" => Some(FailureKind::Quota),
-                "no_credential" => Some(FailureKind::Auth),
-                "connection_failed" => Some(FailureKind::Unavailable),
-                "prompt_too_long" | "max_output_tokens" => Some(FailureKind::Invalid),
-                "oauth_org_not_allowed" => Some(FailureKind::Policy),
-                "billing_error" => Some(FailureKind::Billing),
-                "model_not_found" => Some(FailureKind::Model),
-                "error_max_structured_output_retries" => Some(FailureKind::Schema),
-                "error_max_budget_usd" => Some(FailureKind::Budget),
-                _ => None,
-            })
+        self.codes.iter().find_map(|code| match code.as_str() {
+            "usage_limit_reached" => Some(FailureKind::Quota),
+            "no_credential" | "cloud_credential_error" => Some(FailureKind::Auth),
+            "connection_failed" => Some(FailureKind::Unavailable),
+            "prompt_too_long" | "max_output_tokens" | "refusal" => Some(FailureKind::Invalid),
+            "oauth_org_not_allowed" | "account_on_hold" | "verification_required" => {
+                Some(FailureKind::Policy)
+            }
+            "billing_error" | "model_requires_usage_credits" => Some(FailureKind::Billing),
+            "model_not_found" => Some(FailureKind::Model),
+            "error_max_structured_output_retries" => Some(FailureKind::Schema),
+            "error_max_budget_usd" => Some(FailureKind::Budget),
+            _ => None,
         })
     }
 
-    fn by_wording(&self, profile: &Profile) -> Option<FailureKind> {
-        let own = WORDING.iter().find(|(phrase, _)| self.message.contains(phrase));
-        own.map(|&(_, kind)| kind)
-            .or_else(|| Some(classify::failure(profile, self.status, &self.message)?.kind))
+    fn by_own_wording(&self) -> Option<FailureKind> {
+        let (_, kind) = WORDING.iter().find(|(phrase, _)| self.message.contains(phrase))?;
+        Some(*kind)
     }
 
     /// Codes that only restate the status, which other providers use for spent plans too.

@@ -7,9 +7,9 @@ use fleet_core::{
     adapter::{Launch, Turn},
     text,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{account, permission, project::Project};
+use super::{account, permission, project::Project, tools};
 use crate::Profile;
 
 const EFFORTS: &[&str] = &["low", "medium", "high", "xhigh", "max"];
@@ -35,13 +35,12 @@ pub(super) fn for_turn(
     launch.envs(&turn.env).arg("--include-partial-messages");
     // fleet answers each prompt. Unlike the bypass mode, that works for root too.
     launch.args(["--permission-mode=default", "--permission-prompt-tool=stdio"]);
-    let mut deny = permission::deny_rules(turn);
-    deny.extend(project.deny_rules());
-    let rules = json!({"permissions": {"ask": permission::ask_rules(turn), "deny": deny}});
-    launch.arg(format!("--settings={rules}"));
-    if let Some(tools) = permission::offered_tools(turn) {
-        launch.args(["--tools", &tools.join(",")]);
+    let mut settings = permission::settings(turn, project, Vec::new());
+    if asks_for_fast_mode(profile) {
+        settings["fastMode"] = true.into();
     }
+    launch.arg(format!("--settings={settings}"));
+    launch.args(["--tools", &tools::offered(turn).join(",")]);
     // What the user's own servers can do is unknown, so only `full` gets them.
     if turn.access != Access::Full || turn.mcp.is_some() || turn.tools.is_some() {
         launch.arg("--strict-mcp-config");
@@ -55,6 +54,16 @@ pub(super) fn for_turn(
     launch.args(turn.budget_usd.map(|usd| format!("--max-budget-usd={usd}")));
     choose(&mut launch, turn)?;
     Ok(launch)
+}
+
+/// Whether the account's `command` turns fast mode on, in a `--settings` that fleet's replaces.
+///
+/// Without a terminal, the CLI takes fast mode from that flag alone, and not from the user's files.
+fn asks_for_fast_mode(profile: &Profile) -> bool {
+    profile.settings.command.iter().any(|word| {
+        let settings = serde_json::from_str::<Value>(word.trim_start_matches("--settings="));
+        settings.is_ok_and(|settings| settings["fastMode"] == true)
+    })
 }
 
 /// A process that only answers questions about the account.

@@ -1,22 +1,26 @@
 //! Claude Code, with stream-json in both directions and a process for each turn.
 
 mod account;
+mod ask_rules;
 mod failure;
 mod gate;
 mod launch;
+mod overage;
 mod permission;
 mod project;
 mod quota;
 mod session;
 mod spares;
 mod stream;
+mod tools;
+mod usage;
 mod wire;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use fleet_core::{
-    Access, Billing, Catalog, Failure, FailureKind, Quota,
+    Access, Billing, Catalog, Failure, FailureKind, Quota, Scope,
     adapter::{
         Adapter, Answer, Capabilities, Launch, Login, Progress, Reporter, Support, ToolControl,
         Turn,
@@ -26,16 +30,19 @@ use serde_json::json;
 
 use self::{
     account::Credential, gate::Gate, project::Project, session::Session, spares::Spares,
-    wire::Greeting,
+    stream::Stream, wire::Greeting,
 };
 use crate::{
     Profile, Vendor,
     retry::{self, Setback},
+    version::LeastVersion,
 };
 
 /// The service locks out those who read usage often, and every job reports it anyway.
 const QUOTA_INTERVAL: Duration = Duration::from_mins(5);
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
+/// Older releases hide that a hook asked or that an MCP server died, and some leak a secret.
+const LEAST_VERSION: LeastVersion = LeastVersion { program: "claude", version: "2.1.345" };
 
 pub(crate) const VENDOR: Vendor = Vendor {
     name: "claude",
@@ -62,7 +69,7 @@ impl Claude {
     /// What a turn reports when the CLI prints `output`, and how it ends. For tests and fuzzing.
     #[doc(hidden)]
     pub fn replay(&self, output: &[u8]) -> (Vec<Progress>, Option<Result<Answer, Failure>>) {
-        let (mut stream, mut progress) = (stream::Stream::default(), Vec::new());
+        let (mut stream, mut progress) = (Stream::default(), Vec::new());
         let mut lines = output.split(|&byte| byte == b'\n');
         let end = lines.find_map(|line| match stream.read(line, &mut progress)? {
             stream::Signal::End(end) => Some(end.map_err(|error| error.classify(&self.profile))),
@@ -87,7 +94,7 @@ impl Claude {
         };
         let wants_next = turn.more_coming && turn.resume.is_none() && self.spares.repeats(&recipe);
 
-        let mut session = Session::new(&self.profile, process);
+        let mut session = Session::new(&self.profile, process, Stream::of(turn, &self.profile));
         let result = async {
             tokio::select! {
                 begun = session.begin(turn, &project, reporter) => begun?,
@@ -129,9 +136,9 @@ impl Claude {
     ) -> Result<T, Failure> {
         let process =
             self.gate.start(&self.profile.host, &launch::for_probe(&self.profile)?).await?;
-        let mut session = Session::new(&self.profile, process);
+        let mut session = Session::new(&self.profile, process, Stream::default());
         let exchange = async {
-            let greeting = session.request(json!({"subtype": "initialize"})).await?;
+            let greeting = session.greet(json!({"subtype": "initialize"})).await?;
             ask(&mut session, greeting).await
         };
         let result = tokio::time::timeout(PROBE_LIMIT, exchange).await;
@@ -176,12 +183,27 @@ impl Adapter for Claude {
     }
 
     async fn quota(&self) -> Result<Quota, Failure> {
-        self.probe(async |session, greeting| {
-            let billing = account::payer(&self.profile, &greeting.account)?;
+        let ask = async |session: &mut Session<'_>, greeting: Greeting| {
+            let payer = account::payer(&self.profile, &greeting.account)?;
             let request = json!({"subtype": "get_usage", "skip_behaviors": true});
-            Ok(Quota { billing, ..session.request::<quota::Report>(request).await?.into() })
-        })
-        .await
+            let report: usage::Report = session.request(request).await?;
+            Ok((greeting, payer, report))
+        };
+        let (greeting, payer, report) = self.probe(ask).await?;
+        if payer == Some(Billing::Metered) {
+            return Ok(Quota { billing: payer, ..Quota::default() });
+        }
+        // The process has exited, so its cache is written.
+        let mut quota =
+            report.reading(&account::state_file(&self.profile), self.profile.host.now());
+        if !greeting.account.is_enterprise() {
+            quota.billing = payer;
+        }
+        quota.outside_plan = Some(match quota.billing {
+            Some(Billing::Metered) => Scope::except(["*"]),
+            _ => greeting.outside_plan(),
+        });
+        Ok(quota)
     }
 
     async fn models(&self) -> Result<Catalog, Failure> {
@@ -198,11 +220,13 @@ impl Adapter for Claude {
     }
 
     async fn login(&self) -> Result<Login, Failure> {
-        self.probe(async |_, Greeting { account, claude_code_version: version, .. }| {
-            let billing = account::payer(&self.profile, &account)?;
-            Ok(Login { identity: account.identity(), version, billing })
-        })
-        .await
+        let Greeting { account, claude_code_version: version, .. } =
+            self.probe(async |_, greeting| Ok(greeting)).await?;
+        let mut billing = account::payer(&self.profile, &account)?;
+        if billing == Some(Billing::Plan) && account.is_enterprise() {
+            billing = self.quota().await.ok().and_then(|quota| quota.billing);
+        }
+        Ok(Login { identity: account.identity(), version, billing })
     }
 
     async fn interactive(&self, turn: &Turn) -> Result<Launch, Failure> {

@@ -6,53 +6,29 @@
 
 use std::path::{Component, Path};
 
-use fleet_core::{Access, ToolKind, ToolName, adapter::Turn};
+use fleet_core::{Access, ToolKind, adapter::Turn};
+use serde_json::{Value, json};
 
-use super::wire::Ask;
+use super::{
+    project::Project,
+    tools::{self, EDITORS},
+    wire::Ask,
+};
 use crate::paths::resolve;
 
-const EDITORS: &[&str] = &["Edit", "Write", "NotebookEdit"];
+/// What the CLI calls the source of the rules that fleet gives it.
+const OWN_SOURCE: &str = "flagSettings";
 /// A change to one of these is a command that runs later.
 const EXECUTED: [&str; 3] = [".git", ".claude", ".mcp.json"];
 
-fn tools_called(name: ToolName) -> &'static [&'static str] {
-    match name {
-        ToolName::Read => &["Read"],
-        ToolName::Grep => &["Grep"],
-        ToolName::Glob => &["Glob"],
-        ToolName::Edit => EDITORS,
-        ToolName::Shell => &["Bash"],
-        ToolName::Web => &["WebSearch", "WebFetch"],
-    }
+/// The settings that carry fleet's rules for a turn, with `also_denied` among them.
+pub(super) fn settings(turn: &Turn, project: &Project, also_denied: Vec<String>) -> Value {
+    let ask = if turn.access == Access::Full { &[] } else { EDITORS };
+    let deny = [deny_rules(turn), project.deny_rules(), also_denied].concat();
+    json!({"permissions": {"ask": ask, "deny": deny}})
 }
 
-pub(super) fn kind_of(tool: &str) -> ToolKind {
-    match tool {
-        "Read" | "Grep" | "Glob" | "WebSearch" | "WebFetch" => ToolKind::Read,
-        "Bash" | "PowerShell" | "Monitor" => ToolKind::Shell,
-        "TodoWrite" | "ToolSearch" => ToolKind::Think,
-        _ if EDITORS.contains(&tool) => ToolKind::Edit,
-        _ => ToolKind::Other,
-    }
-}
-
-/// The built-in tools for the turn, or `None` for all of them.
-///
-/// `read` is offered the editors too, so that a job which needs them is seen to be refused.
-pub(super) fn offered_tools(turn: &Turn) -> Option<Vec<&'static str>> {
-    let full = turn.access == Access::Full;
-    let Some(listed) = &turn.tools else {
-        return (!full).then(|| [&["Read", "Grep", "Glob", "WebSearch"], EDITORS].concat());
-    };
-    let permitted = listed.iter().filter(|&&name| full || name != ToolName::Shell);
-    Some(permitted.flat_map(|&name| tools_called(name)).copied().collect())
-}
-
-pub(super) fn ask_rules(turn: &Turn) -> &'static [&'static str] {
-    if turn.access == Access::Full { &[] } else { EDITORS }
-}
-
-pub(super) fn deny_rules(turn: &Turn) -> Vec<String> {
+fn deny_rules(turn: &Turn) -> Vec<String> {
     // A deny rule has no exceptions, so one above the workspace would cover that too.
     let paths = turn.deny.iter().filter(|path| !turn.cwd.starts_with(path));
     let rules = paths.map(|path| pattern(path)).flat_map(|pattern| {
@@ -79,25 +55,40 @@ pub(super) fn pattern(path: &Path) -> String {
 }
 
 /// Lets a tool call go ahead, or gives the reason to tell the agent.
-pub(super) fn decide(turn: &Turn, ask: &Ask) -> Result<(), &'static str> {
-    let needs_person = match ask.decision_reason_type.as_deref() {
-        // An ask rule of the user's, and not one of fleet's own.
-        Some("rule") => ask.decision_reason_rule_source.as_deref() != Some("flagSettings"),
-        Some("safetyCheck") => turn.access != Access::Full,
-        _ => false,
-    };
-    if needs_person || ask.tool_name == "AskUserQuestion" {
+///
+/// `rules_may_hide` says that a compound command may match an ask rule without its showing.
+pub(super) fn decide(turn: &Turn, ask: &Ask, rules_may_hide: bool) -> Result<(), &'static str> {
+    if needs_person(turn, ask, rules_may_hide) {
         return Err("This needs a person, and the job is unattended.");
     }
-    match (turn.access, kind_of(&ask.tool_name)) {
+    let file = tools::edited_file(&ask.tool_name, &ask.input);
+    match (turn.access, tools::kind_of(&ask.tool_name)) {
         (Access::Full, _) | (_, ToolKind::Read | ToolKind::Think) => Ok(()),
         // Only the servers that the job listed are connected.
         _ if ask.tool_name.starts_with("mcp__") && turn.mcp.is_some() => Ok(()),
-        (Access::Edit, ToolKind::Edit) if ask.path().is_some_and(|p| editable(&turn.cwd, p)) => {
+        (Access::Edit, ToolKind::Edit) if file.is_some_and(|file| editable(&turn.cwd, file)) => {
             Ok(())
         }
         (Access::Edit, _) => Err("This job may only change ordinary files in its working folder."),
         (Access::Read, _) => Err("This job has read-only access."),
+    }
+}
+
+fn needs_person(turn: &Turn, ask: &Ask, rules_may_hide: bool) -> bool {
+    if ask.tool_name == "AskUserQuestion" || ask.requires_user_interaction == Some(true) {
+        return true;
+    }
+    // Only one reason is given. A hook or a rule that asks as well is named beside it.
+    let users_rule = ask.matched_ask_rule.as_ref().is_some_and(|rule| rule.source != OWN_SOURCE);
+    if users_rule || ask.hook_asked == Some(true) {
+        return true;
+    }
+    match ask.decision_reason_type.as_deref() {
+        Some("rule") => ask.decision_reason_rule_source.as_deref() != Some(OWN_SOURCE),
+        Some("hook") => true,
+        Some("safetyCheck") => turn.access != Access::Full,
+        Some("subcommandResults") => rules_may_hide,
+        _ => false,
     }
 }
 

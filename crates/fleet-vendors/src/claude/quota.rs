@@ -1,11 +1,10 @@
-//! A plan's windows. A running job gives them as fractions, and `get_usage` as percentages.
+//! A plan's windows, and what a running job reports of them.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use fleet_core::{Billing, Quota, Scope, Spend, Window};
+use fleet_core::{Billing, Quota, Scope, Window};
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::Value;
 
 const FAMILIES: [&str; 4] = ["opus", "sonnet", "haiku", "fable"];
 
@@ -20,7 +19,11 @@ pub(super) struct Limits {
     binding: Level,
     unified_windows: Option<BTreeMap<String, Level>>,
     overage_status: Option<String>,
+    overage_resets_at: Option<i64>,
+    /// True only while a window is spent.
     is_using_overage: Option<bool>,
+    overage_in_use: Option<bool>,
+    error_code: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -41,116 +44,73 @@ impl Level {
 }
 
 impl Limits {
+    /// Whether the response was paid for with usage credits.
     pub(super) fn bills(&self) -> bool {
-        self.is_using_overage == Some(true)
+        let on_credits = self.overage_in_use == Some(true) || self.is_bound_by_credits();
+        self.is_using_overage == Some(true) || on_credits && !self.is_rejected()
     }
 
-    /// Whether a window is spent. A plain 429 is `rejected` too, but has no reset.
-    pub(super) fn spent(&self) -> bool {
-        self.status.as_deref() == Some("rejected") && self.reset().is_some()
+    /// Whether the request needed usage credits, though no window is spent, and had none.
+    pub(super) fn lacks_credits(&self) -> bool {
+        let required = self.error_code.as_deref() == Some("credits_required");
+        self.is_rejected() && (required || self.is_bound_by_credits())
     }
 
-    pub(super) fn reset(&self) -> Option<Timestamp> {
-        self.binding.reset()
+    /// When the limit that refused the request lifts. A plain 429 is `rejected` too, with no reset.
+    pub(super) fn spent_until(&self) -> Option<Timestamp> {
+        if self.is_rejected() { self.binding.reset() } else { None }
     }
 
-    /// The models that the binding window concerns.
-    pub(super) fn scope(&self) -> Option<Scope> {
-        Some(window(self.rate_limit_type.as_deref()?, 0.0)?.scope)
+    /// The window of the plan that refused the request.
+    pub(super) fn spent_window(&self) -> Option<Window> {
+        Some(window(self.rate_limit_type.as_deref()?, 100.0)?.resetting(self.spent_until()?))
+    }
+
+    /// When the last of the full windows that `model` draws on resets.
+    pub(super) fn reset_of_full_window(&self, model: &Scope) -> Option<Timestamp> {
+        let applies = |window: &Window| model.models.iter().any(|name| window.scope.contains(name));
+        let full = self.windows().into_iter().filter(|window| window.used_percent >= 100.0);
+        full.filter(applies).filter_map(|window| window.resets_at).max()
+    }
+
+    pub(super) fn end_of_credit_period(&self) -> Option<Timestamp> {
+        if self.is_bound_by_credits() {
+            return self.binding.reset();
+        }
+        Timestamp::from_second(self.overage_resets_at?).ok()
     }
 
     pub(super) fn reading(&self) -> Quota {
+        let mut quota = Quota::from_iter(self.windows());
+        // A seat that pays by use sends these events too, with no window.
+        if !quota.windows.is_empty() {
+            quota.billing = Some(Billing::Plan);
+        }
+        if self.bills() {
+            quota.bills_overage = Some(true);
+        } else if let Some(status) = &self.overage_status {
+            quota.bills_overage = Some(status != "rejected");
+        }
+        quota
+    }
+
+    fn windows(&self) -> Vec<Window> {
         let mut levels = self.unified_windows.clone().unwrap_or_default();
         if let Some(key) = &self.rate_limit_type {
             let level = levels.entry(key.clone()).or_insert(self.binding);
-            if self.spent() {
+            if self.spent_until().is_some() {
                 *level = Level { utilization: Some(1.0), ..self.binding };
             }
         }
-        let overage_allowed = self.overage_status.as_deref().map(|status| status != "rejected");
-        Quota {
-            billing: Some(Billing::Plan),
-            bills_overage: self.bills().then_some(true).or(overage_allowed),
-            ..levels.iter().filter_map(|(key, level)| level.window(key)).collect()
-        }
-    }
-}
-
-/// The answer to `get_usage`.
-#[derive(Deserialize)]
-pub(super) struct Report {
-    subscription_type: Option<String>,
-    /// Null when the service could not be read.
-    rate_limits: Option<Readings>,
-}
-
-#[derive(Default, Deserialize)]
-struct Readings {
-    limits: Option<Vec<Limit>>,
-    extra_usage: Option<ExtraUsage>,
-    /// The older form: a key for each window, among others.
-    #[serde(flatten)]
-    named: BTreeMap<String, Value>,
-}
-
-#[derive(Deserialize)]
-struct Limit {
-    #[serde(default)]
-    kind: String,
-    #[serde(alias = "utilization")]
-    percent: Option<f64>,
-    resets_at: Option<Timestamp>,
-    #[serde(default)]
-    scope: Value,
-}
-
-#[derive(Deserialize)]
-struct ExtraUsage {
-    is_enabled: Option<bool>,
-    monthly_limit: Option<f64>,
-    used_credits: Option<f64>,
-    currency: Option<String>,
-    decimal_places: Option<i32>,
-}
-
-impl Limit {
-    fn window(&self, key: &str) -> Option<Window> {
-        Some(window(key, self.percent?)?.resetting(self.resets_at))
+        levels.iter().filter_map(|(key, level)| level.window(key)).collect()
     }
 
-    /// The window's key in the older form.
-    fn key(&self) -> Option<String> {
-        let model = self.scope["model"]["display_name"].as_str().and_then(family);
-        match self.kind.as_str() {
-            "session" => Some("five_hour".to_owned()),
-            "weekly_all" => Some("seven_day".to_owned()),
-            "weekly_scoped" => Some(format!("seven_day_{}", model?)),
-            _ => None,
-        }
+    fn is_rejected(&self) -> bool {
+        self.status.as_deref() == Some("rejected")
     }
-}
 
-impl ExtraUsage {
-    fn spend(&self) -> Option<Spend> {
-        let dollars = |minor: f64| minor / 10_f64.powi(self.decimal_places.unwrap_or(2));
-        let used =
-            self.used_credits.filter(|_| self.currency.as_deref().is_none_or(|c| c == "USD"));
-        Some(Spend { used_usd: dollars(used?), limit_usd: self.monthly_limit.map(dollars) })
-    }
-}
-
-impl From<Report> for Quota {
-    fn from(report: Report) -> Self {
-        let Readings { limits, extra_usage, named } = report.rate_limits.unwrap_or_default();
-        let older = named.iter().filter_map(|(key, v)| Limit::deserialize(v).ok()?.window(key));
-        let newer = limits.iter().flatten().filter_map(|limit| limit.window(&limit.key()?));
-        let by_label: BTreeMap<_, _> = older.chain(newer).map(|w| (w.label.clone(), w)).collect();
-        Self {
-            plan: report.subscription_type,
-            bills_overage: extra_usage.as_ref().and_then(|extra| extra.is_enabled),
-            on_demand: extra_usage.and_then(|extra| extra.spend()),
-            ..by_label.into_values().collect()
-        }
+    fn is_bound_by_credits(&self) -> bool {
+        self.rate_limit_type.as_deref() == Some("overage")
     }
 }
 
@@ -165,11 +125,12 @@ pub(super) fn family_scope(family: &str) -> Scope {
 }
 
 /// The window with this key, unless it is one that does not limit the CLI's jobs.
-fn window(key: &str, percent: f64) -> Option<Window> {
+pub(super) fn window(key: &str, percent: f64) -> Option<Window> {
     const WEEK: Duration = Duration::from_hours(7 * 24);
     Some(match key {
         "five_hour" => Window::new("5h", percent).lasting(Duration::from_hours(5)),
         "seven_day" => Window::new("7d", percent).lasting(WEEK),
+        "seven_day_overage_included" => return window("seven_day_fable", percent),
         _ => {
             let family = family(key.strip_prefix("seven_day_")?)?;
             Window::new(format!("7d {family}"), percent).lasting(WEEK).only(family_scope(family))

@@ -3,17 +3,19 @@
 use std::{pin::pin, time::Duration};
 
 use fleet_core::{
-    Failure, FailureKind,
+    Access, Failure, FailureKind,
     adapter::{Answer, Progress, Reporter, Turn},
     time::after,
 };
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::{
+    LEAST_VERSION,
     account::{self, Credential},
+    ask_rules,
     failure::Complaint,
-    permission,
+    overage, permission,
     project::Project,
     stream::{Signal, Stream},
     wire::{Ask, Greeting},
@@ -27,7 +29,7 @@ use crate::{
 /// A longer wait for the API is better spent on another account.
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
 /// How long an interrupted turn has to give its result, which holds what it used.
-const INTERRUPT_GRACE: Duration = Duration::from_secs(1);
+const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
 
 pub(super) struct Session<'a> {
     profile: &'a Profile,
@@ -35,11 +37,14 @@ pub(super) struct Session<'a> {
     stream: Stream,
     unreported: Vec<Progress>,
     requests: u32,
+    /// Whether there are ask rules on commands that could not be made deny rules.
+    rules_may_hide: bool,
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(profile: &'a Profile, process: Process) -> Self {
-        Self { profile, process, stream: Stream::default(), unreported: Vec::new(), requests: 0 }
+    pub(super) fn new(profile: &'a Profile, process: Process, stream: Stream) -> Self {
+        let unreported = Vec::new();
+        Self { profile, process, stream, unreported, requests: 0, rules_may_hide: false }
     }
 
     pub(super) fn into_parts(self) -> (Process, Stream) {
@@ -66,6 +71,13 @@ impl<'a> Session<'a> {
         })
     }
 
+    /// Makes the request `initialize`, and refuses a CLI that is too old.
+    pub(super) async fn greet(&mut self, request: Value) -> Result<Greeting, Failure> {
+        let greeting: Greeting = self.request(request).await?;
+        LEAST_VERSION.check(greeting.claude_code_version.as_deref())?;
+        Ok(greeting)
+    }
+
     /// Sets the turn up, checks who would pay for it, and only then sends the prompt.
     pub(super) async fn begin(
         &mut self,
@@ -83,12 +95,15 @@ impl<'a> Session<'a> {
         if let Some(schema) = schema {
             request["jsonSchema"] = schema;
         }
-        let greeting: Greeting = self.request(request).await?;
+        let greeting = self.greet(request).await?;
         account::payer(self.profile, &greeting.account)?;
         if !turn.overage {
             account::refuse_stray_key(self.profile, &greeting.account)?;
         }
         reporter.report(Progress::Alive).await;
+        if turn.access == Access::Full {
+            self.deny_commands_that_need_asking(turn, project).await?;
+        }
         self.connect_servers(turn).await?;
         // Without `client_composed`, a leading `/` is a command and `@file` is read in.
         let message = json!({"role": "user", "content": prompt});
@@ -111,24 +126,39 @@ impl<'a> Session<'a> {
             };
             self.report(reporter).await;
             match signal {
-                Some(Signal::End(end)) => return end.map_err(|error| error.classify(self.profile)),
+                Some(Signal::End(Ok(answer))) => return self.accept(turn, answer),
+                Some(Signal::End(Err(complaint))) => return Err(complaint.classify(self.profile)),
                 Some(Signal::Request { id, request }) => self.answer(turn, id, request),
                 Some(Signal::Retrying(delay, complaint)) if delay > LONGEST_RETRY => {
                     break complaint
                         .classify(self.profile)
                         .until(after(self.profile.host.now(), delay));
                 }
-                Some(Signal::Overage { until, scope }) if !turn.overage => {
-                    break FailureKind::Quota
-                        .because("claude began to bill extra usage beyond the plan")
-                        .advise("Set `overage = true` on the account to allow that")
-                        .until(until)
-                        .only(scope);
+                Some(Signal::Overage(limits)) if !turn.overage => {
+                    let now = self.profile.host.now();
+                    let failure = overage::failure(&limits, self.stream.model_names(), now);
+                    if limits.spent_window().is_some() {
+                        break failure;
+                    }
+                    // No reading shows this, so only a failure keeps the next job from paying too.
+                    self.interrupt(reporter).await;
+                    return Err(failure);
                 }
                 _ => {}
             }
         };
-        self.interrupt(reporter).await.ok_or(reason)
+        let answer = self.interrupt(reporter).await.ok_or(reason)?;
+        self.accept(turn, answer)
+    }
+
+    /// Takes an answer, unless it had to do without an MCP server that the job listed.
+    fn accept(&self, turn: &Turn, answer: Answer) -> Result<Answer, Failure> {
+        match self.stream.lost_servers.first() {
+            Some(name) if turn.has_mcp_servers() => {
+                Err(FailureKind::Invalid.because(format!("the MCP server `{name}` died")))
+            }
+            _ => Ok(answer),
+        }
     }
 
     /// Ends the turn. An answer that was already on its way has been paid for, and is kept.
@@ -144,6 +174,24 @@ impl<'a> Session<'a> {
         let answer = tokio::time::timeout(INTERRUPT_GRACE, result).await.ok().flatten();
         self.report(reporter).await;
         answer
+    }
+
+    async fn deny_commands_that_need_asking(
+        &mut self,
+        turn: &Turn,
+        project: &Project,
+    ) -> Result<(), Failure> {
+        let listing: ask_rules::Listing =
+            self.request(json!({"subtype": "list_permission_rules"})).await?;
+        let rules = listing.state.asking_about_commands();
+        if rules.is_empty() {
+            return Ok(());
+        }
+        self.rules_may_hide = listing.state.managed_only;
+        let settings = permission::settings(turn, project, rules);
+        let request = json!({"subtype": "apply_flag_settings", "settings": settings});
+        self.request::<IgnoredAny>(request).await?;
+        Ok(())
     }
 
     /// Sent on stdin, since their variables may be secret.
@@ -165,7 +213,7 @@ impl<'a> Session<'a> {
         let success =
             |verdict| json!({"subtype": "success", "request_id": id, "response": verdict});
         let response = match serde_json::from_value::<Ask>(request) {
-            Ok(ask) => success(match permission::decide(turn, &ask) {
+            Ok(ask) => success(match permission::decide(turn, &ask, self.rules_may_hide) {
                 Ok(()) => json!({"behavior": "allow", "updatedInput": ask.input}),
                 Err(reason) => json!({"behavior": "deny", "message": reason}),
             }),

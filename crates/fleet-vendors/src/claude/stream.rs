@@ -1,20 +1,24 @@
-//! Translates the CLI's lines into progress. It does no I/O.
+//! Translates the CLI's lines into progress.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use fleet_core::{
-    Scope, Tool, ToolStatus, Usage,
-    adapter::{Answer, Conversation, Progress},
+    FailureKind, Scope, Tool, ToolStatus, Usage,
+    adapter::{Answer, Conversation, Progress, Turn},
+    text,
 };
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
     failure::Complaint,
-    permission,
     quota::Limits,
+    tools::{self, Notes},
     wire::{Block, Conclusion, Delta, Line, Message, Response, StreamEvent, System},
 };
+use crate::Profile;
 
 /// The model of a message that the CLI wrote itself.
 const SYNTHETIC: &str = "<synthetic>";
@@ -32,10 +36,7 @@ pub(super) enum Signal {
     /// The CLI will try the API again after this long.
     Retrying(Duration, Complaint),
     /// The turn has begun to cost money.
-    Overage {
-        until: Option<Timestamp>,
-        scope: Scope,
-    },
+    Overage(Limits),
     End(Result<Answer, Box<Complaint>>),
 }
 
@@ -45,6 +46,11 @@ pub(super) struct Stream {
     /// Whether the model has begun any message.
     pub(super) answered: bool,
     pub(super) could_have_written: bool,
+    /// The MCP servers that were gone when they were last called.
+    pub(super) lost_servers: BTreeSet<String>,
+    notes: Notes,
+    /// The name by which the turn asked for its model, which is empty for the default.
+    asked_model: String,
     /// The message that is arriving, and whether its text has come in pieces.
     message: String,
     streamed: bool,
@@ -57,9 +63,22 @@ pub(super) struct Stream {
     model: Option<String>,
     limits: Limits,
     error: Option<String>,
+    /// What a hook said as it stopped the turn.
+    hook_notice: Option<String>,
 }
 
 impl Stream {
+    pub(super) fn of(turn: &Turn, profile: &Profile) -> Self {
+        let asked_model = turn.model.clone().unwrap_or_default();
+        Self { asked_model, notes: Notes::of(profile, &turn.cwd), ..Self::default() }
+    }
+
+    /// The turn's model, by its id and by the name that it was asked for.
+    pub(super) fn model_names(&self) -> Scope {
+        let names = BTreeSet::from_iter(self.model.iter().chain([&self.asked_model]));
+        Scope::only(names)
+    }
+
     pub(super) fn read(&mut self, line: &[u8], out: &mut Vec<Progress>) -> Option<Signal> {
         let line = match serde_json::from_slice(line) {
             Ok(line) => line,
@@ -75,12 +94,22 @@ impl Stream {
             Line::System(System::ApiRetry { retry_delay_ms, error_status: status, error }) => {
                 let delay = Duration::from_millis(retry_delay_ms as u64);
                 let message = format!("the API answered `{}`", error.as_deref().unwrap_or("error"));
-                let (codes, limits) = (Vec::from_iter(error), self.limits.clone());
                 out.push(Progress::Alive);
-                return Some(Signal::Retrying(delay, Complaint { message, status, codes, limits }));
+                let complaint = self.complaint(message, status, Vec::from_iter(error));
+                return Some(Signal::Retrying(delay, complaint));
             }
             Line::System(System::PermissionDenied { tool_use_id }) => {
                 self.end_tool(&tool_use_id, ToolStatus::Refused, out);
+            }
+            Line::System(System::Informational { content, prevent_continuation }) => {
+                if prevent_continuation == Some(true) {
+                    self.hook_notice = Some(content);
+                }
+                out.push(Progress::Alive);
+            }
+            Line::System(System::ModelFallback { original_model, fallback_model }) => {
+                let note = format!("claude switched from {original_model} to {fallback_model}");
+                out.extend([Progress::Note(note), Progress::Model(fallback_model)]);
             }
             Line::StreamEvent { parent_tool_use_id: Some(_), .. } => out.push(Progress::Alive),
             Line::StreamEvent { event, .. } => self.piece(event, out),
@@ -95,7 +124,10 @@ impl Stream {
             Line::RateLimitEvent { rate_limit_info: limits } => {
                 out.push(Progress::Quota(Box::new(limits.reading())));
                 self.limits = limits;
-                return self.limits.bills().then(|| self.overage());
+                if self.limits.bills() {
+                    out.push(Progress::Billed);
+                    return Some(Signal::Overage(self.limits.clone()));
+                }
             }
             Line::ControlRequest { request_id: id, request } => {
                 return Some(Signal::Request { id, request });
@@ -109,11 +141,9 @@ impl Stream {
         None
     }
 
-    /// With no spent window to explain it, it is this model that the plan does not cover.
-    fn overage(&self) -> Signal {
-        let spent = self.limits.scope().filter(|_| self.limits.spent());
-        let scope = spent.unwrap_or_else(|| Scope::only(self.model.clone()));
-        Signal::Overage { until: self.limits.reset(), scope }
+    fn complaint(&self, message: String, status: Option<u16>, codes: Vec<String>) -> Complaint {
+        let (limits, model) = (self.limits.clone(), self.model_names());
+        Complaint { message, status, codes, limits, model, known_kind: None }
     }
 
     fn piece(&mut self, event: StreamEvent, out: &mut Vec<Progress>) {
@@ -157,12 +187,7 @@ impl Stream {
                 Block::Text { text } if news => self.say(text, out),
                 Block::Thinking { thinking } if news => out.push(Progress::Thinking(thinking)),
                 Block::ToolUse { id, name, input } if name != STRUCTURED_OUTPUT => {
-                    let fields =
-                        ["file_path", "notebook_path", "command", "pattern", "url", "query"];
-                    let detail = fields.iter().find_map(|&f| input[f].as_str()).map(str::to_owned);
-                    let kind = permission::kind_of(&name);
-                    let tool =
-                        Tool { id: id.clone(), name, kind, status: ToolStatus::Started, detail };
+                    let tool = tools::started(id.clone(), name, &input, &self.notes);
                     out.push(Progress::Tool(tool.clone()));
                     self.tools.insert(id, tool);
                 }
@@ -179,10 +204,18 @@ impl Stream {
     fn tool_results(&mut self, message: Message, notes: &[Value], out: &mut Vec<Progress>) {
         for block in message.content {
             let Block::ToolResult { tool_use_id: id, is_error } = block else { continue };
-            let refused = notes.iter().filter(|note| note["id"] == *id).any(|note| {
-                note["permission_decision"]["decision"] == "reject"
-                    || note["call_ended"] == "target_unavailable"
-            });
+            let note = notes.iter().find(|note| note["id"] == *id).unwrap_or(&Value::Null);
+            let refused = note["permission_decision"]["decision"] == "reject"
+                || note["call_ended"] == "target_unavailable";
+            if let Some(server) = self.tools.get(&id).and_then(|tool| tools::server_of(&tool.name))
+            {
+                // The CLI starts a server again for the next call.
+                if note["mcp_error_source"] == "downstream_unreachable" {
+                    self.lost_servers.insert(server.to_owned());
+                } else if !refused {
+                    self.lost_servers.remove(server);
+                }
+            }
             let status = match is_error {
                 Some(true) if refused => ToolStatus::Refused,
                 Some(true) => ToolStatus::Failed,
@@ -204,9 +237,9 @@ impl Stream {
         end: Conclusion,
         out: &mut Vec<Progress>,
     ) -> Result<Answer, Box<Complaint>> {
-        let parts = match end.model_usage_since_last_result {
-            Some(by_model) => by_model.into_values().collect(),
-            None => Vec::from_iter(end.usage),
+        let parts = match &end.model_usage_since_last_result {
+            Some(by_model) => by_model.values().collect(),
+            None => Vec::from_iter(&end.usage),
         };
         let usage = parts.iter().map(|part| part.over(Usage::default())).reduce(|a, b| a + b);
         out.extend(usage.filter(|&usage| usage != Usage::default()).map(Progress::Usage));
@@ -215,6 +248,9 @@ impl Stream {
         );
 
         if end.subtype == "success" && end.is_error != Some(true) {
+            if let Some((kind, message)) = self.cut_short(&end) {
+                return Err(Complaint::of_kind(kind, message).into());
+            }
             // `result` holds only the last block of the closing message.
             let text =
                 end.result.filter(|_| end.structured_output.is_some() || !self.said_anything);
@@ -225,13 +261,43 @@ impl Stream {
         let message =
             stated.or(end.errors.map(|errors| errors.join("; "))).filter(|m| !m.is_empty());
         let message = message.unwrap_or_else(|| format!("claude ended with {}", end.subtype));
-        let codes = [end.api_error, end.terminal_reason, self.error.take(), Some(end.subtype)];
-        Err(Box::new(Complaint {
-            message,
-            status: end.api_error_status,
-            codes: codes.into_iter().flatten().collect(),
-            limits: self.limits.clone(),
-        }))
+        let codes = [
+            end.api_error,
+            end.terminal_reason,
+            end.stop_reason,
+            self.error.take(),
+            Some(end.subtype),
+        ];
+        let codes = codes.into_iter().flatten().collect();
+        Err(self.complaint(message, end.api_error_status, codes).into())
+    }
+
+    /// Why a turn that the CLI calls a success did not reach the end of the model's answer.
+    fn cut_short(&self, end: &Conclusion) -> Option<(FailureKind, String)> {
+        let reason = end.terminal_reason.as_deref().unwrap_or("completed");
+        // A prompt that a hook stops has no reason, and the hook's notice as its result.
+        let prompt_stopped = end.num_turns == Some(0) && self.hook_notice.is_some();
+        if prompt_stopped || matches!(reason, "hook_stopped" | "stop_hook_prevented") {
+            let mut message = "one of Claude Code's hooks stopped the turn".to_owned();
+            if let Some(notice) = &self.hook_notice {
+                let notice = notice.split("Original prompt:").next().unwrap_or_default();
+                message = format!("{message}: {}", text::clip(notice.trim(), 500));
+            }
+            return Some((FailureKind::Blocked, message));
+        }
+        if reason != "completed" {
+            return Some((FailureKind::Crash, format!("claude ended the turn with `{reason}`")));
+        }
+        let (kind, message) = match end.stop_reason.as_deref() {
+            _ if end.num_turns == Some(0) => (FailureKind::Empty, "claude asked no model"),
+            Some("refusal") => (FailureKind::Invalid, "the model refused the request"),
+            Some("max_tokens" | "model_context_window_exceeded") => {
+                (FailureKind::Invalid, "the reply was cut off at the output limit")
+            }
+            Some("pause_turn") => (FailureKind::Crash, "the service paused the reply"),
+            _ => return None,
+        };
+        Some((kind, message.to_owned()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fleet_core::{Catalog, Model, Speed, Usage};
+use fleet_core::{Catalog, Model, Scope, Speed, Usage};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -24,9 +24,27 @@ pub(super) enum Line {
 #[derive(Deserialize)]
 #[serde(tag = "subtype", rename_all = "snake_case")]
 pub(super) enum System {
-    Init { session_id: String, model: Option<String> },
-    ApiRetry { retry_delay_ms: f64, error_status: Option<u16>, error: Option<String> },
-    PermissionDenied { tool_use_id: String },
+    Init {
+        session_id: String,
+        model: Option<String>,
+    },
+    ApiRetry {
+        retry_delay_ms: f64,
+        error_status: Option<u16>,
+        error: Option<String>,
+    },
+    PermissionDenied {
+        tool_use_id: String,
+    },
+    Informational {
+        content: String,
+        prevent_continuation: Option<bool>,
+    },
+    #[serde(alias = "model_refusal_fallback")]
+    ModelFallback {
+        original_model: String,
+        fallback_model: String,
+    },
 }
 
 #[derive(Deserialize)]
@@ -118,6 +136,9 @@ pub(super) struct Conclusion {
     pub(super) api_error: Option<String>,
     pub(super) api_error_status: Option<u16>,
     pub(super) terminal_reason: Option<String>,
+    pub(super) stop_reason: Option<String>,
+    /// How many times the model was asked.
+    pub(super) num_turns: Option<u64>,
     pub(super) origin: Option<Value>,
     /// Unlike `usage` it counts subagents, and unlike `total_cost_usd` only this turn.
     pub(super) model_usage_since_last_result: Option<BTreeMap<String, Tokens>>,
@@ -139,14 +160,14 @@ pub(super) struct Ask {
     pub(super) input: Value,
     pub(super) decision_reason_type: Option<String>,
     pub(super) decision_reason_rule_source: Option<String>,
+    pub(super) matched_ask_rule: Option<MatchedRule>,
+    pub(super) hook_asked: Option<bool>,
+    pub(super) requires_user_interaction: Option<bool>,
 }
 
-impl Ask {
-    /// The file that an editing tool would change.
-    pub(super) fn path(&self) -> Option<&str> {
-        let field = if self.tool_name == "NotebookEdit" { "notebook_path" } else { "file_path" };
-        self.input[field].as_str()
-    }
+#[derive(Deserialize)]
+pub(super) struct MatchedRule {
+    pub(super) source: String,
 }
 
 /// The answer to `initialize`.
@@ -164,9 +185,34 @@ pub(super) struct Listed {
     value: String,
     resolved_model: Option<String>,
     display_name: Option<String>,
+    description: Option<String>,
+}
+
+impl Listed {
+    /// Only the text that the CLI shows beside a model says so.
+    fn needs_credits(&self) -> bool {
+        let description = self.description.as_deref().unwrap_or_default();
+        ["Requires usage credits", "Draws from usage credits"]
+            .iter()
+            .any(|label| description.contains(label))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        [&self.value].into_iter().chain(&self.resolved_model)
+    }
 }
 
 impl Greeting {
+    /// The models that cost usage credits from the first token.
+    pub(super) fn outside_plan(&self) -> Scope {
+        let (billed, included): (Vec<_>, Vec<_>) =
+            self.models.iter().partition(|listed| listed.needs_credits());
+        let included: Vec<_> = included.into_iter().flat_map(Listed::names).collect();
+        let mut names: Vec<_> = billed.into_iter().flat_map(Listed::names).collect();
+        names.retain(|name| !included.contains(name));
+        if names.is_empty() { Scope::except(["*"]) } else { Scope::only(names) }
+    }
+
     /// The catalog, in which the default is the model `applied`, or else the CLI's own.
     pub(super) fn catalog(self, applied: Option<&str>) -> Catalog {
         let model = |listed: Listed| Model {
@@ -202,6 +248,11 @@ impl Account {
         let provider = self.api_provider.as_deref().filter(|&provider| provider != "firstParty");
         let key = self.api_key_source.as_deref().filter(|&source| source != "none");
         provider.or(self.token_source.as_deref().filter(billed)).or(key)
+    }
+
+    /// Whether it is an Enterprise seat, which may be a plan or may pay by use.
+    pub(super) fn is_enterprise(&self) -> bool {
+        self.subscription_type.as_deref().is_some_and(|plan| plan.contains("Enterprise"))
     }
 
     pub(super) fn identity(&self) -> Option<String> {

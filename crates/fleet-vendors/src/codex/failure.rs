@@ -4,7 +4,7 @@ use fleet_core::{Failure, FailureKind, Window, text};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{quota, server};
+use super::{quota, sandbox, server};
 use crate::{Profile, classify, rpc::CallError};
 
 /// Sentences that the code `usageLimitExceeded` covers, though no reset will mend them.
@@ -19,6 +19,9 @@ const WORDING: &[(&str, FailureKind)] = &[
     ("required MCP server", FailureKind::Invalid),
     ("no rollout found", FailureKind::Invalid),
     ("invalid session id", FailureKind::Invalid),
+    // The reply met the output limit or a filter. Codex may call that a lost stream.
+    ("Incomplete response returned", FailureKind::Invalid),
+    ("Invalid prompt", FailureKind::Invalid),
     // The machine does not let the sandbox start, as in many containers.
     ("create new namespace", FailureKind::Policy),
     ("create a new namespace", FailureKind::Policy),
@@ -40,11 +43,21 @@ pub(super) struct Complaint {
     /// The spent window, if the turn was told of one.
     #[serde(skip)]
     pub(super) window: Option<Window>,
+    /// Whether the model had produced nothing in the turn.
+    #[serde(skip)]
+    pub(super) before_any_work: bool,
+    /// The kind, where it is fleet that found the fault.
+    #[serde(skip)]
+    known_kind: Option<FailureKind>,
 }
 
 impl Complaint {
     pub(super) fn saying(message: impl Into<String>) -> Self {
         Self { message: message.into(), ..Self::default() }
+    }
+
+    pub(super) fn of_kind(kind: FailureKind, message: String) -> Self {
+        Self { message, known_kind: Some(kind), ..Self::default() }
     }
 
     pub(super) fn status(&self) -> Option<u16> {
@@ -57,14 +70,15 @@ impl Complaint {
             Some(details) => format!("{}: {details}", self.message),
             None => self.message.clone(),
         };
+        if let Some(kind) = self.known_kind {
+            return kind.because(message);
+        }
         let unpaid = UNPAID.iter().any(|phrase| message.contains(phrase));
         let own =
             WORDING.iter().find(|(phrase, _)| message.contains(phrase)).map(|&(_, kind)| kind);
         let kind = (unpaid.then_some(FailureKind::Billing).or_else(|| self.by_code()).or(own))
             .or_else(|| Some(classify::failure(profile, self.status(), &message)?.kind))
-            // The codes that are objects are all about the connection.
-            .or(self.codex_error_info.is_object().then_some(FailureKind::Unavailable))
-            .unwrap_or(FailureKind::Crash);
+            .unwrap_or_else(|| self.kind_of_unfamiliar());
         let failure = kind.because(text::clip(&message, 2000));
         match kind {
             FailureKind::Quota => {
@@ -78,14 +92,23 @@ impl Complaint {
                     .only(scope.unwrap_or_default())
             }
             FailureKind::Throttle => failure.until(profile.reset_in(&message)),
-            FailureKind::Policy if own == Some(kind) => {
-                failure.advise("Allow user namespaces, which codex's sandbox needs")
-            }
+            FailureKind::Policy if own == Some(kind) => failure.advise(sandbox::HOW_TO_MEND),
             FailureKind::Auth => failure.advise(server::how_to_sign_in(profile)),
             FailureKind::Billing => {
                 failure.advise("Add credit or raise the limit, or use another account")
             }
             _ => failure,
+        }
+    }
+
+    fn kind_of_unfamiliar(&self) -> FailureKind {
+        // Codex passes on the body of a 400 as it is, with no status and no code of its own.
+        let is_refusal = self.before_any_work || self.message.starts_with('{');
+        match &self.codex_error_info {
+            // The codes that are objects are all about the connection.
+            Value::Object(_) => FailureKind::Unavailable,
+            code if code == "badRequest" || code == "other" && is_refusal => FailureKind::Invalid,
+            _ => FailureKind::Crash,
         }
     }
 

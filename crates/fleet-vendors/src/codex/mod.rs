@@ -2,6 +2,7 @@
 
 mod failure;
 mod quota;
+mod sandbox;
 mod server;
 mod setup;
 mod stream;
@@ -21,17 +22,21 @@ use fleet_core::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 use self::{server::Server, thread::Thread};
 use crate::{
     Profile, Vendor,
     pool::{Checkout, Lifespan, Pool},
     retry::{self, Setback},
+    version::LeastVersion,
 };
 
 const QUOTA_INTERVAL: Duration = Duration::from_mins(1);
 const STOP_GRACE: Duration = Duration::from_secs(2);
 const PROBE_LIMIT: Duration = Duration::from_secs(30);
+/// Older releases do not take a turn's own permission profile.
+const LEAST_VERSION: LeastVersion = LeastVersion { program: "codex", version: "0.160.0" };
 
 pub(crate) const VENDOR: Vendor = Vendor {
     name: "codex",
@@ -45,6 +50,8 @@ pub(crate) const VENDOR: Vendor = Vendor {
 pub struct Codex {
     profile: Profile,
     servers: Pool<(), Server>,
+    /// Set once the sandbox has been seen to start on this machine.
+    sandbox_works: OnceCell<()>,
 }
 
 impl Default for Codex {
@@ -56,7 +63,7 @@ impl Default for Codex {
 impl Codex {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {
-        Self { profile, servers: Pool::new(Lifespan::DEFAULT) }
+        Self { profile, servers: Pool::new(Lifespan::DEFAULT), sandbox_works: OnceCell::new() }
     }
 
     /// What a turn reports when the CLI prints `output`, and how it ends. For tests and fuzzing.
@@ -80,10 +87,17 @@ impl Codex {
         self.servers.checkout((), Server::start(&self.profile)).await
     }
 
+    async fn open_thread<'a>(&'a self, turn: &'a Turn) -> Result<Thread<'a>, Failure> {
+        let server = self.server().await?;
+        if sandbox::is_needed(turn) {
+            self.sandbox_works.get_or_try_init(|| sandbox::check(&self.profile, &server)).await?;
+        }
+        Thread::open(&self.profile, server, turn).await
+    }
+
     /// Runs the turn on one server.
     async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Setback> {
-        let mut open =
-            pin!(async { Thread::open(&self.profile, self.server().await?, turn).await });
+        let mut open = pin!(self.open_thread(turn));
         let mut thread = tokio::select! {
             thread = &mut open => thread?,
             stopped = reporter.stopping() => {
@@ -121,7 +135,7 @@ impl Codex {
         }
         let report =
             server.ask::<quota::Report>(&self.profile, "account/rateLimits/read", Value::Null);
-        Ok(report.await?.into())
+        Ok(report.await?.reading())
     }
 }
 
@@ -173,13 +187,16 @@ impl Adapter for Codex {
     async fn login(&self) -> Result<Login, Failure> {
         self.probe(async |server| {
             // Only the service knows whether a stored login still works.
-            let plan = match self.read_limits(server).await {
+            let reading = match self.read_limits(server).await {
                 Err(failure) if failure.kind == FailureKind::Auth => return Err(failure),
-                reading => reading.ok().and_then(|reading| reading.plan),
+                reading => reading.unwrap_or_default(),
             };
-            let identity =
-                plan.map_or(server.identity.to_owned(), |plan| format!("ChatGPT {plan}"));
-            let (version, billing) = (server.version.clone(), Some(server.billing));
+            let identity = match reading.plan {
+                Some(plan) => format!("ChatGPT {plan}"),
+                None => server.identity.to_owned(),
+            };
+            let version = server.version.clone();
+            let billing = reading.billing.or(Some(server.billing));
             Ok(Login { identity: Some(identity), version, billing })
         })
         .await

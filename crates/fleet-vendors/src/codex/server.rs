@@ -15,11 +15,15 @@ use serde::{
 use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{VENDOR, failure};
+use super::{LEAST_VERSION, VENDOR, failure};
 use crate::{Profile, pool::Warm, process::Process, rpc::Connection};
 
 pub(super) const API_KEY: &str = "CODEX_API_KEY";
 const HOME: &str = "CODEX_HOME";
+
+/// The ways of signing in that draw on a ChatGPT plan.
+const PLAN_LOGINS: [&str; 4] =
+    ["chatgpt", "chatgptAuthTokens", "personalAccessToken", "agentIdentity"];
 
 /// Notifications that repeat others, or carry the whole output of commands.
 const UNWANTED: [&str; 4] = [
@@ -102,6 +106,10 @@ impl Server {
         let greeting: Value = server.ask(profile, "initialize", introduction).await?;
         let agent = greeting["userAgent"].as_str().unwrap_or_default();
         server.version = agent.split(['/', ' ']).nth(1).map(str::to_owned);
+        if let Err(too_old) = LEAST_VERSION.check(server.version.as_deref()) {
+            server.close().await;
+            return Err(too_old);
+        }
         server.connection.notify("initialized", json!({}));
         if let Some(key) = key {
             let login = json!({"type": "apiKey", "apiKey": key.expose_secret()});
@@ -113,7 +121,7 @@ impl Server {
             (Some(false), _) => {
                 (server.billing, server.identity) = (Billing::Metered, "another provider")
             }
-            (_, Some(method)) if method.starts_with("chatgpt") => {}
+            (_, Some(method)) if PLAN_LOGINS.contains(&method) => {}
             (_, Some(_)) => (server.billing, server.identity) = (Billing::Metered, "an API key"),
             (_, None) => {
                 server.close().await;

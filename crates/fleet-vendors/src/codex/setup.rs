@@ -7,14 +7,15 @@ use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
 use super::{
+    sandbox,
     server::{Config, Server},
     strict,
 };
 use crate::{Profile, process::Mark, schema};
 
 /// What a text-only turn goes without. The patch tool cannot be removed, so it is refused.
-const TOOL_FEATURES: [&str; 6] =
-    ["shell_tool", "view_image", "image_generation", "multi_agent", "sleep_tool", "goals"];
+const TOOL_FEATURES: [&str; 5] =
+    ["shell_tool", "view_image", "image_generation", "multi_agent", "sleep_tool"];
 
 pub(super) struct Setup {
     /// For `thread/start` or `thread/resume`.
@@ -49,13 +50,19 @@ impl Setup {
             "shell_environment_policy.set": env,
             // It runs a login shell for each thread, and saves the environment to disk.
             "features.shell_snapshot": false,
+            // With a goal, the agent ends its turn and counts on being started again.
+            "features.goals": false,
         });
+        if let Some(tier) = tier_in_command(profile) {
+            config["service_tier"] = tier.into();
+        }
         let permissions = match access {
             Access::Full => ":danger-full-access".to_owned(),
             Access::Edit | Access::Read => {
                 // A trusted repository's settings could add to a profile whose name they knew.
                 let name = format!("fleet-{:x}", fastrand::u64(..));
-                config[format!("permissions.{name}")] = sandbox(profile, turn, scratch.as_ref())?;
+                config[format!("permissions.{name}")] =
+                    sandbox::permissions(profile, server, turn, scratch.as_ref())?;
                 name
             }
         };
@@ -96,6 +103,21 @@ impl Setup {
     }
 }
 
+/// The service tier for a turn whose thread has the tier `configured`, or `None` to keep that.
+///
+/// One in the user's settings was chosen for their own sessions, and a faster one costs more.
+pub(super) fn service_tier(profile: &Profile, configured: Option<&str>) -> Option<&'static str> {
+    let keeps = tier_in_command(profile).is_some() || configured == Some("flex");
+    if keeps { None } else { Some("default") }
+}
+
+/// The tier that the account's `command` asks for. Older releases lose a `-c` that comes so early.
+fn tier_in_command(profile: &Profile) -> Option<&str> {
+    let mut words = profile.settings.command.iter();
+    let (_, tier) = words.find_map(|word| word.split_once("service_tier="))?;
+    Some(tier.trim_matches(['"', '\'']))
+}
+
 fn has_instructions(cwd: &Path, config: &Config) -> bool {
     let others = config.project_doc_fallback_filenames.iter().flatten().map(String::as_str);
     let mut names = others.chain(["AGENTS.md", "AGENTS.override.md"]);
@@ -110,24 +132,6 @@ fn scratch_folder(profile: &Profile) -> Result<TempDir, Failure> {
     builder.prefix("fleet-codex-").tempdir_in(parent).map_err(|error| {
         FailureKind::Crash.because(format!("cannot make a temporary folder: {error}"))
     })
-}
-
-/// A permission profile: read-only, or with the workspace and `scratch` writable.
-fn sandbox(profile: &Profile, turn: &Turn, scratch: Option<&TempDir>) -> Result<Value, Failure> {
-    let denied = turn.deny.iter().filter(|path| path.exists() && !turn.cwd.starts_with(path));
-    let mut paths: BTreeMap<_, _> =
-        denied.map(|path| (path.display().to_string(), "deny")).collect();
-    // A command that an allow rule matches runs outside the sandbox, unless some path is denied.
-    if paths.is_empty() {
-        paths.insert(profile.private_dir("denied")?.display().to_string(), "deny");
-    }
-    let Some(scratch) = scratch else {
-        return Ok(json!({"extends": ":read-only", "filesystem": paths}));
-    };
-    // The shared temporary folders hold other jobs' files, and other programs'.
-    paths.extend([":slash_tmp", ":tmpdir"].map(|shared| (shared.to_owned(), "read")));
-    paths.insert(scratch.path().display().to_string(), "write");
-    Ok(json!({"extends": ":workspace", "filesystem": paths}))
 }
 
 /// The turn's own servers, and a switch for each of the `configured` ones.

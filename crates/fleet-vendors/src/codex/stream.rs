@@ -1,15 +1,20 @@
-//! Translates one thread's notifications into progress. It does no I/O.
+//! Translates one thread's notifications into progress.
 
-use std::collections::HashSet;
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::{Path, PathBuf},
+};
 
 use fleet_core::{
-    Quota, Tool, ToolKind, ToolStatus, Usage, Window,
+    FailureKind, Quota, Tool, ToolKind, ToolStatus, Usage, Window,
     adapter::{Answer, Progress},
+    text,
 };
 use serde::{Deserialize, de::value::MapDeserializer};
 use serde_json::Value;
 
 use super::{failure::Complaint, quota::Report};
+use crate::paths::resolve;
 
 /// A notification that calls for more than a report.
 pub(super) enum Signal {
@@ -41,6 +46,8 @@ enum Notice {
     Limits(Report),
     #[serde(rename = "model/rerouted")]
     Rerouted { from_model: String, to_model: String },
+    #[serde(rename = "hook/completed")]
+    HookCompleted { run: HookRun },
     #[serde(rename = "error")]
     Error { error: Complaint, will_retry: bool },
 }
@@ -78,6 +85,8 @@ enum Body {
     McpToolCall {
         server: String,
         tool: String,
+        /// Why the call had no result at all, not even a failing one.
+        error: Option<CallError>,
     },
     WebSearch {
         query: String,
@@ -94,6 +103,52 @@ enum Body {
 #[derive(Deserialize)]
 struct Change {
     path: String,
+    #[serde(default)]
+    kind: ChangeKind,
+}
+
+#[derive(Default, Deserialize)]
+struct ChangeKind {
+    move_path: Option<String>,
+}
+
+impl Change {
+    fn paths(self) -> impl Iterator<Item = String> {
+        [self.path].into_iter().chain(self.kind.move_path)
+    }
+}
+
+#[derive(Deserialize)]
+struct CallError {
+    message: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct HookRun {
+    event_name: String,
+    status: String,
+    entries: Vec<HookEntry>,
+}
+
+#[derive(Deserialize)]
+struct HookEntry {
+    text: String,
+}
+
+impl HookRun {
+    /// Whether it asked for the turn to end. To block a tool or a stop is to have the model go on.
+    fn ends_turn(&self) -> bool {
+        let guards_request = matches!(&*self.event_name, "userPromptSubmit" | "preModelRequest");
+        self.status == "stopped" || self.status == "blocked" && guards_request
+    }
+
+    fn complaint(&self) -> Complaint {
+        let said: Vec<_> = self.entries.iter().map(|entry| entry.text.as_str()).collect();
+        let said = said.join("; ");
+        let message = format!("one of Codex's hooks stopped the turn: {}", text::clip(&said, 500));
+        Complaint::of_kind(FailureKind::Blocked, message)
+    }
 }
 
 #[derive(Deserialize)]
@@ -130,6 +185,12 @@ pub(super) struct Stream {
     pub(super) used_tools: bool,
     /// Whether it started agents, whose threads are not seen here.
     pub(super) delegated: bool,
+    /// The MCP servers that were gone when they were called.
+    pub(super) lost_servers: BTreeSet<String>,
+    /// The folder in which Codex keeps its memories, unless the job works there.
+    pub(super) memories: Option<PathBuf>,
+    /// A hook that asked for the turn to end, after which the model has done nothing.
+    stopping_hook: Option<HookRun>,
     streamed: HashSet<String>,
     /// The thread's tokens before this turn.
     baseline: Option<Usage>,
@@ -177,12 +238,18 @@ impl Stream {
                 out.push(Progress::Thinking(delta));
             }
             Notice::Tokens { turn_id, token_usage } => self.count(&turn_id, token_usage, out),
-            Notice::Limits(report) => return self.limits(report.into(), out),
+            Notice::Limits(report) => return self.limits(report.update(), out),
             Notice::Rerouted { from_model, to_model } => {
                 out.push(Progress::Note(format!(
                     "codex answered with {to_model}, not {from_model}"
                 )));
                 out.push(Progress::Model(to_model));
+            }
+            Notice::HookCompleted { run } => {
+                if run.ends_turn() {
+                    self.stopping_hook = Some(run);
+                }
+                out.push(Progress::Alive);
             }
             Notice::Error { error, will_retry: true } => {
                 self.retries = self.retries.saturating_add(1);
@@ -195,7 +262,9 @@ impl Stream {
     }
 
     fn item(&mut self, item: Item, complete: bool, out: &mut Vec<Progress>) {
-        (self.answered, self.retries) = (true, 0);
+        self.answered = true;
+        self.retries = 0;
+        self.stopping_hook = None;
         let (name, kind, details) = match item.body {
             Body::AgentMessage { .. } if !complete => return out.push(Progress::NextMessage),
             Body::Reasoning { .. } if !complete => return out.push(Progress::Alive),
@@ -212,9 +281,12 @@ impl Stream {
             Body::FileChange { changes } => (
                 "apply_patch".into(),
                 ToolKind::Edit,
-                changes.into_iter().map(|c| c.path).collect(),
+                changes.into_iter().flat_map(Change::paths).collect(),
             ),
-            Body::McpToolCall { server, tool } => {
+            Body::McpToolCall { server, tool, error } => {
+                if error.is_some_and(|error| error.message.contains("Transport closed")) {
+                    self.lost_servers.insert(server.clone());
+                }
                 (format!("{server}.{tool}"), ToolKind::Other, vec![])
             }
             Body::WebSearch { query } => ("web_search".into(), ToolKind::Read, vec![query]),
@@ -229,22 +301,37 @@ impl Stream {
         self.used_tools = true;
         let status = match item.status.as_deref() {
             _ if !complete => ToolStatus::Started,
+            None | Some("completed") => ToolStatus::Done,
             Some("declined") => ToolStatus::Refused,
-            Some("failed") => ToolStatus::Failed,
-            _ => ToolStatus::Done,
+            Some(_) => ToolStatus::Failed,
         };
         let mut details = details.into_iter();
         let tool = Tool { id: item.id, name, kind, status, detail: details.next() };
-        out.push(Progress::Tool(tool.clone()));
-        // A patch of several files counts as a call for each.
-        for detail in details.filter(|_| complete) {
-            let id = format!("{} {detail}", tool.id);
-            let each = Tool { id, detail: Some(detail), ..tool.clone() };
-            out.extend(
-                [ToolStatus::Started, status]
-                    .map(|status| Progress::Tool(Tool { status, ..each.clone() })),
-            );
+        self.report_tool(tool.clone(), out);
+        if !complete {
+            return;
         }
+        // A patch of several files counts as a call for each.
+        for detail in details {
+            let each =
+                Tool { id: format!("{} {detail}", tool.id), detail: Some(detail), ..tool.clone() };
+            self.report_tool(Tool { status: ToolStatus::Started, ..each.clone() }, out);
+            self.report_tool(each, out);
+        }
+    }
+
+    fn report_tool(&self, mut tool: Tool, out: &mut Vec<Progress>) {
+        if tool.kind == ToolKind::Edit
+            && tool.detail.as_ref().is_some_and(|file| self.is_memory(file))
+        {
+            tool.kind = ToolKind::Think;
+        }
+        out.push(Progress::Tool(tool));
+    }
+
+    fn is_memory(&self, file: &str) -> bool {
+        let Some(memories) = self.memories.as_deref().and_then(resolve) else { return false };
+        resolve(Path::new(file)).is_some_and(|file| file.starts_with(memories))
     }
 
     /// The CLI counts over the whole thread, and repeats an earlier turn's figures on a resume.
@@ -259,7 +346,13 @@ impl Stream {
             self.baseline = Some(total);
             return;
         }
-        self.usage = Some(total.since(*self.baseline.get_or_insert(total.since(last.into()))));
+        let baseline = *self.baseline.get_or_insert(total.since(last.into()));
+        let earlier = self.usage.replace(total.since(baseline));
+        // A further response, after one that showed a full window, is paid for with credits.
+        let is_further = earlier.is_some() && earlier != self.usage;
+        if is_further && self.spent.is_some() && self.bills_overage == Some(true) {
+            out.push(Progress::Billed);
+        }
         out.extend(self.usage.filter(|_| self.answered).map(Progress::Usage));
     }
 
@@ -282,11 +375,15 @@ impl Stream {
         self.running = None;
         if turn.status == "completed" {
             out.extend(self.usage.filter(|_| !self.answered).map(Progress::Usage));
-            return Ok(Answer::default());
+            return match self.stopping_hook.take() {
+                Some(hook) => Err(hook.complaint().into()),
+                None => Ok(Answer::default()),
+            };
         }
         let unexplained = || Complaint::saying(format!("codex's turn was {}", turn.status));
         let mut complaint = turn.error.unwrap_or_else(unexplained);
         complaint.window = self.spent.take();
+        complaint.before_any_work = !self.answered;
         Err(complaint.into())
     }
 }

@@ -18,8 +18,8 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     STOP_GRACE,
     failure::{self, Complaint},
-    server::Server,
-    setup::Setup,
+    server::{self, Server},
+    setup::{self, Setup},
     stream::{Signal, Stream},
 };
 use crate::{
@@ -48,9 +48,11 @@ pub(super) struct Thread<'a> {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Opened {
     thread: Identified,
     model: String,
+    service_tier: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -71,8 +73,18 @@ impl<'a> Thread<'a> {
             None => server.ask(profile, "thread/start", setup.thread).await?,
             Some(conversation) => resume(profile, &server, &conversation.id, setup.thread).await?,
         };
-        let (id, mut parameters, mut stream) = (opened.thread.id, setup.turn, Stream::default());
-        (parameters["threadId"], stream.model) = (id.as_str().into(), opened.model);
+        let id = opened.thread.id;
+        let mut parameters = setup.turn;
+        parameters["threadId"] = id.as_str().into();
+        if let Some(tier) = setup::service_tier(profile, opened.service_tier.as_deref()) {
+            parameters["serviceTier"] = tier.into();
+        }
+        let mut stream = Stream::default();
+        stream.model = opened.model;
+        let memories = server::home(profile).join("memories");
+        if !memories.starts_with(&turn.cwd) && !turn.cwd.starts_with(&memories) {
+            stream.memories = Some(memories);
+        }
         let thread = Self {
             profile,
             turn,
@@ -107,7 +119,8 @@ impl<'a> Thread<'a> {
                 stopped = &mut stopping => break stopped,
             };
             match self.receive(message, reporter).await {
-                Some(Signal::End(end)) => return end.map_err(|error| error.classify(self.profile)),
+                Some(Signal::End(Ok(answer))) => return self.accept(answer),
+                Some(Signal::End(Err(complaint))) => return Err(complaint.classify(self.profile)),
                 Some(Signal::Retrying(count, complaint)) => {
                     let failure = complaint.classify(self.profile);
                     if count >= patience(&failure, &complaint) {
@@ -129,13 +142,23 @@ impl<'a> Thread<'a> {
         };
         // An answer that was already on its way has been paid for, and is kept.
         match timeout(STOP_GRACE, self.interrupt(&mut messages, reporter)).await {
-            Ok(Some(Ok(answer))) => Ok(answer),
+            Ok(Some(Ok(answer))) => self.accept(answer),
             // A full window is announced just before the limit error, which says more.
             Ok(Some(Err(own))) => match own.classify(self.profile) {
                 own if own.kind == FailureKind::Crash => Err(reason),
                 own => Err(own),
             },
             _ => Err(reason),
+        }
+    }
+
+    /// Takes an answer, unless it had to do without an MCP server that the job listed.
+    fn accept(&self, answer: Answer) -> Result<Answer, Failure> {
+        match self.stream.lost_servers.first() {
+            Some(name) if self.turn.has_mcp_servers() => {
+                Err(FailureKind::Invalid.because(format!("the MCP server `{name}` died")))
+            }
+            _ => Ok(answer),
         }
     }
 
@@ -249,6 +272,8 @@ async fn resume(
 /// How many failures in a row are sat through. The CLI may go on for minutes, or for ever.
 fn patience(failure: &Failure, complaint: &Complaint) -> u32 {
     match complaint.status() {
+        // Each try at a reply that a filter stops is paid for, and stopped again.
+        _ if failure.kind == FailureKind::Invalid && complaint.status().is_none() => 1,
         _ if failure.kind.needs_person() => 2,
         // Each of these stands for five requests.
         Some(500..) => 2,

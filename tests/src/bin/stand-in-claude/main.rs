@@ -1,6 +1,7 @@
 //! Stands in for `claude -p` with stream-json in both directions. See [`fleet_tests::plan`].
 //!
-//! With `STAND_IN_LINGERS` set, it stays alive after its stdin has closed.
+//! With `STAND_IN_LINGERS` set, it stays alive after its stdin has closed. A test may put another
+//! version in `version.json`.
 
 mod turn;
 
@@ -103,12 +104,14 @@ impl Session {
                     .system(request["appendSystemPrompt"].as_str().unwrap_or_default());
                 self.structured = request["jsonSchema"].is_object();
                 let models = MODELS.map(|(id, model)| json!({"value": id, "resolvedModel": model}));
-                json!({"models": models, "account": self.identity(), "claude_code_version": "2.1.358"})
+                let version = self.plan.dictated("version.json").unwrap_or(json!("2.1.358"));
+                json!({"models": models, "account": self.identity(), "claude_code_version": version})
             }
             Some("mcp_set_servers") => {
                 self.servers = serde_json::from_value(request["servers"].clone()).unwrap();
                 json!({"errors": {}})
             }
+            Some("list_permission_rules") => json!({"state": {"rules": []}}),
             Some("get_usage") if key_source().is_none() => self.usage(),
             _ => json!({}),
         }
@@ -134,6 +137,7 @@ impl Session {
                 "five_hour": window(account.used_percent, account.resets_at),
                 "seven_day": window(account.weekly_percent, account.week_resets_at()),
                 "extra_usage": {"is_enabled": account.overage},
+                "limits": [],
             })
         });
         json!({"subscription_type": "max", "rate_limits_available": true, "rate_limits": limits})

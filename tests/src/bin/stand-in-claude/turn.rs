@@ -126,8 +126,10 @@ fn report_limits(account: Account) {
         "status": if full { "rejected" } else { "allowed" },
         "rateLimitType": "five_hour",
         "resetsAt": account.resets_at,
-        "overageStatus": if account.overage { "allowed" } else { "rejected" },
+        "overageStatus": if account.overage || account.on_credits { "allowed" } else { "rejected" },
         "isUsingOverage": full && account.overage,
+        "overageInUse": account.on_credits,
+        "overageResetsAt": account.credits_reset_at(),
         "unifiedWindows": {
             "five_hour": window(account.used_percent, account.resets_at),
             "seven_day": window(account.weekly_percent, account.week_resets_at()),
@@ -161,6 +163,7 @@ fn fail(fault: Fault, account: Account) {
         Fault::Overloaded => (529, "server_error", "API Error: 529 Overloaded."),
         Fault::Model => (404, "model_not_found", "There's an issue with the selected model."),
         Fault::Context => (400, "invalid_request", "Prompt is too long"),
+        Fault::Terms => (400, "unknown", "API Error: 400 Please agree to the revised terms."),
     };
     if fault == Fault::Limit {
         report_limits(Account { overage: false, ..account.after(fault) });

@@ -75,13 +75,17 @@ impl Server {
         let id = params["threadId"].as_str();
         let thread = id.and_then(|id| self.threads.get_mut(id)).ok_or("thread not found");
         Ok(match method {
-            "initialize" => json!({"userAgent": "fleet/0.177.4 (stand-in)"}),
+            "initialize" => {
+                let version = self.plan.dictated("version.json").unwrap_or(json!("0.177.4"));
+                json!({"userAgent": format!("fleet/{} (stand-in)", version.as_str().unwrap())})
+            }
             "account/login/start" => {
                 self.by_key = true;
                 json!({"type": "apiKey"})
             }
             "getAuthStatus" => {
-                json!({"authMethod": if self.by_key { "apikey" } else { "chatgpt" }})
+                let method = if self.by_key { "apikey" } else { "chatgpt" };
+                json!({"authMethod": self.plan.dictated("method.json").unwrap_or(method.into())})
             }
             "account/rateLimits/read" => match self.plan.account() {
                 Account { fault: Some(Fault::Auth), .. } => {
@@ -92,6 +96,7 @@ impl Server {
             "model/list" => {
                 json!({"data": MODELS.map(|m| json!({"model": m, "isDefault": m == MODELS[0]}))})
             }
+            "command/exec" => json!({"exitCode": 0, "stdout": "", "stderr": ""}),
             "config/read" => json!({"config": {}}),
             "thread/loaded/list" => json!({"data": self.threads.keys().collect::<Vec<_>>()}),
             "thread/start" | "thread/resume" => self.load(id, params)?,

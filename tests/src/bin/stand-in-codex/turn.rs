@@ -209,6 +209,7 @@ impl Turn {
             Fault::Context => {
                 ("contextWindowExceeded", "Codex ran out of room in the model's context window.")
             }
+            Fault::Terms => ("other", r#"{"detail": "Please agree to the revised terms."}"#),
         };
         if fault == Fault::Limit {
             let spent = limits(self.plan.account().after(fault));

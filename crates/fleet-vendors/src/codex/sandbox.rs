@@ -1,0 +1,98 @@
+//! The sandbox that commands run in below `full`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use fleet_core::{Access, Failure, FailureKind, adapter::Turn, text};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::server::Server;
+use crate::{Profile, version::LeastVersion};
+
+/// Codex takes a path with any of these for a glob of files.
+const WILDCARDS: [char; 4] = ['*', '?', '[', ']'];
+/// Older releases accept a glob to deny, and let commands read what it matches.
+const LEAST_FOR_GLOBS: LeastVersion = LeastVersion { program: "codex", version: "0.172.0" };
+
+pub(super) const HOW_TO_MEND: &str =
+    "Allow user namespaces, which it needs on Linux, or give the job `full` access";
+
+/// Whether the turn's agent can run commands, and only in the sandbox.
+pub(super) fn is_needed(turn: &Turn) -> bool {
+    cfg!(unix) && turn.access != Access::Full && turn.tools.is_none()
+}
+
+/// Runs a command that does nothing in the sandbox, which calls no model.
+///
+/// In a turn, a sandbox that cannot start only fails each command, and the turn ends well.
+pub(super) async fn check(profile: &Profile, server: &Server) -> Result<(), Failure> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Exit {
+        exit_code: i64,
+        #[serde(default)]
+        stderr: String,
+    }
+    let command = json!({"command": ["/bin/sh", "-c", ":"], "permissionProfile": ":read-only"});
+    let exit: Exit = server.ask(profile, "command/exec", command).await?;
+    if exit.exit_code == 0 {
+        return Ok(());
+    }
+    let cause = text::clip(exit.stderr.trim(), 500);
+    let failure = FailureKind::Policy.because(format!("codex's sandbox cannot start: {cause}"));
+    Err(failure.advise(HOW_TO_MEND))
+}
+
+/// A permission profile: read-only, or with the workspace and `scratch` writable.
+pub(super) fn permissions(
+    profile: &Profile,
+    server: &Server,
+    turn: &Turn,
+    scratch: Option<&TempDir>,
+) -> Result<Value, Failure> {
+    let mut denied = denied_paths(turn);
+    // A command that an allow rule matches runs outside the sandbox, unless some path is denied.
+    if denied.is_empty() {
+        denied.push(profile.private_dir("denied")?);
+    }
+    if denied.iter().any(|path| path.to_string_lossy().contains(WILDCARDS)) {
+        LEAST_FOR_GLOBS.check(server.version.as_deref())?;
+    }
+    let mut paths: BTreeMap<_, _> = denied.iter().map(|path| (pattern(path), "deny")).collect();
+    let Some(scratch) = scratch else {
+        return Ok(json!({"extends": ":read-only", "filesystem": paths}));
+    };
+    // The shared temporary folders hold other jobs' files, and other programs'.
+    paths.extend([":slash_tmp", ":tmpdir"].map(|shared| (shared.to_owned(), "read")));
+    paths.insert(scratch.path().display().to_string(), "write");
+    Ok(json!({"extends": ":workspace", "filesystem": paths}))
+}
+
+/// The real paths to deny. The sandbox will not start if one is a link, or lies within another.
+fn denied_paths(turn: &Turn) -> Vec<PathBuf> {
+    let workspace = dunce::canonicalize(&turn.cwd).unwrap_or_else(|_| turn.cwd.clone());
+    let sorted: BTreeSet<_> =
+        turn.deny.iter().filter_map(|path| dunce::canonicalize(path).ok()).collect();
+    let mut outermost: Vec<PathBuf> = Vec::new();
+    for path in sorted {
+        let covered = outermost.last().is_some_and(|folder| path.starts_with(folder));
+        if !covered && !workspace.starts_with(&path) {
+            outermost.push(path);
+        }
+    }
+    outermost
+}
+
+/// What matches `path`.
+fn pattern(path: &Path) -> String {
+    let text = path.display().to_string();
+    if !text.contains(WILDCARDS) {
+        return text;
+    }
+    let glob = text.replace(WILDCARDS, "?");
+    if path.is_dir() { format!("{glob}/**") } else { glob }
+}
