@@ -10,8 +10,9 @@ use fleet_core::{
 
 use crate::{
     Profile, Vendor,
-    acp::{self, Aside, Client, Dialect, Quirks, Setup, Tenancy},
-    cursor::{self, cli::Cli, errors, models::AUTO, quota},
+    acp::{self, Client, Dialect, Quirks, Setup, Tenancy},
+    cursor::{self, cli::Cli, models::AUTO, quota},
+    cursor_acp_errors::{aside, explain},
 };
 
 pub(crate) const VENDOR: Vendor = Vendor {
@@ -61,7 +62,7 @@ impl Dialect for Running<'_> {
     }
 
     fn explain(&self, _: Option<u16>, message: &str) -> Option<Failure> {
-        errors::classify(self.profile, message, self.model)
+        explain(self.profile, message, self.model)
     }
 }
 
@@ -142,19 +143,4 @@ impl Adapter for CursorAcp {
     async fn close(&self) {
         self.client.close().await;
     }
-}
-
-/// Cursor sends a failure as the last piece of the message, whole, and then ends the turn as usual.
-fn aside(text: &str) -> Option<Aside> {
-    const WHOLE: [&str; 2] = ["Upgrade your plan to continue", "Please sign in to continue"];
-    const OPENINGS: [&str; 5] = [
-        "Error: [",
-        "Error: RetriableError:",
-        "Error: NonRetriableError:",
-        "Error: ActionRequiredError:",
-        "Request blocked We are unable",
-    ];
-    let text = text.trim();
-    let is_error = WHOLE.contains(&text) || OPENINGS.iter().any(|start| text.starts_with(start));
-    is_error.then_some(Aside::KnownError)
 }

@@ -23,6 +23,7 @@ mod command;
 mod copilot;
 pub mod cursor;
 mod cursor_acp;
+mod cursor_acp_errors;
 mod gemini;
 pub mod host;
 mod opencode;
