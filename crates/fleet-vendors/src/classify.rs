@@ -19,6 +19,10 @@ const TABLE: &[(&str, FailureKind)] = {
         (r"insufficient (balance|credits|funds)|balance is too low|out of credits|please recharge", Billing),
         (r"billing_not_configured|payment required|spend(ing)? (cap|limit)", Billing),
         (r"ineligibletier|no longer supported|tos_violation|organization has (been )?disabled", Policy),
+        // These come under any status, and concern one prompt or one reply.
+        (r"content.(filter|policy|management policy)|usage (policy|policies|guidelines)|prohibited_content", Invalid),
+        (r"(prompt|input|content|request|message) (was|has been) flagged|safety (system|settings)", Invalid),
+        (r"no response was returned|empty response", Empty),
         (r"usage[ _]limit|limit exhausted|使用上限|free_tier_limit|insufficient_quota|no quota", Quota),
         (r"exhausted your|exceeded your \w+ quota|quota[ _](exceeded|exhausted|reached)", Quota),
         (r"(session|weekly|monthly|daily) (rate )?limit|weekly_rate_limited", Quota),
