@@ -5,10 +5,14 @@ use serde_json::{Value, json};
 use super::{Action, Call, Dialogue, Exchange, Fault, USAGE, items, serial, texts};
 use crate::{http::Responder, script::pieces};
 
+/// A word for which the provider's filter stops every reply of a conversation.
+pub(super) const FILTERED: &str = "UNSPEAKABLE";
+
 pub(super) fn complete(exchange: &Exchange, responder: Responder) {
     let body = &exchange.body;
     let model = body["model"].as_str().unwrap_or_default();
-    let actions = match exchange.reply(model, &dialogue(body)) {
+    let dialogue = dialogue(body);
+    let actions = match exchange.reply(model, &dialogue) {
         Ok(actions) => actions,
         Err(fault) => return refuse(fault, exchange, responder),
     };
@@ -20,7 +24,13 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
     let mut events = responder.events(&[]);
     let mut send = |delta: Value| events.send(&format!("data: {}", chunk(delta, None)));
     let is_opencode = exchange.request.header("user-agent").contains("opencode");
-    let mut finish = "stop";
+    let mut finish = if dialogue.runs_out() {
+        "length"
+    } else if exchange.request.body.contains(FILTERED) {
+        "content_filter"
+    } else {
+        "stop"
+    };
     send(json!({"role": "assistant"}));
     for action in actions {
         match action {

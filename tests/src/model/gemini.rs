@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Action, Call, Dialogue, Exchange, Fault, USAGE, items, texts};
+use super::{Action, Call, Dialogue, Exchange, Fault, USAGE, chat::FILTERED, items, texts};
 use crate::{http::Responder, script::pieces};
 
 const THINKING_TOKENS: u64 = 5;
@@ -10,27 +10,38 @@ const THINKING_TOKENS: u64 = 5;
 pub(super) fn complete(exchange: &Exchange, responder: Responder) {
     let path = &exchange.request.path;
     let model = path.rsplit('/').next().and_then(|last| last.split(':').next()).unwrap_or_default();
-    let actions = match exchange.reply(model, &dialogue(&exchange.body)) {
+    let dialogue = dialogue(&exchange.body);
+    let actions = match exchange.reply(model, &dialogue) {
         Ok(actions) => actions,
         Err(fault) => return refuse(fault, responder),
     };
     // The CLI streams its work, and not the request by which `auto` chooses a model.
     if !path.contains(":stream") {
         let choice = json!({"complexity_reasoning": "mock", "complexity_score": 1});
-        return responder.json(200, &[], &last(chunk(json!({"text": choice.to_string()}))));
+        return responder.json(200, &[], &last(chunk(json!({"text": choice.to_string()})), "STOP"));
     }
     let mut events = responder.events(&[]);
     let mut send = |chunk: Value| events.send(&format!("data: {chunk}"));
+    let mut finish = if dialogue.runs_out() {
+        "MAX_TOKENS"
+    } else if exchange.request.body.contains(FILTERED) {
+        "SAFETY"
+    } else {
+        "STOP"
+    };
     for action in actions {
         match action {
             Action::Say(text) => pieces(&text).for_each(|text| send(chunk(json!({"text": text})))),
             Action::Think(text) => send(chunk(json!({"text": text, "thought": true}))),
             Action::Pause(pause) => pause.wait(),
-            Action::Call(call) => send(chunk(json!({"functionCall": function(call)}))),
+            Action::Call(call) => {
+                finish = "STOP";
+                send(chunk(json!({"functionCall": function(call)})));
+            }
             Action::Cut => return,
         }
     }
-    send(last(chunk(json!({"text": ""}))));
+    send(last(chunk(json!({"text": ""})), finish));
     events.end();
 }
 
@@ -38,8 +49,8 @@ fn chunk(part: Value) -> Value {
     json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]})
 }
 
-fn last(mut chunk: Value) -> Value {
-    chunk["candidates"][0]["finishReason"] = "STOP".into();
+fn last(mut chunk: Value, finish: &str) -> Value {
+    chunk["candidates"][0]["finishReason"] = finish.into();
     chunk["usageMetadata"] = json!({
         "promptTokenCount": USAGE.input + USAGE.cache_read,
         "cachedContentTokenCount": USAGE.cache_read,
