@@ -55,10 +55,75 @@ async fn a_denied_folder_is_refused_but_for_the_jobs_own_part() {
 }
 
 #[tokio::test]
+async fn a_search_is_refused_wherever_it_would_reach_a_denied_path() {
+    let mut rig = rig("acp");
+    rig.sandbox.write("project/src/own", "");
+    let keys = ["home/.ssh/key", "project/vault/key"].map(|key| rig.sandbox.write(key, ""));
+    rig.template.deny = keys.into();
+    rig.template.deny.push(rig.sandbox.path("project/src/absent"));
+    for (input, refused) in [
+        (json!({"path": "$ROOT/home"}), true),
+        (json!({"path": "~/.ssh"}), true),
+        (json!({"paths": ["src", "../home"]}), true),
+        (json!({"pattern": "anywhere"}), true),
+        (json!({"path": "src"}), false),
+    ] {
+        let options =
+            ["allow_once", "reject_once"].map(|kind| json!({"optionId": kind, "kind": kind}));
+        let call = json!({"toolCallId": "1", "kind": "search", "rawInput": input});
+        let params = json!({"sessionId": "$ID", "toolCall": call, "options": options});
+        let request = json!({"method": "session/request_permission", "params": params});
+        let run = rig.ask(&format!("CALL request {request}\nSAY tried")).await;
+        assert_eq!(run.refused.contains(&ToolKind::Read), refused, "{input}: {run:#?}");
+    }
+}
+
+#[tokio::test]
+async fn an_agent_is_taken_out_of_a_mode_that_acts_unasked() {
+    let opening_in = |modes: &[&str]| {
+        let rig = rig("acp");
+        let offered: Vec<_> = modes.iter().map(|id| json!({"id": id})).collect();
+        let modes = json!({"currentModeId": modes[0], "availableModes": offered});
+        rig.sandbox.write("home/agent/modes", modes.to_string());
+        rig
+    };
+    for (modes, expected) in [
+        (&["auto", "plan", "default"][..], Some("default")),
+        (&["full-access", "read-only"], Some("read-only")),
+        (&["default", "yolo"], None),
+        (&["plan", "default"], None),
+        (&["agent", "ask"], None),
+    ] {
+        let rig = opening_in(modes);
+        rig.ask("SAY hi").await.answer();
+        let chosen = received(&rig, "session/set_mode").pop().unwrap_or_default();
+        assert_eq!(chosen["params"]["modeId"].as_str(), expected, "{modes:?}");
+    }
+
+    let rig = opening_in(&["yolo"]);
+    assert!(rig.ask("SAY hi").await.failed(FailureKind::Invalid).message.contains("`yolo`"));
+    assert!(received(&rig, "session/prompt").is_empty());
+    rig.ask_with("SAY hi", |turn| turn.access = Access::Full).await.answer();
+}
+
+#[tokio::test]
+async fn an_old_program_gets_no_session() {
+    for vendor in ["copilot", "gemini", "opencode"] {
+        let rig = rig(vendor);
+        rig.sandbox.write("home/agent/version", "0.9.0");
+        assert!(
+            rig.ask("SAY hi").await.failed(FailureKind::NotInstalled).message.contains("0.9.0")
+        );
+        assert_eq!(rig.adapter.login().await.unwrap_err().kind, FailureKind::NotInstalled);
+        assert!(received(&rig, "session/new").is_empty(), "{vendor}");
+    }
+}
+
+#[tokio::test]
 async fn refuses_requests_that_it_does_not_know() {
     let rig = rig("acp");
-    let run = rig.ask(r#"CALL request {"method": "fs/write_text_file", "params": {}}"#).await;
-    run.answer();
+    let request = json!({"method": "fs/write_text_file", "params": {}});
+    rig.ask(&format!("CALL request {request}\nSAY anyway")).await.answer();
     assert!(log(&rig).iter().any(|reply| reply["id"] == 0 && reply["error"]["code"] == -32601));
 }
 
@@ -104,6 +169,8 @@ async fn tells_providers_errors_apart() {
         (-32603, "Last error: 503 try later", Unavailable),
         (500, "The model does not exist.", Model),
         (400, "Prompt is too long", Invalid),
+        (403, "This model requires moderation, and your input was flagged", Invalid),
+        (500, "The reply was stopped by the content filter", Invalid),
         (-32603, "Something else", Crash),
     ] {
         assert!(rig.ask(&error(code, message)).await.failed(kind).message.contains(&message[..10]));
@@ -125,7 +192,7 @@ async fn lists_models_and_checks_the_login_without_a_prompt() {
     let catalog = rig.adapter.models().await.unwrap();
     assert_eq!(catalog.models.iter().map(|m| &*m.id).collect::<Vec<_>>(), ["small", "large"]);
     assert_eq!(catalog.default_model().unwrap().label.as_deref(), Some("SMALL"));
-    assert_eq!(rig.adapter.login().await.unwrap().version.as_deref(), Some("1.2.3"));
+    assert_eq!(rig.adapter.login().await.unwrap().version.as_deref(), Some("12.3.4"));
     assert!(received(&rig, "session/prompt").is_empty());
 
     rig.adapter.close().await;

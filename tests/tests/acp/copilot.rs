@@ -1,6 +1,6 @@
 use std::ffi::OsStr;
 
-use fleet_core::{Billing, FailureKind, Usage, adapter::Conversation};
+use fleet_core::{Billing, Failure, FailureKind, Quota, Usage, adapter::Conversation};
 use serde_json::{Value, json};
 
 use crate::{rig, rig_with, starts, whole};
@@ -52,26 +52,47 @@ async fn notices_and_abandoned_text_are_no_part_of_the_answer() {
     assert_eq!((run.answer(), run.said().as_str()), ("whole", "partialwhole"));
 }
 
-#[tokio::test]
-async fn reads_quota_from_the_cli() {
+async fn quota_from(snapshots: Value) -> Result<Quota, Failure> {
     let rig = rig("copilot");
-    let read = async |snapshots: Value| {
-        rig.sandbox.write("home/agent/quota", json!({"quotaSnapshots": snapshots}).to_string());
-        rig.adapter.quota().await.unwrap()
-    };
-    let quota = read(json!({
-        "chat": {"entitlementRequests": -1, "remainingPercentage": 100},
-        "premium_interactions": {"entitlementRequests": 300, "remainingPercentage": 1,
-            "overageAllowedWithExhaustedQuota": true, "resetDate": "2027-03-01"},
-    }))
-    .await;
-    let [window] = &quota.windows[..] else { panic!("{quota:?}") };
-    assert_eq!((window.used_percent, window.length_s), (99.0, Some(28 * 86400)));
-    assert_eq!(window.resets_at, "2027-03-01T00:00:00Z".parse().ok());
-    assert_eq!((quota.bills_overage, quota.billing), (Some(true), Some(Billing::Plan)));
+    rig.sandbox.write("home/agent/quota", json!({"quotaSnapshots": snapshots}).to_string());
+    rig.adapter.quota().await
+}
 
-    let seat = json!({"entitlementRequests": 0, "remainingPercentage": 100});
-    assert_eq!(read(json!({"premium_interactions": seat})).await.windows, []);
+fn snapshot(entitlement: i64, left: u8, overage: bool) -> Value {
+    json!({"entitlementRequests": entitlement, "remainingPercentage": left,
+        "overageAllowedWithExhaustedQuota": overage})
+}
+
+#[tokio::test]
+async fn tells_plans_from_pools() {
+    use Billing::{Metered, Plan};
+    let (unlimited, none) = (snapshot(-1, 100, false), snapshot(0, 0, false));
+    for (premium, chat, billing, used) in [
+        (snapshot(300, 1, true), &unlimited, Plan, Some(99.0)),
+        (none, &snapshot(50, 20, false), Plan, Some(80.0)),
+        (snapshot(-1, 100, false), &unlimited, Plan, None),
+        (snapshot(0, 100, true), &unlimited, Metered, None),
+    ] {
+        let quota =
+            quota_from(json!({"premium_interactions": premium, "chat": chat})).await.unwrap();
+        let window = quota.windows.first().map(|window| window.used_percent);
+        assert_eq!((quota.billing, window), (Some(billing), used), "{premium}");
+    }
+}
+
+#[tokio::test]
+async fn an_unfamiliar_allowance_is_no_room() {
+    for snapshots in [
+        json!({}),
+        json!({"premium_interactions": {"entitlementRequests": 300, "remainingPercentage": 90}}),
+        json!({"premium_interactions": snapshot(0, 100, false), "chat": snapshot(-1, 100, false)}),
+    ] {
+        assert_eq!(quota_from(snapshots).await.unwrap_err().kind, FailureKind::Protocol);
+    }
+    let renamed = json!({"credits": snapshot(300, 0, true), "chat": snapshot(50, 100, false)});
+    let quota = quota_from(renamed).await.unwrap();
+    assert!(quota.windows.is_empty() && quota.problem.is_some(), "{quota:?}");
+    assert_eq!(quota.bills_overage, Some(true));
 }
 
 #[tokio::test]

@@ -32,6 +32,25 @@ async fn an_error_after_some_text_is_a_failure_and_no_part_of_it() {
 }
 
 #[tokio::test]
+async fn every_error_that_ends_a_turn_is_a_failure() {
+    let rig = rig("cursor-acp");
+    let call = json!({"sessionUpdate": "tool_call", "toolCallId": "1", "kind": "read"});
+    let tidied =
+        json!({"sessionUpdate": "tool_call_update", "toolCallId": "1", "status": "completed"});
+    for (error, kind) in [
+        ("Add a payment method to continue", FailureKind::Billing),
+        ("Check your settings to continue", FailureKind::Invalid),
+        ("Request blocked We are unable to complete this request", FailureKind::Invalid),
+        ("Error: ConnectError: something new", FailureKind::Crash),
+    ] {
+        let error = whole(&format!("\n\n{error}"));
+        let run = rig.ask(&format!("CALL update {call}\n{error}\nCALL update {tidied}")).await;
+        run.failed(kind);
+        assert_eq!(run.said(), "");
+    }
+}
+
+#[tokio::test]
 async fn an_answer_may_look_like_an_error() {
     let rig = rig("cursor-acp");
     assert_eq!(rig.ask(&whole("Error: no such file")).await.answer(), "Error: no such file");

@@ -4,6 +4,7 @@
 mod client;
 mod copilot;
 mod cursor;
+mod edits;
 mod gemini;
 mod opencode;
 mod translation;

@@ -1,4 +1,4 @@
-use fleet_core::FailureKind;
+use fleet_core::{Access, FailureKind, ToolKind};
 use fleet_tests::{
     conformance::Rig,
     lab::Lab,
@@ -81,4 +81,85 @@ async fn a_key_in_a_new_home_runs_and_resumes() {
 async fn holds_subagents_to_the_access() {
     let call = r#"CALL invoke_agent {"agent_name": "generalist", "prompt": "TASK"}"#;
     acp::holds_subagents_to_the_access(&rig(Account::default()), call).await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn needs_a_whole_answer() {
+    acp::needs_a_whole_answer(rig(Account::default())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn needs_its_mcp_servers() {
+    acp::needs_its_mcp_servers(rig(Account::default())).await;
+}
+
+const LOOKS: [&str; 3] = [
+    r#"CALL grep_search {"pattern": "light", "dir_path": "FOLDER"}"#,
+    r#"CALL glob {"pattern": "**/*-key", "dir_path": "FOLDER"}"#,
+    r#"CALL list_directory {"dir_path": "FOLDER"}"#,
+];
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn keeps_every_tool_from_denied_paths() {
+    acp::keeps_every_tool_from_denied_paths(&mut rig(Account::default()), &LOOKS).await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn neither_the_users_folders_nor_their_grants_open_a_denied_path() {
+    let mut rig = rig(Account::default());
+    let file = "home/work/.gemini/settings.json";
+    let mut settings: serde_json::Value = serde_json::from_str(&rig.sandbox.read(file)).unwrap();
+    settings["context"] = json!({"includeDirectories": [rig.sandbox.path("shared")]});
+    rig.sandbox.write(file, settings.to_string());
+    let grant = "[[rule]]\ntoolName = '*'\ndecision = 'allow'\npriority = 950\n";
+    rig.sandbox.write("home/work/.gemini/policies/own.toml", grant);
+    rig.sandbox.write("shared/open.txt", "daylight");
+    rig.template.deny = vec![rig.sandbox.write("shared/hidden-key", "moonlight")];
+
+    acp::shows_nothing_hidden(&rig, &LOOKS, "shared").await;
+    let run = rig.ask("READ $ROOT/shared/open.txt").await;
+    assert!(run.answer().contains("daylight") && run.notes[0].contains("withheld"), "{run:#?}");
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn keeps_the_users_rules_for_commands() {
+    let rig = rig(Account::default());
+    let rule = |prefix: &str, decision: &str| {
+        format!(
+            "[[rule]]\ntoolName = 'run_shell_command'\ncommandPrefix = '{prefix}'\n\
+         decision = '{decision}'\npriority = 100\n"
+        )
+    };
+    let rules = rule("touch", "ask_user") + &rule("mkdir", "deny");
+    rig.sandbox.write("home/work/.gemini/policies/own.toml", rules);
+    rig.sandbox.write("home/work/.gemini/policies/faulty.toml", "[[rule]]\ndecision = 'deny'\n");
+    acp::keeps_the_users_rules_for_commands(rig).await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn its_memory_is_no_edit() {
+    let rig = rig(Account::default());
+    let memory = "home/work/.gemini/tmp/project/memory/MEMORY.md";
+    let run =
+        rig.ask_with(&format!("WRITE $ROOT/{memory}"), |turn| turn.access = Access::Full).await;
+    assert!(rig.sandbox.path(memory).exists() && run.edited.is_empty(), "{run:#?}");
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn as_an_unknown_agent_it_is_taken_out_of_a_mode_that_edits_unasked() {
+    let lab = Lab::enter();
+    let mut settings = lab.gemini("work");
+    settings.command = ["gemini", "--acp", "--approval-mode=auto_edit"].map(String::from).into();
+    settings.env.insert("GEMINI_CLI_TRUST_WORKSPACE".into(), "true".into());
+    let rig = lab.rig("acp", settings);
+    let run = rig.ask("WRITE $ROOT/project/a").await;
+    assert!(run.refused.contains(&ToolKind::Edit), "{run:#?}");
+    assert!(!rig.sandbox.path("project/a").exists());
 }

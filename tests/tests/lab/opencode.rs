@@ -108,3 +108,49 @@ async fn a_denied_file_outside_the_folder_stays_unread() {
         assert!(!run.answer().contains("moonlight") && !run.refused.is_empty(), "{run:#?}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn needs_a_whole_answer() {
+    acp::needs_a_whole_answer(rig(Account::default())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn needs_its_mcp_servers() {
+    acp::needs_its_mcp_servers(rig(Account::default())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn keeps_every_tool_from_denied_paths() {
+    let looks = [
+        r#"CALL grep {"pattern": "light", "path": "FOLDER"}"#,
+        r#"CALL glob {"pattern": "**/hidden*", "path": "FOLDER"}"#,
+        "READ FOLDER",
+    ];
+    let mut rig = rig(Account::default());
+    acp::keeps_every_tool_from_denied_paths(&mut rig, &looks).await;
+    let run = rig.ask(r#"CALL grep {"pattern": "light"}"#).await;
+    assert!(!run.said().contains("moonlight"), "{run:#?}");
+    let run = rig.ask(r#"CALL grep {"pattern": "light", "path": "src"}"#).await;
+    assert!(run.answer().contains("daylight"), "{run:#?}");
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn keeps_the_users_rules_for_commands() {
+    let rig = rig(Account::default());
+    let config = r#"{"permission": {"bash": {"*": "ask", "touch *": "ask", "mkdir *": "deny"}}}"#;
+    rig.sandbox.write("home/.config/opencode/opencode.json", config);
+    acp::keeps_the_users_rules_for_commands(rig).await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn reports_each_file_of_a_patch() {
+    let mut rig = rig(Account::default());
+    rig.template.access = Access::Edit;
+    rig.template.model = Some("mock/gpt-5".into());
+    acp::reports_each_file_of_a_patch(&rig, r#"CALL apply_patch {"patchText": PATCH}"#).await;
+}

@@ -14,7 +14,7 @@ use fleet_core::{
 use serde_json::{Value, json};
 
 use super::{
-    dialect::{Dialect, Quirks, Server, Setup},
+    dialect::{Dialect, Quirks, Setup, SideChannel},
     wire::{self, AUTH_REQUIRED, Greeting, Opened},
 };
 use crate::{
@@ -28,7 +28,7 @@ const PROTOCOL_VERSION: u64 = 1;
 pub(super) struct Agent {
     pub(super) rpc: Connection,
     pub(super) greeting: Greeting,
-    pub(super) server: Option<Server>,
+    pub(super) side_channel: SideChannel,
     pub(super) quirks: &'static Quirks,
     folders: Mutex<HashSet<PathBuf>>,
 }
@@ -37,14 +37,20 @@ impl Agent {
     pub(super) async fn start(
         dialect: &dyn Dialect,
         quirks: &'static Quirks,
+        turn: &Turn,
         mut launch: Launch,
     ) -> Result<Self, Failure> {
-        let server = dialect.open_server(&mut launch)?;
+        let side_channel = dialect.open_side_channel(turn, &mut launch)?;
         let rpc = Connection::new(Process::spawn(&dialect.profile().host, &launch)?, "sessionId");
-        let mut agent =
-            Self { rpc, greeting: Greeting::default(), server, quirks, folders: Mutex::default() };
+        let mut agent = Self {
+            rpc,
+            greeting: Greeting::default(),
+            side_channel,
+            quirks,
+            folders: Mutex::default(),
+        };
         // No `authenticate` follows: with a login it is needless, and without it opens a browser.
-        let hello = json!({
+        let mut hello = json!({
             "protocolVersion": PROTOCOL_VERSION,
             "clientCapabilities": {
                 "fs": {"readTextFile": false, "writeTextFile": false},
@@ -52,6 +58,9 @@ impl Agent {
             },
             "clientInfo": {"name": "fleet", "version": env!("CARGO_PKG_VERSION")},
         });
+        if let Some(extensions) = quirks.extensions {
+            hello["clientCapabilities"]["_meta"] = extensions();
+        }
         let greeting = agent.rpc.call("initialize", hello).await;
         let greeting =
             greeting.map_err(|error| agent.failure(dialect, error, FailureKind::Protocol))?;
@@ -62,6 +71,9 @@ impl Agent {
                 .advise(format!("Install one that speaks version {PROTOCOL_VERSION}")));
         }
         agent.greeting = wire::read(greeting);
+        if let Some(least) = quirks.least_version {
+            least.check(agent.greeting.agent_info.version.as_deref())?;
+        }
         Ok(agent)
     }
 

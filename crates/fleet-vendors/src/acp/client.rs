@@ -111,7 +111,7 @@ impl Client {
     ) -> Result<Session<'a>, Failure> {
         let pool = if setup.tenancy == Tenancy::Shared { &self.shared } else { &self.exclusive };
         loop {
-            let start = Agent::start(dialect, self.quirks, setup.launch.clone());
+            let start = Agent::start(dialect, self.quirks, turn, setup.launch.clone());
             let agent = pool.checkout(setup.launch.clone(), start).await?;
             if !agent.enter(turn) {
                 agent.retire();
@@ -122,7 +122,7 @@ impl Client {
                 Ok(opened) => {
                     dialect.vet(opened.1.current_model())?;
                     std::mem::forget(suspect);
-                    return Ok(Session::new(agent, dialect, turn, opened));
+                    return Ok(Session::new(agent, dialect, turn, setup, opened));
                 }
                 Err(failure) if !agent.reused => return Err(failure),
                 Err(failure) => tracing::debug!(%failure, "trying a fresh process"),

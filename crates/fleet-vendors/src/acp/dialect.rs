@@ -1,6 +1,6 @@
 //! What one ACP agent does differently from the next.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use async_trait::async_trait;
 use fleet_core::{
@@ -9,18 +9,26 @@ use fleet_core::{
 };
 use jiff::Timestamp;
 use serde_json::Value;
+use tempfile::TempDir;
 
-use super::wire::Tokens;
-use crate::{Profile, classify, pool::Lifespan};
+use super::{
+    ending::{Cut, DeadServer},
+    wire::Tokens,
+};
+use crate::{Profile, classify, pool::Lifespan, version::LeastVersion};
 
 /// An account at an agent that speaks ACP.
 #[async_trait]
 pub(crate) trait Dialect: Sync {
     fn profile(&self) -> &Profile;
 
-    /// Adds to a launch what must differ for each process, and returns the server that it opens.
-    fn open_server(&self, _launch: &mut Launch) -> Result<Option<Server>, Failure> {
-        Ok(None)
+    /// Adds to a launch what must differ for each process. `turn` is the first that it serves.
+    fn open_side_channel(
+        &self,
+        _turn: &Turn,
+        _launch: &mut Launch,
+    ) -> Result<SideChannel, Failure> {
+        Ok(SideChannel::None)
     }
 
     /// Fails if a session that opens with this model shows that the account cannot work.
@@ -38,6 +46,26 @@ pub(crate) trait Dialect: Sync {
         Some(setback)
     }
 
+    /// Finds out what the protocol leaves out of the request for permission that `call` has made.
+    async fn review(
+        &self,
+        _session: Whereabouts<'_>,
+        _call: &str,
+        _locations: &[PathBuf],
+    ) -> Review {
+        Review::Open { paths: Vec::new() }
+    }
+
+    /// Finds out whether the model's last reply, which has this `opening`, ended early.
+    async fn cut(&self, _session: Whereabouts<'_>, _opening: &str) -> Option<Cut> {
+        None
+    }
+
+    /// Finds out whether one of the turn's MCP servers is not running.
+    async fn dead_server(&self, _session: Whereabouts<'_>) -> Option<DeadServer> {
+        None
+    }
+
     /// The tokens and cost of a session since `start`, where the protocol's are not enough.
     async fn tally(&self, _session: Whereabouts<'_>, _start: Timestamp) -> Option<(Usage, f64)> {
         None
@@ -50,12 +78,14 @@ pub(crate) struct Setup {
     /// Turns can share a process only if their launches are equal.
     pub(crate) launch: Launch,
     pub(crate) tenancy: Tenancy,
-    /// The session's mode.
+    /// The session's mode. With none, [`Quirks::unknown_modes`] decides.
     pub(crate) mode: Option<&'static str>,
     /// The session's model, unless the launch has settled that.
     pub(crate) model: Option<String>,
     /// Whether the turn's MCP servers are passed with the session.
     pub(crate) session_mcp: bool,
+    /// Where the agent keeps its own notes and plans.
+    pub(crate) note_folders: Vec<PathBuf>,
     /// What the conversation's handle carries besides its id.
     pub(crate) state: Value,
     /// What the caller should know about these choices.
@@ -89,6 +119,14 @@ impl Setup {
     }
 }
 
+/// Where a process tells what the protocol leaves out.
+pub(crate) enum SideChannel {
+    None,
+    Server(Server),
+    /// A folder of logs, which is removed with the process.
+    Logs(TempDir),
+}
+
 /// An HTTP server that an agent runs beside the protocol.
 pub(crate) struct Server {
     pub(crate) port: u16,
@@ -100,7 +138,26 @@ pub(crate) struct Server {
 pub(crate) struct Whereabouts<'a> {
     pub(crate) id: &'a str,
     pub(crate) turn: &'a Turn,
-    pub(crate) server: Option<&'a Server>,
+    pub(crate) side_channel: &'a SideChannel,
+}
+
+/// What an agent's own rules make of a request for permission.
+pub(crate) enum Review {
+    /// The user's rules deny the call, or would put it to a person.
+    Forbidden,
+    /// It is left to the job's access. It touches `paths`, besides any that the request names.
+    Open { paths: Vec<PathBuf> },
+}
+
+/// Something that an agent says in a way of its own.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Signal {
+    Setback(Setback),
+    /// A reply of the model has ended, early or not.
+    Finished(Option<Cut>),
+    /// The text that follows is the program's error, and not the model's words.
+    Error,
+    ServersDied(Vec<DeadServer>),
 }
 
 /// A request to the model that failed, and that the agent means to repeat.
@@ -152,6 +209,10 @@ impl Counting {
 
 /// The fixed facts about an agent.
 pub(crate) struct Quirks {
+    /// The oldest release that fleet will drive.
+    pub(crate) least_version: Option<LeastVersion>,
+    /// Whether a mode in which it asks must be looked for among those that it offers.
+    pub(crate) unknown_modes: bool,
     /// What a person does to sign in, unless the dialect's failures say so.
     pub(crate) sign_in: Option<&'static str>,
     /// When a process stops taking turns.
@@ -164,8 +225,12 @@ pub(crate) struct Quirks {
     pub(crate) counting: Option<Counting>,
     /// Recognises its own words among the model's.
     pub(crate) aside: fn(&str) -> Option<Aside>,
-    /// Recognises a failed request among the model's thoughts.
-    pub(crate) setback_in_thought: fn(&str) -> Option<Setback>,
+    /// The `_meta` of the client's capabilities, which turns on its extensions of the protocol.
+    pub(crate) extensions: Option<fn() -> Value>,
+    /// Reads a notification of its own, from its method and its parameters.
+    pub(crate) signal_in_notification: fn(&str, &Value) -> Option<Signal>,
+    /// Recognises its own words among the model's thoughts.
+    pub(crate) signal_in_thought: fn(&str) -> Option<Signal>,
     /// Recognises, in a line of stderr, a failed request of the session with the given id.
     pub(crate) setback_in_log: fn(&str, &str) -> Option<Setback>,
     /// How the result of a failed tool call begins when the agent's own rules refused it.
@@ -177,13 +242,17 @@ pub(crate) struct Quirks {
 impl Quirks {
     /// An agent that keeps to the protocol.
     pub(crate) const NONE: Self = Self {
+        least_version: None,
+        unknown_modes: false,
         sign_in: Some("Sign in with the agent's own program"),
         lifespan: Lifespan::DEFAULT,
         folders: usize::MAX,
         terminate: false,
         counting: None,
         aside: |_| None,
-        setback_in_thought: |_| None,
+        extensions: None,
+        signal_in_notification: |_, _| None,
+        signal_in_thought: |_| None,
         setback_in_log: |_, _| None,
         refusals: &[],
         misfire: None,

@@ -4,8 +4,11 @@
 //! a table cannot say. [`Acp`] is the vendor with no quirks.
 
 mod agent;
+mod call;
 mod client;
 mod dialect;
+mod ending;
+mod mode;
 mod permission;
 mod project;
 mod session;
@@ -17,8 +20,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 pub(crate) use client::Client;
 pub(crate) use dialect::{
-    Aside, Counting, Dialect, Quirks, Server, Setback, Setup, Tenancy, Whereabouts,
+    Aside, Counting, Dialect, Quirks, Review, Server, Setback, Setup, SideChannel, Signal, Tenancy,
+    Whereabouts,
 };
+pub(crate) use ending::{Cut, DeadServer};
 use fleet_core::{
     Catalog, Failure,
     adapter::{
@@ -26,8 +31,10 @@ use fleet_core::{
         Turn,
     },
 };
+pub(crate) use permission::{exposed_paths, without_dots};
 pub(crate) use project::project_files;
 use serde_json::Value;
+pub(crate) use translate::opening;
 
 use crate::{Profile, Vendor};
 
@@ -39,6 +46,12 @@ pub(crate) const VENDOR: Vendor = Vendor {
     adapter: |profile| Arc::new(Acp::new(profile)),
 };
 
+const QUIRKS: Quirks = Quirks { unknown_modes: true, ..Quirks::NONE };
+
+/// Where well-known agents write notes and plans without asking, under their home folder.
+const NOTE_FOLDERS: [&str; 5] =
+    [".claude/plans", ".claude/projects", ".qwen/memories", ".qwen/plans", ".qwen/projects"];
+
 /// An account at any agent that speaks the Agent Client Protocol. Its `command` starts the agent.
 pub struct Acp {
     profile: Profile,
@@ -48,7 +61,7 @@ pub struct Acp {
 impl Acp {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {
-        Self { profile, client: Client::new(&Quirks::NONE) }
+        Self { profile, client: Client::new(&QUIRKS) }
     }
 
     fn setup(&self, turn: &Turn) -> Result<Setup, Failure> {
@@ -56,7 +69,10 @@ impl Acp {
         // both are part of the launch.
         let mut launch = self.profile.launch_command(&turn.cwd)?;
         launch.envs(&turn.env).env("FLEET_MODEL", turn.model.as_deref().unwrap_or_default());
-        Ok(Setup { launch, model: turn.model.clone(), ..Setup::default() })
+        let home =
+            self.profile.login_home("HOME").unwrap_or_else(|| self.profile.host.home.clone());
+        let note_folders = NOTE_FOLDERS.map(|folder| home.join(folder)).into();
+        Ok(Setup { launch, model: turn.model.clone(), note_folders, ..Setup::default() })
     }
 }
 
@@ -73,7 +89,7 @@ impl Adapter for Acp {
     }
 
     fn capabilities(&self) -> Capabilities {
-        capabilities()
+        Capabilities { deny_paths: true, ..capabilities() }
     }
 
     async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
@@ -136,13 +152,14 @@ pub fn translate(
     updates: impl IntoIterator<Item = Value>,
     reply: Value,
 ) -> (Vec<Progress>, Option<String>) {
-    let mut translator = translate::Translator::new(match vendor {
+    let quirks = match vendor {
         "gemini" => &crate::gemini::QUIRKS,
         "opencode" => &crate::opencode::QUIRKS,
         "copilot" => &crate::copilot::QUIRKS,
         "cursor-acp" => &crate::cursor_acp::QUIRKS,
-        _ => &Quirks::NONE,
-    });
+        _ => &QUIRKS,
+    };
+    let mut translator = translate::Translator::new(quirks, call::Folders::default());
     for update in updates {
         translator.update(serde_json::json!({"update": update}));
     }

@@ -12,13 +12,16 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     agent::Agent,
-    dialect::{Dialect, Setback, Setup, Whereabouts},
-    permission,
+    call::Folders,
+    dialect::{Dialect, Review, Setback, Setup, Whereabouts},
+    ending::{DeadServer, conclude},
+    mode, permission,
     translate::{Ending, Translator},
-    wire::{self, Opened, PermissionRequest, Stop},
+    wire::{self, Location, Opened, PermissionRequest, Stop},
 };
 use crate::{
     classify,
+    paths::resolve,
     pool::Checkout,
     rpc::{CallError, Incoming, Subscription},
 };
@@ -40,6 +43,8 @@ pub(super) struct Session<'a> {
     dialect: &'a dyn Dialect,
     turn: &'a Turn,
     id: String,
+    /// Whether the agent has been seen to start the turn's MCP servers.
+    servers_checked: bool,
     closed: bool,
 }
 
@@ -48,10 +53,16 @@ impl<'a> Session<'a> {
         agent: Checkout<Launch, Agent>,
         dialect: &'a dyn Dialect,
         turn: &'a Turn,
+        setup: &Setup,
         (id, opened): (String, Opened),
     ) -> Self {
-        let translator = Translator::new(agent.quirks);
-        Self { agent, translator, opened, dialect, turn, id, closed: false }
+        // Some agents name a file by its real path, and others as they were told it.
+        let mut notes = setup.note_folders.clone();
+        notes.extend(setup.note_folders.iter().filter_map(|folder| resolve(folder)));
+        let home = dialect.profile().host.home.clone();
+        let folders = Folders { cwd: turn.cwd.clone(), home, notes };
+        let translator = Translator::new(agent.quirks, folders);
+        Self { agent, translator, opened, dialect, turn, id, servers_checked: false, closed: false }
     }
 
     /// Sets the session up and runs the turn.
@@ -95,8 +106,11 @@ impl<'a> Session<'a> {
 
     async fn configure(&self, setup: &Setup) -> Result<(), Failure> {
         let model = setup.model.as_deref().filter(|&id| Some(id) != self.opened.current_model());
-        let choices =
-            [("mode", setup.mode, FailureKind::Protocol), ("model", model, FailureKind::Model)];
+        let mut mode = setup.mode;
+        if self.agent.quirks.unknown_modes {
+            mode = mode::asking(&self.opened, self.turn.access)?;
+        }
+        let choices = [("mode", mode, FailureKind::Protocol), ("model", model, FailureKind::Model)];
         for (category, value, kind) in choices {
             let Some(value) = value else { continue };
             if let Err(error) = self.agent.choose((&self.id, &self.opened), category, value).await {
@@ -116,17 +130,54 @@ impl<'a> Session<'a> {
             let ending = self.translator.finish(stop.usage);
             self.report(to).await;
             match ending {
-                Ending::Answered => return conclude(&stop.stop_reason),
+                Ending::Answered => return self.judge_answer(&stop.stop_reason).await,
                 Ending::GaveUp => prompt = NUDGE.to_owned(),
-                Ending::Error(error) => {
-                    let error = error.trim().trim_start_matches("Error: ");
-                    return Err(self.agent.explain(self.dialect, None, error, FailureKind::Crash));
-                }
+                Ending::Error(error) => return self.judge_error(&error),
             }
         }
         Err(FailureKind::Blocked
             .because("the agent kept stopping at requests that were declined")
             .advise("Give the job more access, or a prompt that leaves nothing to ask"))
+    }
+
+    async fn judge_answer(&mut self, stop_reason: &str) -> Result<Answer, Failure> {
+        self.servers_checked = false;
+        self.check_servers().await?;
+        let mut cut = self.translator.cut;
+        if cut.is_none() {
+            cut = self.dialect.cut(self.whereabouts(), self.translator.reply_opening()).await;
+        }
+        conclude(stop_reason, cut)
+    }
+
+    fn judge_error(&self, error: &str) -> Result<Answer, Failure> {
+        let error = error.trim().trim_start_matches("Error: ");
+        let failure = self.agent.explain(self.dialect, None, error, FailureKind::Crash);
+        if failure.kind != FailureKind::Empty {
+            return Err(failure);
+        }
+        // The supervisor judges silence, by whether any work came before it.
+        conclude("end_turn", self.translator.cut)
+    }
+
+    /// Fails if the job has lost an MCP server that it asked for.
+    async fn check_servers(&mut self) -> Result<(), Failure> {
+        let mut dead = std::mem::take(&mut self.translator.dead_servers);
+        let Some(wanted) = self.turn.mcp.as_ref().filter(|servers| !servers.is_empty()) else {
+            return Ok(());
+        };
+        // An agent waits for its servers to start before it turns to the model.
+        if !self.servers_checked && !self.translator.is_blank() {
+            self.servers_checked = true;
+            dead.extend(self.dialect.dead_server(self.whereabouts()).await);
+        }
+        let is_wanted = |server: &&DeadServer| {
+            server.name.as_ref().is_none_or(|name| wanted.contains_key(name))
+        };
+        match dead.iter().find(is_wanted) {
+            Some(server) => Err(server.failure()),
+            None => Ok(()),
+        }
     }
 
     async fn prompt(
@@ -150,7 +201,7 @@ impl<'a> Session<'a> {
                 reply = &mut reply => {
                     // Updates that came just before the reply may still be queued.
                     while let Some(message) = messages.try_next() {
-                        self.translate(message);
+                        self.translate(message).await;
                     }
                     self.report(to).await;
                     return reply.map(wire::read).map_err(|error| match error {
@@ -191,8 +242,9 @@ impl<'a> Session<'a> {
 
     /// Takes a message, and fails if the turn should not wait for the agent any longer.
     async fn receive(&mut self, message: Incoming, to: &Reporter) -> Result<(), Failure> {
-        let setback = self.translate(message);
+        let setback = self.translate(message).await;
         self.report(to).await;
+        self.check_servers().await?;
         let Some(setback) = setback else { return Ok(()) };
         let Some(Setback { message, status, wait }) =
             self.dialect.inspect(self.whereabouts(), setback).await
@@ -202,7 +254,10 @@ impl<'a> Session<'a> {
         self.translator.setbacks += 1;
         let mut failure =
             self.agent.explain(self.dialect, status, &message, FailureKind::Unavailable);
-        let passing = matches!(failure.kind, FailureKind::Throttle | FailureKind::Unavailable);
+        let passing = matches!(
+            failure.kind,
+            FailureKind::Throttle | FailureKind::Unavailable | FailureKind::Protocol
+        );
         match wait {
             Some(wait) if wait > LONGEST_RETRY_WAIT => {
                 let next_try = time::after(self.dialect.profile().host.now(), wait);
@@ -217,15 +272,18 @@ impl<'a> Session<'a> {
         Err(failure)
     }
 
-    fn translate(&mut self, message: Incoming) -> Option<Setback> {
+    async fn translate(&mut self, message: Incoming) -> Option<Setback> {
         match message {
             Incoming::Notification { method, params } if method == "session/update" => {
                 self.translator.update(params)
             }
-            Incoming::Notification { .. } => None,
+            Incoming::Notification { method, params } => {
+                let signal = (self.agent.quirks.signal_in_notification)(&method, &params)?;
+                self.translator.signal(signal)
+            }
             Incoming::Stderr(line) => (self.agent.quirks.setback_in_log)(&line, &self.id),
             Incoming::Request { id, method, params } => {
-                match self.answer(&method, params) {
+                match self.answer(&method, params).await {
                     Some(outcome) => self.agent.rpc.respond(id, json!({"outcome": outcome})),
                     None => self.agent.rpc.refuse(id),
                 }
@@ -235,9 +293,9 @@ impl<'a> Session<'a> {
     }
 
     /// The outcome of one of the agent's requests, if it is of a known kind.
-    fn answer(&mut self, method: &str, params: Value) -> Option<Value> {
+    async fn answer(&mut self, method: &str, params: Value) -> Option<Value> {
         let (note, outcome) = match method {
-            "session/request_permission" => return Some(self.decide(wire::read(params))),
+            "session/request_permission" => return Some(self.decide(wire::read(params)).await),
             "cursor/ask_question" => {
                 let questions = params["questions"].as_array().into_iter().flatten();
                 let asked: Vec<_> = questions.filter_map(|q| q["prompt"].as_str()).collect();
@@ -254,17 +312,27 @@ impl<'a> Session<'a> {
     }
 
     /// Never picks an "always" option: the grant would reach later jobs, or the user's settings.
-    fn decide(&mut self, PermissionRequest { tool_call, options }: PermissionRequest) -> Value {
+    async fn decide(&mut self, request: PermissionRequest) -> Value {
+        let PermissionRequest { mut tool_call, options } = request;
         let option = |kind: &str| options.iter().find(|option| option.kind == kind);
         if tool_call.kind.as_deref() == Some("switch_mode") {
             let title = tool_call.title.as_deref().unwrap_or_default();
             self.translator.decline(format!("the agent's change of mode was declined: {title}"));
-        } else if self.translator.request(tool_call, |intent| {
-            option("allow_once").is_some() && permission::permits(self.turn, intent)
-        }) {
-            return selected(option("allow_once"));
+            return selected(option("reject_once"));
         }
-        selected(option("reject_once"))
+        let named: Vec<_> = tool_call.locations.iter().map(|place| place.path.clone()).collect();
+        let review = self.dialect.review(self.whereabouts(), &tool_call.tool_call_id, &named).await;
+        let is_open = match review {
+            Review::Forbidden => false,
+            Review::Open { paths } => {
+                tool_call.locations.extend(paths.into_iter().map(|path| Location { path }));
+                option("allow_once").is_some()
+            }
+        };
+        let permitted = self
+            .translator
+            .request(tool_call, |intent| is_open && permission::permits(self.turn, intent));
+        selected(option(if permitted { "allow_once" } else { "reject_once" }))
     }
 
     async fn report(&mut self, to: &Reporter) {
@@ -274,7 +342,7 @@ impl<'a> Session<'a> {
     }
 
     fn whereabouts(&self) -> Whereabouts<'_> {
-        Whereabouts { id: &self.id, turn: self.turn, server: self.agent.server.as_ref() }
+        Whereabouts { id: &self.id, turn: self.turn, side_channel: &self.agent.side_channel }
     }
 }
 
@@ -299,21 +367,4 @@ fn selected(option: Option<&wire::PermissionOption>) -> Value {
 fn as_text(prompt: &str) -> String {
     let start = prompt.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
     if start.starts_with(['/', '$']) { format!("\u{200b}{prompt}") } else { prompt.to_owned() }
-}
-
-fn conclude(stop_reason: &str) -> Result<Answer, Failure> {
-    let (kind, message) = match stop_reason {
-        "end_turn" => return Ok(Answer::default()),
-        "max_tokens" => (FailureKind::Invalid, "the model ran out of tokens. Split the task"),
-        "max_turn_requests" => {
-            (FailureKind::Invalid, "the agent reached its limit of steps. Resume the job to go on")
-        }
-        "refusal" => (FailureKind::Invalid, "the model refused the task. Reword the prompt"),
-        "cancelled" => (FailureKind::Crash, "the agent cancelled the turn by itself"),
-        other => {
-            let message = format!("the agent stopped for an unknown reason, `{other}`");
-            return Err(FailureKind::Protocol.because(text::clip(&message, 200)));
-        }
-    };
-    Err(kind.because(message))
 }

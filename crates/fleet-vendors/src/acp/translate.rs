@@ -2,20 +2,30 @@
 
 use std::collections::HashMap;
 
-use fleet_core::{Tool, ToolKind, ToolStatus, Usage, adapter::Progress, text};
+use fleet_core::{ToolKind, ToolStatus, Usage, adapter::Progress};
 use serde_json::Value;
 
 use super::{
-    dialect::{Aside, Quirks, Setback},
+    call::{Call, Folders},
+    dialect::{Aside, Quirks, Setback, Signal},
+    ending::{Cut, DeadServer},
     permission::Intent,
     wire::{self, Chunk, Notification, Tokens, ToolCall, Update},
 };
 
-const DETAIL_BYTES: usize = 2000;
+const OPENING_BYTES: usize = 4096;
+/// What the MCP clients of agents say when a server goes away during a call.
+const LOST_SERVER: [&str; 2] = ["MCP error -32000: Connection closed", "MCP transport closed"];
+
+/// Enough of a reply's text to tell it from any other.
+pub(crate) fn opening(reply: &str) -> &str {
+    &reply[..reply.floor_char_boundary(OPENING_BYTES)]
+}
 
 /// The state of one turn.
 pub(super) struct Translator {
     quirks: &'static Quirks,
+    folders: Folders,
     progress: Vec<Progress>,
     calls: HashMap<String, Call>,
     /// Text that is the program's own, unless the model turns out to go on from it.
@@ -26,16 +36,18 @@ pub(super) struct Translator {
     spoke: bool,
     /// Whether the last thing that the agent asked for was declined.
     declined: bool,
+    /// Whether the agent has announced an error since its last tool call.
+    error_announced: bool,
+    /// The start of the model's latest reply.
+    reply: String,
+    /// Why that reply ended early, if the agent has said that it did.
+    pub(super) cut: Option<Cut>,
+    /// The MCP servers that the agent has lost, until they are taken.
+    pub(super) dead_servers: Vec<DeadServer>,
     /// The failed requests since the model last answered one.
     pub(super) setbacks: usize,
     /// The session's whole cost in US dollars.
     pub(super) cost: Option<f64>,
-}
-
-struct Call {
-    name: String,
-    intent: Intent,
-    status: ToolStatus,
 }
 
 /// How the agent left off after a prompt.
@@ -49,9 +61,10 @@ pub(super) enum Ending {
 }
 
 impl Translator {
-    pub(super) fn new(quirks: &'static Quirks) -> Self {
+    pub(super) fn new(quirks: &'static Quirks, folders: Folders) -> Self {
         Self {
             quirks,
+            folders,
             progress: Vec::new(),
             calls: HashMap::new(),
             held: None,
@@ -59,6 +72,10 @@ impl Translator {
             usage: Usage::default(),
             spoke: false,
             declined: false,
+            error_announced: false,
+            reply: String::new(),
+            cut: None,
+            dead_servers: Vec::new(),
             setbacks: 0,
             cost: None,
         }
@@ -67,6 +84,11 @@ impl Translator {
     /// Takes the progress that has been made since the last call.
     pub(super) fn drain(&mut self) -> Vec<Progress> {
         std::mem::take(&mut self.progress)
+    }
+
+    /// The [`opening`] of the model's latest reply.
+    pub(super) fn reply_opening(&self) -> &str {
+        opening(&self.reply)
     }
 
     /// Whether the agent has called any tool.
@@ -104,6 +126,18 @@ impl Translator {
         None
     }
 
+    /// Takes a signal, and returns it if it is a setback, which the session must judge.
+    pub(super) fn signal(&mut self, signal: Signal) -> Option<Setback> {
+        self.progress.push(Progress::Alive);
+        match signal {
+            Signal::Setback(setback) => return Some(setback),
+            Signal::Finished(cut) => self.cut = cut,
+            Signal::Error => self.error_announced = true,
+            Signal::ServersDied(servers) => self.dead_servers.extend(servers),
+        }
+        None
+    }
+
     /// Takes a call for which the agent asks permission, and returns the verdict of `permits`.
     pub(super) fn request(&mut self, call: ToolCall, permits: impl Fn(&Intent) -> bool) -> bool {
         let id = call.tool_call_id.clone();
@@ -126,7 +160,11 @@ impl Translator {
     pub(super) fn finish(&mut self, tokens: Option<Tokens>) -> Ending {
         let counted = self.count(tokens);
         let declined = std::mem::take(&mut self.declined);
+        let error_announced = std::mem::take(&mut self.error_announced);
         match self.held.take() {
+            Some((Aside::Error | Aside::KnownError, error)) if error_announced => {
+                return Ending::Error(error);
+            }
             // Tokens show that the model wrote it, unless they are those of a tool call before.
             Some((Aside::KnownError, error)) if !counted || self.used_tools() => {
                 return Ending::Error(error);
@@ -152,6 +190,7 @@ impl Translator {
     fn say(&mut self, Chunk { content, message_id, meta }: Chunk) {
         let previous = std::mem::replace(&mut self.message_id, message_id);
         if meta.reset || previous.is_some() && previous != self.message_id {
+            self.reply.clear();
             self.progress.push(Progress::NextMessage);
         }
         match (self.quirks.aside)(&content.text) {
@@ -165,6 +204,9 @@ impl Translator {
                 self.held = Some((aside, content.text));
             }
             None => {
+                if !content.text.trim().is_empty() {
+                    self.cut = None;
+                }
                 if let Some((_, start)) = self.held.take() {
                     self.speak(start);
                 }
@@ -175,17 +217,20 @@ impl Translator {
 
     fn speak(&mut self, text: String) {
         self.spoke |= !text.trim().is_empty();
+        if self.reply.len() < OPENING_BYTES {
+            self.reply.push_str(&text);
+        }
         self.setbacks = 0;
         self.progress.push(Progress::Text(text));
     }
 
     fn think(&mut self, thought: String) -> Option<Setback> {
-        let setback = (self.quirks.setback_in_thought)(&thought);
-        if setback.is_none() {
-            self.settle_held();
-            self.progress.push(Progress::Thinking(thought));
+        if let Some(signal) = (self.quirks.signal_in_thought)(&thought) {
+            return self.signal(signal);
         }
-        setback
+        self.settle_held();
+        self.progress.push(Progress::Thinking(thought));
+        None
     }
 
     /// The turn goes on, so held text was a notice, or else the model's and no error.
@@ -203,19 +248,24 @@ impl Translator {
     }
 
     fn track(&mut self, change: ToolCall) {
-        self.settle_held();
         let id = change.tool_call_id.clone();
         let is_new = !self.calls.contains_key(&id);
-        let status = self.status(&change);
-        let call = self.calls.entry(id.clone()).or_insert_with(|| Call {
-            name: text::clip(change.title.as_deref().unwrap_or("tool"), 200),
-            intent: Intent { kind: ToolKind::Other, paths: Vec::new(), command: None },
-            status: ToolStatus::Started,
-        });
-        call.learn(change);
         if is_new {
-            (self.spoke, self.declined, self.setbacks) = (false, false, 0);
-            self.progress.push(call.report(id.clone()));
+            self.begin_step();
+        } else {
+            // An agent may tidy up its open calls after an error, so that stays held.
+            self.pass_notice();
+        }
+        let status = self.status(&change);
+        let lost_server = lost_server(&change);
+
+        let call = self.calls.entry(id.clone()).or_insert_with(|| Call::new(&change));
+        call.learn(change, &self.folders);
+        if is_new {
+            self.progress.push(Progress::Tool(call.event(&self.folders)));
+        }
+        if status == ToolStatus::Failed && call.intent.kind == ToolKind::Other {
+            self.dead_servers.extend(lost_server);
         }
         match status {
             ToolStatus::Started => self.progress.push(Progress::Alive),
@@ -223,22 +273,32 @@ impl Translator {
         }
     }
 
+    /// The model has called a tool, so nothing that came before is how the turn ends.
+    fn begin_step(&mut self) {
+        self.settle_held();
+        self.spoke = false;
+        self.declined = false;
+        self.error_announced = false;
+        self.reply.clear();
+        self.cut = None;
+        self.setbacks = 0;
+    }
+
     fn end_call(&mut self, id: &str, status: ToolStatus) {
-        if let Some(call) = self.calls.get_mut(id).filter(|call| call.status == ToolStatus::Started)
+        if let Some(call) = self.calls.get_mut(id)
+            && call.status == ToolStatus::Started
         {
             call.status = status;
-            self.progress.push(call.report(id.to_owned()));
+            self.progress.extend(call.last_events(&self.folders).into_iter().map(Progress::Tool));
         }
     }
 
     fn status(&self, call: &ToolCall) -> ToolStatus {
         let output = &call.raw_output;
         let is_refusal = |said: &str| self.quirks.refusals.iter().any(|r| said.starts_with(r));
-        let mut said = (call.content.iter().map(|part| part.content.text.as_str()))
-            .chain(output["message"].as_str());
         let misfired = call.title.is_some() && call.title.as_deref() == self.quirks.misfire;
         match if misfired { Some("failed") } else { call.status.as_deref() } {
-            Some("failed") if said.any(is_refusal) => ToolStatus::Refused,
+            Some("failed") if call.results().any(is_refusal) => ToolStatus::Refused,
             Some("failed") => ToolStatus::Failed,
             // Some agents end every call as completed.
             Some("completed") if output["rejected"] == true => ToolStatus::Refused,
@@ -249,43 +309,8 @@ impl Translator {
     }
 }
 
-impl Call {
-    fn learn(&mut self, change: ToolCall) {
-        let kind = match change.kind.as_deref() {
-            Some("read" | "search" | "fetch") => ToolKind::Read,
-            Some("edit" | "delete" | "move") => ToolKind::Edit,
-            Some("execute") => ToolKind::Shell,
-            Some("think") => ToolKind::Think,
-            _ => self.intent.kind,
-        };
-        // A request to let a command see a folder is worded as a read, and is still a command.
-        if self.intent.kind != ToolKind::Shell
-            && (kind.could_write() || self.intent.kind != ToolKind::Edit)
-        {
-            self.intent.kind = kind;
-        }
-        let changed = change.content.into_iter().filter_map(|part| part.path);
-        for path in change.locations.into_iter().map(|place| place.path).chain(changed) {
-            if !self.intent.paths.contains(&path) {
-                self.intent.paths.push(path);
-            }
-        }
-        if let Some(command) = change.raw_input["command"].as_str() {
-            self.intent.command = Some(command.to_owned());
-        } else if kind == ToolKind::Shell && self.intent.command.is_none() {
-            self.intent.command = change.title;
-        }
-    }
-
-    fn report(&self, id: String) -> Progress {
-        let Intent { kind, paths, command } = &self.intent;
-        let detail = command.clone().or_else(|| Some(paths.first()?.display().to_string()));
-        Progress::Tool(Tool {
-            id,
-            name: self.name.clone(),
-            kind: *kind,
-            status: self.status,
-            detail: detail.map(|detail| text::clip(&detail, DETAIL_BYTES)),
-        })
-    }
+fn lost_server(call: &ToolCall) -> Option<DeadServer> {
+    let is_said = |words: &&str| call.results().any(|result| result.contains(words));
+    let words = LOST_SERVER.into_iter().find(is_said)?;
+    Some(DeadServer { name: None, error: words.to_owned() })
 }

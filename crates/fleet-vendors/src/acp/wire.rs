@@ -58,6 +58,8 @@ pub(super) struct Opened {
     #[serde(deserialize_with = "lenient")]
     models: Models,
     #[serde(deserialize_with = "lenient")]
+    modes: Modes,
+    #[serde(deserialize_with = "lenient")]
     config_options: Vec<ConfigOption>,
 }
 
@@ -70,6 +72,18 @@ struct Models {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+struct Modes {
+    current_mode_id: Option<String>,
+    available_modes: Vec<Mode>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Mode {
+    id: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct ConfigOption {
     id: String,
     category: Option<String>,
@@ -78,7 +92,7 @@ struct ConfigOption {
     options: Vec<Choice>,
 }
 
-/// A model to choose, or a group of them.
+/// A model or a mode to choose, or a group of them.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Choice {
@@ -106,6 +120,18 @@ impl Opened {
         };
         let grouped = choices.iter().flat_map(|choice| &choice.options);
         choices.iter().chain(grouped).filter(|choice| !choice.value.is_empty())
+    }
+
+    pub(super) fn current_mode(&self) -> Option<&str> {
+        let option = self.option("mode").and_then(|option| option.current_value.as_deref());
+        option.or(self.modes.current_mode_id.as_deref())
+    }
+
+    pub(super) fn offers_mode(&self, id: &str) -> bool {
+        match self.option("mode") {
+            Some(option) => option.options.iter().any(|choice| choice.value == id),
+            None => self.modes.available_modes.iter().any(|mode| mode.id == id),
+        }
     }
 
     fn option(&self, category: &str) -> Option<&ConfigOption> {
@@ -180,6 +206,14 @@ pub(super) struct ToolCall {
     pub(super) content: Vec<ToolContent>,
     pub(super) raw_input: Value,
     pub(super) raw_output: Value,
+}
+
+impl ToolCall {
+    /// What the tool has said.
+    pub(super) fn results(&self) -> impl Iterator<Item = &str> {
+        let texts = self.content.iter().map(|part| part.content.text.as_str());
+        texts.chain(self.raw_output["message"].as_str())
+    }
 }
 
 #[derive(Debug, Deserialize)]

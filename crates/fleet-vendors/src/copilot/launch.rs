@@ -13,7 +13,7 @@ use fleet_core::{
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 
-use super::project;
+use super::{denials, project};
 use crate::Profile;
 
 pub(super) const PROGRAM: &str = "copilot";
@@ -90,6 +90,7 @@ pub(super) fn for_turn(profile: &Profile, turn: &Turn) -> Result<Launch, Failure
         Access::Edit => &["--deny-tool=shell"],
         Access::Full => &[],
     });
+    launch.args(denials::rules(profile, turn).iter().map(|rule| format!("--deny-tool={rule}")));
     if turn.access != Access::Full || turn.tools.is_some() || turn.mcp.is_some() {
         launch.arg("--disable-builtin-mcps").arg(format!("--available-tools={}", tools(turn)));
         let unwanted = project::other_servers(profile, turn)?;

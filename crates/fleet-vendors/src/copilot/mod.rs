@@ -1,5 +1,8 @@
 //! GitHub's Copilot CLI, over ACP.
 
+mod allowance;
+mod denials;
+mod events;
 mod launch;
 mod project;
 mod quota;
@@ -16,6 +19,7 @@ use regex_lite::Regex;
 use crate::{
     Profile, Vendor,
     acp::{self, Aside, Client, Counting, Dialect, Quirks, Setup},
+    version::LeastVersion,
 };
 
 pub(crate) const VENDOR: Vendor = Vendor {
@@ -27,6 +31,7 @@ pub(crate) const VENDOR: Vendor = Vendor {
 };
 
 pub(crate) const QUIRKS: Quirks = Quirks {
+    least_version: Some(LeastVersion { program: launch::PROGRAM, version: "1.0.92" }),
     sign_in: Some("Run `copilot login`, or name a token in the account's `api_key_env`"),
     terminate: true,
     counting: Some(Counting {
@@ -35,7 +40,9 @@ pub(crate) const QUIRKS: Quirks = Quirks {
         cumulative: true,
     }),
     aside,
-    refusals: &["Permission to run this tool was denied", "Tool '"],
+    extensions: Some(events::subscription),
+    signal_in_notification: events::signal,
+    refusals: &["Permission to run this tool was denied", "Permission to search", "Tool '"],
     ..Quirks::NONE
 };
 
@@ -59,7 +66,8 @@ impl Copilot {
     }
 
     fn setup(&self, turn: &Turn) -> Result<Setup, Failure> {
-        Ok(Setup::enforced(launch::for_turn(&self.profile, turn)?, turn))
+        let setup = Setup::enforced(launch::for_turn(&self.profile, turn)?, turn);
+        Ok(Setup { note_folders: vec![launch::home(&self.profile).join("session-state")], ..setup })
     }
 }
 
@@ -82,8 +90,6 @@ impl Adapter for Copilot {
             read: support,
             edit: support,
             effort: true,
-            // Inside the working folder it reads without asking, and it has no rule against that.
-            deny_paths: false,
             quota_interval: self.on_plan.then_some(quota::INTERVAL),
             billing: Some(if self.on_plan { Billing::Plan } else { Billing::Metered }),
             routing_models: &["auto"],

@@ -1,49 +1,40 @@
 //! Copilot's monthly allowance, which its CLI reads with its own login.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
-use fleet_core::{Billing, Failure, FailureKind, Quota, Window, time::between};
-use jiff::{Span, Timestamp, civil::Date, tz::TimeZone};
+use fleet_core::{Failure, FailureKind, Quota};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
-use super::launch;
+use super::{allowance, launch};
 use crate::{
     Profile, classify,
+    host::Platform,
+    paths::cannot_write,
     process::{MAX_LINE_BYTES, Process},
     rpc::RemoteError,
 };
 
 pub(super) const INTERVAL: Duration = Duration::from_mins(2);
 const PATIENCE: Duration = Duration::from_secs(45);
-/// The allowances that a job may draw on. Free plans have only the second.
-const POOLS: [&str; 2] = ["premium_interactions", "chat"];
+const CACHE: &str = "COPILOT_CACHE_HOME";
+/// Where the program unpacks itself, which is otherwise in its cache.
+const PACKAGE_CACHE: &str = "COPILOT_PKG_CACHE_HOME";
 
 #[derive(Deserialize)]
 struct Reply {
-    result: Option<Reading>,
+    result: Option<Value>,
     error: Option<RemoteError>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Reading {
-    quota_snapshots: BTreeMap<String, Snapshot>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Snapshot {
-    /// It is -1 for no limit, and 0 for a seat whose organisation keeps the count.
-    entitlement_requests: f64,
-    remaining_percentage: Option<f64>,
-    overage_allowed_with_exhausted_quota: bool,
-    reset_date: Option<String>,
 }
 
 pub(super) async fn read(profile: &Profile) -> Result<Quota, Failure> {
     let mut launch = launch::plain(profile, &profile.neutral_dir()?)?;
     launch.args(["--headless", "--stdio", "--no-auto-update"]);
+    // It answers from its cache for an hour or more, and with an empty one it must ask GitHub.
+    let parent = profile.private_dir("copilot")?;
+    let empty_cache = TempDir::new_in(&parent).map_err(|error| cannot_write(&parent, &error))?;
+    launch.env(CACHE, empty_cache.path()).env(PACKAGE_CACHE, package_cache(profile));
     let mut process = Process::spawn(&profile.host, &launch)?;
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": "account.getQuota", "params": {}});
     let request = request.to_string();
@@ -54,13 +45,27 @@ pub(super) async fn read(profile: &Profile) -> Result<Quota, Failure> {
 
     let silent = |_| FailureKind::Stalled.because("Copilot did not report its quota in time");
     match reply.map_err(silent)?? {
-        Reply { result: Some(reading), .. } => Ok(reading.into()),
+        Reply { result: Some(result), .. } => allowance::read(&result, profile.host.now()),
         Reply { error, .. } => {
             let message = error.unwrap_or_default().message;
             let failure = classify::failure(profile, None, &message);
             Err(failure.unwrap_or_else(|| FailureKind::Protocol.because(message)))
         }
     }
+}
+
+/// The folder that the program is unpacked in for jobs, which a reading need not fill again.
+fn package_cache(profile: &Profile) -> PathBuf {
+    if let Some(chosen) = profile.var(PACKAGE_CACHE).or(profile.var(CACHE)) {
+        return chosen.into();
+    }
+    let home = &profile.host.home;
+    let caches = match profile.host.platform {
+        Platform::MacOs => Some(home.join("Library/Caches")),
+        Platform::Windows => profile.var("LOCALAPPDATA").map(PathBuf::from),
+        Platform::Linux => profile.var("XDG_CACHE_HOME").map(PathBuf::from),
+    };
+    caches.unwrap_or_else(|| home.join(".cache")).join("copilot")
 }
 
 /// This mode frames its messages with headers, where ACP has one to a line.
@@ -84,32 +89,4 @@ async fn reply(process: &mut Process) -> Result<Reply, Failure> {
     }
     let status = process.exited().await;
     Err(process.crash(status))
-}
-
-impl From<Reading> for Quota {
-    fn from(Reading { quota_snapshots }: Reading) -> Self {
-        let pools = POOLS.iter().filter_map(|name| quota_snapshots.get(*name));
-        Self {
-            windows: pools.clone().find_map(Snapshot::window).into_iter().collect(),
-            billing: Some(Billing::Plan),
-            bills_overage: pools.map(|pool| pool.overage_allowed_with_exhausted_quota).max(),
-            source: Some("the Copilot CLI".to_owned()),
-            ..Self::default()
-        }
-    }
-}
-
-impl Snapshot {
-    fn window(&self) -> Option<Window> {
-        let left = self.remaining_percentage.filter(|_| self.entitlement_requests > 0.0)?;
-        let reset = self.reset_date.as_deref().and_then(|written| {
-            let midnight = || TimeZone::UTC.to_timestamp(written.parse::<Date>().ok()?.into()).ok();
-            written.parse().ok().or_else(midnight)
-        });
-        let length = reset.and_then(|reset: Timestamp| {
-            let start = TimeZone::UTC.to_datetime(reset).checked_sub(Span::new().months(1)).ok()?;
-            Some(between(TimeZone::UTC.to_timestamp(start).ok()?, reset))
-        });
-        Some(Window::new("monthly", 100.0 - left).resetting(reset).lasting(length))
-    }
 }

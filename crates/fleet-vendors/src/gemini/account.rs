@@ -18,6 +18,7 @@ use crate::Profile;
 pub(super) const API_KEY: &str = "GEMINI_API_KEY";
 const HOME: &str = "GEMINI_CLI_HOME";
 const BY_KEY: &str = "gemini-api-key";
+const BY_VERTEX: &str = "vertex-ai";
 const BY_GOOGLE: &str = "oauth-personal";
 
 pub(super) const CREDENTIALS: &[&str] = &[
@@ -41,6 +42,8 @@ pub(super) struct Account<'a> {
     /// The way of signing in.
     pub(super) method: Option<String>,
     spends_credits: bool,
+    /// The folders that the user has added to every workspace, as they are written.
+    included: Vec<String>,
 }
 
 impl<'a> Account<'a> {
@@ -52,6 +55,7 @@ impl<'a> Account<'a> {
             home,
             method: setting(&settings, "selectedType"),
             spends_credits: setting(&settings, "overageStrategy").as_deref() == Some("always"),
+            included: list_setting(&settings, "includeDirectories"),
         };
         match account.method.as_deref() {
             _ if profile.settings.api_key_env.is_none() => account,
@@ -72,6 +76,25 @@ impl<'a> Account<'a> {
 
     pub(super) fn billing(&self) -> Billing {
         if self.method.as_deref() == Some(BY_GOOGLE) { Billing::Plan } else { Billing::Metered }
+    }
+
+    /// Whether it reaches the model with a key or through Vertex AI, and not by a Google login.
+    pub(super) fn uses_public_api(&self) -> bool {
+        match self.method.as_deref() {
+            Some(method) => method == BY_KEY || method == BY_VERTEX,
+            None => self.profile.var(API_KEY).is_some(),
+        }
+    }
+
+    /// The folders besides `cwd` in which the CLI reads without asking.
+    pub(super) fn included_folders(&self, cwd: &Path) -> Vec<PathBuf> {
+        let locate = |written: &String| match Path::new(written).strip_prefix("~") {
+            Ok(rest) => vec![self.home.join(rest), self.profile.host.home.join(rest)],
+            // The CLI expands variables here, so this could be anywhere.
+            Err(_) if written.contains(['$', '%']) => vec![self.profile.host.home.clone()],
+            Err(_) => vec![cwd.join(written)],
+        };
+        self.included.iter().flat_map(locate).collect()
     }
 
     /// Whether the CLI gets its key from the `.env` file in its own folder.
@@ -117,12 +140,22 @@ fn home(profile: &Profile) -> PathBuf {
     profile.login_home(HOME).unwrap_or_else(|| profile.host.home.clone())
 }
 
-/// The text under `key`, in settings that are JSON with comments.
+/// The text under `key`.
 fn setting(settings: &str, key: &str) -> Option<String> {
+    serde_json::from_str(tokens_after(settings, key).next()?).ok()
+}
+
+/// The texts in the list under `key`.
+fn list_setting(settings: &str, key: &str) -> Vec<String> {
+    tokens_after(settings, key).map_while(|token| serde_json::from_str(token).ok()).collect()
+}
+
+/// The strings and ends of lists that follow `key`, in settings that are JSON with comments.
+fn tokens_after<'a>(settings: &'a str, key: &str) -> impl Iterator<Item = &'a str> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"//.*|(?s:/\*.*?\*/)|"((?:[^"\\]|\\.)*)""#).expect("a valid pattern")
+        Regex::new(r#"//.*|(?s:/\*.*?\*/)|("(?:[^"\\]|\\.)*"|\])"#).expect("a valid pattern")
     });
-    let mut strings = TOKEN.captures_iter(settings).filter_map(|token| token.get(1));
-    strings.find(|string| string.as_str() == key)?;
-    Some(strings.next()?.as_str().to_owned())
+    let key = format!("\"{key}\"");
+    let tokens = TOKEN.captures_iter(settings).filter_map(|found| Some(found.get(1)?.as_str()));
+    tokens.skip_while(move |token| *token != key).skip(1)
 }

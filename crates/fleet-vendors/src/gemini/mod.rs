@@ -1,10 +1,13 @@
 //! Google's Gemini CLI, over ACP.
 
 mod account;
+mod logs;
 mod policy;
 mod project;
+mod retries;
+mod user_rules;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use account::Account;
 use async_trait::async_trait;
@@ -15,9 +18,12 @@ use fleet_core::{
 
 use crate::{
     Profile, Vendor,
-    acp::{self, Client, Counting, Dialect, Quirks, Setback, Setup},
+    acp::{
+        self, Client, Counting, Cut, DeadServer, Dialect, Quirks, Setup, SideChannel, Whereabouts,
+    },
     classify,
     pool::Lifespan,
+    version::LeastVersion,
 };
 
 const PROGRAM: &str = "gemini";
@@ -31,6 +37,8 @@ pub(crate) const VENDOR: Vendor = Vendor {
 };
 
 pub(crate) const QUIRKS: Quirks = Quirks {
+    // Older releases report neither tokens nor retries.
+    least_version: Some(LeastVersion { program: PROGRAM, version: "0.72.0" }),
     sign_in: Some("Run `gemini` and sign in, or set the account's `api_key_env`"),
     // It cannot close a session, and each one keeps about 7 MB.
     lifespan: Lifespan { turns: 60, ..Lifespan::DEFAULT },
@@ -40,7 +48,7 @@ pub(crate) const QUIRKS: Quirks = Quirks {
         output_includes_thinking: false,
         cumulative: false,
     }),
-    setback_in_thought: retry_notice,
+    signal_in_thought: retries::signal,
     refusals: &["Path not in workspace", "Tool execution for"],
     ..Quirks::NONE
 };
@@ -69,9 +77,7 @@ impl Gemini {
         launch.args(["--acp", "--approval-mode=default"]);
         // The relaunch only raises Node's heap limit, at the price of a second process.
         launch.env("GEMINI_CLI_NO_RELAUNCH", "true").env("NO_BROWSER", "true");
-        // Naming any policy replaces the user's folder of them, so that is named too.
-        launch.arg("--policy").arg(policy::install(&self.profile, turn)?);
-        launch.arg("--policy").arg(account.folder().join("policies"));
+        let withheld = policy::apply(account, turn, &mut launch)?;
         if turn.mcp.is_some() || turn.access != Access::Full {
             // An empty list would allow every server.
             let names = turn.mcp.iter().flat_map(|servers| servers.keys()).map(String::as_str);
@@ -80,16 +86,35 @@ impl Gemini {
         }
         let mut setup = Setup::enforced(launch, turn);
         setup.notes.extend(project::contain(account, turn, &mut setup.launch)?);
-        Ok(Setup { session_mcp: true, ..setup })
+        setup.notes.extend(withheld);
+        Ok(Setup { session_mcp: true, note_folders: vec![account.folder().join("tmp")], ..setup })
     }
 }
 
+#[async_trait]
 impl Dialect for Gemini {
     fn profile(&self) -> &Profile {
         &self.profile
     }
 
+    fn open_side_channel(&self, turn: &Turn, launch: &mut Launch) -> Result<SideChannel, Failure> {
+        logs::open(&Account::read(&self.profile), turn, launch).map(SideChannel::Logs)
+    }
+
+    async fn cut(&self, session: Whereabouts<'_>, opening: &str) -> Option<Cut> {
+        let SideChannel::Logs(folder) = session.side_channel else { return None };
+        logs::cut(folder.path(), opening)
+    }
+
+    async fn dead_server(&self, session: Whereabouts<'_>) -> Option<DeadServer> {
+        let SideChannel::Logs(folder) = session.side_channel else { return None };
+        logs::dead_server(folder.path())
+    }
+
     fn explain(&self, status: Option<u16>, message: &str) -> Option<Failure> {
+        if message == retries::UNFINISHED {
+            return Some(FailureKind::Protocol.because("the model's replies break off unfinished"));
+        }
         // Most errors are the provider's JSON body, as it came.
         let body: serde_json::Value = serde_json::from_str(message).unwrap_or_default();
         let message = body["error"]["message"].as_str().unwrap_or(message);
@@ -154,16 +179,4 @@ impl Adapter for Gemini {
     async fn close(&self) {
         self.client.close().await;
     }
-}
-
-/// Reads `[Retry 1/10] {body}. Retrying in 5s...`. The CLI would go on like that for minutes.
-fn retry_notice(thought: &str) -> Option<Setback> {
-    let (_, rest) = thought.strip_prefix("[Retry ")?.split_once("] ")?;
-    let (message, seconds) = rest.strip_suffix("s...")?.rsplit_once(". Retrying in ")?;
-    let body: serde_json::Value = serde_json::from_str(message).unwrap_or_default();
-    Some(Setback {
-        message: message.to_owned(),
-        status: body["error"]["code"].as_u64().and_then(|code| code.try_into().ok()),
-        wait: seconds.parse().ok().map(Duration::from_secs),
-    })
 }

@@ -8,10 +8,14 @@ use std::{
     path::PathBuf,
 };
 
-use fleet_core::{Access, Failure, ToolName, adapter::Turn};
+use fleet_core::{
+    Access, Failure, ToolName,
+    adapter::{Launch, Turn},
+};
 use serde_json::json;
 
-use crate::{Profile, paths};
+use super::{account::Account, user_rules};
+use crate::{Profile, acp::exposed_paths, paths};
 
 const HIGHEST: u16 = 999;
 const TOOLS: [(ToolName, &[&str]); 6] = [
@@ -23,23 +27,62 @@ const TOOLS: [(ToolName, &[&str]); 6] = [
     (ToolName::Web, &["google_web_search", "web_fetch"]),
 ];
 
-/// Writes the turn's policy, under a name that its content decides.
-pub(super) fn install(profile: &Profile, turn: &Turn) -> Result<PathBuf, Failure> {
-    let (policy, mut hasher) = (policy(turn), DefaultHasher::new());
+/// Gives `launch` the turn's policies. Returns a note if they take tools away.
+pub(super) fn apply(
+    account: &Account,
+    turn: &Turn,
+    launch: &mut Launch,
+) -> Result<Option<String>, Failure> {
+    // Its file tools never leave the workspace, so only denied paths inside it need watching.
+    let exposed = exposed_paths(turn, &account.included_folders(&turn.cwd));
+    let guarded = exposed.iter().find(|path| turn.access != Access::Full && path.exists());
+
+    let users = account.folder().join("policies");
+    let mut policies = vec![policy(turn, !exposed.is_empty())];
+    if guarded.is_some() {
+        policies.push(guard_rules());
+        // Those rules outrank the user's denials, which must therefore rise above them.
+        policies.extend(user_rules::as_denials(&users, Some(HIGHEST)));
+    } else {
+        policies.extend(user_rules::as_denials(&users, None));
+    }
+    for policy in policies {
+        launch.arg("--policy").arg(install(account.profile, &policy)?);
+    }
+    // Naming any policy replaces the user's folder of them, so that is named too.
+    launch.arg("--policy").arg(users);
+
+    Ok(guarded.map(|denied| {
+        let denied = denied.display();
+        format!(
+            "Gemini's tools for searching and listing were withheld, as they would reach {denied}"
+        )
+    }))
+}
+
+/// Writes a policy, under a name that its content decides.
+fn install(profile: &Profile, policy: &str) -> Result<PathBuf, Failure> {
+    let mut hasher = DefaultHasher::new();
     policy.hash(&mut hasher);
     let folder = profile.private_dir("gemini")?;
     let path = folder.join(format!("policy-{:016x}.toml", hasher.finish()));
     if !std::fs::read_to_string(&path).is_ok_and(|written| written == policy) {
-        paths::replace(&path, &policy).map_err(|error| paths::cannot_write(&path, &error))?;
+        paths::replace(&path, policy).map_err(|error| paths::cannot_write(&path, &error))?;
     }
     Ok(path)
 }
 
-fn policy(turn: &Turn) -> String {
+/// Keeps every file tool from a denied path in the workspace, whatever the user has granted.
+fn guard_rules() -> String {
+    // A request to search does not say where, so it cannot be judged.
+    let searches = ["grep_search", "glob", "list_directory", "read_many_files"];
+    rule(&searches, "deny", HIGHEST)
+        + &rule(&["read_file", "write_file", "replace"], "ask_user", HIGHEST - 1)
+}
+
+fn policy(turn: &Turn, watched: bool) -> String {
     // Leaving plan mode would switch to another mode of approval.
     let mut policy = rule(&["enter_plan_mode", "exit_plan_mode"], "deny", HIGHEST);
-    // Its file tools never leave the workspace, so only denied paths inside it need watching.
-    let watched = turn.deny.iter().any(|path| path.starts_with(&turn.cwd));
     if turn.tools.is_some() {
         policy += &rule(&["*"], "deny", 0);
     } else if turn.access == Access::Full {
@@ -62,7 +105,9 @@ fn policy(turn: &Turn) -> String {
             // keeps the tool on offer, so that a call is reported as refused.
             _ if beyond_access => rule(names, "deny", HIGHEST) + "argsPattern = '.'\n",
             Some(_) => rule(names, "ask_user", 1),
-            None if watched => rule(names, "ask_user", 1),
+            None if watched && !matches!(tool, ToolName::Grep | ToolName::Glob) => {
+                rule(names, "ask_user", 1)
+            }
             None => continue,
         };
     }

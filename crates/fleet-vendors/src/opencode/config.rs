@@ -1,6 +1,6 @@
 //! The inline config that holds opencode to a turn's access. It is laid over the user's own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use fleet_core::{
     Access, Failure, FailureKind, ToolName,
@@ -8,10 +8,16 @@ use fleet_core::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::{Profile, acp::project_files, paths::project_folders};
+use crate::{
+    Profile,
+    acp::{project_files, without_dots},
+    paths::project_folders,
+};
 
 /// An agent's rules are read last, so they outrank any that the user has for all agents.
 pub(super) const AGENT: &str = "fleet";
+/// An agent that is never run. It has no rules of its own, so opencode lists the user's for it.
+pub(super) const PLAIN_AGENT: &str = "fleet-plain";
 pub(super) const INLINE: &str = "OPENCODE_CONFIG_CONTENT";
 pub(super) const NO_PROJECT_CONFIG: &str = "OPENCODE_DISABLE_PROJECT_CONFIG";
 /// These can name plugins, servers and providers.
@@ -39,8 +45,11 @@ pub(super) fn apply(
         })?
         .into();
     // A title would cost one more request for each job.
-    let agents =
-        json!({"title": {"disable": true}, AGENT: {"mode": "primary", "permission": rules(turn)}});
+    let agents = json!({
+        "title": {"disable": true},
+        AGENT: {"mode": "primary", "permission": rules(turn)},
+        PLAIN_AGENT: {"mode": "primary", "hidden": true},
+    });
     merge(&mut config, json!({"agent": agents, "default_agent": AGENT}));
     if turn.access == Access::Full {
         // A subagent's requests for permission do not reach the client, so none must be made.
@@ -68,7 +77,7 @@ pub(super) fn apply(
 
 /// The rules of the turn's agent. The last that matches decides, and `*` sorts first.
 ///
-/// They allow only what the turn names, so that the user's own denials stay in force.
+/// Where they replace the user's rules they ask, so that fleet can hold the call to both.
 fn rules(turn: &Turn) -> Value {
     let mut rules = json!({});
     if turn.tools.is_some() {
@@ -107,27 +116,42 @@ fn action(tool: ToolName, turn: &Turn) -> Option<&'static str> {
         (ToolName::Edit, Access::Read, _) | (ToolName::Shell, Access::Read | Access::Edit, _) => {
             Some("deny")
         }
-        // Its own check takes in the whole repository, and follows no link.
-        (ToolName::Edit, Access::Edit, _) => Some("ask"),
-        (_, _, listed) => listed.as_ref().map(|_| "allow"),
+        (ToolName::Web, _, listed) | (ToolName::Grep | ToolName::Glob, Access::Full, listed) => {
+            listed.as_ref().map(|_| "allow")
+        }
+        (_, Access::Full, None) => None,
+        // Its own check takes in the whole repository, follows no link, and passes any search.
+        _ => Some("ask"),
     }
+}
+
+/// The folder from which opencode measures paths: the top of the repository, or else of the disk.
+fn worktree(cwd: &Path) -> &Path {
+    project_folders(cwd).last().unwrap_or(cwd)
+}
+
+/// A path as opencode matches it against rules, for a job in `cwd`.
+pub(super) fn relative_to_worktree(cwd: &Path, path: &Path) -> String {
+    let path = without_dots(&cwd.join(path));
+    for (ups, start) in worktree(cwd).ancestors().enumerate() {
+        if let Ok(rest) = path.strip_prefix(start) {
+            return "../".repeat(ups) + &rest.to_string_lossy().replace('\\', "/");
+        }
+    }
+    path.display().to_string()
 }
 
 /// The denied paths as opencode matches them: from the top of the repository.
 fn denied_patterns(turn: &Turn) -> Vec<String> {
-    let top = project_folders(&turn.cwd).last().unwrap_or(&turn.cwd);
+    let top = worktree(&turn.cwd);
     // Below `full`, all that is outside the repository, or else the folder, is denied already.
     let within_reach = if top.join(".git").exists() { top } else { &turn.cwd };
     let matters = |path: &&PathBuf| {
         !turn.cwd.starts_with(path)
             && (turn.access == Access::Full || path.starts_with(within_reach))
     };
-    let relative = turn.deny.iter().filter(matters).filter_map(|path| {
-        let (ups, shared) =
-            top.ancestors().enumerate().find(|(_, start)| path.starts_with(start))?;
-        let rest = path.strip_prefix(shared).ok()?.to_string_lossy().replace('\\', "/");
-        Some("../".repeat(ups) + &rest)
-    });
+    let relative =
+        turn.deny.iter().filter(matters).map(|path| relative_to_worktree(&turn.cwd, path));
     relative.flat_map(|path| [format!("*{path}"), format!("*{path}/*")]).collect()
 }
 

@@ -2,6 +2,7 @@
 
 mod config;
 mod server;
+mod user_rules;
 
 use std::{
     path::{Path, PathBuf},
@@ -17,7 +18,11 @@ use jiff::Timestamp;
 
 use crate::{
     Profile, Vendor,
-    acp::{self, Client, Counting, Dialect, Quirks, Server, Setback, Setup, Whereabouts},
+    acp::{
+        self, Client, Counting, Cut, DeadServer, Dialect, Quirks, Review, Setback, Setup,
+        SideChannel, Whereabouts,
+    },
+    version::LeastVersion,
 };
 
 const PROGRAM: &str = "opencode";
@@ -34,6 +39,7 @@ pub(crate) const VENDOR: Vendor = Vendor {
 };
 
 pub(crate) const QUIRKS: Quirks = Quirks {
+    least_version: Some(LeastVersion { program: PROGRAM, version: "1.18.33" }),
     sign_in: Some(SIGN_IN),
     // It keeps about 45 MB for each folder that it has worked in.
     folders: 8,
@@ -102,8 +108,8 @@ impl Dialect for OpenCode {
         &self.profile
     }
 
-    fn open_server(&self, launch: &mut Launch) -> Result<Option<Server>, Failure> {
-        server::lock(launch).map(Some)
+    fn open_side_channel(&self, _: &Turn, launch: &mut Launch) -> Result<SideChannel, Failure> {
+        server::lock(launch).map(SideChannel::Server)
     }
 
     fn vet(&self, current_model: Option<&str>) -> Result<(), Failure> {
@@ -115,6 +121,18 @@ impl Dialect for OpenCode {
 
     async fn inspect(&self, session: Whereabouts<'_>, setback: Setback) -> Option<Setback> {
         server::next_try(session, setback).await
+    }
+
+    async fn review(&self, session: Whereabouts<'_>, call: &str, locations: &[PathBuf]) -> Review {
+        user_rules::review(session, call, locations).await
+    }
+
+    async fn cut(&self, session: Whereabouts<'_>, _: &str) -> Option<Cut> {
+        server::cut(session).await
+    }
+
+    async fn dead_server(&self, session: Whereabouts<'_>) -> Option<DeadServer> {
+        server::dead_server(session).await
     }
 
     async fn tally(&self, session: Whereabouts<'_>, start: Timestamp) -> Option<(Usage, f64)> {

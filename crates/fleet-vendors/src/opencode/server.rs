@@ -9,11 +9,14 @@ use std::{
 use fleet_core::{Failure, FailureKind, Usage, adapter::Launch, time::between};
 use jiff::Timestamp;
 use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
 
-use crate::acp::{Server, Setback, Whereabouts};
+use crate::acp::{Cut, DeadServer, Server, Setback, SideChannel, Whereabouts};
 
 const USER: &str = "opencode";
 const PATIENCE: Duration = Duration::from_secs(20);
+const POLLS: usize = 200;
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Keeps the server to loopback and to a password. Otherwise any local user could run commands.
 pub(super) fn lock(launch: &mut Launch) -> Result<Server, Failure> {
@@ -34,22 +37,22 @@ pub(super) async fn next_try(session: Whereabouts<'_>, setback: Setback) -> Opti
         next: Option<i64>,
     }
     // The log line comes a moment before the status changes.
-    for _ in 0..40 {
-        let statuses = get::<HashMap<String, Status>>(session, "status").await;
+    for _ in 0..POLLS {
+        let statuses = get::<HashMap<String, Status>>(session, "session/status").await;
         let Some(statuses) = statuses else { return Some(setback) };
         if let Some(next) = statuses.get(session.id)?.next {
             let next = Timestamp::from_millisecond(next).ok();
             let wait = next.map(|next| between(Timestamp::now(), next));
             return Some(Setback { wait, ..setback });
         }
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
     None
 }
 
 /// Sums the session's requests since `start`. The protocol reports only the last one's tokens.
 pub(super) async fn tally(session: Whereabouts<'_>, start: Timestamp) -> Option<(Usage, f64)> {
-    let messages: Vec<Message> = get(session, &format!("{}/message", session.id)).await?;
+    let messages: Vec<Message> = get(session, &format!("session/{}/message", session.id)).await?;
     let own = messages.iter().map(|message| &message.info);
     let own = own.filter(|info| info.time.created >= start.as_millisecond());
     Some(own.fold((Usage::default(), 0.0), |(usage, usd), Info { tokens, cost, .. }| {
@@ -63,10 +66,56 @@ pub(super) async fn tally(session: Whereabouts<'_>, start: Timestamp) -> Option<
     }))
 }
 
-async fn get<T: DeserializeOwned>(session: Whereabouts<'_>, path: &str) -> Option<T> {
-    let Server { port, password } = session.server?;
+/// Why the session's last reply ended early, if it did.
+pub(super) async fn cut(session: Whereabouts<'_>) -> Option<Cut> {
+    Cut::from_finish_reason(&latest_message(session).await?.info.finish?)
+}
+
+/// The call `id` of the reply that is under way, once its arguments are known.
+pub(super) async fn tool_call(session: Whereabouts<'_>, id: &str) -> Option<Part> {
+    // A call can ask for permission a moment before it is stored.
+    for _ in 0..POLLS {
+        let mut parts = latest_message(session).await?.parts.into_iter();
+        if let Some(call) = parts.find(|part| part.call == id && part.state.status != "pending") {
+            return Some(call);
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+    None
+}
+
+/// What opencode matches its rules against for the call `id`, such as each part of a command.
+///
+/// It fails to list any request while a search is among them.
+pub(super) async fn request_subjects(session: Whereabouts<'_>, id: &str) -> Option<Vec<String>> {
+    let requests: Vec<Value> = get(session, "permission").await?;
+    let is_ours =
+        |request: &&Value| request["sessionID"] == session.id && request["tool"]["callID"] == id;
+    Vec::deserialize(&requests.iter().find(is_ours)?["patterns"]).ok()
+}
+
+/// One of the turn's MCP servers that has failed.
+pub(super) async fn dead_server(session: Whereabouts<'_>) -> Option<DeadServer> {
+    #[derive(Deserialize)]
+    struct Status {
+        error: Option<String>,
+    }
+    let mut statuses: HashMap<String, Status> = get(session, "mcp").await?;
+    session.turn.mcp.as_ref()?.keys().find_map(|name| {
+        let error = statuses.remove(name)?.error?;
+        Some(DeadServer { name: Some(name.clone()), error })
+    })
+}
+
+async fn latest_message(session: Whereabouts<'_>) -> Option<Message> {
+    let path = format!("session/{}/message?limit=1", session.id);
+    get::<Vec<Message>>(session, &path).await?.pop()
+}
+
+pub(super) async fn get<T: DeserializeOwned>(session: Whereabouts<'_>, path: &str) -> Option<T> {
+    let SideChannel::Server(Server { port, password }) = session.side_channel else { return None };
     let folder = [("directory", session.turn.cwd.to_string_lossy())];
-    let url = format!("http://127.0.0.1:{port}/session/{path}");
+    let url = format!("http://127.0.0.1:{port}/{path}");
     let url = reqwest::Url::parse_with_params(&url, folder).ok()?;
     // Loading the system's certificates would take longer than the request.
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
@@ -77,6 +126,24 @@ async fn get<T: DeserializeOwned>(session: Whereabouts<'_>, path: &str) -> Optio
 #[derive(Deserialize)]
 struct Message {
     info: Info,
+    parts: Vec<Part>,
+}
+
+/// A part of a message. It is empty unless it is a tool call.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Part {
+    #[serde(rename = "callID")]
+    call: String,
+    pub(super) tool: String,
+    pub(super) state: CallState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct CallState {
+    status: String,
+    pub(super) input: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -85,6 +152,7 @@ struct Info {
     time: Times,
     tokens: Tokens,
     cost: f64,
+    finish: Option<String>,
 }
 
 #[derive(Default, Deserialize)]

@@ -8,6 +8,8 @@
 //! | `log` | It appends a line of JSON when it starts, and each message that it receives |
 //! | `fault` | Every prompt fails in this way, as after `FAIL` |
 //! | `login` | A process whose copy is out of date refuses prompts. `none` refuses sessions |
+//! | `modes` | The `modes` that a session opens with |
+//! | `version` | The version that it states, if not 12.3.4 |
 //! | `quota` | The result of Copilot's `account.getQuota` |
 //!
 //! `CALL update {…}`, `CALL request {…}`, `CALL log {…}` and `CALL reply {…}` in a script send a
@@ -105,7 +107,11 @@ impl Agent {
         demand(params["protocolVersion"] == 1, "version 1");
         self.initialized = true;
         let sessions = if is_cursor() { json!({"list": {}}) } else { json!({"close": {}}) };
-        Ok(json!({"protocolVersion": 1, "agentInfo": {"name": "stand-in", "version": "1.2.3"},
+        let mut version = control("version");
+        if version.is_empty() {
+            version = "12.3.4".to_owned();
+        }
+        Ok(json!({"protocolVersion": 1, "agentInfo": {"name": "stand-in", "version": version},
             "agentCapabilities": {"loadSession": true, "sessionCapabilities": sessions}}))
     }
 
@@ -127,7 +133,8 @@ impl Agent {
             None => Session::new(format!("{:016x}", fastrand::u64(..)), cwd),
         };
         let models = ["small", "large"].map(|id| json!({"modelId": id, "name": id.to_uppercase()}));
-        let opened = json!({"sessionId": session.id,
+        let modes: Value = serde_json::from_str(&control("modes")).unwrap_or_default();
+        let opened = json!({"sessionId": session.id, "modes": modes,
             "models": {"currentModelId": "small", "availableModels": models}});
         self.sessions.insert(session.id.clone(), Arc::new(session));
         Ok(opened)

@@ -79,7 +79,12 @@ impl Session {
     fn obey(&self, order: &str, mut given: Value) -> ControlFlow<Value> {
         match order {
             "update" => self.update(given),
-            "request" => drop(ask(given)),
+            "request" => {
+                if given["params"]["sessionId"] == "$ID" {
+                    given["params"]["sessionId"] = self.id.as_str().into();
+                }
+                ask(given);
+            }
             "log" => {
                 eprintln!("{}", given["line"].take().as_str().unwrap().replace("$ID", &self.id))
             }
