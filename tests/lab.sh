@@ -7,10 +7,10 @@
 set -euo pipefail
 
 pinned=(
-  @anthropic-ai/claude-code@2.1.358
+  @anthropic-ai/claude-code@2.1.359
   @openai/codex@0.177.4
   @google/gemini-cli@0.72.0
-  opencode-ai@1.19.5
+  opencode-ai@1.19.6
   @github/copilot@1.0.102
 )
 cache=${FLEET_CI_CACHE:-$HOME/.cache/fleet-ci}
