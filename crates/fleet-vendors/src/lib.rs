@@ -40,7 +40,6 @@ mod schema;
 mod secrets;
 mod supervisor;
 mod transcript;
-#[allow(dead_code)]
 mod version;
 
 pub use acp::Acp;
