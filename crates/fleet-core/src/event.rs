@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Outcome, Usage, Window, text::keywords};
+use crate::{Failure, Outcome, Usage, Window, text::keywords};
 
 /// Something that happened in a job. `Done` comes last.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,8 @@ pub enum Event {
         /// The windows that it reported.
         windows: Vec<Window>,
     },
+    /// No account has room, and the job waits. The failure says why, and until when.
+    Waiting(Failure),
     /// Something that the caller should know.
     Note {
         /// The note.

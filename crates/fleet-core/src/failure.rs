@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Scope, text::keywords};
+use crate::{Hint, Scope, text::keywords};
 
 keywords! {
     /// The kinds of failure, told apart by what fleet does next.
@@ -57,7 +57,8 @@ impl FailureKind {
 
     /// A failure of this kind.
     pub fn because(self, message: impl Into<String>) -> Failure {
-        Failure { kind: self, message: message.into(), retry_at: None, scope: Scope::default() }
+        let (message, scope) = (message.into(), Scope::default());
+        Failure { kind: self, message, hint: None, retry_at: None, scope }
     }
 }
 
@@ -70,6 +71,9 @@ pub struct Failure {
     pub kind: FailureKind,
     /// The cause, in the vendor's words where it gave any, and the next step.
     pub message: String,
+    /// The next step, where that is the caller's to take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<Hint>,
     /// When trying again should work, if that is known.
     pub retry_at: Option<Timestamp>,
     /// The models that it concerns. The default is the whole account.
@@ -100,7 +104,13 @@ impl Failure {
         self
     }
 
-    /// Adds the next step to the message.
+    /// Sets the step that the caller can take.
+    pub fn hinting(mut self, hint: Hint) -> Self {
+        self.hint = Some(hint);
+        self
+    }
+
+    /// Adds a step that reads the same to every caller, such as logging in, to the message.
     pub fn advise(mut self, advice: impl AsRef<str>) -> Self {
         let cause = self.message.trim_end().trim_end_matches('.');
         self.message = format!("{cause}. {}", advice.as_ref());

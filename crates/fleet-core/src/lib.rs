@@ -4,9 +4,12 @@
 //! re-exports these types.
 
 pub mod adapter;
+pub mod batch;
 mod event;
 mod failure;
+mod hint;
 mod job;
+pub mod lifecycle;
 mod model;
 mod outcome;
 mod quota;
@@ -16,6 +19,7 @@ pub mod time;
 
 pub use event::{Event, Tool, ToolKind, ToolStatus};
 pub use failure::{Failure, FailureKind};
+pub use hint::Hint;
 pub use job::{Access, Budget, Grant, Job, Options, Strategy, ToolName, Workspace};
 pub use model::{Catalog, Model, Scope, Speed};
 pub use outcome::{Attempt, Cost, CostSource, Outcome, Status, Usage};

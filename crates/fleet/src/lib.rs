@@ -94,56 +94,56 @@
 //! # Ok(()) }
 //! ```
 
-mod account;
-mod api;
-mod attempt;
-mod batch;
-mod builder;
+// Each module imports only those that come after it here; a test holds them to that.
+// client, engine, step, submit, schema, store, workspace, config, setup, spec, ids, error
+mod client;
 mod config;
-mod credentials;
-mod data;
-mod dispatch;
-mod elsewhere;
+mod engine;
 mod error;
-mod export;
-mod jobfile;
-mod offers;
-mod price;
-mod probe;
-mod record;
-mod simulate;
+mod ids;
+mod schema;
+mod setup;
 mod spec;
+mod step;
 mod store;
-mod telemetry;
+mod submit;
 mod workspace;
 
-pub use account::Account;
-pub use api::{
-    AccountHealth, AccountModels, AccountQuota, BatchControl, BatchInfo, BatchRun, Candidate,
-    Fleet, Freshness, Interactive, JobDetail, Lease, Plan, PlanShare, Pruned, QuotaState, Request,
-    Route, Run,
+use std::panic::AssertUnwindSafe;
+
+pub use client::{
+    AccountHealth, AccountModels, AccountQuota, BatchControl, BatchInfo, BatchRun, Builder,
+    Candidate, Export, Fleet, Freshness, Interactive, JobDetail, Lease, Plan, PlanShare, Pruned,
+    QuotaState, Request, Route, Run,
 };
-pub use attempt::handover::History;
-pub use batch::{Batch, Rerun};
-pub use builder::Builder;
-pub use data::data_as_typed;
-pub use config::{config_path, project::Project};
-pub use dispatch::Halt;
+pub use config::project::Project;
 pub use error::{Error, Result};
-pub use export::Export;
 pub use fleet_core::{
     Access, Attempt, Billing, Budget, Catalog, Cost, CostSource, Event, Failure, FailureKind,
-    Grant, Job, Model, Options, Outcome, Quota, Scope, Speed, Spend, Status, Strategy, Tool,
+    Grant, Hint, Job, Model, Options, Outcome, Quota, Scope, Speed, Spend, Status, Strategy, Tool,
     ToolKind, ToolName, ToolStatus, Usage, Window, Workspace, adapter,
+    batch::Halt,
     schedule::{Allowance, Period, Unit},
     text, time,
 };
 pub use fleet_vendors as vendors;
-pub use jobfile::{Format, JobFile};
-pub use price::Price;
-pub use spec::MAX_PROMPT_BYTES;
+use futures_util::FutureExt;
+pub use schema::data_as_typed;
+pub use setup::{Account, Price, config_path};
+pub use step::History;
 pub use store::{Activity, AttemptDetail, JobFilter, JobState, JobSummary, UsageGroup, UsageRow};
+pub use submit::{
+    MAX_PROMPT_BYTES,
+    batch::{Batch, Rerun},
+    jobfile::{Format, JobFile},
+};
 pub use workspace::{Checkout, Repository, declare_output};
+
+/// Turns a panic, as in someone's own adapter, into a failure.
+async fn unless_panic<T>(work: impl Future<Output = T>) -> Result<T, Failure> {
+    let panicked = |_| FailureKind::Crash.because("the adapter panicked");
+    AssertUnwindSafe(work).catch_unwind().await.map_err(panicked)
+}
 
 /// Runs work that blocks on a thread where that does no harm.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -7,9 +7,9 @@ use fleet_vendors::{Host, Profile, Settings, VENDORS, Vendor};
 use serde::Deserialize;
 
 use super::allowance::AllowanceConfig;
-use crate::{
+use crate::setup::{
     Account,
-    spec::values::{self, Flaw},
+    values::{self, Flaw},
 };
 
 #[derive(Default, Deserialize)]

@@ -21,9 +21,8 @@ const NUMBERS: [(&str, &str); 5] = [
 /// Reads a small text file as an editor may have saved it. `None` means that there is none.
 pub(crate) fn read_text(path: &Path) -> Result<Option<String>> {
     let mut text = String::new();
-    let read = std::fs::File::open(path).and_then(|file| {
-        crate::jobfile::decode(file).take(MAX_BYTES + 1).read_to_string(&mut text)
-    });
+    let read = std::fs::File::open(path)
+        .and_then(|file| decode(file).take(MAX_BYTES + 1).read_to_string(&mut text));
     match read {
         Ok(length) if length as u64 > MAX_BYTES => Err(Error::Input("the limit is 10 MB".into())),
         Ok(_) => Ok(Some(text)),
@@ -86,4 +85,9 @@ impl<'a> Document<'a> {
         };
         self.error(error.span().unwrap_or_default(), NUMBERS.into_iter().fold(message, plainly))
     }
+}
+
+/// UTF-8, from UTF-8 or from UTF-16 with a byte-order mark.
+pub(crate) fn decode(input: impl Read) -> impl Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
 }

@@ -5,31 +5,24 @@ mod allowance;
 mod document;
 pub(crate) mod project;
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use account::AccountConfig;
 use document::Document;
-pub(crate) use document::read_text;
+pub(crate) use document::{decode, read_text};
 use fleet_core::{FailureKind, Options, adapter::McpServer, text};
-use fleet_vendors::{Host, VENDORS, host::Platform};
+use fleet_vendors::VENDORS;
 use serde::Deserialize;
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
 };
 
-use crate::{Builder, Price, Result, builder::Setup, error::refuse, spec::values};
-
-/// Where the config is: `$FLEET_CONFIG`, else `fleet/config.toml` in the user's config folder.
-pub fn config_path(host: &Host) -> PathBuf {
-    let folder = match host.platform {
-        Platform::Windows => host.var("APPDATA"),
-        _ => host.var("XDG_CONFIG_HOME"),
-    };
-    let folder = folder.map_or_else(|| host.home.join(".config"), PathBuf::from);
-    host.var("FLEET_CONFIG")
-        .map_or_else(|| folder.join("fleet/config.toml"), |path| host.expand(path))
-}
+use crate::{
+    Result,
+    error::refuse,
+    setup::{Account, Price, Setup, config_path, values},
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -51,12 +44,12 @@ struct RunDefaults {
     retries: Option<u32>,
 }
 
-/// Adds the user's config to `builder`, and every vendor's default login for jobs that name it.
-pub(crate) fn apply(mut builder: Builder) -> Result<Builder> {
-    let path = config_path(&builder.setup.host);
+/// Adds the user's config to `setup`, and every vendor's default login for jobs that name it.
+pub(crate) fn apply(setup: &mut Setup) -> Result<()> {
+    let path = config_path(&setup.host);
     match read_text(&path)? {
-        Some(text) => apply_document(&mut builder.setup, &Document { path: &path, text: &text })?,
-        None if builder.setup.host.var("FLEET_CONFIG").is_some() => {
+        Some(text) => apply_document(setup, &Document { path: &path, text: &text })?,
+        None if setup.host.var("FLEET_CONFIG").is_some() => {
             refuse!(
                 "FLEET_CONFIG names {}, which does not exist; `fleet init` writes it",
                 path.display()
@@ -64,15 +57,13 @@ pub(crate) fn apply(mut builder: Builder) -> Result<Builder> {
         }
         None => {}
     }
-    let setup = &mut builder.setup;
     for vendor in VENDORS {
-        let taken =
-            |member: &crate::Account| [&member.name, member.vendor()].contains(&vendor.name);
+        let taken = |member: &Account| [&member.name, member.vendor()].contains(&vendor.name);
         if !setup.accounts.iter().any(taken) {
             setup.accounts.push(account::default_login(vendor, &setup.host, &setup.withheld));
         }
     }
-    Ok(builder)
+    Ok(())
 }
 
 /// What the program has already set outranks the file.

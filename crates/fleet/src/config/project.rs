@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::{Document, read_text};
-use crate::{Result, spec::values::check_options};
+use crate::{Result, setup::values::check_options};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use rusqlite::params;
 
 use super::{Json, Store, json, time};
-use crate::Result;
+use crate::{Result, ids::HolderId};
 
 #[derive(Default)]
 pub(crate) struct CatalogRow {
     /// The holder that is fetching it now.
-    pub(crate) fetcher: Option<i64>,
+    pub(crate) fetcher: Option<HolderId>,
     pub(crate) fetched_at: Option<Timestamp>,
     pub(crate) catalog: Option<Catalog>,
 }

@@ -6,12 +6,16 @@ use rusqlite::{Row, params};
 use serde::Serialize;
 
 use super::{Store, time};
-use crate::{Result, price::Spent};
+use crate::{
+    Result,
+    ids::{BatchId, JobId},
+    setup::Spent,
+};
 
 pub(crate) struct NewAttempt<'a> {
-    pub(crate) job: i64,
+    pub(crate) job: JobId,
     pub(crate) number: usize,
-    pub(crate) batch: Option<i64>,
+    pub(crate) batch: Option<BatchId>,
     pub(crate) ended_at: Timestamp,
     pub(crate) detail: &'a AttemptDetail,
     pub(crate) spent: Spent,
@@ -107,7 +111,7 @@ impl Store {
         .map(drop)
     }
 
-    pub(crate) fn attempts(&self, job: i64) -> Result<Vec<AttemptDetail>> {
+    pub(crate) fn attempts(&self, job: JobId) -> Result<Vec<AttemptDetail>> {
         self.rows("SELECT * FROM attempts WHERE job = ? ORDER BY number", [job], |row| {
             Ok(AttemptDetail {
                 account: row.get("account")?,
@@ -121,7 +125,7 @@ impl Store {
     }
 
     /// What earlier runs of a batch have spent of its budget.
-    pub(crate) fn batch_spent(&self, batch: i64) -> Result<Spent> {
+    pub(crate) fn batch_spent(&self, batch: BatchId) -> Result<Spent> {
         let sql = "SELECT total(weighted), sum(usd) FROM attempts WHERE batch = ?";
         let spent = self.row(sql, [batch], |row| {
             let cost = |usd| Cost { usd, source: CostSource::Estimated, billed: false };

@@ -7,21 +7,24 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 
 use super::{Store, time};
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    ids::{BatchId, HolderId, JobId},
+};
 
 #[derive(Clone, Debug)]
 pub(crate) struct BatchRow {
-    pub(crate) seq: i64,
+    pub(crate) seq: BatchId,
     pub(crate) id: String,
     pub(crate) key: String,
-    pub(crate) holder: Option<i64>,
+    pub(crate) holder: Option<HolderId>,
     pub(crate) created_at: Timestamp,
     pub(crate) finished: bool,
 }
 
 /// A job as an earlier run of its batch left it.
 pub(crate) struct EarlierJob {
-    pub(crate) seq: i64,
+    pub(crate) seq: JobId,
     pub(crate) settled: bool,
     pub(crate) ok: bool,
     /// Whether it has been started.
@@ -51,14 +54,14 @@ impl Store {
         self.row(sql, keys, batch_row)
     }
 
-    pub(crate) fn rekey_batch(&self, seq: i64, key: &str) -> Result<()> {
+    pub(crate) fn rekey_batch(&self, seq: BatchId, key: &str) -> Result<()> {
         self.execute("UPDATE batches SET key = ? WHERE seq = ?", params![key, seq]).map(drop)
     }
 
     /// Gives a job the digest and id that it has today, and the prompt too if it may yet be run.
     pub(crate) fn respell_job(
         &self,
-        seq: i64,
+        seq: JobId,
         digest: &[u8],
         label: Option<&str>,
         prompt: &str,
@@ -69,12 +72,12 @@ impl Store {
         self.execute(sql, params![seq, digest, label, prompt]).map(drop)
     }
 
-    pub(crate) fn batch(&self, seq: i64) -> Result<BatchRow> {
+    pub(crate) fn batch(&self, seq: BatchId) -> Result<BatchRow> {
         let row = self.row("SELECT * FROM batches WHERE seq = ?", [seq], batch_row)?;
         row.ok_or_else(|| Error::Input("the batch has been pruned".into()))
     }
 
-    pub(crate) fn named_batch(&self, name: &str) -> Result<Option<i64>> {
+    pub(crate) fn named_batch(&self, name: &str) -> Result<Option<BatchId>> {
         let sql = "SELECT max(seq) FROM batches WHERE name = ? AND name != ''";
         Ok(self.row(sql, [name], |row| row.get(0))?.flatten())
     }
@@ -85,12 +88,12 @@ impl Store {
     }
 
     /// The latest batch of this name, or the one whose id starts so.
-    pub(crate) fn find_batch(&self, name_or_prefix: &str) -> Result<i64> {
+    pub(crate) fn find_batch(&self, name_or_prefix: &str) -> Result<BatchId> {
         if let Some(seq) = self.named_batch(name_or_prefix)? {
             return Ok(seq);
         }
         let sql = "SELECT seq, id FROM batches WHERE id >= ?1 AND id < ?1 || '~' LIMIT 4";
-        self.find(sql, "batch", name_or_prefix)
+        self.find(sql, "batch", name_or_prefix).map(BatchId)
     }
 
     /// Gives up the unfinished runs of a batch, so that they can be pruned and are never continued.
@@ -109,11 +112,11 @@ impl Store {
         let seq = self.connection.last_insert_rowid();
         let id = format!("{}{}", Self::BATCH_PREFIX, self.short_id(-seq));
         self.execute("UPDATE batches SET id = ? WHERE seq = ?", params![id, seq])?;
-        self.batch(seq)
+        self.batch(BatchId(seq))
     }
 
     /// Sets which fleet is running a batch. One that is being run is not finished.
-    pub(crate) fn hold_batch(&self, seq: i64, holder: Option<i64>) -> Result<()> {
+    pub(crate) fn hold_batch(&self, seq: BatchId, holder: Option<HolderId>) -> Result<()> {
         self.execute(
             "UPDATE batches SET holder = ?, finished_at = NULL WHERE seq = ?",
             params![holder, seq],
@@ -122,20 +125,20 @@ impl Store {
     }
 
     /// Marks a batch as finished, if all its outcomes are final.
-    pub(crate) fn finish_batch(&self, seq: i64, now: Timestamp) -> Result<()> {
+    pub(crate) fn finish_batch(&self, seq: BatchId, now: Timestamp) -> Result<()> {
         let sql = "UPDATE batches SET finished_at = ?2 WHERE seq = ?1
                    AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = ?1 AND NOT settled)";
-        self.execute(sql, [seq, now.as_millisecond()]).map(drop)
+        self.execute(sql, params![seq, now.as_millisecond()]).map(drop)
     }
 
     /// The fleets that have had any of a batch's unfinished jobs, such as one that resumed it.
-    pub(crate) fn job_holders(&self, batch: i64) -> Result<Vec<i64>> {
+    pub(crate) fn job_holders(&self, batch: BatchId) -> Result<Vec<HolderId>> {
         let sql = "SELECT DISTINCT holder FROM jobs WHERE batch = ? AND holder IS NOT NULL";
         self.rows(sql, [batch], |row| row.get(0))
     }
 
     /// A batch's jobs, by the digests of their content.
-    pub(crate) fn earlier_jobs(&self, batch: i64) -> Result<HashMap<[u8; 16], EarlierJob>> {
+    pub(crate) fn earlier_jobs(&self, batch: BatchId) -> Result<HashMap<[u8; 16], EarlierJob>> {
         let sql = "SELECT digest, seq, settled, state = 'ok', record IS NOT NULL,
                    iif(state = 'incomplete' AND outcome ->> '$.error.kind' = ?, outcome ->> '$.access', NULL)
                    FROM jobs WHERE batch = ?";
@@ -148,11 +151,11 @@ impl Store {
     }
 
     /// Takes a job that its file no longer has out of its batch. What it did is kept.
-    pub(crate) fn detach_job(&self, seq: i64) -> Result<()> {
+    pub(crate) fn detach_job(&self, seq: JobId) -> Result<()> {
         self.execute("UPDATE jobs SET batch = NULL, holder = NULL WHERE seq = ?", [seq]).map(drop)
     }
 
-    pub(crate) fn batch_jobs(&self, batch: i64) -> Result<Vec<i64>> {
+    pub(crate) fn batch_jobs(&self, batch: BatchId) -> Result<Vec<JobId>> {
         self.rows("SELECT seq FROM jobs WHERE batch = ? ORDER BY seq", [batch], |row| row.get(0))
     }
 }

@@ -4,13 +4,13 @@ use fleet_core::Event;
 use rusqlite::params;
 
 use super::Store;
-use crate::Result;
+use crate::{Result, ids::JobId};
 
 /// Older chunks are deleted, so a job keeps about this much.
 const KEPT_BYTES: i64 = 256 << 10;
 
 impl Store {
-    pub(crate) fn append_events(&self, job: i64, events: &[Event]) -> Result<()> {
+    pub(crate) fn append_events(&self, job: JobId, events: &[Event]) -> Result<()> {
         if events.is_empty() {
             return Ok(());
         }
@@ -22,17 +22,17 @@ impl Store {
         if start > KEPT_BYTES {
             self.execute(
                 "DELETE FROM events WHERE job = ? AND start < ?",
-                [job, start - KEPT_BYTES],
+                params![job, start - KEPT_BYTES],
             )?;
         }
         Ok(())
     }
 
     /// The events from byte `from` on, and the byte at which to go on later.
-    pub(crate) fn events(&self, job: i64, mut from: i64) -> Result<(Vec<Event>, i64)> {
+    pub(crate) fn events(&self, job: JobId, mut from: i64) -> Result<(Vec<Event>, i64)> {
         let sql = "SELECT start, lines FROM events WHERE job = ? AND start >= ? ORDER BY start";
         let chunks: Vec<(i64, String)> =
-            self.rows(sql, [job, from], |row| Ok((row.get(0)?, row.get(1)?)))?;
+            self.rows(sql, params![job, from], |row| Ok((row.get(0)?, row.get(1)?)))?;
         let mut events = Vec::new();
         for (start, lines) in chunks {
             if start > from {

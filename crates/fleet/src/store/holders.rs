@@ -6,20 +6,20 @@
 use std::{
     fs::{self, File, TryLockError},
     io::Write,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::atomic::{AtomicU64, Ordering},
 };
 
 use fleet_vendors::{Host, process::Owner};
 
 use super::{FOLDER, io_error, private_file};
-use crate::Result;
+use crate::{Result, ids::HolderId};
 
 const FLEETS_PER_PROCESS: u64 = 10_000_000;
 
 /// The proof that one fleet is running.
 pub(crate) struct Holder {
-    pub(crate) id: i64,
+    pub(crate) id: HolderId,
     path: PathBuf,
     _lock: File,
 }
@@ -43,11 +43,16 @@ impl Holders {
         Ok(Self { folder: folder.map_err(|error| io_error(&host.state_dir, &error))? })
     }
 
+    /// Those of the store at `path`. Nothing is made, so this works on a full disk.
+    pub(super) fn beside(path: &Path) -> Self {
+        Self { folder: path.with_file_name("holders") }
+    }
+
     pub(crate) fn join(&self) -> Result<Holder> {
         static FLEETS: AtomicU64 = AtomicU64::new(0);
         let serial = FLEETS.fetch_add(1, Ordering::Relaxed) % FLEETS_PER_PROCESS;
-        let id = (Owner::current().0 * FLEETS_PER_PROCESS + serial).cast_signed();
-        let path = self.folder.join(id.to_string());
+        let id = HolderId::of_owner(Owner::current().0 * FLEETS_PER_PROCESS + serial);
+        let path = self.folder.join(id.0.to_string());
         let take = || {
             let mut file = private_file(&path)?;
             file.lock()?;
@@ -58,26 +63,26 @@ impl Holders {
     }
 
     /// The process that `holder` is in.
-    pub(crate) fn owner(holder: i64) -> Owner {
-        Owner(holder.cast_unsigned() / FLEETS_PER_PROCESS)
+    pub(crate) fn owner(holder: HolderId) -> Owner {
+        Owner(holder.as_owner() / FLEETS_PER_PROCESS)
     }
 
-    pub(crate) fn pid(&self, holder: i64) -> Option<u32> {
-        fs::read_to_string(self.folder.join(holder.to_string())).ok()?.parse().ok()
+    pub(crate) fn pid(&self, holder: HolderId) -> Option<u32> {
+        fs::read_to_string(self.folder.join(holder.0.to_string())).ok()?.parse().ok()
     }
 
     /// The holders that are running.
-    pub(crate) fn living(&self) -> Vec<i64> {
+    pub(crate) fn living(&self) -> Vec<HolderId> {
         let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         // A file that is still empty belongs to a fleet that has yet to lock it.
         let files = files.filter(|file| file.metadata().is_ok_and(|file| file.len() > 0));
-        let ids = files.filter_map(|file| file.file_name().to_str()?.parse().ok());
+        let ids = files.filter_map(|file| file.file_name().to_str()?.parse().ok().map(HolderId));
         ids.filter(|&holder| self.is_alive(holder)).collect()
     }
 
     /// Whether `holder` is running. If it was killed, its agents are dead when this returns.
-    pub(crate) fn is_alive(&self, holder: i64) -> bool {
-        let path = self.folder.join(holder.to_string());
+    pub(crate) fn is_alive(&self, holder: HolderId) -> bool {
+        let path = self.folder.join(holder.0.to_string());
         let file = match File::open(&path) {
             Ok(file) => file,
             Err(error) => return error.kind() != std::io::ErrorKind::NotFound,

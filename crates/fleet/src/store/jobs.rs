@@ -2,36 +2,48 @@
 
 use std::path::Path;
 
-use fleet_core::{Outcome, text};
+use fleet_core::{Outcome, lifecycle::JobState, text};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::{Holders, Json, Store, json};
-use crate::{Error, Result, error::refuse, record::Record, spec::Spec};
+use super::{Holders, Json, Record, Store, json};
+use crate::{
+    Error, Result,
+    error::refuse,
+    ids::{BatchId, HolderId, JobId, SpecId},
+};
 
 #[derive(Default)]
 pub(crate) struct NewJob<'a> {
-    pub(crate) batch: Option<i64>,
+    pub(crate) batch: Option<BatchId>,
     pub(crate) digest: Option<&'a [u8]>,
-    pub(crate) root: Option<i64>,
-    pub(crate) spec: i64,
+    pub(crate) root: Option<JobId>,
+    pub(crate) spec: SpecId,
     pub(crate) label: Option<&'a str>,
     pub(crate) prompt: &'a str,
     pub(crate) record: Option<&'a Record>,
 }
 
 pub(crate) struct JobRow {
-    pub(crate) seq: i64,
+    pub(crate) seq: JobId,
     pub(crate) id: String,
-    pub(crate) batch: Option<i64>,
-    pub(crate) root: Option<i64>,
-    pub(crate) spec: i64,
+    pub(crate) batch: Option<BatchId>,
+    pub(crate) root: Option<JobId>,
+    pub(crate) spec: SpecId,
     pub(crate) label: Option<String>,
-    /// Whether its outcome is final.
-    pub(crate) settled: bool,
-    pub(crate) holder: Option<i64>,
+    pub(crate) holder: Option<HolderId>,
     pub(crate) prompt: String,
     pub(crate) record: Record,
+}
+
+impl JobRow {
+    /// Refuses a job that a running fleet has.
+    pub(crate) fn check_idle(&self, holders: &Holders) -> Result<()> {
+        if self.holder.is_some_and(|holder| holders.is_alive(holder)) {
+            refuse!("job {0} has not ended; `fleet wait {0}` waits for it", self.id);
+        }
+        Ok(())
+    }
 }
 
 fn job_row(row: &Row) -> rusqlite::Result<JobRow> {
@@ -42,9 +54,8 @@ fn job_row(row: &Row) -> rusqlite::Result<JobRow> {
         root: row.get(3)?,
         spec: row.get(4)?,
         label: row.get(5)?,
-        settled: row.get(6)?,
-        holder: row.get(7)?,
-        prompt: row.get(8)?,
+        holder: row.get(6)?,
+        prompt: row.get(7)?,
         record: json(row, "record")?.unwrap_or_default(),
     })
 }
@@ -52,48 +63,29 @@ fn job_row(row: &Row) -> rusqlite::Result<JobRow> {
 macro_rules! select_jobs {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, id, batch, root, spec, label, settled, holder, prompt, record FROM jobs ",
+            "SELECT seq, id, batch, root, spec, label, holder, prompt, record FROM jobs ",
             $rest
         )
     };
 }
 
 impl Store {
-    pub(crate) fn intern_spec(&self, spec: &Spec) -> Result<i64> {
-        let text = serde_json::to_string(spec).map_err(|error| Error::Input(error.to_string()))?;
-        let digest = blake3::hash(text.as_bytes());
-        let digest = &digest.as_bytes()[..16];
-        if let Some(seq) =
-            self.row("SELECT seq FROM specs WHERE digest = ?", [digest], |row| row.get(0))?
-        {
-            return Ok(seq);
-        }
-        self.execute("INSERT INTO specs (digest, spec) VALUES (?, ?)", params![digest, text])?;
-        Ok(self.connection.last_insert_rowid())
-    }
-
-    pub(crate) fn spec(&self, seq: i64) -> Result<Spec> {
-        let spec =
-            self.row("SELECT spec FROM specs WHERE seq = ?", [seq], |row| json(row, "spec"))?;
-        spec.flatten().ok_or_else(pruned)
-    }
-
-    /// The `seq` for the next new job. Those after it follow in order.
-    pub(crate) fn next_job_seq(&self) -> Result<i64> {
-        let last =
-            self.row("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'", [], |row| row.get(0));
-        Ok(last?.unwrap_or(0_i64) + 1)
+    /// The number for the next new job. Those after it follow in order.
+    pub(crate) fn next_job_id(&self) -> Result<JobId> {
+        let sql = "SELECT seq FROM sqlite_sequence WHERE name = 'jobs'";
+        let last: Option<JobId> = self.row(sql, [], |row| row.get(0))?;
+        Ok(last.unwrap_or_default().next())
     }
 
     /// Queues a job, and returns its id.
     pub(crate) fn insert_job(
         &self,
-        seq: i64,
+        seq: JobId,
         job: &NewJob,
-        holder: i64,
+        holder: HolderId,
         now: Timestamp,
     ) -> Result<String> {
-        let id = self.short_id(seq);
+        let id = self.short_id(seq.0);
         let NewJob { batch, digest, root, spec, label, prompt, record } = job;
         self.execute(
             "INSERT INTO jobs (seq, id, batch, digest, root, spec, label, state, holder, created_at, prompt, record)
@@ -103,17 +95,17 @@ impl Store {
         Ok(id)
     }
 
-    pub(crate) fn job(&self, seq: i64) -> Result<JobRow> {
+    pub(crate) fn job(&self, seq: JobId) -> Result<JobRow> {
         self.row(select_jobs!("WHERE seq = ?"), [seq], job_row)?.ok_or_else(pruned)
     }
 
     /// The jobs of one conversation, oldest first.
-    pub(crate) fn thread(&self, root: i64) -> Result<Vec<JobRow>> {
+    pub(crate) fn thread(&self, root: JobId) -> Result<Vec<JobRow>> {
         self.rows(select_jobs!("WHERE seq = ?1 OR root = ?1 ORDER BY seq"), [root], job_row)
     }
 
     /// The job whose id starts with `prefix`.
-    pub(crate) fn find_job(&self, prefix: &str) -> Result<i64> {
+    pub(crate) fn find_job(&self, prefix: &str) -> Result<JobId> {
         let found = self.find(
             "SELECT seq, id FROM jobs WHERE id >= ?1 AND id < ?1 || '~' LIMIT 4",
             "job",
@@ -124,14 +116,15 @@ impl Store {
                 "`{prefix}` is a batch, and not a job; `fleet jobs --batch {prefix}` lists its jobs"
             );
         }
-        found
+        found.map(JobId)
     }
 
     /// The id of the newest job that worked in `folder`, around it or inside it.
     pub(crate) fn newest_job_near(&self, folder: &Path) -> Result<Option<String>> {
         let sql =
             "SELECT id, spec, max(seq) AS newest FROM jobs GROUP BY spec ORDER BY newest DESC";
-        let jobs: Vec<(String, i64)> = self.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let jobs: Vec<(String, SpecId)> =
+            self.rows(sql, [], |row| Ok((row.get(0)?, row.get(1)?)))?;
         for (id, spec) in jobs {
             let spec = self.spec(spec)?;
             if folder.starts_with(spec.cwd()) || spec.cwd().starts_with(folder) {
@@ -155,48 +148,46 @@ impl Store {
         }
     }
 
-    /// Puts a stored job back in the queue, under a spec that may have changed.
-    pub(crate) fn requeue_job(&self, seq: i64, spec: i64, holder: i64) -> Result<()> {
+    /// Has `holder` queue a stored job again, under a spec that may have changed.
+    pub(crate) fn take_over_job(&self, seq: JobId, spec: SpecId, holder: HolderId) -> Result<()> {
         let sql = "UPDATE jobs SET state = 'queued', settled = 0, spec = ?, holder = ?,
                    finished_at = NULL, outcome = NULL WHERE seq = ?";
-        self.execute(sql, [spec, holder, seq]).map(drop)
+        self.execute(sql, params![spec, holder, seq]).map(drop)
     }
 
-    /// Stores a job's progress. It is running if it has an `account`, and otherwise queued.
-    pub(crate) fn save_job(&self, seq: i64, account: Option<&str>, record: &Record) -> Result<()> {
+    /// Stores the progress of a job that is queued or running.
+    pub(crate) fn save_job(&self, seq: JobId, record: &Record) -> Result<()> {
+        let account = match &record.life.state {
+            JobState::Running(running) => Some(&running.account),
+            _ => None,
+        };
         let sql = "UPDATE jobs SET state = iif(?1 IS NULL, 'queued', 'running'),
                    account = coalesce(?1, account), record = ?2 WHERE seq = ?3";
         self.execute(sql, params![account, Json(record), seq]).map(drop)
     }
 
-    /// Stores an outcome. Unless it is `settled`, the job can be continued.
-    pub(crate) fn finish_job(
-        &self,
-        seq: i64,
-        record: &Record,
-        outcome: &Outcome,
-        settled: bool,
-    ) -> Result<()> {
+    /// Stores an outcome, and lets go of the job.
+    pub(crate) fn finish_job(&self, seq: JobId, record: &Record, outcome: &Outcome) -> Result<()> {
         let sql = "UPDATE jobs SET state = ?, settled = ?, holder = NULL, finished_at = ?,
                    record = ?, outcome = ? WHERE seq = ?";
+        let (status, settled) = (outcome.status.as_str(), record.life.state.is_final());
         let finished_at = outcome.finished_at.as_millisecond();
-        let status = outcome.status.as_str();
         self.execute(sql, params![status, settled, finished_at, Json(record), Json(outcome), seq])
             .map(drop)
     }
 
     /// Lets go of a job that was not started, so that it can be continued later.
-    pub(crate) fn release_job(&self, seq: i64) -> Result<()> {
+    pub(crate) fn release_job(&self, seq: JobId) -> Result<()> {
         self.execute("UPDATE jobs SET holder = NULL WHERE seq = ?", [seq]).map(drop)
     }
 
-    pub(crate) fn outcome(&self, seq: i64) -> Result<Option<Outcome>> {
+    pub(crate) fn outcome(&self, seq: JobId) -> Result<Option<Outcome>> {
         Ok(self
             .row("SELECT outcome FROM jobs WHERE seq = ?", [seq], |row| json(row, "outcome"))?
             .flatten())
     }
 
-    pub(crate) fn delete_job(&self, seq: i64) -> Result<()> {
+    pub(crate) fn delete_job(&self, seq: JobId) -> Result<()> {
         self.execute("DELETE FROM events WHERE job = ?", [seq])?;
         self.execute("DELETE FROM attempts WHERE job = ?", [seq])?;
         self.execute("DELETE FROM jobs WHERE seq = ?", [seq]).map(drop)
@@ -207,16 +198,16 @@ impl Store {
     ///
     /// A job that was cut short is unfinished until it, or a later one of its conversation, is `ok`
     /// or given up.
-    pub(crate) fn old_jobs(&self, cutoff: Timestamp) -> Result<Vec<(i64, bool)>> {
+    pub(crate) fn old_jobs(&self, cutoff: Timestamp) -> Result<Vec<(JobId, bool)>> {
         let sql = "SELECT seq, record ->> '$.worktree' IS NOT NULL FROM jobs
                    WHERE (batch IS NULL OR batch IN (SELECT seq FROM batches WHERE finished_at IS NOT NULL))
                    AND coalesce(root, seq) NOT IN (
                        SELECT coalesce(root, seq) FROM jobs AS job
                        WHERE NOT (settled AND finished_at <= ?1)
-                       OR state IN ('incomplete', 'stopped') AND record ->> '$.given_up' IS NULL
+                       OR state IN ('incomplete', 'stopped') AND record ->> '$.life.state.given_up' IS NULL
                        AND NOT EXISTS (
                            SELECT 1 FROM jobs WHERE root = coalesce(job.root, job.seq) AND seq > job.seq
-                           AND (state = 'ok' OR record ->> '$.given_up')))";
+                           AND (state = 'ok' OR record ->> '$.life.state.given_up' IS NOT NULL)))";
         self.rows(sql, [cutoff.as_millisecond()], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
@@ -226,7 +217,7 @@ impl Store {
         &self,
         cutoff: Timestamp,
         holders: &Holders,
-    ) -> Result<Vec<(i64, bool)>> {
+    ) -> Result<Vec<(JobId, bool)>> {
         let sql = "WITH recent AS (
                        SELECT coalesce(root, seq) AS thread, batch FROM jobs
                        WHERE coalesce(finished_at, created_at) > ?1
@@ -242,7 +233,7 @@ impl Store {
     }
 
     /// Those of `jobs` that can go without leaving part of a batch, which would pass for the whole.
-    pub(crate) fn whole_batches(&self, jobs: &[i64]) -> Result<Vec<i64>> {
+    pub(crate) fn whole_batches(&self, jobs: &[JobId]) -> Result<Vec<JobId>> {
         let sql = "WITH going AS (SELECT value FROM json_each(?))
                    SELECT seq FROM jobs WHERE seq IN going AND coalesce(root, seq) NOT IN (
                        SELECT seq FROM jobs WHERE batch IN (SELECT batch FROM jobs WHERE seq NOT IN going))";

@@ -8,7 +8,10 @@ use rusqlite::{Params, ToSql, params, params_from_iter};
 use serde::{Serialize, Serializer};
 
 use super::{Holders, Json, Store, json, time};
-use crate::Result;
+use crate::{
+    Result,
+    ids::{HolderId, JobId},
+};
 
 /// Where a job stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,14 +166,14 @@ impl Store {
         self.summaries(&rest, params_from_iter(values), holders)
     }
 
-    pub(crate) fn summary(&self, seq: i64, holders: &Holders) -> Result<JobSummary> {
+    pub(crate) fn summary(&self, seq: JobId, holders: &Holders) -> Result<JobSummary> {
         self.summaries("WHERE seq = ?", [seq], holders)?.pop().ok_or_else(super::jobs::pruned)
     }
 
     /// Whether a running fleet has the job. It does not read the prompt, and so suits polling.
-    pub(crate) fn is_active(&self, seq: i64, holders: &Holders) -> Result<bool> {
+    pub(crate) fn is_active(&self, seq: JobId, holders: &Holders) -> Result<bool> {
         let holder = self.row("SELECT holder FROM jobs WHERE seq = ?", [seq], |row| row.get(0))?;
-        let holder: Option<i64> = holder.ok_or_else(super::jobs::pruned)?;
+        let holder: Option<HolderId> = holder.ok_or_else(super::jobs::pruned)?;
         Ok(holder.is_some_and(|holder| holders.is_alive(holder)))
     }
 
@@ -205,7 +208,7 @@ impl Store {
         self.rows(&sql, params, |row| {
             let state: JobState =
                 row.get_ref("state")?.as_str()?.parse().unwrap_or(JobState::Interrupted);
-            let holder: Option<i64> = row.get("holder")?;
+            let holder: Option<HolderId> = row.get("holder")?;
             let held =
                 holder.is_some_and(|h| *alive.entry(h).or_insert_with(|| holders.is_alive(h)));
             Ok(JobSummary {

@@ -6,6 +6,7 @@ use rusqlite::params;
 use super::{Json, Store, json};
 use crate::{
     Result,
+    ids::{BatchId, HolderId, JobId},
     workspace::{Changes, Writer},
 };
 
@@ -13,8 +14,15 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Lock {
     pub(crate) name: String,
-    pub(crate) job: i64,
-    pub(crate) holder: i64,
+    pub(crate) job: JobId,
+    pub(crate) holder: HolderId,
+}
+
+/// What a fleet is asked to stop.
+#[derive(Clone, Copy)]
+pub(crate) enum StopTarget {
+    Job(JobId),
+    Batch(BatchId),
 }
 
 impl Store {
@@ -29,26 +37,27 @@ impl Store {
             .map(drop)
     }
 
-    pub(crate) fn delete_locks(&self, job: i64, holder: i64) -> Result<()> {
-        self.execute("DELETE FROM locks WHERE job = ? AND holder = ?", [job, holder]).map(drop)
+    pub(crate) fn delete_locks(&self, job: JobId, holder: HolderId) -> Result<()> {
+        self.execute("DELETE FROM locks WHERE job = ? AND holder = ?", params![job, holder])
+            .map(drop)
     }
 
     /// Forgets all that a dead holder held here. What its jobs were writing stays unknown.
-    pub(crate) fn release_holder(&self, holder: i64, now: Timestamp) -> Result<()> {
+    pub(crate) fn release_holder(&self, holder: HolderId, now: Timestamp) -> Result<()> {
         self.execute("DELETE FROM locks WHERE holder = ?", [holder])?;
         self.execute("DELETE FROM stops WHERE holder = ?", [holder])?;
         let sql = "UPDATE writes SET ended_at = ? WHERE ended_at IS NULL AND holder = ?";
-        self.execute(sql, [now.as_millisecond(), holder]).map(drop)
+        self.execute(sql, params![now.as_millisecond(), holder]).map(drop)
     }
 
-    pub(crate) fn begin_write(&self, writer: &Writer, job: i64, holder: i64) -> Result<()> {
+    pub(crate) fn begin_write(&self, writer: &Writer, job: JobId, holder: HolderId) -> Result<()> {
         let values = params![Json(writer), job, holder];
         self.execute("INSERT INTO writes (writer, job, holder) VALUES (?, ?, ?)", values).map(drop)
     }
 
     pub(crate) fn end_write(
         &self,
-        job: i64,
+        job: JobId,
         changes: Option<&Changes>,
         now: Timestamp,
     ) -> Result<()> {
@@ -64,7 +73,7 @@ impl Store {
     pub(crate) fn log_write(
         &self,
         writer: &Writer,
-        job: i64,
+        job: JobId,
         changes: &Changes,
         now: Timestamp,
     ) -> Result<()> {
@@ -75,30 +84,32 @@ impl Store {
     /// The other jobs that have been writing since a time, with their changes where those are known.
     pub(crate) fn other_writes(
         &self,
-        job: i64,
+        job: JobId,
         since: Timestamp,
     ) -> Result<Vec<(Writer, Option<Changes>)>> {
         let sql = "SELECT writer, changes FROM writes
                    WHERE job != ? AND (ended_at IS NULL OR ended_at > ?)";
-        let rows: Result<Vec<_>> = self.rows(sql, [job, since.as_millisecond()], |row| {
+        let rows: Result<Vec<_>> = self.rows(sql, params![job, since.as_millisecond()], |row| {
             let changes = json(row, "changes")?;
             Ok(json(row, "writer")?.map(|writer| (writer, changes)))
         });
         Ok(rows?.into_iter().flatten().collect())
     }
 
-    pub(crate) fn request_stop(
-        &self,
-        holder: i64,
-        job: Option<i64>,
-        batch: Option<i64>,
-    ) -> Result<()> {
+    pub(crate) fn request_stop(&self, holder: HolderId, target: StopTarget) -> Result<()> {
+        let (job, batch) = match target {
+            StopTarget::Job(job) => (Some(job), None),
+            StopTarget::Batch(batch) => (None, Some(batch)),
+        };
         self.execute("INSERT INTO stops VALUES (?, ?, ?)", params![holder, job, batch]).map(drop)
     }
 
     /// The jobs and batches that `holder` has been asked to stop.
-    pub(crate) fn take_stops(&self, holder: i64) -> Result<Vec<(Option<i64>, Option<i64>)>> {
+    pub(crate) fn take_stops(&self, holder: HolderId) -> Result<Vec<StopTarget>> {
         let sql = "DELETE FROM stops WHERE holder = ? RETURNING job, batch";
-        self.rows(sql, [holder], |row| Ok((row.get(0)?, row.get(1)?)))
+        self.rows(sql, [holder], |row| match row.get("job")? {
+            Some(job) => Ok(StopTarget::Job(job)),
+            None => Ok(StopTarget::Batch(row.get("batch")?)),
+        })
     }
 }

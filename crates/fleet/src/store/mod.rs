@@ -9,7 +9,9 @@ mod holders;
 mod jobs;
 mod listing;
 mod locks;
+mod record;
 mod rewrite;
+mod specs;
 
 use std::{
     cell::Cell,
@@ -27,7 +29,8 @@ pub(crate) use holders::{Holder, Holders};
 use jiff::Timestamp;
 pub(crate) use jobs::{JobRow, NewJob};
 pub use listing::{Activity, JobFilter, JobState, JobSummary};
-pub(crate) use locks::Lock;
+pub(crate) use locks::{Lock, StopTarget};
+pub(crate) use record::{Record, conversation_lock};
 use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Params, Row, ToSql,
     config::DbConfig,
@@ -36,14 +39,14 @@ use rusqlite::{
 use rusqlite_migration::{M, Migrations};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Result};
+use crate::{Error, Result, setup::STORE_FOLDER as FOLDER};
 
-/// The store's folder, under the state folder.
-pub(crate) const FOLDER: &str = "store";
 /// Append only: a released migration never changes.
-const MIGRATIONS: &[M] = &[M::up(include_str!("v1.sql"))];
+const MIGRATIONS: &[M] = &[M::up(include_str!("v1.sql")), M::up(include_str!("v2.sql"))];
 /// How long to wait for another process that is using the store.
 const PATIENCE: Duration = Duration::from_mins(1);
+/// The same, for the engine. It tries again and again, and hears stops in between.
+const WRITER_PATIENCE: Duration = Duration::from_millis(250);
 const DAMAGED: &str = "It has been left as it is; move it and its -wal file aside to start afresh";
 
 pub(crate) struct Store {
@@ -58,6 +61,13 @@ impl Store {
     pub(crate) fn open(host: &Host) -> Result<Self> {
         let mut store = Self::connect(host)?;
         store.set_up().map(|()| store)
+    }
+
+    /// Opens the store for [`try_begin`](Self::try_begin).
+    pub(crate) fn open_to_write(host: &Host) -> Result<Self> {
+        let store = Self::open(host)?;
+        store.connection.busy_timeout(WRITER_PATIENCE).map_err(|error| store.failed(&error))?;
+        Ok(store)
     }
 
     fn set_up(&mut self) -> Result<()> {
@@ -98,16 +108,33 @@ impl Store {
         Ok(self.row("PRAGMA user_version", [], |row| row.get(0))?.unwrap_or(0))
     }
 
-    fn migrate(&mut self) -> Result<()> {
-        let version = self.format()?;
-        let latest = MIGRATIONS.len() as i64;
-        if version > latest {
+    /// Refuses a store that a newer fleet has migrated, as it may have since this one opened it.
+    pub(crate) fn check_format(&self) -> Result<i64> {
+        let (format, latest) = (self.format()?, MIGRATIONS.len() as i64);
+        if format > latest {
             let cause = format!(
-                "a newer fleet wrote it (format {version}; this one reads up to {latest}). \
+                "a newer fleet wrote it (format {format}; this one reads up to {latest}). \
                  Upgrade fleet, or set FLEET_STATE_DIR to another folder"
             );
             return Err(Error::Store { path: self.path.clone(), cause });
         }
+        Ok(format)
+    }
+
+    /// The fleets of format 1 would not notice a migration, and would go on writing their own.
+    fn check_unused(&self) -> Result<()> {
+        let holders = Holders::beside(&self.path);
+        let Some(pid) = holders.living().into_iter().find_map(|holder| holders.pid(holder)) else {
+            return Ok(());
+        };
+        let cause = format!(
+            "an older fleet is using it (process {pid}). Let that one end, or stop it, and try again"
+        );
+        Err(Error::Store { path: self.path.clone(), cause })
+    }
+
+    fn migrate(&mut self) -> Result<()> {
+        let (version, latest) = (self.check_format()?, MIGRATIONS.len() as i64);
         // A copy that was restored from a backup has lost its journal mode.
         let journal: Option<String> = self.row("PRAGMA journal_mode", [], |row| row.get(0))?;
         if version < latest || journal.as_deref() != Some("wal") {
@@ -116,6 +143,9 @@ impl Store {
             let _turn = private_file(&lock)
                 .and_then(|file| file.lock().map(|()| file))
                 .map_err(|error| io_error(&lock, &error))?;
+            if self.check_format()? == 1 {
+                self.check_unused()?;
+            }
             self.row("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
             let migrated = Migrations::from_slice(MIGRATIONS).to_latest(&mut self.connection);
             migrated.map_err(|error| match error {
@@ -141,6 +171,29 @@ impl Store {
 
     pub(crate) fn begin(&self) -> Result<()> {
         self.execute("BEGIN IMMEDIATE", []).map(drop)
+    }
+
+    /// Begins a transaction, unless another process goes on holding the write lock.
+    pub(crate) fn try_begin(&self) -> Result<bool> {
+        let begin = || self.connection.prepare_cached("BEGIN IMMEDIATE")?.execute([]);
+        match begin() {
+            Ok(_) => Ok(true),
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => Ok(false),
+            Err(error) => Err(self.failed(&error)),
+        }
+    }
+
+    /// Marks a point in the transaction that can be gone back to.
+    pub(crate) fn savepoint(&self) -> Result<()> {
+        self.execute("SAVEPOINT command", []).map(drop)
+    }
+
+    /// Ends the latest savepoint. Unless told to `keep` them, it undoes the writes since.
+    pub(crate) fn end_savepoint(&self, keep: bool) -> Result<()> {
+        if !keep {
+            self.execute("ROLLBACK TO command", [])?;
+        }
+        self.execute("RELEASE command", []).map(drop)
     }
 
     pub(crate) fn commit(&self) -> Result<()> {

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use fleet_core::{Failure, FailureKind};
 use fleet_vendors::{Host, resolve_path};
 
-use crate::Account;
+use crate::setup::Account;
 
 /// The folders that a job's edits must stay in.
 pub(crate) struct Bounds {

@@ -1,0 +1,91 @@
+//! When a batch starts no more jobs.
+
+use std::fmt;
+
+use crate::{Access, Budget, FailureKind, Hint, Outcome, Status, text};
+
+/// Why a batch ended before all its jobs had run. The same batch, run again, continues.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Halt {
+    /// The caller let the running jobs finish and had no more started.
+    Drained,
+    /// The caller, or another process, stopped it.
+    Stopped,
+    /// This many jobs failed.
+    Failures(usize),
+    /// Several jobs in a row were blocked, and needed this access.
+    Blocked(Access),
+    /// Several jobs in a row were blocked by their own list of tools.
+    BlockedByTools,
+    /// This budget is spent.
+    Budget(Budget),
+}
+
+impl Halt {
+    /// Jobs in a row that may be blocked before the rest are taken to need more access too.
+    pub const BLOCKED_IN_A_ROW: usize = 3;
+
+    /// What would let the batch go on, if running it again is not enough.
+    pub fn hint(self) -> Option<Hint> {
+        match self {
+            Self::Blocked(access) => Some(Hint::Access(access)),
+            Self::BlockedByTools => Some(Hint::Tools),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Halt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Drained => f.write_str("it was interrupted"),
+            Self::Stopped => f.write_str("it was stopped"),
+            Self::Failures(count) => write!(f, "{} failed", text::count(*count, "job")),
+            Self::Blocked(_) | Self::BlockedByTools => {
+                write!(f, "{} jobs in a row were blocked", Self::BLOCKED_IN_A_ROW)
+            }
+            Self::Budget(budget) => write!(f, "its budget of {budget} is spent"),
+        }
+    }
+}
+
+/// Counts the outcomes of one run of a batch, and says when they call for a halt.
+#[derive(Clone, Debug, Default)]
+pub struct HaltCounter {
+    most_failures: Option<usize>,
+    failures: usize,
+    blocked_in_a_row: usize,
+}
+
+impl HaltCounter {
+    /// A counter that also halts once `most_failures` jobs have failed.
+    pub fn new(most_failures: Option<usize>) -> Self {
+        Self { most_failures, ..Self::default() }
+    }
+
+    /// Counts an outcome. Those of earlier runs, and of jobs that only wait, say nothing.
+    pub fn count(&mut self, outcome: &Outcome) -> Option<Halt> {
+        if outcome.carried_over || outcome.status == Status::Waiting {
+            return None;
+        }
+        if matches!(outcome.status, Status::Failed | Status::Incomplete) {
+            self.failures += 1;
+        }
+        match outcome.error.as_ref().filter(|error| error.kind == FailureKind::Blocked) {
+            None => self.blocked_in_a_row = 0,
+            Some(blocked) => {
+                self.blocked_in_a_row += 1;
+                if self.blocked_in_a_row >= Halt::BLOCKED_IN_A_ROW {
+                    return Some(match blocked.hint {
+                        Some(Hint::Tools) => Halt::BlockedByTools,
+                        Some(Hint::Access(needed)) => Halt::Blocked(needed),
+                        _ => Halt::Blocked(Access::Full),
+                    });
+                }
+            }
+        }
+        let has_too_many = self.most_failures.is_some_and(|most| self.failures >= most);
+        has_too_many.then_some(Halt::Failures(self.failures))
+    }
+}

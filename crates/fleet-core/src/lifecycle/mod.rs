@@ -1,0 +1,196 @@
+//! What happens next to a job.
+//!
+//! A job's [`Life`] changes only through [`advance`], which takes one [`Input`] and returns the
+//! [`Effect`]s that the engine is to carry out. Where the job runs is the scheduler's business.
+
+mod attempt;
+mod remedy;
+mod state;
+
+use std::time::Duration;
+
+pub use attempt::{AttemptEnd, Elsewhere, Reach, ToolUse};
+use jiff::Timestamp;
+use remedy::Remedy;
+pub use state::{
+    JobState, Life, MessageKind, Opening, Running, Setbacks, Suspension, Thread, Wait, Work,
+};
+
+use crate::{Attempt, Failure, FailureKind, Status, adapter::Conversation, schedule::Refusal};
+
+/// How the caller wants its jobs treated.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Policy {
+    /// How often a crash or a stall is retried.
+    pub retries: u32,
+    /// How long a job waits out an outage.
+    pub wait: Duration,
+    /// Whether the job is in a batch, which keeps open whatever a later run could do.
+    pub in_batch: bool,
+    /// Whether that whole batch has been told to stop.
+    pub batch_is_stopping: bool,
+}
+
+/// Something that happens to a job.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    /// The scheduler has given it an account.
+    Start(Running),
+    /// Its running attempt has named its conversation.
+    Conversation(Conversation),
+    /// Its running attempt has ended.
+    Ended(Box<AttemptEnd>),
+    /// It is to end now, for this reason: a person stopped it, no account can take it, or it has
+    /// begun to cost money.
+    Stop(Failure),
+    /// It has to wait for a reset or the end of an outage.
+    Park(Failure),
+    /// A person has continued it, perhaps after the process that ran it died.
+    Reopen,
+    /// A person has said that it need not be kept for continuing.
+    GiveUp,
+}
+
+/// Something that the engine is to do for a job.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Have the running attempt end, for this reason.
+    Interrupt(Failure),
+    /// Count a refusal against an account.
+    CountRefusal {
+        /// The account that refused the job.
+        account: String,
+        /// That refusal.
+        refusal: Refusal,
+    },
+    /// Another account has done the job that this one refused.
+    ConfirmRefusal {
+        /// The account that refused it.
+        account: String,
+        /// That refusal.
+        refusal: Refusal,
+    },
+    /// Let go of its tree and its conversation.
+    Unlock,
+    /// Put it back in the queue, after an attempt that failed so.
+    Requeue(Failure),
+    /// Give its caller an outcome.
+    Conclude {
+        /// The outcome's status.
+        status: Status,
+        /// Why that is not `ok`.
+        failure: Option<Failure>,
+    },
+}
+
+/// Moves a job on. An input that does not apply to its state changes nothing.
+pub fn advance(job: &mut Life, input: Input, policy: &Policy, now: Timestamp) -> Vec<Effect> {
+    match (&mut job.state, input) {
+        (JobState::Queued(_), Input::Start(running)) => {
+            if running.opening == Opening::Fresh {
+                job.thread = None;
+            }
+            job.state = JobState::Running(running);
+        }
+        (JobState::Queued(wait), Input::Park(cause)) => *wait = Wait::Reset(cause),
+        (JobState::Queued(_), Input::Stop(cause)) => return conclude(job, Some(cause), policy),
+        (JobState::Running(running), Input::Conversation(conversation)) => {
+            let primed = running.opening != Opening::Fresh;
+            job.thread = Some(Thread { account: running.account.clone(), conversation, primed });
+        }
+        (JobState::Running(running), Input::Stop(cause)) if running.stopping.is_none() => {
+            running.stopping = Some(cause.clone());
+            return vec![Effect::Interrupt(cause)];
+        }
+        (JobState::Running(running), Input::Ended(end)) => {
+            let running = running.clone();
+            return end_attempt(job, &running, *end, policy, now);
+        }
+        (_, Input::Reopen) => {
+            job.note_lost_attempt();
+            job.setbacks = Setbacks::default();
+            job.state = JobState::default();
+        }
+        (_, Input::GiveUp) => give_up(job),
+        _ => {}
+    }
+    Vec::new()
+}
+
+fn end_attempt(
+    job: &mut Life,
+    running: &Running,
+    end: AttemptEnd,
+    policy: &Policy,
+    now: Timestamp,
+) -> Vec<Effect> {
+    let error = end.failure.as_ref().map(|failure| failure.kind);
+    job.attempts.push(Attempt { account: running.account.clone(), error });
+    if let Some(thread) = &mut job.thread {
+        thread.primed |= end.reach == Reach::Worked || error.is_none();
+    }
+    job.work = job.work.max(end.work_done(running, job.thread.is_some()));
+
+    let mut effects = Vec::new();
+    let Some(mut failure) = end.failure.clone() else {
+        if let Some((account, refusal)) = job.setbacks.refused_by.take() {
+            effects.push(Effect::ConfirmRefusal { account, refusal });
+        }
+        effects.extend(conclude(job, None, policy));
+        return effects;
+    };
+
+    let mut remedy = remedy::choose(job, running, &end, &mut failure, policy, now);
+    if remedy == Remedy::End && end.is_unexplained_refusal(running, job.work) {
+        let refusal = end.refusal(&failure, now);
+        remedy = remedy::seek_second_opinion(job, running, &end, &refusal);
+        effects.push(Effect::CountRefusal { account: running.account.clone(), refusal });
+    }
+    // A stop that came too late to end the attempt still ends the job, as a spent budget does.
+    let stop = running.stopping.clone().filter(|cause| cause.kind == FailureKind::Stopped);
+    match (remedy, stop.or(end.over_budget)) {
+        (Remedy::End, _) => effects.extend(conclude(job, Some(failure), policy)),
+        (Remedy::Again(_), Some(veto)) => effects.extend(conclude(job, Some(veto), policy)),
+        (Remedy::Again(wait), None) => {
+            job.state = JobState::Queued(wait);
+            // A job that has changed files keeps its tree, or the next would build on half its work.
+            if !end.has_changed_files {
+                effects.push(Effect::Unlock);
+            }
+            effects.push(Effect::Requeue(failure));
+        }
+    }
+    effects
+}
+
+fn conclude(job: &mut Life, failure: Option<Failure>, policy: &Policy) -> Vec<Effect> {
+    job.state = match &failure {
+        None => JobState::Finished(Status::Ok),
+        Some(failure) => state_after(failure, policy),
+    };
+    let status = job.state.status().expect("the job has just ended");
+    vec![Effect::Unlock, Effect::Conclude { status, failure }]
+}
+
+fn state_after(failure: &Failure, policy: &Policy) -> JobState {
+    use FailureKind::{Blocked, Quota, Stopped, Throttle, Timeout, Unavailable};
+    let waiting = JobState::Suspended(Suspension::Waiting);
+    match failure.kind {
+        Timeout | Blocked => JobState::Finished(Status::Incomplete),
+        Stopped if policy.batch_is_stopping => JobState::Suspended(Suspension::Stopped),
+        Stopped => JobState::Finished(Status::Stopped),
+        Quota => waiting,
+        Throttle | Unavailable if policy.in_batch && failure.retry_at.is_some() => waiting,
+        kind if policy.in_batch && kind.needs_person() => waiting,
+        _ => JobState::Finished(Status::Failed),
+    }
+}
+
+fn give_up(job: &mut Life) {
+    job.note_lost_attempt();
+    match job.state {
+        JobState::Finished(Status::Ok | Status::Failed) | JobState::GivenUp(_) => {}
+        JobState::Finished(status) => job.state = JobState::GivenUp(status),
+        _ => job.state = JobState::GivenUp(Status::Stopped),
+    }
+}

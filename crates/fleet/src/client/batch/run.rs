@@ -1,0 +1,282 @@
+//! A running batch, as its caller sees it.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+
+use fleet_core::{Access, Event, Outcome, batch::Halt};
+use futures_util::Stream;
+use jiff::Timestamp;
+
+use super::{Caller, Fleet};
+use crate::{
+    Result,
+    engine::{Accepted, Command},
+    ids::{BatchId, CallerId, JobId},
+    step::{Signal, Signals},
+    store::{BatchRow, Store},
+    submit::batch::{CheckedBatch, NoteHandler},
+};
+
+/// Outcomes are read from the store a few at a time, so that a slow caller costs no memory.
+const READ_AHEAD: usize = 16;
+
+/// The facts about one run of a batch.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct BatchInfo {
+    /// fleet's id for the batch.
+    pub id: String,
+    /// How many jobs it has.
+    pub jobs: usize,
+    /// How many of them an earlier run finished.
+    pub carried_over: usize,
+    /// When the batch first began, if this run continues it.
+    pub continues: Option<Timestamp>,
+    /// The most access that any of its jobs has.
+    pub access: Access,
+    /// The accounts that may see any of its jobs.
+    pub accounts: Vec<String>,
+}
+
+/// A running batch, which gives an outcome for each job. Dropping it stops the jobs.
+///
+/// The batch is finished once every outcome is final and [`next`](Self::next) has returned `None`,
+/// unless it was [halted](Self::halt).
+pub struct BatchRun {
+    fleet: Fleet,
+    seq: BatchId,
+    info: BatchInfo,
+    /// Present until the engine has nothing more to run.
+    live: Option<(Caller, Signals)>,
+    halt: Option<Halt>,
+    on_note: Option<NoteHandler>,
+    carried_over: HashSet<JobId>,
+    lines: HashMap<JobId, usize>,
+    /// The jobs whose outcomes are to be given, in that order.
+    due: VecDeque<JobId>,
+    /// In an ordered batch, where `due` starts with every job: those that have not ended.
+    pending: Option<HashSet<JobId>>,
+    read: VecDeque<Outcome>,
+    ended: usize,
+    /// Whether reaching the end has yet to be recorded.
+    to_finish: bool,
+}
+
+/// Ends a running batch early, from anywhere. The same batch, run again, continues.
+#[derive(Clone)]
+pub struct BatchControl {
+    fleet: Fleet,
+    caller: CallerId,
+}
+
+impl BatchControl {
+    /// Starts no more jobs, and lets the running ones finish.
+    pub fn drain(&self) {
+        self.fleet.engine().send(Command::Halt { caller: self.caller, halt: Halt::Drained });
+    }
+
+    /// Starts no more jobs, and stops the running ones.
+    pub fn stop(&self) {
+        self.fleet.engine().send(Command::Halt { caller: self.caller, halt: Halt::Stopped });
+    }
+}
+
+impl BatchRun {
+    /// The facts about this run.
+    pub fn info(&self) -> &BatchInfo {
+        &self.info
+    }
+
+    /// A handle that can end the batch early. It is `None` once nothing is left to run.
+    pub fn control(&self) -> Option<BatchControl> {
+        let (caller, _) = self.live.as_ref()?;
+        Some(BatchControl { fleet: self.fleet.clone(), caller: caller.id })
+    }
+
+    /// How many jobs are known to have an outcome, including those that are waiting for their turn
+    /// in an ordered batch.
+    pub fn ended(&self) -> usize {
+        self.ended
+    }
+
+    /// Why the batch ended early, once it has. Jobs that were never started give no outcome.
+    pub fn halt(&self) -> Option<Halt> {
+        self.halt
+    }
+
+    /// The next outcome. It is cancel-safe.
+    pub async fn next(&mut self) -> Option<Result<Outcome>> {
+        let next = self.advance().await;
+        if next.is_err() {
+            self.due.clear();
+            // Dropping the caller stops the jobs.
+            self.live = None;
+            self.to_finish = false;
+        }
+        next.transpose()
+    }
+
+    /// The next outcome, if it is at hand. Unlike [`next`](Self::next), it never finishes the batch.
+    pub fn try_next(&mut self) -> Option<Outcome> {
+        self.read.pop_front()
+    }
+
+    /// Stops the jobs and waits for that, for a caller that can take no more outcomes. The batch
+    /// stays unfinished, so running it again gives them all.
+    pub async fn abandon(&mut self) {
+        if let Some((caller, _)) = &self.live {
+            caller.stop();
+        }
+        self.to_finish = false;
+        while let Some((_, signals)) = &mut self.live {
+            if let Signal::Over(_) | Signal::Failed(_) = signals.next().await {
+                self.end_live();
+            }
+        }
+        self.due.clear();
+        self.read.clear();
+    }
+
+    /// The outcomes as a stream.
+    pub fn into_stream(self) -> impl Stream<Item = Result<Outcome>> {
+        futures_util::stream::unfold(self, async |mut batch| Some((batch.next().await?, batch)))
+    }
+
+    async fn advance(&mut self) -> Result<Option<Outcome>> {
+        loop {
+            if let Some(outcome) = self.try_next() {
+                return Ok(Some(outcome));
+            }
+            while let Some(signal) = self.live.as_mut().and_then(|(_, signals)| signals.try_next())
+            {
+                self.take(signal)?;
+            }
+            let has_ended =
+                |seq: &JobId| self.pending.as_ref().is_none_or(|pending| !pending.contains(seq));
+            let ready: Vec<JobId> =
+                self.due.iter().copied().take(READ_AHEAD).take_while(has_ended).collect();
+            if !ready.is_empty() {
+                self.read_outcomes(ready).await?;
+            } else if let Some((_, signals)) = &mut self.live {
+                let signal = signals.next().await;
+                self.take(signal)?;
+            } else {
+                if self.to_finish {
+                    let batch = self.seq;
+                    self.fleet.engine().ask(|reply| Command::FinishBatch { batch, reply }).await?;
+                    self.to_finish = false;
+                }
+                return Ok(None);
+            }
+        }
+    }
+
+    fn take(&mut self, signal: Signal) -> Result<()> {
+        self.ended += usize::from(matches!(signal, Signal::Ended(_)));
+        match (signal, &mut self.pending) {
+            (Signal::Ended(seq), Some(pending)) => drop(pending.remove(&seq)),
+            (Signal::Ended(seq), None) => self.due.push_back(seq),
+            (Signal::Event(Event::Note { text }), _) => {
+                self.on_note.iter().for_each(|tell| tell(&text))
+            }
+            (Signal::Event(_), _) => {}
+            (Signal::Over(halt), pending) => {
+                if let Some(unstarted) = pending.take() {
+                    self.due.retain(|seq| !unstarted.contains(seq));
+                }
+                self.halt = halt;
+                self.end_live();
+                // Whoever interrupts the last job expects to continue, and not to pay for all again.
+                self.to_finish &= halt.is_none();
+            }
+            (Signal::Failed(error), _) => return Err(error),
+        }
+        Ok(())
+    }
+
+    async fn read_outcomes(&mut self, jobs: Vec<JobId>) -> Result<()> {
+        let count = jobs.len();
+        let read = move |store: &Store| {
+            jobs.into_iter().map(|seq| store.outcome(seq)).collect::<Result<Vec<_>>>()
+        };
+        let outcomes = self.fleet.read(|store, _| read(store)).await?;
+        for (seq, outcome) in self.due.drain(..count).zip(outcomes) {
+            self.read.extend(outcome.map(|mut outcome| {
+                outcome.carried_over = self.carried_over.contains(&seq);
+                outcome.line = self.lines.get(&seq).copied();
+                outcome
+            }));
+        }
+        Ok(())
+    }
+
+    /// A batch whose jobs nothing is running.
+    pub(super) fn at_rest(fleet: &Fleet, row: &BatchRow, jobs: Vec<JobId>) -> Self {
+        Self {
+            fleet: fleet.clone(),
+            seq: row.seq,
+            info: BatchInfo {
+                id: row.id.clone(),
+                jobs: jobs.len(),
+                carried_over: 0,
+                continues: None,
+                access: Access::Read,
+                accounts: Vec::new(),
+            },
+            live: None,
+            halt: None,
+            on_note: None,
+            carried_over: HashSet::new(),
+            lines: HashMap::new(),
+            due: jobs.into(),
+            pending: None,
+            read: VecDeque::new(),
+            ended: 0,
+            to_finish: false,
+        }
+    }
+
+    /// A batch that the engine is running.
+    pub(super) fn live(
+        caller: Caller,
+        signals: Signals,
+        checked: &CheckedBatch,
+        accepted: Accepted,
+    ) -> Self {
+        let CheckedBatch { batch, prepared } = checked;
+        let Accepted { row, continues, jobs, carried_over } = accepted;
+        let mut run = Self::at_rest(&caller.fleet, &row, jobs);
+
+        let accounts = prepared.needs.iter().flat_map(|needs| &needs.accounts);
+        let accounts: BTreeSet<usize> = accounts.map(|(index, _)| *index).collect();
+        let name = |index: usize| caller.fleet.setup().accounts[index].name.clone();
+        run.info.accounts = accounts.into_iter().map(name).collect();
+        run.info.access =
+            prepared.variants.iter().map(|it| it.spec.access()).max().unwrap_or_default();
+        run.info.carried_over = carried_over.len();
+        run.info.continues = continues.then_some(row.created_at);
+
+        if batch.source.is_some() {
+            run.lines =
+                run.due.iter().zip(&batch.entries).map(|(job, it)| (*job, it.line)).collect();
+        }
+        if batch.ordered {
+            run.pending =
+                Some(run.due.iter().filter(|job| !carried_over.contains(job)).copied().collect());
+        } else {
+            run.due.retain(|job| carried_over.contains(job));
+        }
+        run.ended = carried_over.len();
+        run.carried_over = carried_over;
+        run.on_note.clone_from(&batch.on_note);
+        run.live = Some((caller, signals));
+        run.to_finish = true;
+        run
+    }
+
+    /// The engine has nothing more to run for this batch.
+    fn end_live(&mut self) {
+        if let Some((mut caller, _)) = self.live.take() {
+            caller.is_over = true;
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Puts a [`Fleet`] together.
+
+use std::path::PathBuf;
+
+use fleet_core::{Options, adapter::McpServer};
+use fleet_vendors::Host;
+
+use super::{Fleet, Request};
+use crate::{
+    Result, config,
+    error::refuse,
+    setup::{Account, Price, Setup, simulate, values},
+};
+
+/// Builds a [`Fleet`] from adapters, from the user's config, or from both.
+pub struct Builder {
+    pub(crate) setup: Setup,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self { setup: Setup { retries: Request::DEFAULT_RETRIES, ..Setup::default() } }
+    }
+}
+
+impl Builder {
+    /// Replaces the environment, clock and state folder. Call it before [`config`](Self::config).
+    pub fn host(mut self, host: Host) -> Self {
+        self.setup.host = host;
+        self
+    }
+
+    /// Keeps jobs and readings in `folder`, apart from the user's other fleet processes. Call it
+    /// before [`config`](Self::config).
+    pub fn state_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.setup.host.state_dir = folder.into();
+        self
+    }
+
+    /// Adds what the user's config file says. With none, a job can still name a vendor.
+    pub fn config(mut self) -> Result<Self> {
+        config::apply(&mut self.setup)?;
+        Ok(self)
+    }
+
+    /// Adds an account. Earlier ones win ties.
+    pub fn account(mut self, name: impl Into<String>, account: impl Into<Account>) -> Self {
+        let account = Account { name: name.into(), ..account.into() };
+        self.setup.accounts.retain(|other| !(other.limits.implicit && other.name == account.name));
+        self.setup.accounts.push(account);
+        self
+    }
+
+    /// Sets the options of jobs that do not set them.
+    pub fn defaults(mut self, options: Options) -> Self {
+        self.setup.defaults = options.or(&self.setup.defaults);
+        self
+    }
+
+    /// Gives a model a price, for estimates and dollar budgets.
+    pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
+        self.setup.prices.insert(model.into(), price);
+        self
+    }
+
+    /// Defines an MCP server that jobs can ask for by name.
+    pub fn mcp_server(mut self, name: impl Into<String>, server: McpServer) -> Self {
+        self.setup.mcp.insert(name.into(), server);
+        self
+    }
+
+    /// Swaps every account for a made-up one, and the state for a folder that is thrown away.
+    pub fn simulate(mut self) -> Result<Self> {
+        simulate::apply(&mut self.setup)?;
+        Ok(self)
+    }
+
+    /// Opens the store.
+    pub fn build(self) -> Result<Fleet> {
+        for (index, account) in self.setup.accounts.iter().enumerate() {
+            if self.setup.index_of(&account.name) != Some(index) {
+                refuse!("two accounts are named `{}`", account.name);
+            }
+            values::check_ceiling(Some(account.limits.ceiling))?;
+            values::check_word("model", account.model.as_deref())?;
+        }
+        Fleet::open(self.setup)
+    }
+}

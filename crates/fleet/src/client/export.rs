@@ -1,0 +1,100 @@
+//! Checks a batch as far as that takes no account, for fleets elsewhere to run.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use fleet_core::{Job, Options};
+use fleet_vendors::Host;
+
+use crate::{
+    Error, Result,
+    error::refuse,
+    setup::values,
+    submit::{
+        batch::{Batch, content_digest, digests},
+        consent, files, folder,
+    },
+};
+
+/// A batch whose jobs need nothing from this machine.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Export {
+    /// What the batch is known by from one run to the next.
+    pub key: String,
+    /// Its name, or else its file. It is empty if it has neither.
+    pub name: String,
+    /// Each job, with a digest that is unique in the batch and lasts until the job is changed.
+    pub jobs: Vec<([u8; 16], Job)>,
+    /// Each job's line, if they come from a job file. Otherwise it is empty.
+    pub lines: Vec<usize>,
+    /// The files that `system` and `schema` were read from, which no output should replace.
+    pub inputs: Vec<PathBuf>,
+    /// What the user should be told before it runs.
+    pub note: Option<String>,
+}
+
+impl Batch {
+    /// Checks every job, gives it the batch's options, and reads the files that it names from
+    /// `here`. No config applies, and `cwd` is not looked for: both belong to whoever runs the job.
+    pub fn export(&self, here: &Path) -> Result<Export> {
+        self.check_entries()?;
+        let (host, here) = (Host::default(), folder(here)?);
+        let mut granted = self.options.clone();
+        values::check_options(&granted)?;
+        let mut inputs = BTreeSet::from_iter(files::load(&mut granted, &host, &here, false)?);
+
+        let confined = self.source.is_some();
+        let mut complete = |mut own: Options| {
+            values::check_options(&own)?;
+            if confined {
+                consent::confine(&own, &granted)?;
+                narrow(&mut own, &granted)?;
+            }
+            inputs.extend(files::load(&mut own, &host, &here, confined)?);
+            own.cwd = own.cwd.map(|cwd| granted.cwd.clone().unwrap_or_default().join(cwd));
+            let mut options = own.or(&granted);
+            options.system = options.system.as_deref().map(as_plain_text);
+            Ok(options)
+        };
+        let variants = self.variants.iter().map(|(own, first)| {
+            let at_its_line = |error: Error| error.at(self.place(&self.entries[*first]));
+            let options = complete(own.clone()).map_err(at_its_line)?;
+            Ok((content_digest(own, &options), options))
+        });
+        let variants = variants.collect::<Result<Vec<_>>>()?;
+
+        let digests = digests(&self.entries, |variant| variants[variant].0);
+        let (key, name) = self.identity(&here.join(granted.cwd.unwrap_or_default()), &digests);
+        let jobs = (self.jobs().zip(&self.entries))
+            .map(|(job, entry)| Job { options: variants[entry.variant].1.clone(), ..job });
+        let lines = self.entries.iter().filter(|_| confined).map(|entry| entry.line).collect();
+        Ok(Export {
+            key,
+            name,
+            jobs: digests.into_iter().zip(jobs).collect(),
+            lines,
+            inputs: inputs.into_iter().collect(),
+            note: self.priority_note(|variant| variants[variant].1.priority),
+        })
+    }
+}
+
+/// Keeps a job's preference within the user's. With no accounts to look at, only names can match.
+fn narrow(own: &mut Options, granted: &Options) -> Result<()> {
+    let (Some(wanted), Some(allowed)) = (&mut own.prefer, &granted.prefer) else { return Ok(()) };
+    let names = wanted.join(",");
+    wanted.retain(|name| allowed.contains(name));
+    if wanted.is_empty() {
+        refuse!("a job cannot add `{names}` to the accounts in use; add it to `--prefer`");
+    }
+    Ok(())
+}
+
+/// Indents each line that the next fleet would take for the name of a file.
+fn as_plain_text(system: &str) -> String {
+    let indent = |line: &str| format!("{}{line}", if line.starts_with('@') { " " } else { "" });
+    system.split_inclusive('\n').map(indent).collect()
+}

@@ -1,0 +1,140 @@
+//! What a request carries over from the conversation that it continues.
+
+use fleet_core::{
+    Job, Options,
+    adapter::Conversation,
+    lifecycle::{Life, Thread},
+};
+
+use super::Fleet;
+use crate::{
+    Result,
+    error::refuse,
+    spec::Spec,
+    store::{JobRow, Record, conversation_lock},
+    submit::{Submission, Task, accounts_named},
+};
+
+impl Fleet {
+    /// A job, and the latest of its conversation that got as far as an account, with its spec.
+    pub(super) async fn latest_in_thread(&self, job: String) -> Result<(JobRow, JobRow, Spec)> {
+        self.read(move |store, holders| {
+            let named = store.job(store.find_job(&job)?)?;
+            named.check_idle(holders)?;
+            let thread = store.thread(named.root.unwrap_or(named.seq))?;
+            let latest = thread.into_iter().rfind(|job| job.record.life.has_context());
+            let latest = latest.map_or_else(|| store.job(named.seq), Ok)?;
+            let spec = store.spec(latest.spec)?;
+            Ok((named, latest, spec))
+        })
+        .await
+    }
+
+    pub(super) async fn follow_up(
+        &self,
+        earlier: String,
+        message: Job,
+        granted: Option<Options>,
+    ) -> Result<Submission> {
+        let (named, latest, latest_spec) = self.latest_in_thread(earlier).await?;
+        let root = named.root.unwrap_or(named.seq);
+        let conversation = Some(
+            latest.record.life.thread.as_ref().map_or(format!("job {}", root.0), conversation_lock),
+        );
+        let own = message.options.clone();
+        if message.prompt.is_empty() {
+            if named.record.life.state.is_final() && named.record.life.is_answered() {
+                refuse!("job {} has finished; give a message to go on with", named.id);
+            }
+            let stored = self.read(move |store, _| store.spec(named.spec)).await?;
+            // Left to itself the job may go to any of its accounts, and not only the last.
+            let ran = own.prefer.is_some().then_some(&named.record);
+            let spec = self.carry_over(own, stored, ran, granted)?;
+            return Ok(Submission { spec, task: Task::Reopened(named.seq), conversation });
+        }
+        let mut inherited = latest_spec;
+        // These belong to one answer, and not to the conversation.
+        (inherited.options.schema, inherited.options.budget) = (None, None);
+        let spec = self.carry_over(
+            own,
+            inherited,
+            Some(&latest.record).filter(|record| record.life.has_context()),
+            granted,
+        )?;
+        let task = Task::new(message, Some(root), Life::follow_up(None));
+        Ok(Submission { spec, task, conversation })
+    }
+
+    /// An earlier spec with `own` options on top, kept to the account and model of `ran`.
+    fn carry_over(
+        &self,
+        own: Options,
+        mut earlier: Spec,
+        ran: Option<&Record>,
+        granted: Option<Options>,
+    ) -> Result<Spec> {
+        let confined = granted.is_some();
+        if let Some(granted) = &granted {
+            // The conversation holds whatever it saw, however little the new message asks for.
+            let past = Job::default().cwd(earlier.cwd()).access(earlier.access());
+            self.resolve_within(past.options, Some(granted.clone()))?;
+        }
+        // It holds its files' text by now, in which a line that looks like `@path` names nothing.
+        let system = earlier.options.system.take().filter(|_| own.system.is_none());
+        let (moves, chose_model) = (own.prefer.is_some(), own.model.is_some());
+        let account = ran.and_then(|record| record.life.account());
+        // A default that has changed since must not widen it.
+        earlier.options.access = Some(earlier.access());
+        let mut options = own.or(&earlier.options);
+        if !moves {
+            options.prefer = Some(
+                account.map_or_else(|| earlier.accounts.clone(), |name| vec![name.to_owned()]),
+            );
+        }
+        if let Some((ran, account)) = ran.zip(account).filter(|_| !chose_model) {
+            let chosen =
+                accounts_named(self.setup(), options.prefer.as_deref().unwrap_or_default())?;
+            let stays =
+                chosen.into_iter().all(|index| self.setup().accounts[index].name == account);
+            let alias =
+                options.model.take().filter(|model| self.setup().aliases.contains_key(model));
+            options.model =
+                if stays { ran.model.clone().filter(|_| ran.chose_model) } else { alias };
+        }
+        let mut spec = self.resolve_within(options, granted)?;
+        spec.options.system = system.or(spec.options.system);
+        if !moves && !confined {
+            // Being continued there is no new consent to an account's bills.
+            spec.named = earlier.named;
+            spec.options.prefer = earlier.options.prefer;
+        }
+        Ok(spec)
+    }
+
+    pub(super) fn adoption(
+        &self,
+        account: String,
+        conversation: String,
+        message: Job,
+    ) -> Result<Submission> {
+        let spec = self.resolve(message.clone().prefer([&account]).options)?;
+        let [name] = &spec.accounts[..] else {
+            refuse!("`{account}` means several accounts; name the one that has the conversation");
+        };
+        let can_resume = |index: usize| self.setup().accounts[index].capabilities.resume;
+        if !self.setup().index_of(name).is_some_and(can_resume) {
+            refuse!("{name} cannot continue a conversation");
+        }
+        if conversation.is_empty() || conversation.starts_with('-') {
+            refuse!("{conversation:?} is not the id of a conversation");
+        }
+        let thread = Thread {
+            account: name.clone(),
+            conversation: Conversation::new(conversation),
+            primed: true,
+        };
+        let conversation = Some(conversation_lock(&thread));
+        let task = Task::new(message, None, Life::follow_up(Some(thread)));
+        Ok(Submission { spec, task, conversation })
+    }
+}

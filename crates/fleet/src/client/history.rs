@@ -1,0 +1,232 @@
+//! Stored jobs: listing, following and stopping them, from any process.
+
+use std::{collections::VecDeque, path::Path};
+
+use fleet_core::{
+    Event, Options, Outcome,
+    lifecycle::{self, Wait},
+};
+use futures_util::Stream;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Fleet, Pause};
+use crate::{
+    Error, Result,
+    engine::Command,
+    error::refuse,
+    ids::JobId,
+    store::{
+        AttemptDetail, JobFilter, JobSummary, StopTarget, UsageGroup, UsageRow, conversation_lock,
+    },
+};
+
+/// All that is stored about a job, but for its events.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct JobDetail {
+    /// Where it stands. Here its prompt is whole.
+    #[serde(flatten)]
+    pub summary: JobSummary,
+    /// Its options, with the defaults that applied.
+    pub options: Options,
+    /// Its finished attempts, each with why it was routed there.
+    pub attempts: Vec<AttemptDetail>,
+    /// How it ended, if it has.
+    pub outcome: Option<Outcome>,
+    /// What it waits for, if it is queued until a reset or the end of an outage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<String>,
+}
+
+/// A conversation that is open in its vendor's own interface. No job can continue it until this is
+/// dropped.
+pub struct Interactive {
+    /// The command to run on the user's terminal.
+    pub command: std::process::Command,
+    fleet: Fleet,
+    owner: JobId,
+}
+
+impl Drop for Interactive {
+    fn drop(&mut self) {
+        self.fleet.engine().send(Command::Unlock { owner: self.owner });
+    }
+}
+
+impl Fleet {
+    /// Whether `name` is a batch's name or id, or the start of such an id, and so not a job's.
+    pub async fn is_batch(&self, name: &str) -> Result<bool> {
+        let name = name.to_owned();
+        self.read(move |store, _| store.is_batch(&name)).await
+    }
+
+    /// The stored jobs that match, newest first.
+    pub async fn jobs(&self, filter: JobFilter) -> Result<Vec<JobSummary>> {
+        self.read(move |store, holders| store.list(&filter, holders)).await
+    }
+
+    /// The id of the newest job whose folder is `folder`, contains it or is inside it.
+    pub async fn newest_job_near(&self, folder: &Path) -> Result<Option<String>> {
+        let folder = crate::submit::folder(folder)?;
+        self.read(move |store, _| store.newest_job_near(&folder)).await
+    }
+
+    /// A job, by its id or by a prefix that no other has. So it is for every method that takes one.
+    pub async fn show(&self, job: &str) -> Result<JobDetail> {
+        let seq = self.find(job).await?;
+        self.read(move |store, holders| {
+            let row = store.job(seq)?;
+            let summary = JobSummary { prompt: row.prompt, ..store.summary(seq, holders)? };
+            let waiting = match row.record.life.state {
+                lifecycle::JobState::Queued(Wait::Reset(cause)) if summary.state.is_active() => {
+                    Some(cause.message)
+                }
+                _ => None,
+            };
+            Ok(JobDetail {
+                waiting,
+                summary,
+                options: store.spec(row.spec)?.options,
+                attempts: store.attempts(seq)?,
+                outcome: store.outcome(seq)?,
+            })
+        })
+        .await
+    }
+
+    /// A job's stored events and, if `follow`, the later ones until it ends.
+    pub async fn logs(
+        &self,
+        job: &str,
+        follow: bool,
+    ) -> Result<impl Stream<Item = Result<Event>> + use<>> {
+        let tail = Tail {
+            fleet: self.clone(),
+            seq: self.find(job).await?,
+            follow,
+            from: Some(0),
+            read: VecDeque::new(),
+        };
+        Ok(futures_util::stream::try_unfold(tail, async |mut tail| {
+            Ok(tail.next().await?.map(|event| (event, tail)))
+        }))
+    }
+
+    /// Waits for a job that any process is running. It is `None` if that process ended first.
+    pub async fn wait(&self, job: &str) -> Result<Option<Outcome>> {
+        let (seq, mut pause) = (self.find(job).await?, Pause::default());
+        while self.read(move |store, holders| store.is_active(seq, holders)).await? {
+            pause.wait().await;
+        }
+        self.read(move |store, _| store.outcome(seq)).await
+    }
+
+    /// Stops a job that any process is running, and waits for that. Says whether it was running.
+    pub async fn stop(&self, job: &str) -> Result<bool> {
+        let target = StopTarget::Job(self.find(job).await?);
+        let asked = self.engine().ask(|reply| Command::Stop { target, reply }).await?;
+        self.wait(job).await.map(|_| asked)
+    }
+
+    /// Ends an unfinished job that nothing is running, so that [`prune`](Self::prune) no longer
+    /// keeps it for resuming. Says whether it was such a job.
+    pub async fn give_up(&self, job: &str) -> Result<bool> {
+        let job = self.find(job).await?;
+        self.engine().ask(|reply| Command::GiveUp { job, reply }).await
+    }
+
+    /// As [`stop`](Self::stop), for a batch, by its name or id. It can be continued later.
+    pub async fn stop_batch(&self, batch: &str) -> Result<bool> {
+        let batch = batch.to_owned();
+        let seq = self.read(move |store, _| store.find_batch(&batch)).await?;
+        let target = StopTarget::Batch(seq);
+        let asked = self.engine().ask(|reply| Command::Stop { target, reply }).await?;
+        self.batch_at_rest(seq).await.map(|()| asked)
+    }
+
+    /// The tokens and cost of the attempts begun since a time, in groups.
+    pub async fn usage(
+        &self,
+        by: &[UsageGroup],
+        since: Option<Timestamp>,
+    ) -> Result<Vec<UsageRow>> {
+        let by = by.to_vec();
+        self.read(move |store, _| store.usage(&by, since.unwrap_or(Timestamp::MIN))).await
+    }
+
+    /// Prepares to open a job's conversation in the vendor's own interface.
+    pub async fn interactive(&self, job: &str) -> Result<Interactive> {
+        let (named, latest, spec) = self.latest_in_thread(job.to_owned()).await?;
+        let setup = self.setup();
+        let Some(thread) = latest.record.life.thread else {
+            refuse!("job {} has no conversation to open", named.id)
+        };
+        let Some(index) = setup.index_of(&thread.account) else {
+            refuse!("the account `{}` is no longer in the config", thread.account);
+        };
+        let (account, name) = (&setup.accounts[index], conversation_lock(&thread));
+        let mut cwd = spec.cwd().to_owned();
+        if let Some(worktree) = &latest.record.worktree {
+            cwd = worktree.enter(&setup.host, &cwd).await.map_err(|f| Error::Input(f.message))?;
+        }
+        let mut turn = crate::step::blank_turn(setup, account, &spec, &cwd);
+        turn.model = latest.record.model.filter(|_| latest.record.chose_model);
+        turn.resume = Some(thread.conversation);
+        let launch = account.adapter.interactive(&turn).await.map_err(|failure| {
+            match failure.kind.needs_person() {
+                true => Error::Unavailable(failure),
+                false => Error::Input(failure.message),
+            }
+        })?;
+
+        let owner = JobId::of_no_job();
+        let open = Interactive { command: launch.command(), fleet: self.clone(), owner };
+        if !self.engine().ask(|reply| Command::Lock { name, owner, reply }).await? {
+            refuse!("that conversation is in use; try again when its turn has ended");
+        }
+        Ok(open)
+    }
+
+    async fn find(&self, job: &str) -> Result<JobId> {
+        let job = job.to_owned();
+        self.read(move |store, _| store.find_job(&job)).await
+    }
+}
+
+/// Reads a job's events as they are stored.
+struct Tail {
+    fleet: Fleet,
+    seq: JobId,
+    follow: bool,
+    /// Where to read on from; `None` once there is no more.
+    from: Option<i64>,
+    read: VecDeque<Event>,
+}
+
+impl Tail {
+    async fn next(&mut self) -> Result<Option<Event>> {
+        let mut pause = Pause::default();
+        while let Some(from) = self.from.filter(|_| self.read.is_empty()) {
+            let seq = self.seq;
+            // The state is read first, so that no event can slip in between it and the end.
+            let (active, outcome, (events, next)) = self
+                .fleet
+                .read(move |store, holders| {
+                    Ok((
+                        store.is_active(seq, holders)?,
+                        store.outcome(seq)?,
+                        store.events(seq, from)?,
+                    ))
+                })
+                .await?;
+            self.from = (self.follow && active && outcome.is_none()).then_some(next);
+            self.read.extend(events);
+            self.read.extend(outcome.map(|outcome| Event::Done { outcome: Box::new(outcome) }));
+            if self.read.is_empty() && self.from.is_some() {
+                pause.wait().await;
+            }
+        }
+        Ok(self.read.pop_front())
+    }
+}

@@ -1,0 +1,172 @@
+//! [`Fleet`], and its methods by topic. Each sends the engine a command, or reads the store.
+
+mod accounts;
+mod activity;
+mod batch;
+mod builder;
+mod elsewhere;
+mod export;
+mod follow_up;
+mod history;
+mod lease;
+mod prune;
+mod route;
+mod run;
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+pub use accounts::{AccountHealth, AccountModels, AccountQuota, Freshness, QuotaState};
+pub use batch::{BatchControl, BatchInfo, BatchRun};
+pub use builder::Builder;
+pub use export::Export;
+use fleet_core::batch::Halt;
+pub use history::{Interactive, JobDetail};
+pub use lease::Lease;
+pub use prune::Pruned;
+pub use route::{Candidate, Plan, PlanShare, Route};
+pub use run::{Request, Run};
+use tokio::sync::oneshot;
+
+use crate::{
+    Result, blocking,
+    engine::{Closing, Command, Engine, Mailbox, Reply},
+    ids::CallerId,
+    setup::Setup,
+    store::{Holders, Store},
+};
+
+/// A set of accounts, and the engine that runs jobs on them. Clones share both.
+///
+/// Dropping the last clone kills whatever is still running. [`close`](Self::close) is gentler.
+#[derive(Clone)]
+pub struct Fleet(Arc<Shared>);
+
+struct Shared {
+    setup: Arc<Setup>,
+    engine: Mailbox,
+    /// A second connection, so that reading never holds up the engine.
+    reader: Mutex<Option<(Store, Holders)>>,
+}
+
+impl Shared {
+    fn close(&self) -> oneshot::Receiver<Closing> {
+        let (reply, closing) = oneshot::channel();
+        self.engine.send(Command::Close(reply));
+        closing
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        drop(self.close());
+    }
+}
+
+impl Fleet {
+    /// A fleet of the accounts in the user's config. With none, a job can still name a vendor.
+    pub async fn from_config() -> Result<Self> {
+        blocking(|| Self::builder().config()?.build()).await
+    }
+
+    /// Starts building a fleet with no accounts.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    fn open(setup: Setup) -> Result<Self> {
+        let setup = Arc::new(setup);
+        let engine = Engine::spawn(setup.clone())?;
+        Ok(Self(Arc::new(Shared { setup, engine, reader: Mutex::default() })))
+    }
+
+    /// Ends the processes that were kept warm, and lets go of the store. Jobs that are still
+    /// running are killed, and can be continued later.
+    pub async fn close(self) {
+        let closing = self.0.close().await;
+        let adapters = self.setup().accounts.iter().map(|account| account.adapter.close());
+        let adapters_closed = futures_util::future::join_all(adapters);
+        match closing {
+            Ok(closing) => closing.finish(adapters_closed).await,
+            // A clone has closed it already.
+            Err(_) => _ = adapters_closed.await,
+        }
+    }
+
+    fn setup(&self) -> &Arc<Setup> {
+        &self.0.setup
+    }
+
+    fn engine(&self) -> &Mailbox {
+        &self.0.engine
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Store, &Holders) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let shared = self.0.clone();
+        blocking(move || {
+            let mut reader = shared.reader.lock().unwrap_or_else(PoisonError::into_inner);
+            let host = &shared.setup.host;
+            let (store, holders) = match &mut *reader {
+                Some(open) => open,
+                unopened => unopened.insert((Store::open(host)?, Holders::open(host)?)),
+            };
+            store.check_format()?;
+            query(store, holders)
+        })
+        .await
+    }
+
+    /// Sends a command again and again, until it has an answer.
+    async fn poll<T>(&self, command: impl Fn(Reply<Option<T>>) -> Command) -> Result<T> {
+        let mut pause = Pause::default();
+        loop {
+            if let Some(answer) = self.engine().ask(&command).await? {
+                return Ok(answer);
+            }
+            pause.wait().await;
+        }
+    }
+}
+
+/// A run's or a batch's hold on its jobs. Dropping it stops those that have not ended.
+struct Caller {
+    fleet: Fleet,
+    id: CallerId,
+    /// Whether the engine has nothing more to run for it.
+    is_over: bool,
+}
+
+impl Caller {
+    fn new(fleet: &Fleet) -> Self {
+        Self { fleet: fleet.clone(), id: CallerId::unused(), is_over: false }
+    }
+
+    fn stop(&self) {
+        if !self.is_over {
+            self.fleet.engine().send(Command::Halt { caller: self.id, halt: Halt::Stopped });
+        }
+    }
+}
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+/// The time between two looks at something that another process will change. It grows, so that a
+/// short wait ends promptly and a long one costs nothing.
+#[derive(Default)]
+struct Pause(Duration);
+
+impl Pause {
+    async fn wait(&mut self) {
+        self.0 = (self.0 * 5 / 4).clamp(Duration::from_millis(2), Duration::from_millis(200));
+        tokio::time::sleep(self.0).await;
+    }
+}

@@ -1,0 +1,110 @@
+//! Deleting old jobs.
+
+use std::{collections::HashSet, time::Duration};
+
+use fleet_vendors::Host;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Builder, Fleet};
+use crate::{
+    Result, blocking,
+    ids::JobId,
+    store::{Holders, Store},
+    workspace::Worktree,
+};
+
+/// What [`Fleet::prune`] did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Pruned {
+    /// How many jobs were deleted.
+    pub jobs: usize,
+    /// The branches whose jobs were kept, because they hold work that is nowhere else.
+    pub unmerged: Vec<String>,
+}
+
+/// Finds the jobs that can go as of a time, each with whether it had a worktree.
+type Choose = fn(&Store, Timestamp, &Holders) -> Result<Vec<(JobId, bool)>>;
+
+const FINISHED: Choose = |store, cutoff, _| store.old_jobs(cutoff);
+const IDLE: Choose = Store::idle_jobs;
+
+impl Fleet {
+    /// Deletes the jobs that ended longer ago than `age`, with their worktrees. It keeps what is
+    /// unfinished, and any job whose worktree or branch holds work that is nowhere else, each with
+    /// the rest of its batch.
+    ///
+    /// Their prompts and answers are erased from the store's files, which shrink. On a full disk
+    /// that can only be done while no fleet is open, with [`Builder::prune`].
+    pub async fn prune(&self, age: Duration) -> Result<Pruned> {
+        prune(&self.setup().host, age, FINISHED).await
+    }
+
+    /// As [`prune`](Self::prune), but it also deletes the unfinished jobs and batches that nothing
+    /// is running, if no attempt of theirs began or ended within `age`. They cannot be continued.
+    pub async fn prune_unfinished(&self, age: Duration) -> Result<Pruned> {
+        prune(&self.setup().host, age, IDLE).await
+    }
+}
+
+impl Builder {
+    /// As [`Fleet::prune`], without opening a fleet, so that it works on a full disk too.
+    pub async fn prune(&self, age: Duration) -> Result<Pruned> {
+        prune(&self.setup.host, age, FINISHED).await
+    }
+
+    /// As [`Fleet::prune_unfinished`], without opening a fleet.
+    pub async fn prune_unfinished(&self, age: Duration) -> Result<Pruned> {
+        prune(&self.setup.host, age, IDLE).await
+    }
+}
+
+async fn prune(host: &Host, age: Duration, choose: Choose) -> Result<Pruned> {
+    let cutoff = host.now().checked_sub(age).unwrap_or(Timestamp::MIN);
+    let (mut kept, mut unmerged) = (HashSet::new(), Vec::new());
+    let its_host = host.clone();
+    for (seq, worktree) in blocking(move || old_worktrees(&its_host, cutoff, choose)).await? {
+        if !worktree.remove(host).await.unwrap_or(false) {
+            kept.insert(seq);
+            unmerged.push(worktree.branch);
+        }
+    }
+    unmerged.sort();
+    unmerged.dedup();
+    let its_host = host.clone();
+    let jobs = blocking(move || erase_jobs(&its_host, cutoff, choose, &kept)).await?;
+    Ok(Pruned { jobs, unmerged })
+}
+
+/// The worktree of each job that can go and that had one.
+fn old_worktrees(host: &Host, cutoff: Timestamp, choose: Choose) -> Result<Vec<(JobId, Worktree)>> {
+    let store = Store::open_to_prune(host)?;
+    let mut worktrees = Vec::new();
+    for (seq, had_worktree) in choose(&store, cutoff, &Holders::open(host)?)? {
+        if had_worktree && let Some(worktree) = store.job(seq)?.record.worktree {
+            worktrees.push((seq, worktree));
+        }
+    }
+    Ok(worktrees)
+}
+
+/// Chooses again, since a job may have been resumed meanwhile, and counts the jobs that went.
+fn erase_jobs(
+    host: &Host,
+    cutoff: Timestamp,
+    choose: Choose,
+    kept: &HashSet<JobId>,
+) -> Result<usize> {
+    let holders = Holders::open(host)?;
+    Store::erase(host, |store| {
+        let old = choose(store, cutoff, &holders)?.into_iter().map(|(seq, _)| seq);
+        let old: Vec<JobId> = old.filter(|seq| !kept.contains(seq)).collect();
+        let going = store.whole_batches(&old)?;
+        for seq in &going {
+            store.delete_job(*seq)?;
+        }
+        store.sweep()?;
+        Ok(going.len())
+    })
+}

@@ -1,0 +1,202 @@
+//! Asks the scheduler what it would do, and runs nothing.
+
+use std::{collections::HashSet, sync::Arc};
+
+use fleet_core::{
+    Failure,
+    schedule::{self, Action, Obstacle},
+};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{Fleet, Pause, Request};
+use crate::{
+    Result,
+    engine::{Command, Routed, Routing, View},
+    submit::{batch::Batch, offers::Needs},
+};
+
+/// Where a job would go.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Route {
+    /// The account that would get it now.
+    pub account: Option<String>,
+    /// The model that it would get, where that is known.
+    pub model: Option<String>,
+    /// Every account that may see the job.
+    pub candidates: Vec<Candidate>,
+    /// Why none could take it, unless it would only wait for a slot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+}
+
+/// How one account fared.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// Its name.
+    pub account: String,
+    /// Whether it could take the job now.
+    pub eligible: bool,
+    /// Why not, or else what the strategy saw in it.
+    pub reason: String,
+}
+
+/// A forecast of a batch.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    /// How many jobs the batch has.
+    pub jobs: usize,
+    /// How many of them an earlier run has finished.
+    pub done: usize,
+    /// Where the others would run.
+    pub accounts: Vec<PlanShare>,
+    /// How many no account can take until a person acts.
+    pub unplaced: usize,
+    /// When the last of the rest would end.
+    pub finishes_at: Option<Timestamp>,
+    /// What the forecast had to guess.
+    pub guesses: Vec<String>,
+}
+
+/// One account's part in a [`Plan`].
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct PlanShare {
+    /// Its name.
+    pub account: String,
+    /// The jobs that fit without waiting for a reset.
+    pub now: usize,
+    /// The jobs that it would take after one.
+    pub later: usize,
+}
+
+impl Fleet {
+    /// Which account a job would get now, and why not each of the others. Its prompt is not used.
+    pub async fn route(&self, request: impl Into<Request>) -> Result<Route> {
+        let needs = Needs::of(self.setup(), &self.spec_of(request.into())?, None);
+        let since = self.setup().host.now();
+        self.recheck_missing(needs.able(self.setup())).await?;
+        let Routing { routes, view } = self.route_when_read([needs].into(), since).await?;
+        Ok(self.explain(&routes[0], &view))
+    }
+
+    /// As [`route`](Self::route), for a job that has been in the caller's own queue `since` then.
+    ///
+    /// It waits for no reading. Nor does it give an account that has failed since then another
+    /// try, as a new request would, so it can be asked again and again.
+    pub async fn route_queued(
+        &self,
+        request: impl Into<Request>,
+        since: Timestamp,
+    ) -> Result<Route> {
+        let needs = [Needs::of(self.setup(), &self.spec_of(request.into())?, None)].into();
+        let Routing { routes, view } = self.route_each(&needs, since).await?;
+        Ok(self.explain(&routes[0], &view))
+    }
+
+    async fn route_each(&self, needs: &Arc<[Needs]>, since: Timestamp) -> Result<Routing> {
+        self.poll(|reply| Command::Route { needs: needs.clone(), since, reply }).await
+    }
+
+    /// Also waits for the readings that are being taken, to give a full answer.
+    async fn route_when_read(&self, needs: Arc<[Needs]>, since: Timestamp) -> Result<Routing> {
+        let accounts: HashSet<usize> = needs.iter().flat_map(|it| it.able(self.setup())).collect();
+        let mut pause = Pause::default();
+        loop {
+            let routing = self.route_each(&needs, since).await?;
+            let mut verdicts = routing.routes.iter().flat_map(|routed| &routed.decision.verdicts);
+            let is_unread = verdicts.any(|verdict| matches!(verdict, Err(Obstacle::Unread { .. })));
+            if !is_unread && !accounts.iter().any(|&i| routing.view.accounts[i].is_probing()) {
+                return Ok(routing);
+            }
+            pause.wait().await;
+        }
+    }
+
+    /// Forecasts a batch, and spends nothing.
+    pub async fn plan(&self, batch: impl Into<Batch>) -> Result<Plan> {
+        let checked = self.check(batch.into()).await?;
+        let (needs, since) = (checked.prepared.needs.clone(), self.setup().host.now());
+        let Routing { routes, view: View { accounts, now } } =
+            self.route_when_read(needs.into(), since).await?;
+        let mut work: Vec<_> = routes.into_iter().map(|routed| (routed.demand, 0)).collect();
+        let shared = Arc::clone(&checked);
+        let earlier = self.read(move |store, _| shared.earlier(store, None)).await?;
+        for (index, entry) in checked.batch.entries.iter().enumerate() {
+            if !earlier.as_ref().is_some_and(|earlier| checked.is_done(index, earlier)) {
+                work[checked.prepared.variants[entry.variant].needs].1 += 1;
+            }
+        }
+
+        let jobs = checked.batch.entries.len();
+        let done = jobs - work.iter().map(|(_, count)| count).sum::<usize>();
+        let mut at_once = checked.prepared.rules.at_once.unwrap_or(usize::MAX);
+        let trees = checked.prepared.variants.iter().map(|variant| variant.spec.exclusive_tree());
+        if let Some(trees) = trees.collect::<Option<HashSet<_>>>() {
+            at_once = at_once.min(trees.len().max(1));
+        }
+        let forecast =
+            crate::blocking(move || schedule::forecast(&accounts, &work, at_once, now)).await;
+        let name = |index: usize| self.setup().accounts[index].name.clone();
+        let share = |(index, (&now, &later))| {
+            (now + later > 0).then(|| PlanShare { account: name(index), now, later })
+        };
+        Ok(Plan {
+            jobs,
+            done,
+            accounts: forecast
+                .now
+                .iter()
+                .zip(&forecast.later)
+                .enumerate()
+                .filter_map(share)
+                .collect(),
+            unplaced: forecast.unplaced,
+            finishes_at: forecast.finishes_at,
+            guesses: forecast
+                .guesses
+                .iter()
+                .map(|(index, guess)| format!("{}: {guess}", name(*index)))
+                .collect(),
+        })
+    }
+
+    fn explain(&self, routed: &Routed, view: &View) -> Route {
+        let setup = self.setup();
+        let name = |index: usize| setup.accounts[index].name.clone();
+        let now = view.now.to_zoned_datetime(setup.host.zone(None));
+        let mut candidates = Vec::new();
+        for (index, offer) in routed.demand.offers.iter().enumerate() {
+            let eligible = routed.decision.verdicts[index].is_ok();
+            let mut reason = routed.verdict(index, &now);
+            let mut holds = view.accounts[offer.account].holds();
+            let doubt = holds.find(|it| it.is_active(view.now) && it.scope.contains(&offer.model));
+            if eligible && let Some(hold) = doubt {
+                reason = format!("{reason} ({})", hold.message);
+            }
+            candidates.push(Candidate { account: name(offer.account), eligible, reason });
+        }
+        for (index, why) in &routed.offers.unfit {
+            candidates.push(Candidate {
+                account: name(*index),
+                eligible: false,
+                reason: why.clone(),
+            });
+        }
+
+        let mut route = Route { account: None, model: None, candidates, error: None };
+        match routed.decision.action {
+            Action::Start(chosen) => {
+                let fit = &routed.offers.fits[chosen];
+                route.account = Some(name(fit.offer.account));
+                route.model = fit.shown_model();
+            }
+            Action::Queue => {}
+            Action::Park(_) | Action::Refuse => route.error = Some(routed.obstruction(setup, &now)),
+        }
+        route
+    }
+}

@@ -1,0 +1,282 @@
+//! Every way into the engine.
+
+use std::sync::{Arc, mpsc};
+
+use fleet_core::{Catalog, Failure, Quota, batch::Halt};
+use jiff::Timestamp;
+use tokio::{runtime::Handle, sync::oneshot, task::JoinSet};
+
+use super::{
+    Accepted, Engine, LeaseEnd, LeaseRequest, Presence, Probe, Refetch, Rival, Routing, View,
+};
+use crate::{
+    Error, Result,
+    ids::{BatchId, CallerId, JobId},
+    step::{Outlet, Update},
+    store::StopTarget,
+    submit::{
+        Rules, Submission,
+        batch::CheckedBatch,
+        offers::{Fit, Needs},
+    },
+};
+
+/// Takes a command's answer, once the tick that gave it has been committed.
+pub(crate) type Reply<T> = oneshot::Sender<Result<T>>;
+
+pub(crate) enum Command {
+    /// Runs one job. The answer is its id.
+    Run {
+        caller: CallerId,
+        job: Box<Submission>,
+        rules: Rules,
+        outlet: Outlet,
+        reply: Reply<String>,
+    },
+    /// Runs a batch, unless another fleet is running it. `awaited` is a run that this one waited for.
+    RunBatch {
+        caller: CallerId,
+        batch: Arc<CheckedBatch>,
+        awaited: Option<BatchId>,
+        outlet: Outlet,
+        reply: Reply<Result<Accepted, Rival>>,
+    },
+    /// Starts no more of a caller's jobs and, if `halt` says so, stops those that run.
+    Halt {
+        caller: CallerId,
+        halt: Halt,
+    },
+    /// The caller has had every outcome of a batch.
+    FinishBatch {
+        batch: BatchId,
+        reply: Reply<()>,
+    },
+    /// Asks whichever fleet has a job or a batch to stop it. The answer is whether any has.
+    Stop {
+        target: StopTarget,
+        reply: Reply<bool>,
+    },
+    /// Ends an unfinished job that nothing is running. The answer is whether it was such a job.
+    GiveUp {
+        job: JobId,
+        reply: Reply<bool>,
+    },
+    /// Locks a conversation for a person at a terminal. The answer is whether it was free.
+    Lock {
+        name: String,
+        owner: JobId,
+        reply: Reply<bool>,
+    },
+    Unlock {
+        owner: JobId,
+    },
+
+    /// Begins to read some accounts' quota. The answer is what is known of every account.
+    Probe {
+        accounts: Vec<usize>,
+        when: Probe,
+        reply: Reply<View>,
+    },
+    /// Begins to fetch some accounts' catalogs. The answer is those that are still being fetched.
+    FetchCatalogs {
+        accounts: Vec<usize>,
+        when: Refetch,
+        reply: Reply<Vec<usize>>,
+    },
+    /// An account's login has been checked, and this is what is wrong with it.
+    LoginChecked {
+        account: usize,
+        failure: Option<Failure>,
+        reply: Reply<()>,
+    },
+    LiftHolds {
+        accounts: Vec<usize>,
+        reply: Reply<()>,
+    },
+    /// Says where jobs with each of these needs would go; `None` while a catalog is on its way.
+    Route {
+        needs: Arc<[Needs]>,
+        since: Timestamp,
+        reply: Reply<Option<Routing>>,
+    },
+
+    /// Takes a slot for work that the caller runs; `None` if it should ask again.
+    Lease {
+        caller: CallerId,
+        request: Arc<LeaseRequest>,
+        reply: Reply<Option<Fit>>,
+    },
+    /// That work has produced a reading.
+    ReportQuota {
+        caller: CallerId,
+        quota: Box<Quota>,
+        reply: Reply<()>,
+    },
+    /// Frees that slot, or the caller's places in line if it has none.
+    EndLease {
+        caller: CallerId,
+        end: LeaseEnd,
+        reply: Reply<()>,
+    },
+
+    /// News from a running attempt.
+    Update {
+        job: JobId,
+        update: Update,
+    },
+    Probed {
+        account: usize,
+        reading: Box<Result<Quota, Failure>>,
+    },
+    CatalogFetched {
+        account: usize,
+        catalog: Catalog,
+    },
+
+    /// Ends the engine and all that it runs.
+    Close(oneshot::Sender<Closing>),
+}
+
+/// What is left of an engine that has ended.
+pub(crate) struct Closing {
+    /// They have been told to end too.
+    pub(super) tasks: JoinSet<()>,
+    pub(super) presence: Presence,
+}
+
+impl Closing {
+    /// Waits for the tasks and then for `cleanup`. Only then may another fleet take over the slots
+    /// and locks, since an agent may be writing until it is killed.
+    pub(crate) async fn finish(mut self, cleanup: impl Future) {
+        self.tasks.shutdown().await;
+        cleanup.await;
+        drop(self.presence);
+    }
+}
+
+impl Engine {
+    /// Carries out a command, unless the tick has already failed. Returns how the tick stands then.
+    pub(super) fn obey(&mut self, command: Command, health: Result<()>) -> Result<()> {
+        match command {
+            Command::Run { caller, job, rules, outlet, reply } => {
+                self.answer(health, reply, |engine| engine.run(caller, *job, rules, outlet))
+            }
+            Command::RunBatch { caller, batch, awaited, outlet, reply } => {
+                self.answer(health, reply, |engine| {
+                    engine.run_batch(caller, &batch, awaited, outlet)
+                })
+            }
+            Command::Halt { caller, halt } => health.map(|()| self.halt(caller, halt)),
+            Command::FinishBatch { batch, reply } => {
+                self.answer(health, reply, |engine| engine.store.finish_batch(batch, engine.now))
+            }
+            Command::Stop { target, reply } => {
+                self.answer(health, reply, |engine| engine.request_stop(target))
+            }
+            Command::GiveUp { job, reply } => {
+                self.answer(health, reply, |engine| engine.give_up(job))
+            }
+            Command::Lock { name, owner, reply } => {
+                self.answer(health, reply, |engine| engine.try_lock(&name, owner))
+            }
+            Command::Unlock { owner } => health.and_then(|()| self.unlock(owner)),
+
+            Command::Probe { accounts, when, reply } => {
+                self.answer(health, reply, |engine| Ok(engine.probe_each(&accounts, when)))
+            }
+            Command::FetchCatalogs { accounts, when, reply } => {
+                self.answer(health, reply, |engine| engine.fetch_catalogs(accounts, when))
+            }
+            Command::LoginChecked { account, failure, reply } => {
+                self.answer(health, reply, |engine| {
+                    engine.accounts.login_checked(account, failure.as_ref(), engine.now);
+                    Ok(())
+                })
+            }
+            Command::LiftHolds { accounts, reply } => self.answer(health, reply, |engine| {
+                accounts.into_iter().for_each(|account| engine.accounts[account].lift(engine.now));
+                Ok(())
+            }),
+            Command::Route { needs, since, reply } => {
+                self.answer(health, reply, |engine| engine.route_each(&needs, since))
+            }
+
+            Command::Lease { caller, request, reply } => {
+                self.answer(health, reply, |engine| engine.lease(caller, &request))
+            }
+            Command::ReportQuota { caller, quota, reply } => self.answer(health, reply, |engine| {
+                engine.report_quota(caller, *quota);
+                Ok(())
+            }),
+            Command::EndLease { caller, end, reply } => {
+                self.answer(health, reply, |engine| engine.end_lease(caller, &end))
+            }
+
+            Command::Update { job, update } => health.and_then(|()| self.take_update(job, update)),
+            Command::Probed { account, reading } => {
+                health.map(|()| self.end_probe(account, *reading))
+            }
+            Command::CatalogFetched { account, catalog } => {
+                health.and_then(|()| self.keep_catalog(account, catalog))
+            }
+            Command::Close(_) => unreachable!("it is taken out before the tick"),
+        }
+    }
+
+    /// Does the `work` of a command that has an answer. If that is refused, it writes nothing.
+    fn answer<T: Send + 'static>(
+        &mut self,
+        health: Result<()>,
+        reply: Reply<T>,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<()> {
+        let answer = health.and_then(|()| {
+            self.store.savepoint()?;
+            let answer = work(self);
+            match &answer {
+                Err(Error::Store { .. }) => {}
+                answer => self.store.end_savepoint(answer.is_ok())?,
+            }
+            answer
+        });
+        let health = match &answer {
+            Err(error @ Error::Store { .. }) => Err(error.clone()),
+            _ => Ok(()),
+        };
+        self.outbox.reply(reply, answer);
+        health
+    }
+}
+
+/// A command, with the runtime of whoever sent it. The engine has none of its own.
+pub(super) struct Envelope {
+    pub(super) command: Command,
+    pub(super) runtime: Option<Handle>,
+}
+
+/// Sends commands to the engine, from any thread.
+#[derive(Clone)]
+pub(crate) struct Mailbox(mpsc::Sender<Envelope>);
+
+impl Mailbox {
+    pub(super) fn open() -> (Self, mpsc::Receiver<Envelope>) {
+        let (sender, inbox) = mpsc::channel();
+        (Self(sender), inbox)
+    }
+
+    pub(crate) fn send(&self, command: Command) {
+        // Once the engine has ended, dropping the command is what tells its sender.
+        let _ = self.0.send(Envelope { command, runtime: None });
+    }
+
+    /// Sends a command at once, and gives a future of its answer.
+    pub(crate) fn ask<T, F: FnOnce(Reply<T>) -> Command>(
+        &self,
+        command: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        let (reply, answer) = oneshot::channel();
+        let _ =
+            self.0.send(Envelope { command: command(reply), runtime: Handle::try_current().ok() });
+        async { answer.await.unwrap_or(Err(Error::Closed)) }
+    }
+}

@@ -1,0 +1,183 @@
+//! Begins an attempt on the account that the scheduler chose.
+
+use fleet_core::{
+    Billing, Event, Failure,
+    lifecycle::{Effect, Input, Life, Opening, Policy, Running, Work, advance},
+    time::between,
+};
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+use super::{Command, Engine, Session, Slot, jobs::Job, queue::Ticket, telemetry};
+use crate::{
+    Result,
+    ids::CallerId,
+    setup::Account,
+    step::{self, Assignment, History, Meter, Signal, Watcher},
+    store::JobRow,
+    submit::offers::Fit,
+    workspace::Writer,
+};
+
+/// Where a job is to run.
+pub(super) struct Choice {
+    pub(super) fit: Fit,
+    pub(super) reason: String,
+    pub(super) more_coming: bool,
+}
+
+/// An attempt that is under way.
+pub(super) struct Attempt {
+    pub(super) caller: CallerId,
+    /// Its row lacks the prompt.
+    pub(super) job: Job,
+    pub(super) slot: Slot,
+    pub(super) reason: String,
+    /// A fingerprint of its prompt.
+    pub(super) task: u64,
+    stop: watch::Sender<Option<Failure>>,
+}
+
+impl Attempt {
+    /// Has the attempt end for this reason, unless it is already ending for another.
+    pub(super) fn interrupt(&mut self, cause: Failure, now: Timestamp) {
+        let life = &mut self.job.row.record.life;
+        for effect in advance(life, Input::Stop(cause), &Policy::default(), now) {
+            if let Effect::Interrupt(cause) = effect {
+                self.stop.send_replace(Some(cause));
+            }
+        }
+    }
+}
+
+impl Engine {
+    pub(super) fn launch(
+        &mut self,
+        caller: CallerId,
+        session: &mut Session,
+        ticket: Ticket,
+        Choice { fit, reason, more_coming }: Choice,
+    ) -> Result<()> {
+        let (setup, job) = (self.setup.clone(), ticket.job);
+        let account = &setup.accounts[fit.offer.account];
+        let slot = self.accounts.take_slot(&fit.offer, self.presence.id(), self.now);
+        for name in ticket.locks() {
+            self.try_lock(&name, job)?;
+        }
+        let written_tree = ticket.spec.written_tree();
+        if let Some(tree) = written_tree {
+            let writer = Writer::new(&setup.host, tree, &ticket.spec);
+            self.store.begin_write(&writer, job, self.presence.id())?;
+        }
+
+        let mut row = self.store.job(job)?;
+        let (opening, history) = self.opening(&mut row, account)?;
+        let is_watched = ticket.spec.tree.is_some() || account.capabilities.reports_tools;
+        let running = Running {
+            account: account.name.clone(),
+            opening: opening.clone(),
+            writes_unseen: written_tree.is_some() && !is_watched,
+            stopping: None,
+        };
+        let record = &mut row.record;
+        advance(&mut record.life, Input::Start(running), &session.policy(), self.now);
+        record.started_at = Some(self.now);
+        record.model = fit.shown_model();
+        record.chose_model = fit.model.is_some();
+        fit.notes.iter().for_each(|note| record.note(note));
+        self.store.save_job(job, record)?;
+        session.running += 1;
+        tracing::info!(job = row.id, "starting on {reason}");
+        let is_first = record.life.attempts.is_empty();
+        telemetry::started(account, is_first.then(|| between(session.since, self.now)));
+
+        let (stop, stopping) = watch::channel(None);
+        let watcher = self.watcher(session, &ticket, &row, &fit, stopping);
+        let task = crate::short_hash(&blake3::hash(row.prompt.as_bytes()));
+        let assignment = Assignment {
+            setup: setup.clone(),
+            account: slot.account,
+            job: row.id.clone(),
+            prompt: std::mem::take(&mut row.prompt),
+            spec: self.store.spec(row.spec)?,
+            opening,
+            history,
+            model: fit.model,
+            record: row.record.clone(),
+            is_metered: self.accounts[slot.account].billing() == Some(Billing::Metered),
+            more_coming,
+        };
+        self.outbox.spawn(step::run(assignment, watcher));
+        let attempt = Attempt { caller, job: Job { ticket, row }, slot, reason, task, stop };
+        self.attempts.insert(job, attempt);
+        Ok(())
+    }
+
+    /// Announces an attempt, and makes what will carry its progress.
+    fn watcher(
+        &mut self,
+        session: &Session,
+        ticket: &Ticket,
+        row: &JobRow,
+        fit: &Fit,
+        stopping: watch::Receiver<Option<Failure>>,
+    ) -> Watcher {
+        let index = fit.offer.account;
+        let account = &self.setup.accounts[index];
+        let started = Event::Started {
+            job: row.id.clone(),
+            account: account.name.clone(),
+            vendor: account.vendor().to_owned(),
+            model: row.record.model.clone(),
+        };
+        let outlet = session.batch.is_none().then(|| session.outlet.clone());
+        if let Some(outlet) = &outlet {
+            self.outbox.publish(outlet, Signal::Event(started.clone()));
+        }
+        let meter = Meter {
+            setup: self.setup.clone(),
+            account: index,
+            billed: self.accounts[index].is_billed(&fit.offer.model, self.now),
+            models: [fit.offer.model.clone()].into_iter().chain(fit.model.clone()).collect(),
+            budget: ticket.spec.options.budget,
+            earlier: row.record.spent,
+        };
+        let (mailbox, job) = (self.mailbox.clone(), ticket.job);
+        let tell_engine = Box::new(move |update| mailbox.send(Command::Update { job, update }));
+        Watcher::new(tell_engine, outlet, stopping, meter, &started)
+    }
+
+    /// How a job begins on an account and, if that is afresh, what it is told of earlier work.
+    fn opening(&self, row: &mut JobRow, account: &Account) -> Result<(Opening, History)> {
+        let mut earlier = match row.root {
+            Some(root) => self.store.thread(root)?,
+            None => Vec::new(),
+        };
+        let has_context = |job: &JobRow| job.record.life.has_context();
+        earlier.retain(|job| job.seq != row.seq && (Some(job.seq) == row.root || has_context(job)));
+        if row.record.worktree.is_none() {
+            row.record.worktree = earlier.iter().rev().find_map(|job| job.record.worktree.clone());
+        }
+
+        let (life, mut history): (&Life, _) = (&row.record.life, History::default());
+        if account.capabilities.resume {
+            let latest = earlier.iter().rfind(|job| has_context(job));
+            let before = latest.and_then(|job| job.record.life.thread.as_ref());
+            let opening = life.opening_on(&account.name, before);
+            if opening != Opening::Fresh {
+                return Ok((opening, history));
+            }
+        }
+        for job in &earlier {
+            history.asked(&job.prompt);
+            history.happened(&self.store.events(job.seq, 0)?.0);
+        }
+        if life.work > Work::NotBegun {
+            history.happened(&self.store.events(row.seq, 0)?.0);
+        }
+        if life.work == Work::Unknown {
+            history.may_have_changed_files();
+        }
+        Ok((Opening::Fresh, history))
+    }
+}

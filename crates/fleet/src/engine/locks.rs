@@ -1,0 +1,81 @@
+//! The working trees and conversations that one job has to itself, over all processes.
+
+use std::path::Path;
+
+use fleet_vendors::{Host, process::Owner};
+
+use super::Engine;
+use crate::{
+    Result,
+    ids::{HolderId, JobId},
+    store::{Holders, Lock, Store},
+};
+
+pub(super) struct Locks {
+    held: Vec<Lock>,
+    /// The processes whose jobs this one runs inside.
+    ancestors: Vec<Owner>,
+}
+
+impl Locks {
+    pub(super) fn new(host: &Host) -> Self {
+        Self { held: Vec::new(), ancestors: Owner::ancestors(host) }
+    }
+
+    pub(super) fn load(&mut self, store: &Store) -> Result<()> {
+        self.held = store.locks()?;
+        Ok(())
+    }
+
+    pub(super) fn holders(&self) -> impl Iterator<Item = HolderId> {
+        self.held.iter().map(|lock| lock.holder)
+    }
+
+    pub(super) fn forget(&mut self, holder: HolderId) {
+        self.held.retain(|lock| lock.holder != holder);
+    }
+
+    pub(super) fn is_nested(&self) -> bool {
+        !self.ancestors.is_empty()
+    }
+
+    /// Whether `holder` runs a job that this process is inside of. It waits for this process, so
+    /// what it holds must not stand in the way.
+    pub(super) fn is_ancestor(&self, holder: HolderId) -> bool {
+        self.ancestors.contains(&Holders::owner(holder))
+    }
+}
+
+impl Engine {
+    /// Whether a job other than `job` holds the lock `name`, or one on a folder above or below it.
+    pub(super) fn is_locked(&self, name: &str, job: JobId) -> bool {
+        self.locks.held.iter().any(|lock| {
+            let is_own = lock.job == job && lock.holder == self.presence.id();
+            let overlaps =
+                Path::new(&lock.name).starts_with(name) || Path::new(name).starts_with(&lock.name);
+            overlaps && !is_own && !self.locks.is_ancestor(lock.holder)
+        })
+    }
+
+    /// Takes the lock `name` for `job`, and says whether it was free.
+    pub(super) fn try_lock(&mut self, name: &str, job: JobId) -> Result<bool> {
+        if self.is_locked(name, job) {
+            return Ok(false);
+        }
+        let lock = Lock { name: name.to_owned(), job, holder: self.presence.id() };
+        if !self.locks.held.contains(&lock) {
+            self.store.insert_lock(&lock)?;
+            self.locks.held.push(lock);
+        }
+        Ok(true)
+    }
+
+    pub(super) fn unlock(&mut self, job: JobId) -> Result<()> {
+        let (holder, count) = (self.presence.id(), self.locks.held.len());
+        self.locks.held.retain(|lock| lock.job != job || lock.holder != holder);
+        if self.locks.held.len() < count {
+            self.store.delete_locks(job, holder)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+//! One caller's jobs: a batch, or a single run as a batch of one.
+
+use std::collections::HashSet;
+
+use fleet_core::{
+    Event,
+    batch::{Halt, HaltCounter},
+    lifecycle::Policy,
+};
+use jiff::Timestamp;
+
+use super::{
+    Outbox,
+    queue::{Queue, Ticket},
+};
+use crate::{
+    ids::BatchId,
+    setup::Spent,
+    step::{Outlet, Signal},
+    submit::Rules,
+};
+
+/// The most notes that are remembered, so as not to repeat them.
+const MAX_NOTED: usize = 1000;
+
+pub(super) struct Session {
+    pub(super) batch: Option<BatchId>,
+    pub(super) outlet: Outlet,
+    pub(super) rules: Rules,
+    pub(super) since: Timestamp,
+    pub(super) queue: Queue,
+    /// Reopened jobs that have changed files, and have yet to take their trees again.
+    pub(super) half_done: Vec<Ticket>,
+    pub(super) running: usize,
+    /// Since when jobs have waited for a reset or an outage, with none getting any work done.
+    pub(super) stuck_since: Option<Timestamp>,
+    pub(super) halt: Option<Halt>,
+    pub(super) counter: HaltCounter,
+    spent: Spent,
+    noted: HashSet<String>,
+}
+
+impl Session {
+    pub(super) fn new(
+        batch: Option<BatchId>,
+        rules: Rules,
+        outlet: Outlet,
+        now: Timestamp,
+    ) -> Box<Self> {
+        Box::new(Self {
+            batch,
+            outlet,
+            rules,
+            since: now,
+            queue: Queue::default(),
+            half_done: Vec::new(),
+            running: 0,
+            stuck_since: None,
+            halt: None,
+            counter: HaltCounter::new(rules.halt_after),
+            spent: Spent::default(),
+            noted: HashSet::new(),
+        })
+    }
+
+    pub(super) fn policy(&self) -> Policy {
+        let in_batch = self.batch.is_some();
+        Policy {
+            retries: self.rules.retries,
+            wait: self.rules.wait,
+            in_batch,
+            batch_is_stopping: in_batch && self.halt == Some(Halt::Stopped),
+        }
+    }
+
+    pub(super) fn spend(&mut self, spent: Spent) {
+        self.spent = self.spent + spent;
+        if let Some(budget) = self.rules.budget.filter(|budget| self.spent.exhausts(*budget)) {
+            self.halt(Halt::Budget(budget));
+        }
+    }
+
+    /// The first reason stands, unless a stop follows it.
+    pub(super) fn halt(&mut self, halt: Halt) {
+        if self.halt.is_none() || halt == Halt::Stopped {
+            self.halt = Some(halt);
+        }
+    }
+
+    pub(super) fn may_start(&self) -> bool {
+        self.halt.is_none() && self.rules.at_once.is_none_or(|limit| self.running < limit)
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.running == 0 && (self.halt.is_some() || self.queue.is_empty())
+    }
+
+    /// Whether the caller has yet to be told `text`, which it then counts as having been.
+    pub(super) fn is_news(&mut self, text: &str) -> bool {
+        if self.noted.len() > MAX_NOTED {
+            self.noted.clear();
+        }
+        !self.noted.contains(text) && self.noted.insert(text.to_owned())
+    }
+
+    /// Tells the caller something, unless it has been told the same before.
+    pub(super) fn note(&mut self, outbox: &mut Outbox, text: String) {
+        if self.is_news(&text) {
+            outbox.publish(&self.outlet, Signal::Event(Event::Note { text }));
+        }
+    }
+
+    /// As [`note`](Self::note), outside any tick.
+    pub(super) fn note_at_once(&mut self, text: &str) {
+        if self.is_news(text) {
+            self.outlet.send(Signal::Event(Event::Note { text: text.to_owned() }));
+        }
+    }
+}

@@ -1,0 +1,246 @@
+//! Takes in what running attempts report, and settles each when it ends.
+
+use std::path::Path;
+
+use fleet_core::{
+    Access, Failure, Usage, Workspace,
+    lifecycle::{AttemptEnd, Elsewhere, Input, Policy, Reach, ToolUse, advance},
+    schedule::{Action, Ending, Hold},
+};
+
+use super::{
+    Attempt, Engine, Session, Slot,
+    jobs::{Answer, Job},
+    telemetry,
+};
+use crate::{
+    Result,
+    ids::JobId,
+    spec::Spec,
+    step::{Report, Update, from_top},
+    store::{AttemptDetail, NewAttempt},
+    workspace::{Changes, Guard, Verdict, Writer},
+};
+
+impl Engine {
+    pub(super) fn take_update(&mut self, job: JobId, update: Update) -> Result<()> {
+        // An attempt that was abandoned may still have had news on its way.
+        let Some(attempt) = self.attempts.get_mut(&job) else { return Ok(()) };
+        let (account, record) = (attempt.slot.account, &mut attempt.job.row.record);
+        match update {
+            Update::SignedIn => self.accounts[account].signed_in(self.now),
+            Update::Served => self.accounts[account].served(&attempt.slot.claim, self.now),
+            Update::Quota(quota) => self.take_reading(account, *quota),
+            Update::Events(events) => self.store.append_events(job, &events)?,
+            Update::Conversation(handle) => {
+                advance(
+                    &mut record.life,
+                    Input::Conversation(handle),
+                    &Policy::default(),
+                    self.now,
+                );
+                self.store.save_job(job, record)?;
+            }
+            // Logged at once, so that a job which ends before this one is not blamed.
+            Update::Edited(path) => {
+                let spec = &attempt.job.ticket.spec;
+                if let Some(tree) = shared_tree(spec) {
+                    let mut writer = Writer::new(&self.setup.host, tree, spec);
+                    writer.certain = true;
+                    let changes = Changes::of_files([from_top(tree, spec.cwd(), &path)]);
+                    self.store.log_write(&writer, job, &changes, self.now)?;
+                }
+            }
+            Update::Baseline(snapshot) => {
+                record.baseline = Some(*snapshot);
+                self.store.save_job(job, record)?;
+            }
+            Update::Worktree(worktree) => {
+                record.branch = Some(worktree.branch.clone());
+                record.worktree = Some(worktree);
+                self.store.save_job(job, record)?;
+            }
+            Update::Finished(report) => {
+                let attempt = self.attempts.remove(&job).expect("it was just found");
+                self.with_session(attempt.caller, |engine, session| {
+                    engine.settle(session, attempt, *report)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn settle(
+        &mut self,
+        session: &mut Session,
+        attempt: Attempt,
+        mut report: Report,
+    ) -> Result<()> {
+        let Attempt { mut job, slot, reason, task, .. } = attempt;
+        let hold = self.free_slot(&slot, &mut report);
+        let verdict = self.inspect(&job, &slot, &mut report)?;
+        record_attempt(&mut job, &mut report, verdict);
+        check_tool_use(&job, &mut report);
+        self.log_attempt(&job, &slot, reason, &report)?;
+
+        let Report { transcript, spent, reach, answered, .. } = report;
+        session.running -= 1;
+        session.spend(spent);
+        if reach == Reach::Worked || transcript.failure.is_none() {
+            session.stuck_since = None;
+        }
+        let budget = job.ticket.spec.options.budget;
+        let over_budget = budget.and_then(|budget| job.row.record.spent.check(budget).err());
+        if over_budget.is_some() && transcript.failure.is_none() {
+            job.row.record.note("the job went over its budget before it could be stopped");
+        }
+        let end = AttemptEnd {
+            elsewhere: match transcript.failure {
+                Some(_) => self.elsewhere(session, &job, slot.account),
+                None => Elsewhere::Nowhere,
+            },
+            failure: transcript.failure,
+            reach,
+            used_tokens: spent.usage.is_some_and(|usage| usage != Usage::default()),
+            used_tools: transcript.used_tools,
+            answered,
+            has_changed_files: job.row.record.has_changed_files(),
+            over_budget,
+            claim: slot.claim,
+            task,
+            chose_model: job.ticket.spec.options.model.is_some(),
+            capabilities: self.setup.accounts[slot.account].capabilities.clone(),
+            hold,
+        };
+        let answer = Answer { text: transcript.text, data: transcript.data };
+        self.move_on(session, job, Input::Ended(Box::new(end)), answer)
+    }
+
+    /// Charges the account with the attempt, and returns the hold that its failure has placed.
+    fn free_slot(&mut self, slot: &Slot, report: &mut Report) -> Option<Hold> {
+        let account = &mut self.accounts[slot.account];
+        let capabilities = &self.setup.accounts[slot.account].capabilities;
+        let failure = report.transcript.failure.as_ref();
+        let charged: Option<Failure> = failure.map(|it| report.reach.charge(it, capabilities));
+        let ending = Ending {
+            failure: charged.as_ref(),
+            worked: report.reach == Reach::Worked,
+            usage: report.spent.usage,
+            usd: report.spent.usd(),
+        };
+        account.finish(&slot.claim, ending, self.now);
+        // A reading during the attempt may have shown that it went past the plan.
+        if let Some(cost) = &mut report.spent.cost {
+            cost.billed |= account.is_billed(&slot.claim.model, self.now);
+        }
+        let kind = failure?.kind;
+        account.holds().find(|hold| hold.kind == kind).cloned()
+    }
+
+    /// Has the guard judge what became of the tree. A breach outranks any other failure.
+    fn inspect(&self, job: &Job, slot: &Slot, report: &mut Report) -> Result<Option<Verdict>> {
+        let (spec, transcript) = (&job.ticket.spec, &mut report.transcript);
+        let mut verdict = None;
+        if let (Some(changes), Some(tree)) = (report.changes.take(), &spec.tree) {
+            let mut others = Vec::new();
+            if shared_tree(spec).is_some() && !changes.is_empty() {
+                others = self.store.other_writes(job.ticket.job, slot.claim.since)?;
+                others.retain(|(other, _)| other.works_beside(tree));
+            }
+            let guard = Guard::new(spec, &self.setup.accounts[slot.account].capabilities);
+            let verdict = verdict.insert(guard.judge(tree, changes, &transcript.edited, &others));
+            if let Some(breach) = verdict.failure.take() {
+                transcript.failure = Some(breach);
+            }
+            transcript.notes.extend(verdict.note.take());
+        }
+        if spec.written_tree().is_some() {
+            let changes = verdict.as_ref().map(|verdict| &verdict.changes);
+            self.store.end_write(job.ticket.job, changes, self.now)?;
+        }
+        Ok(verdict)
+    }
+
+    fn log_attempt(&self, job: &Job, slot: &Slot, reason: String, report: &Report) -> Result<()> {
+        let (row, account) = (&job.row, &self.setup.accounts[slot.account]);
+        let detail = AttemptDetail {
+            account: account.name.clone(),
+            model: row.record.model.clone(),
+            reason,
+            started_at: slot.claim.since,
+            duration_ms: report.transcript.duration.as_millis() as u64,
+            error: report.transcript.failure.as_ref().map(|failure| failure.kind),
+        };
+        telemetry::attempted(account, report.transcript.duration, report.spent.usage);
+        self.store.append_events(row.seq, &report.events)?;
+        self.store.insert_attempt(&NewAttempt {
+            job: row.seq,
+            number: row.record.life.attempts.len() + 1,
+            batch: row.batch,
+            ended_at: self.now,
+            detail: &detail,
+            spent: report.spent,
+        })
+    }
+
+    /// Whether an account other than `failed` could take the job.
+    fn elsewhere(&mut self, session: &Session, job: &Job, failed: usize) -> Elsewhere {
+        let mut needs = self.needs(session, &job.ticket.spec, &job.row.record.life);
+        needs.accounts.retain(|(account, _)| *account != failed);
+        let fits = needs.offers(&self.setup, &self.catalogs.known).fits;
+        if fits.is_empty() {
+            return Elsewhere::Nowhere;
+        }
+        match self.decide(&mut needs.demand(&fits, session.since)).action {
+            Action::Refuse => Elsewhere::AwaitsPerson,
+            _ => Elsewhere::Possible,
+        }
+    }
+}
+
+/// The git working tree that the job is in, if other jobs can be there too.
+fn shared_tree(spec: &Spec) -> Option<&Path> {
+    if spec.workspace() == Workspace::Worktree { None } else { spec.tree.as_deref() }
+}
+
+/// Adds what the attempt used and changed to the job's record.
+fn record_attempt(job: &mut Job, report: &mut Report, verdict: Option<Verdict>) {
+    let (record, transcript) = (&mut job.row.record, &mut report.transcript);
+    if let Some(caveat) = record.spent.caveat(&report.spent) {
+        record.note(caveat);
+    }
+    transcript.notes.drain(..).for_each(|note| record.note(note));
+    record.spent = record.spent + report.spent;
+    record.ran_for += transcript.duration;
+    record.baseline = None;
+    if record.model.is_none() {
+        record.model = transcript.model.take();
+    }
+    if report.branch_removed || transcript.branch.is_some() {
+        record.branch = transcript.branch.take();
+    }
+
+    let is_listed = verdict.is_some() && job.ticket.spec.access() > Access::Read;
+    // Where git could not look, the agent's editing tools are all there is to go by.
+    let mut files = match verdict {
+        Some(verdict) => verdict.changes.files,
+        None => std::mem::take(&mut transcript.edited),
+    };
+    files.extend(report.inherited.drain(..));
+    if is_listed || !files.is_empty() {
+        record.changed.get_or_insert_default().append(&mut files);
+    }
+}
+
+/// Fails an answer that was given without the tools that it needed.
+fn check_tool_use(job: &Job, report: &mut Report) {
+    let (spec, transcript) = (&job.ticket.spec, &mut report.transcript);
+    let tool_use = ToolUse {
+        refused: &transcript.refused,
+        any_ran: transcript.any_tool_ran,
+        has_changed_files: job.row.record.has_changed_files(),
+    };
+    if transcript.failure.is_none() {
+        transcript.failure = tool_use.check(spec.access(), spec.options.tools.as_deref()).err();
+    }
+}

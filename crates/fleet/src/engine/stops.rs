@@ -1,0 +1,101 @@
+//! Halting sessions, stopping jobs for any process, and closing the sessions that are over.
+
+use fleet_core::{Failure, batch::Halt};
+
+use super::{Engine, Session};
+use crate::{
+    Result,
+    ids::{CallerId, JobId},
+    step::Signal,
+    store::StopTarget,
+};
+
+impl Engine {
+    pub(super) fn halt(&mut self, caller: CallerId, halt: Halt) {
+        let Some(session) = self.sessions.get_mut(&caller) else { return };
+        session.halt(halt);
+        if halt == Halt::Stopped {
+            for attempt in self.attempts.values_mut().filter(|attempt| attempt.caller == caller) {
+                attempt.interrupt(Failure::stopped(), self.now);
+            }
+        }
+    }
+
+    /// Leaves a request in the store for the fleet that has `target`, which may be this one.
+    pub(super) fn request_stop(&mut self, target: StopTarget) -> Result<bool> {
+        let holder = match target {
+            StopTarget::Job(job) => self.store.job(job)?.holder,
+            StopTarget::Batch(batch) => self.store.batch(batch)?.holder,
+        };
+        let Some(holder) = holder.filter(|&holder| self.presence.others.is_alive(holder)) else {
+            return Ok(false);
+        };
+        self.store.request_stop(holder, target)?;
+        self.may_have_stops = true;
+        Ok(true)
+    }
+
+    pub(super) fn obey_stored_stops(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.may_have_stops) {
+            return Ok(());
+        }
+        for target in self.store.take_stops(self.presence.id())? {
+            match target {
+                StopTarget::Job(job) => self.stop_job(job)?,
+                StopTarget::Batch(batch) => {
+                    let found = self.sessions.iter().find(|(_, it)| it.batch == Some(batch));
+                    if let Some((&caller, _)) = found {
+                        self.halt(caller, Halt::Stopped);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn stop_job(&mut self, job: JobId) -> Result<()> {
+        if let Some(attempt) = self.attempts.get_mut(&job) {
+            attempt.interrupt(Failure::stopped(), self.now);
+            return Ok(());
+        }
+        let queued = self.sessions.iter_mut().find_map(|(&caller, session)| {
+            Some((caller, session.queue.extract(|ticket| ticket.job == job).pop()?))
+        });
+        let Some((caller, ticket)) = queued else { return Ok(()) };
+        self.with_session(caller, |engine, session| {
+            engine.turn_away(session, ticket, Failure::stopped())
+        })
+    }
+
+    pub(super) fn close_sessions(&mut self) -> Result<()> {
+        let over = self.sessions.iter().filter(|(_, session)| session.is_over());
+        for caller in Vec::from_iter(over.map(|(caller, _)| *caller)) {
+            self.with_session(caller, Self::close_session)?;
+            self.sessions.remove(&caller);
+        }
+        Ok(())
+    }
+
+    /// Lets go of the jobs that were not started. A batch keeps them for its next run.
+    fn close_session(&mut self, session: &mut Session) -> Result<()> {
+        let left = session.queue.extract(|_| true);
+        let Some(batch) = session.batch else {
+            return left
+                .into_iter()
+                .try_for_each(|it| self.turn_away(session, it, Failure::stopped()));
+        };
+        for ticket in &left {
+            self.unlock(ticket.job)?;
+            self.store.release_job(ticket.job)?;
+        }
+        self.store.hold_batch(batch, None)?;
+        // A limit that was reached by the last job has cut nothing short.
+        let halt = match session.halt {
+            Some(Halt::Stopped | Halt::Drained) => session.halt,
+            _ if left.is_empty() => None,
+            halt => halt,
+        };
+        self.outbox.publish(&session.outlet, Signal::Over(halt));
+        Ok(())
+    }
+}

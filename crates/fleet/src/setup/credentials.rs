@@ -1,0 +1,115 @@
+//! The secrets that fleet masks, and the files that it keeps agents away from.
+
+use std::path::{Path, PathBuf};
+
+use fleet_core::Access;
+use fleet_vendors::{Host, Profile, Redactor, Settings, VENDORS, configured_secrets};
+
+use super::{STORE_FOLDER, Setup, config_path};
+
+/// Where developers' tools keep credentials, from the home folder.
+const IN_HOME: &[&str] = &[
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".oci",
+    ".kube",
+    ".docker/config.json",
+    ".netrc",
+    "_netrc",
+    ".git-credentials",
+    ".npmrc",
+    ".pypirc",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".gem/credentials",
+    ".m2/settings-security.xml",
+    ".pgpass",
+    ".my.cnf",
+    ".vault-token",
+    ".terraform.d/credentials.tfrc.json",
+    ".cache/huggingface/token",
+    ".password-store",
+    ".local/share/keyrings",
+    "Library/Keychains",
+];
+/// The same, from the config folder.
+const IN_CONFIG: &[&str] =
+    &["gh/hosts.yml", "glab-cli", "git/credentials", "gcloud", "doctl", "op", "rclone", "sops"];
+/// Variables that move one of those, or name another.
+const NAMED_BY: &[&str] = &[
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AZURE_CONFIG_DIR",
+    "CLOUDSDK_CONFIG",
+    "GH_CONFIG_DIR",
+    "GNUPGHOME",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "KUBECONFIG",
+    "NETRC",
+    "NPM_CONFIG_USERCONFIG",
+    "PGPASSFILE",
+];
+
+impl Setup {
+    /// The secrets of the environment, of every account and of every MCP server.
+    pub(crate) fn secrets(&self) -> &[String] {
+        self.secrets.get_or_init(|| {
+            let mut secrets = self.host.secrets();
+            for account in &self.accounts {
+                secrets.extend(account.adapter.secrets());
+            }
+            for server in self.mcp.values() {
+                secrets.extend(configured_secrets(&server.env).map(str::to_owned));
+            }
+            secrets
+        })
+    }
+
+    /// Masks those, and whatever secret the account at `index` has come by since.
+    pub(crate) fn redactor(&self, index: usize) -> Redactor {
+        let mut secrets = self.accounts[index].adapter.secrets();
+        secrets.extend_from_slice(self.secrets());
+        Redactor::new(secrets)
+    }
+
+    /// What an agent that works in `folder` is kept away from: always the accounts' logins and the
+    /// store, and below `full` the machine's other credentials, unless the folder holds them.
+    pub(crate) fn denied_paths(&self, access: Access, folder: &Path) -> Vec<PathBuf> {
+        let mut paths = vec![self.host.state_dir.join(STORE_FOLDER)];
+        for account in &self.accounts {
+            paths.extend_from_slice(&account.login_files);
+        }
+        if access < Access::Full {
+            for path in self.credential_paths.get_or_init(|| credential_paths(&self.host)) {
+                let Ok(real) = dunce::canonicalize(path) else { continue };
+                if !real.starts_with(folder) && !folder.starts_with(&real) {
+                    // Some vendors match a path as it is written, and others where it leads.
+                    paths.extend([path.clone(), real]);
+                }
+            }
+        }
+        paths.sort();
+        paths.dedup();
+        paths
+    }
+}
+
+/// Where credentials would be on `host`, whether or not there are any.
+fn credential_paths(host: &Host) -> Vec<PathBuf> {
+    let mut paths = vec![config_path(host)];
+    paths.extend(IN_HOME.iter().map(|path| host.home.join(path)));
+    let chosen = ["XDG_CONFIG_HOME", "APPDATA"].into_iter().filter_map(|name| host.var(name));
+    for folder in chosen.map(PathBuf::from).chain([host.home.join(".config")]) {
+        paths.extend(IN_CONFIG.iter().map(|path| folder.join(path)));
+    }
+    for value in NAMED_BY.iter().filter_map(|name| host.var(name)) {
+        // `/dev/null` is a common way to switch such a file off.
+        let is_stored = |path: &PathBuf| path.is_absolute() && (path.is_file() || path.is_dir());
+        paths.extend(std::env::split_paths(value).filter(is_stored));
+    }
+    // A vendor's default login is there even if every account has a home of its own.
+    let default_login = Profile::new(Settings::default(), host.clone());
+    paths.extend(VENDORS.iter().flat_map(|vendor| (vendor.login_files)(&default_login)));
+    paths
+}

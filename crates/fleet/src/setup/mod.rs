@@ -1,0 +1,78 @@
+//! A fleet's accounts and settings, which stay the same while it runs.
+
+mod account;
+mod credentials;
+mod price;
+mod probe;
+pub(crate) mod simulate;
+pub(crate) mod values;
+
+use std::{
+    collections::BTreeMap,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+pub use account::Account;
+use fleet_core::{Catalog, FailureKind, Options, adapter::McpServer};
+use fleet_vendors::{Host, host::Platform};
+pub use price::Price;
+pub(crate) use price::Spent;
+
+/// The store's folder, under the state folder.
+pub(crate) const STORE_FOLDER: &str = "store";
+
+/// Where the config is: `$FLEET_CONFIG`, else `fleet/config.toml` in the user's config folder.
+pub fn config_path(host: &Host) -> PathBuf {
+    let folder = match host.platform {
+        Platform::Windows => host.var("APPDATA"),
+        _ => host.var("XDG_CONFIG_HOME"),
+    };
+    let folder = folder.map_or_else(|| host.home.join(".config"), PathBuf::from);
+    host.var("FLEET_CONFIG")
+        .map_or_else(|| folder.join("fleet/config.toml"), |path| host.expand(path))
+}
+
+/// Everything about a fleet that stays the same while it runs.
+#[derive(Default)]
+pub(crate) struct Setup {
+    pub(crate) host: Host,
+    pub(crate) accounts: Vec<Account>,
+    pub(crate) defaults: Options,
+    pub(crate) wait: Option<Duration>,
+    pub(crate) retries: u32,
+    /// For each alias, the model that it means for an account or a vendor.
+    pub(crate) aliases: BTreeMap<String, BTreeMap<String, String>>,
+    pub(crate) prices: BTreeMap<String, Price>,
+    pub(crate) mcp: BTreeMap<String, McpServer>,
+    pub(crate) patterns: BTreeMap<FailureKind, Vec<String>>,
+    /// The variables that hold accounts' keys.
+    pub(crate) withheld: Vec<String>,
+    /// The throw-away state of a simulation.
+    pub(crate) simulation: Option<tempfile::TempDir>,
+    /// Found when they are first needed.
+    pub(crate) secrets: OnceLock<Vec<String>>,
+    pub(crate) credential_paths: OnceLock<Vec<PathBuf>>,
+}
+
+impl Setup {
+    pub(crate) fn index_of(&self, name: &str) -> Option<usize> {
+        self.accounts.iter().position(|account| account.name == name)
+    }
+
+    /// The accounts that the user set up, as opposed to vendors' default logins.
+    pub(crate) fn configured(&self) -> Vec<usize> {
+        (0..self.accounts.len()).filter(|&index| !self.accounts[index].limits.implicit).collect()
+    }
+
+    /// Each account's catalog, where the config lists its models.
+    pub(crate) fn listed_catalogs(&self) -> Vec<Option<Arc<Catalog>>> {
+        self.accounts.iter().map(|account| account.catalog.clone().map(Arc::new)).collect()
+    }
+
+    /// The price of `model` on `account`. A name that stands for a choice of models has none.
+    pub(crate) fn price(&self, account: &Account, model: &str) -> Option<&Price> {
+        self.prices.get(model).filter(|_| !account.capabilities.routing_models.contains(&model))
+    }
+}

@@ -1,0 +1,53 @@
+//! A job's options, complete and checked.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use fleet_core::{Access, Options, Workspace};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);
+
+/// A job's options with every layer applied. Many jobs share one.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Spec {
+    /// `cwd` is absolute, and `system` and `schema` hold their content and no file's name.
+    pub(crate) options: Options,
+    /// The accounts that may see the job, in order of preference.
+    pub(crate) accounts: Vec<String>,
+    /// Those of them that the user named, which consents to their bills.
+    pub(crate) named: Vec<String>,
+    /// The top of the git working tree that holds `cwd`.
+    pub(crate) tree: Option<PathBuf>,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Spec {
+    pub(crate) fn cwd(&self) -> &Path {
+        self.options.cwd.as_deref().unwrap_or(Path::new("."))
+    }
+
+    pub(crate) fn access(&self) -> Access {
+        self.options.access.unwrap_or_default()
+    }
+
+    pub(crate) fn workspace(&self) -> Workspace {
+        self.options.workspace.unwrap_or_default()
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        self.options.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    /// The folder that the job may write in while other jobs can see it.
+    pub(crate) fn written_tree(&self) -> Option<&Path> {
+        let local = self.workspace() != Workspace::Worktree && self.options.repository.is_none();
+        (local && self.access() > Access::Read).then(|| self.tree.as_deref().unwrap_or(self.cwd()))
+    }
+
+    /// The folder that the job must be the only one to write in.
+    pub(crate) fn exclusive_tree(&self) -> Option<&Path> {
+        self.written_tree().filter(|_| self.workspace() == Workspace::Exclusive)
+    }
+}

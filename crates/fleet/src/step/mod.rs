@@ -1,0 +1,239 @@
+//! One try at a job on one account: prepare the tree, run the turn, check the answer, look again.
+
+mod handover;
+mod log;
+mod outlet;
+mod tree;
+mod watcher;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use fleet_core::{
+    Access, Event, Failure, FailureKind,
+    adapter::Turn,
+    lifecycle::{Opening, Reach},
+};
+use fleet_vendors::{Redactor, Supervisor, Transcript};
+pub use handover::History;
+pub(crate) use outlet::{Outlet, Signal, Signals};
+use serde_json::Value;
+pub(crate) use tree::from_top;
+pub(crate) use watcher::{Meter, Update, Watcher};
+
+use crate::{
+    schema,
+    setup::{Account, Setup, Spent},
+    spec::Spec,
+    store::Record,
+    unless_panic,
+    workspace::{Bounds, Changes, Guard, push_block},
+};
+
+/// All that an attempt needs, so that it runs without the engine.
+pub(crate) struct Assignment {
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) account: usize,
+    pub(crate) job: String,
+    pub(crate) prompt: String,
+    pub(crate) spec: Spec,
+    pub(crate) opening: Opening,
+    /// What a new conversation is told of earlier work.
+    pub(crate) history: History,
+    pub(crate) model: Option<String>,
+    pub(crate) record: Record,
+    /// Whether the account bills for all its work, which routing to it has consented to.
+    pub(crate) is_metered: bool,
+    pub(crate) more_coming: bool,
+}
+
+/// What came of an attempt.
+#[derive(Default)]
+pub(crate) struct Report {
+    pub(crate) transcript: Transcript,
+    pub(crate) spent: Spent,
+    pub(crate) reach: Reach,
+    /// Whether the task was answered, though perhaps not in the form that was asked for.
+    pub(crate) answered: bool,
+    /// Whether the job's worktree held no work, and is gone.
+    pub(crate) branch_removed: bool,
+    /// What happened to the tree, if it was looked at.
+    pub(crate) changes: Option<Changes>,
+    /// The files that an earlier attempt changed before its fleet was killed.
+    pub(crate) inherited: Vec<String>,
+    /// The events that have not been stored yet.
+    pub(crate) events: Vec<Event>,
+}
+
+pub(crate) async fn run(assignment: Assignment, mut watcher: Watcher) {
+    let mut report = Report::default();
+    let result = unless_panic(assignment.carry_out(&mut watcher, &mut report)).await.flatten();
+    if let Err(mut failure) = result {
+        assignment.redactor().speech(&mut failure.message);
+        report.transcript.failure = Some(failure);
+    }
+    watcher.finish(report);
+}
+
+/// A turn in `cwd` with a job's options, as far as `account` takes them, and no message yet.
+pub(crate) fn blank_turn(setup: &Setup, account: &Account, spec: &Spec, cwd: &Path) -> Turn {
+    let (options, can) = (&spec.options, &account.capabilities);
+    let server = |name: &String| {
+        let mut server = setup.mcp.get(name)?.clone();
+        if server.command.starts_with('~') {
+            server.command = setup.host.expand(&server.command).display().to_string();
+        }
+        Some((name.clone(), server))
+    };
+    let mut turn = Turn::new("", cwd);
+    turn.access = spec.access();
+    turn.effort = options.effort.clone().filter(|_| can.effort);
+    turn.system = options.system.clone().filter(|_| can.system);
+    turn.schema = options.schema.clone().filter(|_| can.schema);
+    turn.tools = options.tools.clone();
+    turn.mcp = options.mcp.as_ref().map(|names| names.iter().filter_map(server).collect());
+    if can.deny_paths {
+        turn.deny = setup.denied_paths(turn.access, cwd);
+    }
+    turn.repository = options.repository.clone();
+    turn.overage = account.limits.overage;
+    turn
+}
+
+impl Assignment {
+    fn account(&self) -> &Account {
+        &self.setup.accounts[self.account]
+    }
+
+    fn redactor(&self) -> Redactor {
+        self.setup.redactor(self.account)
+    }
+
+    async fn carry_out(&self, watcher: &mut Watcher, report: &mut Report) -> Result<(), Failure> {
+        let can = &self.account().capabilities;
+        report.inherited = self.inherited(watcher).await;
+        watcher.over_budget().map_or(Ok(()), Err)?;
+        let guard = Guard::new(&self.spec, can);
+        let site = self.arrive(guard, watcher).await?;
+        let mut turn = self.turn(&site.cwd, &report.inherited);
+        if turn.access < Access::Full && !can.remote {
+            watcher.keep_edits_within(Bounds::new(&self.setup.host, self.account(), &site.cwd));
+        }
+        if guard.blocks_push() && !can.remote {
+            turn.env = push_block(&self.setup.host);
+        }
+
+        let time_left = self.spec.timeout().saturating_sub(self.record.ran_for);
+        report.transcript = self.supervise(&mut turn, time_left, watcher).await;
+        report.answered = report.transcript.failure.is_none();
+        if let Some(schema) = self.spec.options.schema.as_ref().filter(|_| report.answered) {
+            self.conform(schema, turn, time_left, watcher, &mut report.transcript).await;
+        }
+        self.depart(site, watcher, report).await
+    }
+
+    fn turn(&self, cwd: &Path, inherited: &[String]) -> Turn {
+        let (options, can) = (&self.spec.options, &self.account().capabilities);
+        let changed = self.record.changed.iter().flatten().chain(inherited);
+        let (task, resume) = match &self.opening {
+            Opening::Fresh => (self.history.hand_over(&self.prompt, changed), None),
+            Opening::Continue(handle) if !can.remote => {
+                (handover::continuation(&self.prompt), Some(handle.clone()))
+            }
+            Opening::Reply(handle) | Opening::Continue(handle) => {
+                (self.prompt.clone(), Some(handle.clone()))
+            }
+        };
+        // What the vendor has no other way to be told goes in the prompt.
+        let system = options.system.as_ref().filter(|_| !can.system);
+        let system = system.map(|text| format!("<instructions>\n{text}\n</instructions>"));
+        let schema = options.schema.as_ref().filter(|_| !can.schema).map(schema::request);
+
+        let mut turn = blank_turn(&self.setup, self.account(), &self.spec, cwd);
+        turn.prompt =
+            [system, Some(task), schema].into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+        turn.model = self.model.clone();
+        turn.resume = resume;
+        turn.interrupted = matches!(self.opening, Opening::Continue(_));
+        turn.overage |= self.is_metered;
+        turn.more_coming = self.more_coming;
+        turn
+    }
+
+    /// Checks the answer to `turn` and, if it does not fit the schema, asks once for a repair.
+    async fn conform(
+        &self,
+        schema: &Value,
+        mut turn: Turn,
+        timeout: Duration,
+        watcher: &mut Watcher,
+        answer: &mut Transcript,
+    ) {
+        let Err(fault) = schema::extract(schema, answer) else { return };
+        if let Some(spent) = watcher.over_budget() {
+            let cause = format!("the answer does not fit the schema ({fault}), and {spent}");
+            answer.failure = Some(spent.kind.because(cause));
+            return;
+        }
+        let note = format!("the answer did not fit the schema, so a repair was asked for: {fault}");
+        watcher.note(note).await;
+        let conversation = answer.conversation.clone().or(turn.resume.take());
+        turn.resume = conversation.filter(|_| self.account().capabilities.resume);
+        let earlier = turn.resume.is_none().then_some((&self.prompt, &answer.text));
+        (turn.prompt, turn.interrupted) = (schema::repair(schema, &fault, earlier), false);
+
+        let repair =
+            self.supervise(&mut turn, timeout.saturating_sub(answer.duration), watcher).await;
+        let mut first = std::mem::replace(answer, repair);
+        if answer.failure.is_some() {
+            (answer.text, answer.data) = (std::mem::take(&mut first.text), None);
+        } else if let Err(fault) = schema::extract(schema, answer) {
+            let cause = format!("the answer does not fit the schema: {fault}");
+            answer.failure = Some(FailureKind::Schema.because(cause));
+        }
+        answer.model = answer.model.take().or(first.model.take());
+        answer.branch = answer.branch.take().or(first.branch.take());
+        answer.follow(first);
+    }
+
+    async fn supervise(
+        &self,
+        turn: &mut Turn,
+        timeout: Duration,
+        watcher: &mut Watcher,
+    ) -> Transcript {
+        let account = self.account();
+        turn.budget_usd = watcher.dollars_left().filter(|_| account.capabilities.cost);
+        let supervisor = Supervisor { timeout, ..account.deadlines };
+        watcher.begin_turn(timeout);
+        let mut transcript = supervisor.run(&*account.adapter, turn, watcher).await;
+        if let Some(breach) = watcher.end_turn() {
+            transcript.failure = Some(breach);
+        }
+        if let Some(failure) = &mut transcript.failure {
+            self.reclassify(failure);
+            // A vendor's own words would name only what was left of the budget.
+            if let (FailureKind::Budget, Some(spent)) = (failure.kind, watcher.over_budget()) {
+                *failure = spent;
+            }
+        }
+        transcript
+    }
+
+    /// Applies the config's patterns, for wording that the adapter does not know yet.
+    fn reclassify(&self, failure: &mut Failure) {
+        use FailureKind::{Crash, Invalid, Protocol, Throttle, Unavailable};
+        let message = failure.message.to_lowercase();
+        let matches = |patterns: &[String]| {
+            patterns.iter().any(|p| !p.is_empty() && message.contains(&p.to_lowercase()))
+        };
+        let found = self.setup.patterns.iter().find(|(_, patterns)| matches(patterns));
+        if let (Crash | Invalid | Protocol | Throttle | Unavailable, Some((kind, _))) =
+            (failure.kind, found)
+        {
+            let host = &self.setup.host;
+            failure.kind = *kind;
+            failure.retry_at =
+                fleet_vendors::reset::parse(&failure.message, host.now(), &host.zone(None));
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! How news gets from the engine and from running attempts to a caller.
+
+use std::sync::Arc;
+
+use fleet_core::{Event, batch::Halt};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use super::log;
+use crate::{Error, ids::JobId};
+
+/// How far a caller may fall behind with a job's events before the job waits for it.
+const BACKLOG_BYTES: usize = 4 << 20;
+
+/// Something that a caller is told.
+pub(crate) enum Signal {
+    Event(Event),
+    /// A batch's job has an outcome, which is in the store.
+    Ended(JobId),
+    /// A batch has nothing more to run.
+    Over(Option<Halt>),
+    Failed(Error),
+}
+
+type Parcel = (Signal, Option<OwnedSemaphorePermit>);
+
+/// The sending end of one caller's signals.
+#[derive(Clone)]
+pub(crate) struct Outlet {
+    sender: mpsc::UnboundedSender<Parcel>,
+    room: Arc<Semaphore>,
+}
+
+/// The receiving end.
+pub(crate) struct Signals(mpsc::UnboundedReceiver<Parcel>);
+
+impl Outlet {
+    pub(crate) fn open() -> (Self, Signals) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (Self { sender, room: Arc::new(Semaphore::new(BACKLOG_BYTES)) }, Signals(receiver))
+    }
+
+    /// Sends an event, waiting while the caller is far behind.
+    pub(crate) async fn send_paced(&self, event: Event) {
+        let size = log::size(&event).min(BACKLOG_BYTES) as u32;
+        let room = self.room.clone().acquire_many_owned(size).await.ok();
+        let _ = self.sender.send((Signal::Event(event), room));
+    }
+
+    pub(crate) fn send(&self, signal: Signal) {
+        // A caller that has gone has also had its work stopped.
+        let _ = self.sender.send((signal, None));
+    }
+}
+
+impl Signals {
+    /// It is cancel-safe.
+    pub(crate) async fn next(&mut self) -> Signal {
+        self.0.recv().await.map_or(Signal::Failed(Error::Closed), |(signal, _)| signal)
+    }
+
+    pub(crate) fn try_next(&mut self) -> Option<Signal> {
+        self.0.try_recv().ok().map(|(signal, _)| signal)
+    }
+}

@@ -1,0 +1,243 @@
+//! Carries a running attempt's progress to its caller, its log and the engine.
+
+use std::{sync::Arc, time::Duration};
+
+use fleet_core::{
+    Budget, Event, Failure, FailureKind, Quota, ToolKind, ToolStatus, Usage,
+    adapter::{Conversation, Progress},
+    lifecycle::Reach,
+};
+use fleet_vendors::Observer;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
+
+use super::{Outlet, Report, log::Log};
+use crate::{
+    setup::{Setup, Spent},
+    workspace::{Bounds, Snapshot, Worktree},
+};
+
+/// What a running attempt tells the engine.
+pub(crate) enum Update {
+    SignedIn,
+    Served,
+    Conversation(Conversation),
+    Quota(Box<Quota>),
+    Events(Vec<Event>),
+    /// The agent's editing tool changed this path.
+    Edited(String),
+    Baseline(Box<Snapshot>),
+    Worktree(Worktree),
+    Finished(Box<Report>),
+}
+
+/// What an attempt's tokens are worth, and how much it may use.
+pub(crate) struct Meter {
+    pub(crate) setup: Arc<Setup>,
+    pub(crate) account: usize,
+    /// The names under which the model may be priced, most exact first.
+    pub(crate) models: Vec<String>,
+    pub(crate) billed: bool,
+    pub(crate) budget: Option<Budget>,
+    /// What the job's earlier attempts used.
+    pub(crate) earlier: Spent,
+}
+
+impl Meter {
+    fn value(&self, usage: Option<Usage>, reported: Option<f64>) -> Spent {
+        let account = &self.setup.accounts[self.account];
+        // A router bills by rules of its own, whichever model it says that it chose.
+        let routers = account.capabilities.routing_models;
+        let routed = self.models.iter().any(|model| routers.contains(&model.as_str()));
+        let price = self.models.iter().find_map(|model| self.setup.price(account, model));
+        let price = price.filter(|_| !routed);
+        Spent::new(usage, reported, price, self.billed)
+    }
+}
+
+pub(crate) struct Watcher {
+    tell_engine: Box<dyn Fn(Update) + Send + Sync>,
+    /// The caller, if it takes events.
+    outlet: Option<Outlet>,
+    stop: watch::Receiver<Option<Failure>>,
+    log: Log,
+    meter: Meter,
+    /// What this attempt's finished turns used.
+    spent: Spent,
+    /// The running turn's tokens and reported cost.
+    turn: (Option<Usage>, Option<f64>),
+    notes: Vec<String>,
+    reach: Reach,
+    /// When the latest turn began, and its timeout.
+    timer: (Instant, Duration),
+    bounds: Option<Bounds>,
+    /// The first edit outside `bounds`, which ends the turn.
+    breach: Option<Failure>,
+}
+
+impl Watcher {
+    pub(crate) fn new(
+        tell_engine: Box<dyn Fn(Update) + Send + Sync>,
+        outlet: Option<Outlet>,
+        stop: watch::Receiver<Option<Failure>>,
+        meter: Meter,
+        started: &Event,
+    ) -> Self {
+        let mut log = Log::default();
+        log.push(started);
+        Self {
+            tell_engine,
+            outlet,
+            stop,
+            log,
+            meter,
+            spent: Spent::default(),
+            turn: (None, None),
+            notes: Vec::new(),
+            reach: Reach::Nowhere,
+            timer: (Instant::now(), Duration::MAX),
+            bounds: None,
+            breach: None,
+        }
+    }
+
+    pub(super) fn update(&self, update: Update) {
+        (self.tell_engine)(update);
+    }
+
+    /// A note of fleet's own, as opposed to the adapter's.
+    pub(super) async fn note(&mut self, mut text: String) {
+        self.meter.setup.redactor(self.meter.account).speech(&mut text);
+        self.notes.push(text.clone());
+        self.emit(Event::Note { text }).await;
+    }
+
+    pub(super) fn begin_turn(&mut self, timeout: Duration) {
+        self.timer = (Instant::now(), timeout);
+        self.reach = self.reach.max(Reach::Asked);
+    }
+
+    /// Returns the breach that fails the turn, even if its answer came before it could be stopped.
+    pub(super) fn end_turn(&mut self) -> Option<Failure> {
+        self.spent = self.total();
+        self.turn = (None, None);
+        self.breach.take()
+    }
+
+    pub(super) fn keep_edits_within(&mut self, bounds: Bounds) {
+        self.bounds = Some(bounds);
+    }
+
+    fn saw_edit(&mut self, path: &str) {
+        self.update(Update::Edited(path.to_owned()));
+        if let (Some(bounds), None) = (&self.bounds, &self.breach) {
+            self.breach = bounds.check(path).err();
+        }
+    }
+
+    pub(super) fn finish(mut self, mut report: Report) {
+        report.transcript.notes.append(&mut self.notes);
+        report.spent = self.total();
+        report.reach = self.reach;
+        report.events = self.log.take();
+        self.update(Update::Finished(Box::new(report)));
+    }
+
+    fn total(&self) -> Spent {
+        self.spent + self.meter.value(self.turn.0, self.turn.1)
+    }
+
+    pub(super) fn over_budget(&self) -> Option<Failure> {
+        (self.meter.earlier + self.total()).check(self.meter.budget?).err()
+    }
+
+    /// What is left of a budget in dollars.
+    pub(super) fn dollars_left(&self) -> Option<f64> {
+        let Budget::Usd(budget) = self.meter.budget? else { return None };
+        Some(budget - (self.meter.earlier + self.total()).usd().unwrap_or(0.0))
+    }
+
+    async fn emit(&mut self, event: Event) {
+        self.log.push(&event);
+        if let Some(outlet) = &self.outlet {
+            let (began, timeout) = self.timer;
+            tokio::select! {
+                biased;
+                () = outlet.send_paced(event) => {}
+                // A caller that has stopped reading must not keep the job from ending.
+                _ = self.stop.wait_for(Option::is_some) => {}
+                () = async { sleep(timeout.saturating_sub(began.elapsed())).await } => {}
+            }
+        }
+    }
+
+    fn saw_work(&mut self) {
+        // What a plain program prints proves nothing until it has exited well.
+        let streams = self.meter.setup.accounts[self.meter.account].capabilities.streams;
+        if self.reach < Reach::Worked && streams {
+            self.update(Update::Served);
+        }
+        self.reach = Reach::Worked;
+    }
+}
+
+impl Observer for Watcher {
+    async fn observe(&mut self, progress: Progress) {
+        if let Progress::Text(_) | Progress::Thinking(_) | Progress::Tool(_) = progress {
+            self.saw_work();
+        }
+        let event = match progress {
+            Progress::Text(text) => Event::Text { text },
+            Progress::Thinking(text) => Event::Thinking { text },
+            Progress::Tool(tool) => {
+                if (tool.kind, tool.status) == (ToolKind::Edit, ToolStatus::Done)
+                    && let Some(path) = &tool.detail
+                {
+                    self.saw_edit(path);
+                }
+                Event::Tool(tool)
+            }
+            Progress::Note(text) => Event::Note { text },
+            Progress::Usage(usage) => {
+                self.turn.0 = Some(usage);
+                Event::Usage(self.total().usage.unwrap_or(usage))
+            }
+            Progress::Quota(quota) => {
+                let windows = quota.windows.clone();
+                self.update(Update::Quota(quota));
+                Event::Quota { windows }
+            }
+            Progress::Billed => return self.meter.billed = true,
+            Progress::Cost(usd) => return self.turn.1 = Some(usd),
+            Progress::Model(model) => return self.meter.models.insert(0, model),
+            Progress::Conversation(handle) => return self.update(Update::Conversation(handle)),
+            Progress::Authenticated if self.reach < Reach::SignedIn => {
+                self.reach = Reach::SignedIn;
+                return self.update(Update::SignedIn);
+            }
+            _ => return,
+        };
+        self.emit(event).await;
+    }
+
+    fn secrets(&self) -> Vec<String> {
+        self.meter.setup.secrets().to_vec()
+    }
+
+    async fn interruption(&mut self) -> Failure {
+        loop {
+            let stopped = self.stop.borrow_and_update().clone();
+            if let Some(failure) = self.breach.clone().or(stopped).or_else(|| self.over_budget()) {
+                return failure;
+            }
+            tokio::select! {
+                changed = self.stop.changed() => if changed.is_err() {
+                    return FailureKind::Stopped.because("the fleet was closed");
+                },
+                events = self.log.due() => (self.tell_engine)(Update::Events(events)),
+            }
+        }
+    }
+}

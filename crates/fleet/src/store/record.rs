@@ -1,0 +1,50 @@
+//! What a job has been through so far. It is stored, so that another process can carry on.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use fleet_core::lifecycle::{Life, Thread};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    setup::Spent,
+    workspace::{Snapshot, Worktree},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Record {
+    /// What decides its next step. Only `lifecycle::advance` changes it.
+    pub(crate) life: Life,
+    /// When the latest attempt began.
+    pub(crate) started_at: Option<Timestamp>,
+    pub(crate) model: Option<String>,
+    /// Whether `model` was asked for, as opposed to being the vendor's choice.
+    pub(crate) chose_model: bool,
+    pub(crate) spent: Spent,
+    pub(crate) ran_for: Duration,
+    pub(crate) notes: Vec<String>,
+    pub(crate) changed: Option<BTreeSet<String>>,
+    /// The working tree as the running attempt found it.
+    pub(crate) baseline: Option<Snapshot>,
+    pub(crate) worktree: Option<Worktree>,
+    pub(crate) branch: Option<String>,
+}
+
+impl Record {
+    pub(crate) fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    pub(crate) fn has_changed_files(&self) -> bool {
+        self.changed.as_ref().is_some_and(|files| !files.is_empty())
+    }
+}
+
+/// The name of the lock that keeps two turns of a conversation apart.
+pub(crate) fn conversation_lock(thread: &Thread) -> String {
+    format!("conversation {}", thread.conversation.id)
+}

@@ -1,0 +1,100 @@
+//! Jobs' options as they are stored, each distinct set once.
+//!
+//! These types are the store's own. What callers may write can change, and the format does not.
+
+use std::{path::PathBuf, time::Duration};
+
+use fleet_core::{Access, Budget, Grant, Options, Strategy, ToolName, Workspace};
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Store, jobs::pruned, json};
+use crate::{Error, Result, ids::SpecId, spec::Spec};
+
+#[derive(Serialize, Deserialize)]
+struct StoredSpec {
+    options: StoredOptions,
+    accounts: Vec<String>,
+    named: Vec<String>,
+    tree: Option<PathBuf>,
+    notes: Vec<String>,
+}
+
+/// Lists each stored option once, for its field and for its conversion in both directions.
+macro_rules! stored_options {
+    ($($(#[$serde:meta])* $name:ident: $type:ty,)+) => {
+        #[derive(Default, Serialize, Deserialize)]
+        #[serde(default)]
+        pub(super) struct StoredOptions {
+            $(#[serde(skip_serializing_if = "Option::is_none")] $(#[$serde])* $name: Option<$type>,)+
+        }
+
+        impl From<Options> for StoredOptions {
+            fn from(options: Options) -> Self {
+                Self { $($name: options.$name,)+ }
+            }
+        }
+
+        impl From<StoredOptions> for Options {
+            fn from(stored: StoredOptions) -> Self {
+                let mut options = Self::default();
+                $(options.$name = stored.$name;)+
+                options
+            }
+        }
+
+        #[test]
+        fn every_option_is_stored() {
+            assert_eq!([$(stringify!($name)),+], Options::NAMES);
+        }
+    };
+}
+
+stored_options! {
+    prefer: Vec<String>,
+    strategy: Strategy,
+    ceiling: f64,
+    model: String,
+    effort: String,
+    cwd: PathBuf,
+    access: Access,
+    workspace: Workspace,
+    #[serde(with = "fleet_core::time::written")]
+    timeout: Duration,
+    system: String,
+    schema: Value,
+    tools: Vec<ToolName>,
+    mcp: Vec<String>,
+    priority: i32,
+    grant: Grant,
+    budget: Budget,
+    repository: String,
+}
+
+impl Store {
+    pub(crate) fn intern_spec(&self, spec: Spec) -> Result<SpecId> {
+        let Spec { options, accounts, named, tree, notes } = spec;
+        let stored = StoredSpec { options: options.into(), accounts, named, tree, notes };
+        // It fails for a folder whose name is not text.
+        let text =
+            serde_json::to_string(&stored).map_err(|error| Error::Input(error.to_string()))?;
+        let digest = blake3::hash(text.as_bytes());
+        let digest = &digest.as_bytes()[..16];
+        let known =
+            self.row("SELECT seq FROM specs WHERE digest = ?", [digest], |row| row.get(0))?;
+        if let Some(id) = known {
+            return Ok(id);
+        }
+        self.execute("INSERT INTO specs (digest, spec) VALUES (?, ?)", params![digest, text])?;
+        Ok(SpecId(self.connection.last_insert_rowid()))
+    }
+
+    pub(crate) fn spec(&self, id: SpecId) -> Result<Spec> {
+        let stored =
+            self.row("SELECT spec FROM specs WHERE seq = ?", [id], |row| json(row, "spec"))?;
+        let StoredSpec { options, accounts, named, tree, notes } =
+            stored.flatten().ok_or_else(pruned)?;
+        Ok(Spec { options: options.into(), accounts, named, tree, notes })
+    }
+}

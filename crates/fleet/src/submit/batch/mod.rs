@@ -1,0 +1,166 @@
+//! A list of jobs, with the way to run them.
+
+mod check;
+mod earlier;
+mod former;
+
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+
+pub(crate) use check::{Prepared, content_digest, digests};
+pub(crate) use earlier::{CheckedBatch, Earlier};
+use fleet_core::{Budget, Job, Options};
+pub(crate) use former::FormerReading;
+
+pub(crate) const MAX_JOBS: usize = 1_000_000;
+
+/// What to make of the last run of the same batch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rerun {
+    /// Continue it if it is unfinished, and otherwise run anew.
+    #[default]
+    Continue,
+    /// Run anew.
+    Fresh,
+    /// Reopen it, and run again each job that is not `ok`.
+    RetryFailed,
+}
+
+pub(crate) type NoteHandler = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// Jobs to run together. Any collection of jobs or prompts converts into one.
+///
+/// A batch is known by its name, else by its file and folder, else by its content and folder.
+#[derive(Default)]
+pub struct Batch {
+    pub(crate) entries: Vec<Entry>,
+    /// Each distinct set of options, with the first entry that has it.
+    pub(crate) variants: Vec<(Options, usize)>,
+    variant_of: HashMap<String, usize>,
+    /// Where a job file came from. Its jobs can only narrow the batch's options.
+    pub(crate) source: Option<Source>,
+    pub(crate) former: FormerReading,
+    name: Option<String>,
+    pub(crate) options: Options,
+    at_once: Option<usize>,
+    wait: Option<Duration>,
+    retries: Option<u32>,
+    halt_after: Option<usize>,
+    budget: Option<Budget>,
+    pub(crate) ordered: bool,
+    pub(crate) rerun: Rerun,
+    pub(crate) on_note: Option<NoteHandler>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Source {
+    /// How errors name it.
+    pub(crate) label: String,
+    pub(crate) file: Option<PathBuf>,
+}
+
+pub(crate) struct Entry {
+    pub(crate) id: Option<Box<str>>,
+    pub(crate) prompt: Box<str>,
+    pub(crate) variant: usize,
+    /// Its line in a file, or else its number in the list.
+    pub(crate) line: usize,
+}
+
+impl<I: IntoIterator<Item: Into<Job>>> From<I> for Batch {
+    fn from(jobs: I) -> Self {
+        Self::new(jobs)
+    }
+}
+
+impl Batch {
+    /// How long a batch waits for each reset or outage, unless it is told otherwise.
+    pub const DEFAULT_WAIT: Duration = Duration::from_hours(6);
+
+    /// A batch of these jobs.
+    pub fn new(jobs: impl IntoIterator<Item: Into<Job>>) -> Self {
+        let mut batch = Self::default();
+        (1..=MAX_JOBS + 1).zip(jobs).for_each(|(number, job)| batch.push(job.into(), number));
+        batch
+    }
+
+    pub(crate) fn push(&mut self, Job { id, prompt, options }: Job, line: usize) {
+        let same_as_last =
+            self.entries.last().map(|last| last.variant).filter(|&v| self.variants[v].0 == options);
+        let variant = same_as_last.unwrap_or_else(|| {
+            *self.variant_of.entry(format!("{options:?}")).or_insert_with(|| {
+                self.variants.push((options, self.entries.len()));
+                self.variants.len() - 1
+            })
+        });
+        self.entries.push(Entry { id: id.map(Into::into), prompt: prompt.into(), variant, line });
+    }
+
+    /// The jobs, each with its own options and without the batch's.
+    pub fn jobs(&self) -> impl ExactSizeIterator<Item = Job> {
+        self.entries.iter().map(|entry| Job {
+            id: entry.id.as_deref().map(Into::into),
+            prompt: entry.prompt.to_string(),
+            options: self.variants[entry.variant].0.clone(),
+        })
+    }
+
+    /// Names the batch, so that it is continued whatever its content or folder.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Sets the options of jobs that do not set them. A job file can only narrow these.
+    pub fn options(mut self, options: Options) -> Self {
+        self.options = options;
+        self
+    }
+
+    /// Sets how many jobs run at once. The default is as many as the accounts have slots.
+    pub fn at_once(mut self, jobs: usize) -> Self {
+        self.at_once = Some(jobs.max(1));
+        self
+    }
+
+    /// Sets how long to wait for each reset or outage. The default is six hours.
+    pub fn wait(mut self, wait: Duration) -> Self {
+        self.wait = Some(wait);
+        self
+    }
+
+    /// Sets how often a crash or a stall is retried. The default is twice.
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.retries = Some(retries);
+        self
+    }
+
+    /// Starts no more jobs once this many have failed.
+    pub fn halt_after(mut self, failures: usize) -> Self {
+        self.halt_after = Some(failures.max(1));
+        self
+    }
+
+    /// Starts no more jobs once all runs of the batch together have spent this much.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.budget = Some(budget);
+        self
+    }
+
+    /// Gives outcomes in the order of the jobs, and not as they end.
+    pub fn ordered(mut self, ordered: bool) -> Self {
+        self.ordered = ordered;
+        self
+    }
+
+    /// Sets what to make of the last run of the same batch.
+    pub fn rerun(mut self, rerun: Rerun) -> Self {
+        self.rerun = rerun;
+        self
+    }
+
+    /// Has `handler` told of failovers and of what the batch is waiting for.
+    pub fn on_note(mut self, handler: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.on_note = Some(Arc::new(handler));
+        self
+    }
+}

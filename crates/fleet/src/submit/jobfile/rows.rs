@@ -1,0 +1,278 @@
+//! Makes a job of a row's fields, whichever format they came from.
+
+use std::{collections::HashMap, fmt::Display};
+
+use fleet_core::{Job, Options, text};
+use serde_json::Map;
+
+use super::{
+    fields::{self, normalise},
+    template::{Data, Prompt, Template},
+    value::{Item, Value},
+};
+use crate::{
+    Error, Result,
+    submit::{
+        batch::{Batch, Entry, FormerReading, MAX_JOBS, Source},
+        check_prompt,
+    },
+};
+
+/// How much more text all the prompts may have than their file has.
+const MAX_GROWTH: usize = 250_000_000;
+
+pub(super) struct Rows {
+    batch: Batch,
+    template: Option<Template>,
+    /// How many more bytes of prompts there may be.
+    room: usize,
+    /// The last row's option fields and what they mean, since most rows repeat them.
+    last_options: (Map<String, serde_json::Value>, Options),
+    /// The index of each job that is one piece of text.
+    text_jobs: Vec<usize>,
+    /// The jobs whose values fleet 0.1 spelt otherwise, as it had them.
+    respelt: HashMap<usize, Entry>,
+}
+
+impl Rows {
+    pub(super) fn new(source: Source, template: Option<Template>, file_bytes: usize) -> Self {
+        let mut batch = Batch::default();
+        batch.source = Some(source);
+        Self {
+            batch,
+            template,
+            room: file_bytes + MAX_GROWTH,
+            last_options: Default::default(),
+            text_jobs: Vec::new(),
+            respelt: HashMap::new(),
+        }
+    }
+
+    /// Gives the batch. `as_lines` is the same file as fleet 0.1 read it, if that was line by line.
+    pub(super) fn finish(self, as_lines: Option<Self>) -> Batch {
+        let mut batch = self.batch;
+        let Some(as_lines) = as_lines else {
+            batch.former = FormerReading::Respelt(self.respelt);
+            return batch;
+        };
+        let job_on_line: HashMap<usize, usize> =
+            self.text_jobs.iter().map(|&index| (batch.entries[index].line, index)).collect();
+        let lines = as_lines.batch.entries.into_iter().map(|entry| {
+            let successor = job_on_line.get(&entry.line).copied();
+            (entry, successor)
+        });
+        batch.former = FormerReading::Lines(lines.collect());
+        batch
+    }
+
+    pub(super) fn error(&self, line: usize, message: impl Display) -> Error {
+        let label = self.batch.source.as_ref().map_or("", |source| &source.label);
+        Error::Input(format!("{label}:{line}: {message}"))
+    }
+
+    pub(super) fn has_template(&self) -> bool {
+        self.template.is_some()
+    }
+
+    /// Whether a prompt is made from the field of this name.
+    pub(super) fn wants(&self, name: &str) -> bool {
+        self.template.as_ref().map_or(name == "prompt", |template| template.uses(name))
+    }
+
+    /// Whether the field of this name has any effect.
+    pub(super) fn reads(&self, name: &str) -> bool {
+        name == "id" || Options::NAMES.contains(&name) || self.wants(name)
+    }
+
+    pub(super) fn missing_column(&self) -> String {
+        match &self.template {
+            Some(template) if template.uses("line") => {
+                "no column is named `line`; `--format lines` makes a job of each line".to_owned()
+            }
+            Some(template) => {
+                format!("no column is named {}, as the template needs", template.any_variable())
+            }
+            None => "no column is named `prompt`; add a header, or make prompts with --template"
+                .to_owned(),
+        }
+    }
+
+    /// Refuses a field that nothing would use, unless it is plainly a remark or a template's data.
+    pub(super) fn check_field(&self, name: &str) -> Result<(), String> {
+        if self.reads(name) || fields::is_remark(name) {
+            return Ok(());
+        }
+        let shown = text::clip(name, 80);
+        match (&self.template, fields::misspelt(name)) {
+            (Some(_), _) if name == "prompt" => {
+                Err("there is a `prompt`, and the template does not use it".into())
+            }
+            (Some(_), None) => Ok(()),
+            (Some(_), Some(meant)) => {
+                Err(format!("unknown field `{shown}`; did you mean `{meant}`? If not, rename it"))
+            }
+            (None, _) if text::nearest(&shown, fields::known()).is_some() => {
+                Err(text::unknown("field", name, &Vec::from_iter(fields::known())))
+            }
+            (None, _) => Err(format!(
+                "unknown field `{shown}`; remove it, or pass over all such with --template '{{{{ prompt }}}}'"
+            )),
+        }
+    }
+
+    /// Adds a job for each line that is not blank.
+    pub(super) fn push_lines(&mut self, text: &str) -> Result<()> {
+        for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+            if !line.is_empty() {
+                self.push_line(number, line)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a job that is one piece of text: its prompt, or the template's `line`.
+    pub(super) fn push_line(&mut self, line: usize, text: &str) -> Result<()> {
+        let name = if self.has_template() { "line" } else { "prompt" };
+        self.text_jobs.push(self.batch.entries.len());
+        self.push(line, [(name, Value::Text(text.to_owned()))])
+    }
+
+    /// Adds an item of a JSON or YAML list.
+    pub(super) fn push_item(&mut self, Item { line, value }: Item) -> Result<()> {
+        match value {
+            Value::Text(text) => self.push_line(line, &text),
+            Value::Literal(typed) if self.wants("line") => self.push_line(line, &typed),
+            Value::Object(fields) => {
+                self.check_prompt_is_named(&fields).map_err(|cause| self.error(line, cause))?;
+                self.push(line, fields.iter().map(|(name, value)| (name, value.clone())))
+            }
+            _ => Err(self.error(line, "a job is an object with a `prompt`, or a string")),
+        }
+    }
+
+    /// Tasks with a `title` and a `description` need a template, and not the loss of those fields.
+    fn check_prompt_is_named(&self, fields: &[(String, Value)]) -> Result<(), String> {
+        let could_be_prompt = |name: &str| {
+            let name = normalise(name);
+            name == "prompt" || fields::misspelt(&name) == Some("prompt")
+        };
+        if self.has_template() || fields.iter().any(|(name, _)| could_be_prompt(name)) {
+            return Ok(());
+        }
+        let mut names = fields.iter().map(|(name, _)| name);
+        let Some(name) = names.find(|name| !self.reads(&normalise(name))) else { return Ok(()) };
+        let name = text::clip(name, 80);
+        let advice = if name.contains(' ') {
+            format!("if `{name}:` is part of the task, put quotes round the whole of it")
+        } else {
+            format!("make one from its fields, as with --template '{{{{ {name} }}}}'")
+        };
+        Err(format!("the job has no `prompt`; {advice}"))
+    }
+
+    pub(super) fn push(
+        &mut self,
+        line: usize,
+        fields: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
+    ) -> Result<()> {
+        if self.batch.entries.len() == MAX_JOBS {
+            return Err(self.error(line, "a batch holds at most a million jobs; split the file"));
+        }
+        self.add_job(line, fields).map_err(|cause| self.error(line, cause))
+    }
+
+    fn add_job(
+        &mut self,
+        line: usize,
+        fields: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
+    ) -> Result<(), String> {
+        let Row { id, data, options, others } = self.sort_fields(fields)?;
+        let prompt = self.prompt(data, &others)?;
+        check_prompt(&prompt.text).map_err(|error| error.to_string())?;
+        let bytes = prompt.text.len() + prompt.former.as_ref().map_or(0, String::len);
+        self.room = self.room.checked_sub(bytes).ok_or(
+            "the prompts so far are over 250 MB longer than their file; split the file, or move what they share to --system",
+        )?;
+        if options != self.last_options.0 {
+            let parsed = fields::parse_options(&options)?;
+            self.last_options = (options, parsed);
+        }
+        let job = Job {
+            id: id.as_ref().map(fields::parse_id).transpose()?,
+            prompt: prompt.text,
+            options: self.last_options.1.clone(),
+        };
+        self.batch.push(job, line);
+        self.keep_former_spelling(id, prompt.former);
+        Ok(())
+    }
+
+    fn sort_fields(
+        &self,
+        fields: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
+    ) -> Result<Row, String> {
+        let mut row = Row::default();
+        let mut read = Data::new();
+        for (name, value) in fields {
+            let name = normalise(name.as_ref());
+            self.check_field(&name)?;
+            if !self.reads(&name) {
+                row.others.push(name);
+                continue;
+            }
+            if read.contains_key(&name) {
+                return Err(format!("there are two `{name}` fields"));
+            }
+            if !matches!(value, Value::Null) {
+                read.insert(name, value);
+            }
+        }
+        row.id = read.get("id").filter(|id| !id.is_blank()).cloned();
+        for (name, value) in read {
+            // A field that the template uses is data, even if an option has the same name.
+            if self.wants(&name) {
+                row.data.insert(name, value);
+            } else if name != "id" && !value.is_blank() {
+                let value = fields::option_value(&name, &value);
+                row.options.insert(name, value);
+            }
+        }
+        Ok(row)
+    }
+
+    fn prompt(&mut self, mut data: Data, others: &[String]) -> Result<Prompt, String> {
+        if let Some(template) = &mut self.template {
+            return template.render(&data, others);
+        }
+        match data.remove("prompt") {
+            Some(Value::Text(text)) => Ok(Prompt { text, former: None }),
+            Some(_) => Err("a `prompt` is text".into()),
+            None => Err("the job has no `prompt`".into()),
+        }
+    }
+
+    /// Notes the id and prompt that fleet 0.1 gave the latest job, if either was another.
+    fn keep_former_spelling(&mut self, id: Option<Value>, former_prompt: Option<String>) {
+        let index = self.batch.entries.len() - 1;
+        let entry = &self.batch.entries[index];
+        let id = match id {
+            Some(literal @ Value::Literal(_)) => Some(literal.to_json().to_string().into()),
+            _ => entry.id.clone(),
+        };
+        if id != entry.id || former_prompt.is_some() {
+            let prompt = former_prompt.map_or_else(|| entry.prompt.clone(), Into::into);
+            self.respelt.insert(index, Entry { id, prompt, ..*entry });
+        }
+    }
+}
+
+/// A row's fields, sorted by what they are for.
+#[derive(Default)]
+struct Row {
+    id: Option<Value>,
+    /// What the prompt is made from.
+    data: Data,
+    options: Map<String, serde_json::Value>,
+    /// The names of the fields that are passed over.
+    others: Vec<String>,
+}

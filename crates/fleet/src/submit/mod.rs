@@ -1,0 +1,107 @@
+//! Turns a request or a job file into jobs that are complete, checked and consented to.
+
+pub(crate) mod batch;
+pub(crate) mod consent;
+pub(crate) mod files;
+pub(crate) mod jobfile;
+pub(crate) mod offers;
+mod resolver;
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use fleet_core::{Budget, FailureKind, Job, lifecycle::Life};
+use fleet_vendors::VENDORS;
+pub(crate) use resolver::Resolver;
+
+use crate::{Error, Result, error::refuse, ids::JobId, setup::Setup, spec::Spec};
+
+/// The longest prompt. Some vendors take no more on their stdin.
+pub const MAX_PROMPT_BYTES: usize = 10_000_000;
+
+/// How a caller wants its jobs run.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Rules {
+    pub(crate) at_once: Option<usize>,
+    pub(crate) wait: Duration,
+    pub(crate) retries: u32,
+    pub(crate) halt_after: Option<usize>,
+    pub(crate) budget: Option<Budget>,
+}
+
+/// A single job that has been checked, and is ready for the queue.
+pub(crate) struct Submission {
+    pub(crate) spec: Spec,
+    pub(crate) task: Task,
+    /// The lock on the conversation that it continues.
+    pub(crate) conversation: Option<String>,
+}
+
+pub(crate) enum Task {
+    New {
+        label: Option<String>,
+        prompt: String,
+        /// The first job of its conversation, if fleet began that.
+        root: Option<JobId>,
+        life: Box<Life>,
+    },
+    /// A stored job that did not get to its end.
+    Reopened(JobId),
+}
+
+impl Task {
+    pub(crate) fn new(job: Job, root: Option<JobId>, life: Life) -> Self {
+        Self::New { label: job.id, prompt: job.prompt, root, life: Box::new(life) }
+    }
+}
+
+/// The accounts that `names` mean, or all that the user set up if it is empty.
+pub(crate) fn accounts_named(setup: &Setup, names: &[String]) -> Result<Vec<usize>> {
+    Ok(consent::candidates(setup, Some(names).filter(|names| !names.is_empty()))?.0)
+}
+
+pub(crate) fn check_prompt(prompt: &str) -> Result<()> {
+    if prompt.trim().is_empty() {
+        refuse!("the prompt is empty");
+    }
+    if prompt.len() > MAX_PROMPT_BYTES {
+        refuse!("the prompt is over the limit of 10 MB; name a file in it instead");
+    }
+    Ok(())
+}
+
+pub(crate) fn folder(path: &Path) -> Result<PathBuf> {
+    match dunce::canonicalize(path) {
+        Ok(folder) if folder.is_dir() => Ok(folder),
+        Ok(_) => refuse!("{} is not a folder", path.display()),
+        Err(error) => refuse!("cannot work in {}: {error}", path.display()),
+    }
+}
+
+/// The error for a fleet with no account, which says what could be one.
+fn nothing_set_up(setup: &Setup) -> Error {
+    let installed = VENDORS.iter().filter(|vendor| vendor.installed(&setup.host).is_some());
+    let installed: Vec<&str> = installed.map(|vendor| vendor.name).collect();
+    let config = crate::setup::config_path(&setup.host);
+    let advice = match installed.first() {
+        Some(first) if config.exists() => format!(
+            "Found {}: add a line such as `[accounts.{first}]` to {}, or pass `--prefer {first}`",
+            installed.join(", "),
+            config.display()
+        ),
+        Some(first) => format!(
+            "Found {}: run `fleet init` to choose among them, or name one with `--prefer {first}`",
+            installed.join(", ")
+        ),
+        None => {
+            let programs: Vec<_> = VENDORS.iter().filter_map(|vendor| vendor.program).collect();
+            format!(
+                "None of {} is on the PATH: install one and run `fleet init`, or try `--simulate`",
+                programs.join(", ")
+            )
+        }
+    };
+    Error::Unavailable(FailureKind::NotInstalled.because("no account is set up").advise(advice))
+}

@@ -1,0 +1,204 @@
+//! Lays a job's own options over the caller's, the projects' and the config's.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    path::{Path, PathBuf},
+    rc::Rc,
+    sync::Arc,
+};
+
+use fleet_core::{Options, Workspace, text};
+use fleet_vendors::process::Owner;
+
+use super::{consent, files, folder};
+use crate::{
+    Result,
+    config::project::{self, Project},
+    error::refuse,
+    setup::{Setup, values},
+    spec::Spec,
+};
+
+/// How many jobs deep a job may be, where agents call fleet themselves.
+const MAX_NESTING: usize = 3;
+
+/// Resolves jobs that share the same trusted options, reading each project file once.
+pub(crate) struct Resolver<'a> {
+    setup: &'a Setup,
+    /// The options from the command line or the calling program.
+    trusted: Options,
+    base: PathBuf,
+    projects: HashMap<PathBuf, Option<Rc<Project>>>,
+    last_site: Option<Site>,
+    files_read: BTreeSet<PathBuf>,
+}
+
+/// What follows from a job's folder alone. Jobs in a row mostly have the same.
+struct Site {
+    cwd: PathBuf,
+    tree: Option<PathBuf>,
+    projects: Vec<Rc<Project>>,
+    /// The options of a job that has none of its own, with their files read.
+    inherited: Options,
+}
+
+impl<'a> Resolver<'a> {
+    pub(crate) fn new(setup: &'a Setup, mut trusted: Options) -> Result<Self> {
+        if Owner::ancestors(&setup.host).len() >= MAX_NESTING {
+            refuse!("this is a job within a job within a job, which is as deep as fleet nests");
+        }
+        values::check_options(&trusted)?;
+        let chosen = trusted.cwd.take().or_else(|| setup.defaults.cwd.clone());
+        let base = folder(&setup.host.expand(chosen.unwrap_or_else(|| ".".into())))?;
+        let files_read = BTreeSet::new();
+        Ok(Self { setup, trusted, base, projects: HashMap::new(), last_site: None, files_read })
+    }
+
+    /// Every project file, and every file that a `system` or a `schema` named.
+    pub(crate) fn into_files_read(mut self) -> BTreeSet<PathBuf> {
+        self.files_read.extend(self.projects.values().flatten().map(|found| found.path.clone()));
+        self.files_read
+    }
+
+    /// The folder of jobs that name none.
+    pub(crate) fn base(&self) -> &Path {
+        &self.base
+    }
+
+    /// Resolves a job's `own` options. If they are `confined`, they can only narrow the trusted ones.
+    pub(crate) fn resolve(&mut self, mut own: Options, confined: bool) -> Result<Spec> {
+        let setup = self.setup;
+        values::check_options(&own)?;
+        let cwd = match own.cwd.take() {
+            Some(cwd) => folder(&self.base.join(setup.host.expand(cwd)))?,
+            None => self.base.clone(),
+        };
+        let granted = self.trusted.clone().or(&setup.defaults);
+        let consented = own.prefer.as_ref().filter(|_| !confined).or(granted.prefer.as_ref());
+        let (mut accounts, named) = consent::candidates(setup, consented.map(Vec::as_slice))?;
+        if confined {
+            consent::confine(&own, &granted)?;
+            accounts = consent::narrow(setup, accounts, own.prefer.as_deref())?;
+        }
+        self.files_read.extend(files::load(&mut own, &setup.host, &cwd, confined)?);
+
+        let Site { cwd, tree, projects, inherited } = self.site(cwd)?;
+        let (mut options, tree) = (own.or(inherited), tree.clone());
+        options.cwd = Some(cwd.clone());
+
+        let accounts =
+            accounts.into_iter().map(|index| setup.accounts[index].name.clone()).collect();
+        let mut spec = Spec { options, accounts, named, tree, notes: Vec::new() };
+        projects.iter().try_for_each(|project| consent::restrict(setup, &mut spec, project))?;
+        self.check(&mut spec)?;
+        Ok(spec)
+    }
+
+    /// Resolves the options of a caller that is not trusted. They are confined as a job file's are,
+    /// and also to the base folder, the granted timeout and the MCP servers granted by name.
+    pub(crate) fn resolve_untrusted(&mut self, mut own: Options) -> Result<Spec> {
+        own.cwd = own.cwd.map(|cwd| self.inside(&cwd)).transpose()?;
+        own.timeout = own.timeout.map(|own| own.min(self.trusted.timeout.unwrap_or(own)));
+        let granted = self.trusted.mcp.as_ref().or(self.setup.defaults.mcp.as_ref());
+        let is_granted = |name: &String| granted.is_some_and(|granted| granted.contains(name));
+        if let Some(name) = own.mcp.iter().flatten().find(|name| !is_granted(name)) {
+            refuse!("the job asks for the MCP server `{name}`; grant it with `--mcp {name}`");
+        }
+        self.resolve(own, true)
+    }
+
+    /// The real path of `cwd`, if that is the base folder or one below it.
+    fn inside(&self, cwd: &Path) -> Result<PathBuf> {
+        match folder(&self.base.join(self.setup.host.expand(cwd))) {
+            Ok(real) if real.starts_with(&self.base) => Ok(real),
+            // One message for both, which does not tell what exists outside.
+            _ => refuse!(
+                "{} is not a folder inside {}; `--cwd` grants another",
+                cwd.display(),
+                self.base.display()
+            ),
+        }
+    }
+
+    fn site(&mut self, cwd: PathBuf) -> Result<&Site> {
+        let last = match self.last_site.take() {
+            Some(last) if last.cwd == cwd => return Ok(self.last_site.insert(last)),
+            last => last,
+        };
+        let (setup, projects) = (self.setup, self.projects_above(&cwd)?);
+        let are_same = |others: &[Rc<Project>]| {
+            others.iter().map(Rc::as_ptr).eq(projects.iter().map(Rc::as_ptr))
+        };
+        let inherited = match last {
+            Some(last) if are_same(&last.projects) => last.inherited,
+            _ => {
+                let layers = projects.iter().map(|project| &project.defaults);
+                let mut inherited =
+                    layers.chain([&setup.defaults]).fold(self.trusted.clone(), Options::or);
+                self.files_read.extend(files::load(
+                    &mut inherited,
+                    &setup.host,
+                    &self.base,
+                    false,
+                )?);
+                inherited
+            }
+        };
+        let tree = crate::workspace::tree_of(&cwd);
+        Ok(self.last_site.insert(Site { cwd, tree, projects, inherited }))
+    }
+
+    /// The project files that apply in `cwd`, nearest first. A worktree lacks those that are not
+    /// committed, so its origin's apply too.
+    fn projects_above(&mut self, cwd: &Path) -> Result<Vec<Rc<Project>>> {
+        let mut found = Vec::new();
+        let (places, mut seen) = (crate::workspace::counterparts(cwd), HashSet::new());
+        let folders = places.iter().flat_map(|place| place.ancestors());
+        for folder in folders.filter(|folder| seen.insert(*folder) && folder.is_dir()) {
+            if !self.projects.contains_key(folder) {
+                self.projects.insert(folder.to_owned(), project::load(folder)?.map(Rc::new));
+            }
+            found.extend(self.projects[folder].clone());
+        }
+        Ok(found)
+    }
+
+    fn check(&self, spec: &mut Spec) -> Result<()> {
+        let known: Vec<&str> = self.setup.mcp.keys().map(String::as_str).collect();
+        match spec.options.mcp.iter().flatten().find(|name| !known.contains(&name.as_str())) {
+            Some(name) if known.is_empty() => refuse!("the config has no [mcp.{name}] server"),
+            Some(name) => refuse!("{}", text::unknown("MCP server", name, &known)),
+            None => {}
+        }
+        if spec.workspace() == Workspace::Worktree && spec.tree.is_none() {
+            refuse!(
+                "a worktree needs a git repository, and {} is not in one",
+                spec.cwd().display()
+            );
+        }
+        if self.setup.simulation.is_some() {
+            // A simulation leaves no branch behind, and its made-up answers fit no schema.
+            spec.options.workspace = Some(Workspace::Shared);
+            (spec.tree, spec.options.schema) = (None, None);
+            return Ok(());
+        }
+        spec.options.mcp.iter().flatten().try_for_each(|name| self.check_server(name, spec.cwd()))
+    }
+
+    /// Most vendors would go on without a server that cannot start, and say nothing.
+    fn check_server(&self, name: &str, cwd: &Path) -> Result<()> {
+        let (server, mut host) = (&self.setup.mcp[name], self.setup.host.clone());
+        if let Some(path) = server.env.get("PATH") {
+            Arc::make_mut(&mut host.env).insert("PATH".into(), path.into());
+        }
+        let command = &server.command;
+        let is_path = command.contains(std::path::is_separator) && !command.starts_with('~');
+        let program = if is_path { cwd.join(command) } else { command.into() };
+        if host.find_program(&program.to_string_lossy()).is_none() {
+            refuse!(
+                "the program `{command}` was not found; install it, or correct `command` in [mcp.{name}]"
+            );
+        }
+        Ok(())
+    }
+}
