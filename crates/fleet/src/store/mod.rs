@@ -36,13 +36,12 @@ use rusqlite::{
     config::DbConfig,
     types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef},
 };
-use rusqlite_migration::{M, Migrations};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Error, Result, setup::STORE_FOLDER as FOLDER};
 
 /// Append only: a released migration never changes.
-const MIGRATIONS: &[M] = &[M::up(include_str!("v1.sql")), M::up(include_str!("v2.sql"))];
+const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 /// How long to wait for another process that is using the store.
 const PATIENCE: Duration = Duration::from_mins(1);
 /// The same, for the engine. It tries again and again, and hears stops in between.
@@ -147,13 +146,16 @@ impl Store {
                 self.check_unused()?;
             }
             self.row("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
-            let migrated = Migrations::from_slice(MIGRATIONS).to_latest(&mut self.connection);
-            migrated.map_err(|error| match error {
-                rusqlite_migration::Error::RusqliteError { err, .. } => self.failed(&err),
-                other => {
-                    Error::Store { path: self.path.clone(), cause: format!("{other}. {DAMAGED}") }
+            let transaction = self.connection.unchecked_transaction();
+            let migrate = |transaction: rusqlite::Transaction, from: i64| {
+                for migration in &MIGRATIONS[from as usize..] {
+                    transaction.execute_batch(migration)?;
                 }
-            })?;
+                transaction.pragma_update(None, "user_version", latest)?;
+                transaction.commit()
+            };
+            let from = self.check_format()?;
+            transaction.and_then(|it| migrate(it, from)).map_err(|error| self.failed(&error))?;
         }
         Ok(())
     }
