@@ -102,6 +102,10 @@ pub fn advance(job: &mut Life, input: Input, policy: &Policy, now: Timestamp) ->
             running.stopping = Some(cause.clone());
             return vec![Effect::Interrupt(cause)];
         }
+        // The attempt is already ending, but only so that the job can move.
+        (JobState::Running(running), Input::Stop(cause)) if cause.kind == FailureKind::Stopped => {
+            running.stopping = Some(cause);
+        }
         (JobState::Running(running), Input::Ended(end)) => {
             let running = running.clone();
             return end_attempt(job, &running, *end, policy, now);
