@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rusqlite::{
     ToSql,
-    types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef},
+    types::{Assign, FromSql, FromSqlResult, ValueRef},
 };
 use serde::Serialize;
 
@@ -15,8 +15,8 @@ macro_rules! stored_ids {
         pub(crate) struct $name(pub(crate) i64);
 
         impl ToSql for $name {
-            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-                self.0.to_sql()
+            fn to_sql(&self, assign: Assign<'_>) -> rusqlite::Result<()> {
+                self.0.to_sql(assign)
             }
         }
 

@@ -34,7 +34,7 @@ pub(crate) use record::{Record, conversation_lock};
 use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Params, Row, ToSql,
     config::DbConfig,
-    types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef},
+    types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -316,9 +316,9 @@ fn explain(path: &Path, error: &rusqlite::Error) -> Error {
 struct Json<T>(T);
 
 impl<T: Serialize> ToSql for Json<T> {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+    fn to_sql(&self, assign: Assign<'_>) -> rusqlite::Result<()> {
         let text = serde_json::to_string(&self.0);
-        text.map(Into::into).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+        text.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?.to_sql(assign)
     }
 }
 
