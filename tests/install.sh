@@ -27,7 +27,7 @@ runs_a_batch() {
 
 # Dependencies are shared with other builds. Our own packages are not: cargo never looks for changes
 # in a git checkout, and would take whatever it last built of them.
-libraries=(fleet-core fleet-vendors fleet-dispatch)
+libraries=(fleet-core fleet-process fleet-vendors fleet-dispatch)
 cargo clean --quiet "${libraries[@]/#/-p}" -p fleet-cli
 
 cargo install --quiet --debug --locked --root "$scratch/from-git" --git "file://$repository" fleet-cli

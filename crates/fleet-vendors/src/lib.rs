@@ -15,49 +15,33 @@
 //! # }
 //! ```
 
+mod account;
 mod acp;
-mod classify;
 mod claude;
 mod codex;
 mod command;
 mod copilot;
 pub mod cursor;
-mod cursor_acp;
-mod cursor_acp_errors;
 mod gemini;
-pub mod host;
 mod opencode;
 mod paths;
-mod pool;
-pub mod process;
-mod profile;
-mod redact;
 mod registry;
+mod replay;
 pub mod reset;
-mod retry;
-mod rpc;
-mod schema;
-mod secrets;
-mod supervisor;
-mod transcript;
-mod version;
+mod transport;
+mod turn;
 
+pub use account::{Profile, Settings, Vendor};
 pub use acp::Acp;
-#[doc(hidden)]
-pub use acp::translate as translate_acp;
 pub use claude::Claude;
 pub use codex::Codex;
 pub use command::Command;
 pub use copilot::Copilot;
-pub use cursor::{Cursor, CursorCloud};
-pub use cursor_acp::CursorAcp;
+pub use cursor::{Cursor, CursorAcp, CursorCloud};
+pub use fleet_process::{Host, Platform};
 pub use gemini::Gemini;
-pub use host::Host;
 pub use opencode::OpenCode;
-pub use paths::resolve as resolve_path;
-pub use profile::{Profile, Settings};
-pub use redact::Redactor;
-pub use registry::{VENDORS, Vendor};
-pub use secrets::configured as configured_secrets;
-pub use supervisor::{Observer, Supervisor};
-pub use transcript::Transcript;
+pub use registry::VENDORS;
+#[doc(hidden)]
+pub use replay::translate_acp;
+pub use turn::{Observer, Supervisor, Transcript};

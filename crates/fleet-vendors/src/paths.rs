@@ -2,31 +2,15 @@
 
 use std::{
     io::{self, Write},
-    path::{Component, Path, PathBuf},
+    path::Path,
 };
 
 use fleet_core::{Failure, FailureKind};
-
-/// Where `path` leads, though its end may not exist yet. `None` for a link to nowhere.
-pub fn resolve(path: &Path) -> Option<PathBuf> {
-    let existing = path.ancestors().find(|start| start.symlink_metadata().is_ok())?;
-    let rest = path.strip_prefix(existing).ok()?;
-    let plain = rest.components().all(|part| matches!(part, Component::Normal(_)));
-    let real = existing.canonicalize().ok().filter(|_| plain)?;
-    Some(real.components().chain(rest.components()).collect())
-}
 
 /// `cwd` and the folders above it, up to the top of its repository or else of the disk.
 pub(crate) fn project_folders(cwd: &Path) -> impl Iterator<Item = &Path> {
     let top = cwd.ancestors().position(|folder| folder.join(".git").exists());
     cwd.ancestors().take(top.map_or(usize::MAX, |top| top + 1))
-}
-
-pub(crate) fn require_folder(folder: &Path) -> Result<(), Failure> {
-    if folder.is_dir() {
-        return Ok(());
-    }
-    Err(FailureKind::Invalid.because(format!("the folder {} does not exist", folder.display())))
 }
 
 /// Replaces a file in one step, so that no reader sees part of it.

@@ -107,6 +107,7 @@ mod spec;
 mod step;
 mod store;
 mod submit;
+pub mod vendors;
 mod workspace;
 
 use std::panic::AssertUnwindSafe;
@@ -126,7 +127,6 @@ pub use fleet_core::{
     schedule::{Allowance, Period, Unit},
     text, time,
 };
-pub use fleet_vendors as vendors;
 use futures_util::FutureExt;
 pub use schema::data_as_typed;
 pub use setup::{Account, Price, config_path};

@@ -3,10 +3,8 @@
 use std::{fs, io::Write};
 
 use anyhow::{Context as _, Result};
-use fleet::{
-    Error, FailureKind,
-    vendors::{Host, VENDORS},
-};
+use fleet::{Error, FailureKind, vendors::Host};
+use fleet_vendors::VENDORS;
 
 use crate::{
     context::Context,

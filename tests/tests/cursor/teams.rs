@@ -12,9 +12,8 @@ use fleet_tests::{
     cursor_quota::{EXCHANGE, USAGE},
 };
 use fleet_vendors::{
-    CursorAcp, CursorCloud, Host,
+    CursorAcp, CursorCloud, Host, Platform,
     cursor::{Keychain, Lookup},
-    host::Platform,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -15,8 +15,8 @@ use fleet_tests::{
     cursor_quota::{Dashboard, EXCHANGE, USAGE},
 };
 use fleet_vendors::{
+    Platform,
     cursor::{Keychain, Lookup},
-    host::Platform,
 };
 use jiff::Timestamp;
 

@@ -3,6 +3,7 @@
 
 mod capabilities;
 mod examples;
+mod layers;
 
 use std::{
     fs,

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use fleet_core::{FailureKind, adapter::Turn};
+use fleet_process::Output;
 use fleet_tests::{Sandbox, eventually, eventually_async};
-use fleet_vendors::process::Output;
 
 use crate::support::*;
 

@@ -1,4 +1,4 @@
-use fleet_vendors::process::{Lines, Split};
+use fleet_process::{Lines, Split};
 
 /// The lines of a stream that arrives in `pieces`, with `None` for one that is too long.
 fn split<'a>(pieces: impl IntoIterator<Item = &'a [u8]>, limit: usize) -> Vec<Option<Vec<u8>>> {

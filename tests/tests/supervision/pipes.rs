@@ -1,11 +1,9 @@
 use std::time::Duration;
 
 use fleet_core::{FailureKind, adapter::Turn};
+use fleet_process::{Output, Process};
 use fleet_tests::Sandbox;
-use fleet_vendors::{
-    Command,
-    process::{Output, Process},
-};
+use fleet_vendors::Command;
 
 use crate::support::*;
 

@@ -2,8 +2,9 @@ use fleet_core::{
     FailureKind, ToolStatus,
     adapter::{Answer, Progress, Turn},
 };
+use fleet_process::Redactor;
 use fleet_tests::Sandbox;
-use fleet_vendors::{Command, Redactor, Transcript};
+use fleet_vendors::{Command, Transcript};
 use serde_json::json;
 
 use crate::support::*;

@@ -6,8 +6,9 @@ use fleet_core::{
     Failure, FailureKind, Tool, ToolKind, ToolStatus,
     adapter::{Adapter, Answer, Capabilities, Progress, Reporter, Turn, async_trait},
 };
+use fleet_process::Process;
 use fleet_tests::Sandbox;
-use fleet_vendors::{Command, Observer, Profile, Supervisor, Transcript, process::Process};
+use fleet_vendors::{Command, Observer, Profile, Supervisor, Transcript};
 
 /// A limit that only a failing test reaches.
 pub(crate) const LONG: Duration = Duration::from_mins(2);

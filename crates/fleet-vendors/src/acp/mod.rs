@@ -1,42 +1,17 @@
-//! The Agent Client Protocol: one client for every agent that speaks it.
-//!
-//! A vendor supplies a [`Setup`] for each turn, a table of [`Quirks`], and a [`Dialect`] for what
-//! a table cannot say. [`Acp`] is the vendor with no quirks.
-
-mod agent;
-mod call;
-mod client;
-mod dialect;
-mod ending;
-mod mode;
-mod permission;
-mod project;
-mod session;
-mod translate;
-mod wire;
+//! Any agent that speaks the Agent Client Protocol, taken to have no quirks.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub(crate) use client::Client;
-pub(crate) use dialect::{
-    Aside, Counting, Dialect, Quirks, Review, Server, Setback, Setup, SideChannel, Signal, Tenancy,
-    Whereabouts,
-};
-pub(crate) use ending::{Cut, DeadServer};
 use fleet_core::{
     Catalog, Failure,
-    adapter::{
-        Adapter, Answer, Capabilities, Launch, Login, Progress, Reporter, Support, ToolControl,
-        Turn,
-    },
+    adapter::{Adapter, Answer, Capabilities, Login, Reporter, Turn},
 };
-pub(crate) use permission::{exposed_paths, without_dots};
-pub(crate) use project::project_files;
-use serde_json::Value;
-pub(crate) use translate::opening;
 
-use crate::{Profile, Vendor};
+use crate::{
+    Profile, Vendor,
+    transport::acp::{self, Client, Dialect, Quirks, Setup},
+};
 
 pub(crate) const VENDOR: Vendor = Vendor {
     name: "acp",
@@ -46,7 +21,7 @@ pub(crate) const VENDOR: Vendor = Vendor {
     adapter: |profile| Arc::new(Acp::new(profile)),
 };
 
-const QUIRKS: Quirks = Quirks { unknown_modes: true, ..Quirks::NONE };
+pub(crate) const QUIRKS: Quirks = Quirks { unknown_modes: true, ..Quirks::NONE };
 
 /// Where well-known agents write notes and plans without asking, under their home folder.
 const NOTE_FOLDERS: [&str; 5] =
@@ -89,7 +64,7 @@ impl Adapter for Acp {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities { deny_paths: true, ..capabilities() }
+        Capabilities { deny_paths: true, ..acp::capabilities() }
     }
 
     async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
@@ -111,61 +86,4 @@ impl Adapter for Acp {
     async fn close(&self) {
         self.client.close().await;
     }
-}
-
-/// What the protocol gives every agent.
-pub(crate) fn capabilities() -> Capabilities {
-    Capabilities {
-        resume: true,
-        reports_tools: true,
-        streams: true,
-        signs_in: true,
-        ..Capabilities::default()
-    }
-}
-
-/// What an agent can do whose launch holds it to a turn's access, tools and servers.
-pub(crate) fn enforced_capabilities() -> Capabilities {
-    Capabilities {
-        read: Support::Enforced,
-        edit: Support::Enforced,
-        tools: ToolControl::List,
-        mcp: true,
-        deny_paths: true,
-        usage: true,
-        ..capabilities()
-    }
-}
-
-/// Makes `launch` open a turn's conversation, which the flag `resume` names, for a person.
-pub(crate) fn for_a_terminal(mut launch: Launch, turn: &Turn, resume: &str) -> Launch {
-    launch.args(turn.resume.iter().map(|conversation| format!("{resume}={}", conversation.id)));
-    launch.args(turn.model.iter().map(|model| format!("--model={model}"))).envs(&turn.env);
-    launch
-}
-
-/// Translates the updates of one prompt and its reply as `vendor`'s, for property and fuzz tests.
-/// Returns the progress, and the error that was written in place of an answer.
-#[doc(hidden)]
-pub fn translate(
-    vendor: &str,
-    updates: impl IntoIterator<Item = Value>,
-    reply: Value,
-) -> (Vec<Progress>, Option<String>) {
-    let quirks = match vendor {
-        "gemini" => &crate::gemini::QUIRKS,
-        "opencode" => &crate::opencode::QUIRKS,
-        "copilot" => &crate::copilot::QUIRKS,
-        "cursor-acp" => &crate::cursor_acp::QUIRKS,
-        _ => &QUIRKS,
-    };
-    let mut translator = translate::Translator::new(quirks, call::Folders::default());
-    for update in updates {
-        translator.update(serde_json::json!({"update": update}));
-    }
-    let error = match translator.finish(wire::read::<wire::Stop>(reply).usage) {
-        translate::Ending::Error(error) => Some(error),
-        _ => None,
-    };
-    (translator.drain(), error)
 }

@@ -6,25 +6,19 @@ use fleet_core::{Billing, Failure, FailureKind, adapter::Launch};
 use secrecy::ExposeSecret;
 
 use super::{VENDOR, wire::Account};
-use crate::Profile;
+use crate::{
+    Profile,
+    account::{
+        credentials,
+        logins::{self, CLAUDE_CONFIG_DIR},
+    },
+};
 
 const API_KEY: &str = "ANTHROPIC_API_KEY";
 const AUTH_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 const PLAN_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
-const CONFIG_DIR: &str = "CLAUDE_CONFIG_DIR";
 const KEYCHAIN_DIR: &str = "CLAUDE_SECURESTORAGE_CONFIG_DIR";
-
-/// Each of these replaces the stored login without a word.
-pub(super) const CREDENTIALS: &[&str] = &[
-    API_KEY,
-    AUTH_TOKEN,
-    PLAN_TOKEN,
-    "ANTHROPIC_PROFILE",
-    "CLAUDE_CODE_USE_BEDROCK",
-    "CLAUDE_CODE_USE_VERTEX",
-    "CLAUDE_CODE_USE_FOUNDRY",
-];
 
 /// What an account's settings sign it in with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +37,7 @@ impl Credential {
     pub(super) fn of(profile: &Profile) -> Self {
         let named = profile.api_key().ok().flatten();
         let key = (named.as_ref().map(ExposeSecret::expose_secret))
-            .or_else(|| CREDENTIALS.iter().find_map(|name| profile.var(name)));
+            .or_else(|| credentials::CLAUDE.iter().find_map(|name| profile.var(name)));
         match key {
             None if profile.settings.api_key_env.is_none() => Self::Login,
             Some(key) if key.starts_with("sk-ant-oat") => Self::PlanToken,
@@ -63,14 +57,9 @@ impl Credential {
     }
 }
 
-/// The folder of the account's login, settings and transcripts.
-pub(super) fn config_dir(profile: &Profile) -> PathBuf {
-    profile.login_home(CONFIG_DIR).unwrap_or_else(|| profile.host.home.join(".claude"))
-}
-
 /// The file in which the CLI keeps its state and its caches.
 pub(super) fn state_file(profile: &Profile) -> PathBuf {
-    let folder = profile.login_home(CONFIG_DIR).unwrap_or_else(|| profile.host.home.clone());
+    let folder = profile.login_home(CLAUDE_CONFIG_DIR).unwrap_or_else(|| profile.host.home.clone());
     folder.join(".claude.json")
 }
 
@@ -92,7 +81,10 @@ pub(super) fn launch(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
     }
     if let Some(home) = &profile.settings.home {
         forget(KEYCHAIN_DIR);
-        profile.host.record_user_env(launch.env(CONFIG_DIR, home), &[CONFIG_DIR, KEYCHAIN_DIR]);
+        profile.host.record_user_env(
+            launch.env(CLAUDE_CONFIG_DIR, home),
+            &[CLAUDE_CONFIG_DIR, KEYCHAIN_DIR],
+        );
     }
     if let Some(key) = profile.api_key()? {
         let variable = match (profile.settings.api_key_env.as_deref(), credential) {
@@ -126,7 +118,7 @@ pub(super) fn refuse_stray_key(profile: &Profile, account: &Account) -> Result<(
     else {
         return Ok(());
     };
-    let settings = config_dir(profile).join("settings.json");
+    let settings = logins::claude_home(profile).join("settings.json");
     Err(FailureKind::Billing
         .because(format!("claude would bill through {source}, which this account does not name"))
         .advise(format!(
@@ -139,7 +131,7 @@ pub(super) fn how_to_sign_in(profile: &Profile) -> String {
     match (&profile.settings.home, Credential::of(profile)) {
         (None, Credential::Login) => "Run `claude auth login`".to_owned(),
         (Some(home), Credential::Login) => {
-            format!("Run `claude auth login` with {CONFIG_DIR} set to {}", home.display())
+            format!("Run `claude auth login` with {CLAUDE_CONFIG_DIR} set to {}", home.display())
         }
         _ => "Check the account's key".to_owned(),
     }

@@ -3,7 +3,7 @@
 use fleet_core::{Failure, FailureKind, Scope, text};
 
 use super::{account, quota, quota::Limits};
-use crate::{Profile, classify};
+use crate::{Profile, turn::classify};
 
 /// Said of a model, such as one with a long context, that the plan does not include.
 const NEEDS_CREDITS: &str = "Usage credits required";

@@ -7,12 +7,11 @@ use std::{
 };
 
 use fleet_core::{Failure, adapter::Launch};
+use fleet_process::{Host, Process};
 use tokio::{
     sync::Mutex,
     time::{Instant, sleep},
 };
-
-use crate::{Host, process::Process};
 
 const STAGGER: Duration = Duration::from_millis(15);
 /// A fleet that keeps the gate shut for this long has been suspended.

@@ -6,6 +6,7 @@ mod failure;
 mod gate;
 mod launch;
 mod overage;
+mod pattern;
 mod permission;
 mod project;
 mod quota;
@@ -34,8 +35,11 @@ use self::{
 };
 use crate::{
     Profile, Vendor,
-    retry::{self, Setback},
-    version::LeastVersion,
+    account::{credentials, logins},
+    turn::{
+        retry::{self, FailedTry},
+        version::LeastVersion,
+    },
 };
 
 /// The service locks out those who read usage often, and every job reports it anyway.
@@ -47,8 +51,8 @@ const LEAST_VERSION: LeastVersion = LeastVersion { program: "claude", version: "
 pub(crate) const VENDOR: Vendor = Vendor {
     name: "claude",
     program: Some("claude"),
-    credentials: account::CREDENTIALS,
-    login_files: |profile| vec![account::config_dir(profile).join(".credentials.json")],
+    credentials: credentials::CLAUDE,
+    login_files: logins::claude_files,
     adapter: |profile| Arc::new(Claude::new(profile)),
 };
 
@@ -79,7 +83,7 @@ impl Claude {
     }
 
     /// Runs the turn in one process.
-    async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Setback> {
+    async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, FailedTry> {
         let project = Project::at(&turn.cwd);
         let launch = launch::for_turn(&self.profile, turn, &project)?;
         let recipe = spares::Recipe { launch, stamps: project.stamps(&self.profile, &turn.cwd) };
@@ -125,7 +129,7 @@ impl Claude {
             // Of several processes that refresh a login at once, all but one fail.
             let lost_race =
                 failure.kind == FailureKind::Auth && failure.message.contains("refresh");
-            Setback { failure, stale: (stale || lost_race) && !stream.answered }
+            FailedTry { failure, stale: (stale || lost_race) && !stream.answered }
         })
     }
 

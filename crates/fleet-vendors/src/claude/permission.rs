@@ -7,14 +7,15 @@
 use std::path::{Component, Path};
 
 use fleet_core::{Access, ToolKind, adapter::Turn};
+use fleet_process::paths::resolve;
 use serde_json::{Value, json};
 
 use super::{
+    pattern::pattern,
     project::Project,
     tools::{self, EDITORS},
     wire::Ask,
 };
-use crate::paths::resolve;
 
 /// What the CLI calls the source of the rules that fleet gives it.
 const OWN_SOURCE: &str = "flagSettings";
@@ -35,23 +36,6 @@ fn deny_rules(turn: &Turn) -> Vec<String> {
         ["Read", "Edit"].map(|tool| [format!("{tool}({pattern})"), format!("{tool}({pattern}/**)")])
     });
     rules.flatten().collect()
-}
-
-/// The rule pattern, in gitignore's syntax, that matches just this absolute path.
-pub(super) fn pattern(path: &Path) -> String {
-    let mut pattern = "/".to_owned();
-    for part in path.components().filter(|part| *part != Component::RootDir) {
-        pattern.push('/');
-        let name = part.as_os_str().to_string_lossy();
-        match part {
-            // A drive is written `/c`.
-            Component::Prefix(_) => {
-                pattern.extend(name.to_lowercase().rmatches(char::is_alphabetic).take(1))
-            }
-            _ => pattern.extend(name.chars().map(|c| if "[]()*\\".contains(c) { '?' } else { c })),
-        }
-    }
-    pattern
 }
 
 /// Lets a tool call go ahead, or gives the reason to tell the agent.

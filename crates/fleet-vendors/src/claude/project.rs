@@ -10,8 +10,8 @@ use std::{
 
 use serde_json::Value;
 
-use super::{account, permission};
-use crate::Profile;
+use super::pattern::pattern;
+use crate::{Profile, account::logins};
 
 const MEMORY: [&str; 4] = ["CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", ".claude/rules"];
 const SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
@@ -56,7 +56,7 @@ impl Project {
     /// When each file that a process reads as it starts was last changed, and when its folder was
     /// made, since it would stay in one that has been replaced.
     pub(super) fn stamps(&self, profile: &Profile, cwd: &Path) -> Vec<Option<SystemTime>> {
-        let home = account::config_dir(profile);
+        let home = logins::claude_home(profile);
         let users = ["CLAUDE.md", "settings.json", ".credentials.json"].map(|name| home.join(name));
         let projects = self.folders.iter().flat_map(|folder| MEMORY.map(|name| folder.join(name)));
         let changed = projects.chain(users).map(|file| fs::metadata(file).ok()?.modified().ok());
@@ -76,7 +76,7 @@ fn anchor(rule: &str, project: &Path) -> String {
     let Some((tool @ ("Read" | "Edit"), path)) = rule.split_once('(') else { return rule.into() };
     match path.strip_prefix("./").or(path.strip_prefix('/')) {
         Some(rest) if !rest.starts_with('/') => {
-            format!("{tool}({}/{rest}", permission::pattern(project))
+            format!("{tool}({}/{rest}", pattern(project))
         }
         _ => rule.to_owned(),
     }

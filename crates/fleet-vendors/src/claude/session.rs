@@ -7,6 +7,7 @@ use fleet_core::{
     adapter::{Answer, Progress, Reporter, Turn},
     time::after,
 };
+use fleet_process::{Output, Process};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
@@ -20,11 +21,7 @@ use super::{
     stream::{Signal, Stream},
     wire::{Ask, Greeting},
 };
-use crate::{
-    Profile,
-    process::{Output, Process},
-    schema,
-};
+use crate::{Profile, turn::schema};
 
 /// A longer wait for the API is better spent on another account.
 const LONGEST_RETRY: Duration = Duration::from_secs(15);

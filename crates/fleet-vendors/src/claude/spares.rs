@@ -7,11 +7,11 @@ use std::{
 };
 
 use fleet_core::adapter::Launch;
+use fleet_process::{Host, Process};
 use tokio::{sync::oneshot, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::gate::Gate;
-use crate::{Host, process::Process};
 
 /// Each holds over a hundred megabytes.
 const MOST_SPARES: usize = 2;

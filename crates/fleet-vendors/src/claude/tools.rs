@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use fleet_core::{Access, Tool, ToolKind, ToolName, ToolStatus, adapter::Turn};
+use fleet_process::paths::resolve;
 use serde_json::Value;
 
-use super::account;
-use crate::{Profile, paths::resolve};
+use crate::{Profile, account::logins};
 
 pub(super) const EDITORS: &[&str] = &["Edit", "Write", "NotebookEdit"];
 const READERS: &[&str] = &["Read", "Grep", "Glob", "WebSearch"];
@@ -103,7 +103,7 @@ pub(super) struct Notes {
 
 impl Notes {
     pub(super) fn of(profile: &Profile, workspace: &Path) -> Self {
-        Self { config_dir: account::config_dir(profile), workspace: workspace.to_owned() }
+        Self { config_dir: logins::claude_home(profile), workspace: workspace.to_owned() }
     }
 
     fn contain(&self, file: &Path) -> bool {

@@ -4,8 +4,8 @@ use fleet_core::{Failure, FailureKind, Window, text};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{quota, sandbox, server};
-use crate::{Profile, classify, rpc::CallError};
+use super::{account, quota};
+use crate::{Profile, transport::rpc::CallError, turn::classify};
 
 /// Sentences that the code `usageLimitExceeded` covers, though no reset will mend them.
 const UNPAID: [&str; 4] =
@@ -30,6 +30,9 @@ const WORDING: &[(&str, FailureKind)] = &[
     ("stream disconnected", FailureKind::Unavailable),
     ("waiting for network", FailureKind::Unavailable),
 ];
+
+pub(super) const SANDBOX_ADVICE: &str =
+    "Allow user namespaces, which it needs on Linux, or give the job `full` access";
 
 /// An error of a turn, which holds nothing that the agent or a tool said.
 #[derive(Debug, Default, Deserialize)]
@@ -92,8 +95,8 @@ impl Complaint {
                     .only(scope.unwrap_or_default())
             }
             FailureKind::Throttle => failure.until(profile.reset_in(&message)),
-            FailureKind::Policy if own == Some(kind) => failure.advise(sandbox::HOW_TO_MEND),
-            FailureKind::Auth => failure.advise(server::how_to_sign_in(profile)),
+            FailureKind::Policy if own == Some(kind) => failure.advise(SANDBOX_ADVICE),
+            FailureKind::Auth => failure.advise(account::how_to_sign_in(profile)),
             FailureKind::Billing => {
                 failure.advise("Add credit or raise the limit, or use another account")
             }

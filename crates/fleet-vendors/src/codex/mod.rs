@@ -1,5 +1,6 @@
 //! Codex, as one `app-server` process with a thread for each turn.
 
+mod account;
 mod failure;
 mod quota;
 mod sandbox;
@@ -27,9 +28,12 @@ use tokio::sync::OnceCell;
 use self::{server::Server, thread::Thread};
 use crate::{
     Profile, Vendor,
-    pool::{Checkout, Lifespan, Pool},
-    retry::{self, Setback},
-    version::LeastVersion,
+    account::{credentials, logins},
+    transport::pool::{Checkout, Lifespan, Pool},
+    turn::{
+        retry::{self, FailedTry},
+        version::LeastVersion,
+    },
 };
 
 const QUOTA_INTERVAL: Duration = Duration::from_mins(1);
@@ -41,8 +45,8 @@ const LEAST_VERSION: LeastVersion = LeastVersion { program: "codex", version: "0
 pub(crate) const VENDOR: Vendor = Vendor {
     name: "codex",
     program: Some("codex"),
-    credentials: &[server::API_KEY, "CODEX_ACCESS_TOKEN", "OPENAI_API_KEY"],
-    login_files: |profile| vec![server::home(profile).join("auth.json")],
+    credentials: credentials::CODEX,
+    login_files: logins::codex_files,
     adapter: |profile| Arc::new(Codex::new(profile)),
 };
 
@@ -96,7 +100,7 @@ impl Codex {
     }
 
     /// Runs the turn on one server.
-    async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Setback> {
+    async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, FailedTry> {
         let mut open = pin!(self.open_thread(turn));
         let mut thread = tokio::select! {
             thread = &mut open => thread?,
@@ -108,7 +112,7 @@ impl Codex {
         };
         thread.run(reporter).await.map_err(|failure| {
             let stale = failure.kind == FailureKind::Auth && thread.suspect_stale_login(&failure);
-            Setback { failure, stale }
+            FailedTry { failure, stale }
         })
     }
 
@@ -146,7 +150,7 @@ impl Adapter for Codex {
     }
 
     fn capabilities(&self) -> Capabilities {
-        let by_key = server::uses_key(&self.profile);
+        let by_key = account::uses_key(&self.profile);
         Capabilities {
             read: Support::Enforced,
             edit: Support::Enforced,
@@ -204,12 +208,12 @@ impl Adapter for Codex {
 
     async fn interactive(&self, turn: &Turn) -> Result<Launch, Failure> {
         // The interface would use the stored login, and so another account.
-        if server::uses_key(&self.profile) {
+        if account::uses_key(&self.profile) {
             return Err(FailureKind::Invalid
                 .because("codex's own interface takes no API key from the environment")
                 .advise("Give the account a `home`, and sign in there with `codex login`"));
         }
-        let mut launch = server::launch(&self.profile, &turn.cwd)?;
+        let mut launch = account::launch(&self.profile, &turn.cwd)?;
         let sandbox = match turn.access {
             Access::Read => "read-only",
             Access::Edit => "workspace-write",

@@ -10,16 +10,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::server::Server;
-use crate::{Profile, version::LeastVersion};
+use super::{failure::SANDBOX_ADVICE, server::Server};
+use crate::{Profile, turn::version::LeastVersion};
 
 /// Codex takes a path with any of these for a glob of files.
 const WILDCARDS: [char; 4] = ['*', '?', '[', ']'];
 /// Older releases accept a glob to deny, and let commands read what it matches.
 const LEAST_FOR_GLOBS: LeastVersion = LeastVersion { program: "codex", version: "0.172.0" };
-
-pub(super) const HOW_TO_MEND: &str =
-    "Allow user namespaces, which it needs on Linux, or give the job `full` access";
 
 /// Whether the turn's agent can run commands, and only in the sandbox.
 pub(super) fn is_needed(turn: &Turn) -> bool {
@@ -44,7 +41,7 @@ pub(super) async fn check(profile: &Profile, server: &Server) -> Result<(), Fail
     }
     let cause = text::clip(exit.stderr.trim(), 500);
     let failure = FailureKind::Policy.because(format!("codex's sandbox cannot start: {cause}"));
-    Err(failure.advise(HOW_TO_MEND))
+    Err(failure.advise(SANDBOX_ADVICE))
 }
 
 /// A permission profile: read-only, or with the workspace and `scratch` writable.

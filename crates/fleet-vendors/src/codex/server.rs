@@ -6,7 +6,8 @@ use std::{
     time::Duration,
 };
 
-use fleet_core::{Billing, Failure, FailureKind, adapter::Launch};
+use fleet_core::{Billing, Failure, FailureKind};
+use fleet_process::Process;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{
     Deserialize,
@@ -15,11 +16,11 @@ use serde::{
 use serde_json::{Value, json};
 use tokio::{sync::Mutex, time::Instant};
 
-use super::{LEAST_VERSION, VENDOR, failure};
-use crate::{Profile, pool::Warm, process::Process, rpc::Connection};
-
-pub(super) const API_KEY: &str = "CODEX_API_KEY";
-const HOME: &str = "CODEX_HOME";
+use super::{LEAST_VERSION, account, failure};
+use crate::{
+    Profile,
+    transport::{pool::Reusable, rpc::Connection},
+};
 
 /// The ways of signing in that draw on a ChatGPT plan.
 const PLAN_LOGINS: [&str; 4] =
@@ -32,32 +33,6 @@ const UNWANTED: [&str; 4] = [
     "turn/diff/updated",
     "item/commandExecution/outputDelta",
 ];
-
-/// The folder of the account's login, settings and threads.
-pub(super) fn home(profile: &Profile) -> PathBuf {
-    profile.login_home(HOME).unwrap_or_else(|| profile.host.home.join(".codex"))
-}
-
-pub(super) fn uses_key(profile: &Profile) -> bool {
-    profile.settings.api_key_env.is_some() || profile.var(API_KEY).is_some()
-}
-
-/// The CLI, with the account's folder and no arguments yet.
-pub(super) fn launch(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
-    let mut launch = profile.launch(VENDOR.name, cwd)?;
-    if let Some(home) = &profile.settings.home {
-        profile.host.record_user_env(launch.env(HOME, home), &[HOME]);
-    }
-    Ok(launch)
-}
-
-pub(super) fn how_to_sign_in(profile: &Profile) -> String {
-    match &profile.settings.home {
-        _ if uses_key(profile) => "Check the account's key".to_owned(),
-        Some(home) => format!("Run `codex login` with {HOME} set to {}", home.display()),
-        None => "Run `codex login`".to_owned(),
-    }
-}
 
 pub(super) struct Server {
     pub(super) connection: Connection,
@@ -83,14 +58,14 @@ struct AuthStatus {
 
 impl Server {
     pub(super) async fn start(profile: &Profile) -> Result<Self, Failure> {
-        let key = profile.api_key()?.or(profile.var(API_KEY).map(SecretString::from));
-        let mut launch = launch(profile, &profile.neutral_dir()?)?;
+        let key = profile.api_key()?.or(profile.var(account::API_KEY).map(SecretString::from));
+        let mut launch = account::launch(profile, &profile.neutral_dir()?)?;
         // A thread stays locked against other processes for as long as it is loaded.
         launch.args(["app-server", "-c", "thread_unload_delay_secs=0"]);
         if key.is_some() {
             // The key is then kept in memory, and the stored login is neither read nor replaced.
             launch.args(["-c", "cli_auth_credentials_store=ephemeral"]);
-            launch.env.remove(std::ffi::OsStr::new(API_KEY));
+            launch.env.remove(std::ffi::OsStr::new(account::API_KEY));
         }
         let mut server = Self {
             connection: Connection::new(Process::spawn(&profile.host, &launch)?, "threadId"),
@@ -126,7 +101,7 @@ impl Server {
             (_, None) => {
                 server.close().await;
                 let failure = FailureKind::Auth.because("codex is not logged in");
-                return Err(failure.advise(how_to_sign_in(profile)));
+                return Err(failure.advise(account::how_to_sign_in(profile)));
             }
         }
         Ok(server)
@@ -170,7 +145,7 @@ impl Server {
     }
 }
 
-impl Warm for Server {
+impl Reusable for Server {
     fn is_open(&self) -> bool {
         self.connection.is_open()
     }

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use fleet_core::{Access, Failure, FailureKind, adapter::Turn};
+use fleet_process::Mark;
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
@@ -11,7 +12,7 @@ use super::{
     server::{Config, Server},
     strict,
 };
-use crate::{Profile, process::Mark, schema};
+use crate::{Profile, turn::schema};
 
 /// What a text-only turn goes without. The patch tool cannot be removed, so it is refused.
 const TOOL_FEATURES: [&str; 5] =

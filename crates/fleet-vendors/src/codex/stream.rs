@@ -10,11 +10,11 @@ use fleet_core::{
     adapter::{Answer, Progress},
     text,
 };
+use fleet_process::paths::resolve;
 use serde::{Deserialize, de::value::MapDeserializer};
 use serde_json::Value;
 
 use super::{failure::Complaint, quota::Report};
-use crate::paths::resolve;
 
 /// A notification that calls for more than a report.
 pub(super) enum Signal {

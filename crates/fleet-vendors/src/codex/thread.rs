@@ -10,6 +10,7 @@ use fleet_core::{
     Failure, FailureKind,
     adapter::{Answer, Conversation, Progress, Reporter, Turn},
 };
+use fleet_process::{Mark, paths::require_folder};
 use futures_util::FutureExt;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
@@ -18,16 +19,17 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     STOP_GRACE,
     failure::{self, Complaint},
-    server::{self, Server},
+    server::Server,
     setup::{self, Setup},
     stream::{Signal, Stream},
 };
 use crate::{
     Profile,
-    paths::require_folder,
-    pool::Checkout,
-    process::Mark,
-    rpc::{Incoming, Subscription},
+    account::logins,
+    transport::{
+        pool::Checkout,
+        rpc::{Incoming, Subscription},
+    },
 };
 
 /// How long a thread may stay locked by the turn before, here or in another process.
@@ -81,7 +83,7 @@ impl<'a> Thread<'a> {
         }
         let mut stream = Stream::default();
         stream.model = opened.model;
-        let memories = server::home(profile).join("memories");
+        let memories = logins::codex_home(profile).join("memories");
         if !memories.starts_with(&turn.cwd) && !turn.cwd.starts_with(&memories) {
             stream.memories = Some(memories);
         }

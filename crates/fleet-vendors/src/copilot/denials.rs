@@ -9,8 +9,7 @@ use std::{
 use fleet_core::{Access, adapter::Turn};
 use serde::Deserialize;
 
-use super::launch::home;
-use crate::{Profile, acp::exposed_paths};
+use crate::{Profile, account::logins, transport::acp::exposed_paths};
 
 /// The values for `--deny-tool`.
 pub(super) fn rules(profile: &Profile, turn: &Turn) -> BTreeSet<String> {
@@ -46,7 +45,7 @@ fn approved_folders(profile: &Profile) -> Vec<PathBuf> {
         allowed_directories: Vec<PathBuf>,
     }
 
-    let Ok(saved) = fs::read(home(profile).join("permissions-config.json")) else {
+    let Ok(saved) = fs::read(logins::copilot_home(profile).join("permissions-config.json")) else {
         return Vec::new();
     };
     match serde_json::from_slice::<Approvals>(&saved) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::acp::{Cut, DeadServer, Signal};
+use crate::transport::acp::{Cut, DeadServer, Signal};
 
 const METHOD: &str = "github.com/copilot/sessionEvent";
 const REQUEST_ENDED: &str = "assistant.usage";

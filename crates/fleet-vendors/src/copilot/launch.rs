@@ -14,27 +14,16 @@ use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 
 use super::{denials, project};
-use crate::Profile;
+use crate::{
+    Profile,
+    account::logins::{self, COPILOT_HOME},
+};
 
 pub(super) const PROGRAM: &str = "copilot";
-const HOME: &str = "COPILOT_HOME";
 const TOKEN: &str = "COPILOT_GITHUB_TOKEN";
 const PROVIDER: &str = "COPILOT_PROVIDER_BASE_URL";
 const PROVIDERS_FILE: &str = "COPILOT_PROVIDERS_CONFIG";
 const PROVIDER_KEY: &str = "COPILOT_PROVIDER_API_KEY";
-
-pub(super) const CREDENTIALS: &[&str] = &[
-    TOKEN,
-    "GH_TOKEN",
-    "GITHUB_TOKEN",
-    PROVIDER,
-    PROVIDER_KEY,
-    "COPILOT_PROVIDER_API_KEY_COMMAND",
-    "COPILOT_PROVIDER_BEARER_TOKEN",
-    "COPILOT_PROVIDER_HEADERS",
-    PROVIDERS_FILE,
-    "GITHUB_COPILOT_API_TOKEN",
-];
 
 const EFFORTS: &[&str] = &["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 /// The names depend on the model and the platform.
@@ -50,14 +39,10 @@ const TOOLS: [(ToolName, &str); 6] = [
     (ToolName::Web, "web_fetch web_search"),
 ];
 
-pub(super) fn home(profile: &Profile) -> PathBuf {
-    profile.login_home(HOME).unwrap_or_else(|| profile.host.home.join(".copilot"))
-}
-
 /// Whether the account brings its own model provider, and so bypasses the plan.
 pub(super) fn has_own_provider(profile: &Profile) -> bool {
     [PROVIDER, PROVIDERS_FILE].iter().any(|name| profile.var(name).is_some())
-        || home(profile).join("providers.json").exists()
+        || logins::copilot_home(profile).join("providers.json").exists()
 }
 
 /// The program under the account's login, with no arguments of fleet's.
@@ -67,7 +52,7 @@ pub(super) fn plain(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
         launch.program = native;
     }
     if let Some(home) = &profile.settings.home {
-        profile.host.record_user_env(launch.env(HOME, home), &[HOME]);
+        profile.host.record_user_env(launch.env(COPILOT_HOME, home), &[COPILOT_HOME]);
     }
     if let Some(key) = profile.api_key()? {
         let name = if profile.var(PROVIDER).is_some() { PROVIDER_KEY } else { TOKEN };

@@ -18,15 +18,16 @@ use regex_lite::Regex;
 
 use crate::{
     Profile, Vendor,
-    acp::{self, Aside, Client, Counting, Dialect, Quirks, Setup},
-    version::LeastVersion,
+    account::{credentials, logins},
+    transport::acp::{self, Client, Counting, Dialect, ProgramText, Quirks, Setup},
+    turn::version::LeastVersion,
 };
 
 pub(crate) const VENDOR: Vendor = Vendor {
     name: "copilot",
     program: Some(launch::PROGRAM),
-    credentials: launch::CREDENTIALS,
-    login_files: |profile| vec![launch::home(profile).join("config.json")],
+    credentials: credentials::COPILOT,
+    login_files: logins::copilot_files,
     adapter: |profile| Arc::new(Copilot::new(profile)),
 };
 
@@ -39,7 +40,7 @@ pub(crate) const QUIRKS: Quirks = Quirks {
         output_includes_thinking: true,
         cumulative: true,
     }),
-    aside,
+    program_text,
     extensions: Some(events::subscription),
     signal_in_notification: events::signal,
     refusals: &["Permission to run this tool was denied", "Permission to search", "Tool '"],
@@ -67,7 +68,10 @@ impl Copilot {
 
     fn setup(&self, turn: &Turn) -> Result<Setup, Failure> {
         let setup = Setup::enforced(launch::for_turn(&self.profile, turn)?, turn);
-        Ok(Setup { note_folders: vec![launch::home(&self.profile).join("session-state")], ..setup })
+        Ok(Setup {
+            note_folders: vec![logins::copilot_home(&self.profile).join("session-state")],
+            ..setup
+        })
     }
 }
 
@@ -134,7 +138,7 @@ impl Adapter for Copilot {
 }
 
 /// Copilot sends its notices and errors as message text, each whole and in one piece.
-fn aside(text: &str) -> Option<Aside> {
+fn program_text(text: &str) -> Option<ProgramText> {
     static OWN_ERROR: LazyLock<Regex> = LazyLock::new(|| {
         let openings = "[45]\\d\\d |Failed to get response|Execution failed|Authentication failed|\
                         Authorization error|Model '|Quota exceeded|Sorry, you|You('ve|’ve| have) ";
@@ -142,10 +146,10 @@ fn aside(text: &str) -> Option<Aside> {
     });
     let (label, rest) = text.split_once(": ")?;
     match label {
-        "Info" | "Warning" if rest.ends_with("Retrying...") => Some(Aside::Restart),
-        "Info" | "Warning" => Some(Aside::Notice),
-        "Error" if OWN_ERROR.is_match(rest) => Some(Aside::KnownError),
-        "Error" => Some(Aside::Error),
+        "Info" | "Warning" if rest.ends_with("Retrying...") => Some(ProgramText::Restart),
+        "Info" | "Warning" => Some(ProgramText::Notice),
+        "Error" if OWN_ERROR.is_match(rest) => Some(ProgramText::KnownError),
+        "Error" => Some(ProgramText::Error),
         _ => None,
     }
 }

@@ -5,8 +5,7 @@ use std::{fs, path::PathBuf};
 use fleet_core::{Access, Failure, FailureKind, adapter::Turn};
 use serde_json::{Map, Value};
 
-use super::launch::home;
-use crate::{Profile, acp::project_files};
+use crate::{Profile, account::logins, transport::acp::project_files};
 
 const HOOKS: &str = ".github/hooks";
 const SETTINGS: [&str; 4] = [
@@ -48,7 +47,8 @@ pub(super) fn vet_hooks(profile: &Profile, turn: &Turn) -> Result<(), Failure> {
 
 /// The names of the user's and the project's MCP servers, but for those that the turn lists.
 pub(super) fn other_servers(profile: &Profile, turn: &Turn) -> Result<Vec<String>, Failure> {
-    let users = Some(home(profile).join("mcp-config.json")).filter(|file| file.exists());
+    let users =
+        Some(logins::copilot_home(profile).join("mcp-config.json")).filter(|file| file.exists());
     let mut names = Vec::new();
     for file in project_files(profile, &turn.cwd, &SERVER_LISTS).chain(users) {
         let text = fs::read(&file).unwrap_or_default();

@@ -3,18 +3,13 @@
 use std::{path::PathBuf, time::Duration};
 
 use fleet_core::{Failure, FailureKind, Quota};
+use fleet_process::{MAX_LINE_BYTES, Platform, Process};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{allowance, launch};
-use crate::{
-    Profile, classify,
-    host::Platform,
-    paths::cannot_write,
-    process::{MAX_LINE_BYTES, Process},
-    rpc::RemoteError,
-};
+use crate::{Profile, paths::cannot_write, transport::rpc::RemoteError, turn::classify};
 
 pub(super) const INTERVAL: Duration = Duration::from_mins(2);
 const PATIENCE: Duration = Duration::from_secs(45);

@@ -3,9 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use fleet_core::{Failure, adapter::Launch};
+use fleet_process::Platform;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{Profile, host::Platform};
+use crate::{
+    Profile,
+    account::logins::cursor::{config_home, user_home},
+};
 
 pub(super) const API_KEY: &str = "CURSOR_API_KEY";
 pub(super) const AUTH_TOKEN: &str = "CURSOR_AUTH_TOKEN";
@@ -85,54 +89,6 @@ fn keep_git_config(profile: &Profile, launch: &mut Launch) {
     if let Some(file) = files.into_iter().find(|file| file.is_file()) {
         launch.env.entry("GIT_CONFIG_GLOBAL".into()).or_insert(file.into());
     }
-}
-
-/// The home folder as the account's program would see it, but for `home`.
-pub(super) fn user_home(profile: &Profile) -> PathBuf {
-    profile.var("HOME").map_or_else(|| profile.host.home.clone(), PathBuf::from)
-}
-
-fn config_home(profile: &Profile) -> PathBuf {
-    profile.var("XDG_CONFIG_HOME").map_or_else(|| user_home(profile).join(".config"), PathBuf::from)
-}
-
-/// Where desktop programs keep their settings.
-pub(super) fn app_data(profile: &Profile) -> PathBuf {
-    match (profile.host.platform, profile.var("APPDATA")) {
-        (Platform::Linux, _) => config_home(profile),
-        (Platform::MacOs, _) => user_home(profile).join("Library/Application Support"),
-        (Platform::Windows, Some(folder)) => folder.into(),
-        (Platform::Windows, None) => profile.host.home.join("AppData/Roaming"),
-    }
-}
-
-/// The file that holds the account's login, and the one in which older builds kept it.
-pub(super) fn auth_files(profile: &Profile) -> [PathBuf; 2] {
-    let root = |usual| profile.settings.home.clone().unwrap_or(usual);
-    let (current, older) = match profile.host.platform {
-        Platform::Linux => (root(config_home(profile)).join("cursor"), root(config_home(profile))),
-        Platform::Windows => (root(app_data(profile)).join("Cursor"), root(app_data(profile))),
-        Platform::MacOs => {
-            let own = profile.settings.home.as_ref().map(|home| home.join(".config"));
-            (root(user_home(profile)).join(".cursor"), own.unwrap_or_else(|| config_home(profile)))
-        }
-    };
-    [current.join("auth.json"), older.join("cursor-agent/auth.json")]
-}
-
-/// The database in which the desktop app keeps its login.
-pub(super) fn desktop_database(profile: &Profile) -> PathBuf {
-    app_data(profile).join("Cursor/User/globalStorage/state.vscdb")
-}
-
-/// Every file that could hold the account's token.
-pub(crate) fn login_files(profile: &Profile) -> Vec<PathBuf> {
-    let mut files = Vec::from(auth_files(profile));
-    if profile.host.platform == Platform::Windows {
-        files.push(files[0].with_extension("dpapi"));
-    }
-    files.push(desktop_database(profile));
-    files
 }
 
 /// The config folder of the CLI as the user runs it for their default login.

@@ -8,9 +8,10 @@ use std::{
 };
 
 use fleet_core::{Failure, FailureKind, adapter::Launch, text};
+use fleet_process::{Host, Process};
 
 use super::state::{Memo, fingerprint};
-use crate::{Host, Profile, process::Process, version::LeastVersion};
+use crate::{Profile, turn::version::LeastVersion};
 
 pub(super) const PROGRAM: &str = "cursor-agent";
 /// Where its installer puts it, which the `PATH` of a scheduled job often leaves out.

@@ -13,6 +13,7 @@ use fleet_core::{
     adapter::{Conversation, Launch, Login, Turn},
     text,
 };
+use fleet_process::{Captured, Process, paths::resolve};
 use serde::Deserialize;
 use tokio::{
     sync::{Mutex, OnceCell},
@@ -31,10 +32,7 @@ use super::{
     state::{self, Memo},
     trust,
 };
-use crate::{
-    Profile, paths,
-    process::{Captured, Process},
-};
+use crate::Profile;
 
 /// Keeps a repository's `.cursor/cli.json` from replacing the permission rules.
 const NO_PROJECT_CONFIGS: &str = "--disable-project-configs";
@@ -365,7 +363,7 @@ impl Cli {
 /// Each path, and where it leads. Cursor matches a read's path as written, and a write's real one.
 fn with_real_paths(given: &[PathBuf]) -> Vec<PathBuf> {
     let mut all = given.to_vec();
-    for real in given.iter().filter_map(|path| paths::resolve(path)) {
+    for real in given.iter().filter_map(|path| resolve(path)) {
         all.push(dunce::simplified(&real).to_owned());
     }
     all

@@ -3,12 +3,13 @@
 use std::{net::IpAddr, sync::OnceLock, time::Duration};
 
 use fleet_core::{Failure, FailureKind, time::after};
+use fleet_process::MAX_LINE_BYTES;
 use jiff::Timestamp;
 use reqwest::{Client, Method, Proxy, RequestBuilder, Response, Url, header, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 
-use crate::{Profile, process::MAX_LINE_BYTES};
+use crate::Profile;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 /// Longer than the pause between a stream's heartbeats.

@@ -1,19 +1,19 @@
-//! Cursor, through its CLI's print mode and through its cloud agents.
+//! Cursor, through its CLI's print mode, over ACP, and through its cloud agents.
 
 mod account;
+pub(crate) mod acp;
 mod auth_info;
 mod build;
 mod chat;
-pub(crate) mod cli;
+mod cli;
 pub(crate) mod cloud;
-pub(crate) mod errors;
+mod errors;
 mod hooks;
 mod http;
-pub(crate) mod models;
+mod models;
 mod notes;
 mod print;
-pub(crate) mod quota;
-pub(crate) mod relay;
+mod quota;
 mod rules;
 mod state;
 mod stream;
@@ -21,6 +21,7 @@ mod trust;
 
 use std::{path::Path, sync::Arc};
 
+pub use acp::CursorAcp;
 use async_trait::async_trait;
 use cli::{Attendance, Cli};
 pub use cloud::CursorCloud;
@@ -38,13 +39,16 @@ use quota::{Meter, Runner};
 #[doc(hidden)]
 pub use stream::Ending;
 
-use crate::{Profile, Vendor};
+use crate::{
+    Profile, Vendor,
+    account::{credentials, logins},
+};
 
 pub(crate) const VENDOR: Vendor = Vendor {
     name: "cursor",
     program: Some(build::PROGRAM),
-    credentials: &[account::API_KEY, account::AUTH_TOKEN, account::SESSION_TOKEN],
-    login_files: account::login_files,
+    credentials: credentials::CURSOR,
+    login_files: logins::cursor::files,
     adapter: |profile| Arc::new(Cursor::new(profile)),
 };
 
@@ -157,7 +161,7 @@ impl Adapter for Cursor {
 }
 
 /// Cursor has no way to keep an agent to a list of tools or of MCP servers.
-pub(crate) fn refuse_tool_lists(turn: &Turn) -> Result<(), Failure> {
+fn refuse_tool_lists(turn: &Turn) -> Result<(), Failure> {
     if turn.tools.is_none() && turn.mcp.is_none() {
         return Ok(());
     }
@@ -169,7 +173,7 @@ pub(crate) fn refuse_tool_lists(turn: &Turn) -> Result<(), Failure> {
 /// Reads print-mode output that arrives in `chunks`, as a turn does. It is for tests and fuzzers.
 #[doc(hidden)]
 pub fn replay<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> (Vec<Progress>, Option<Ending>) {
-    use crate::process::{Lines, MAX_LINE_BYTES, Split};
+    use fleet_process::{Lines, MAX_LINE_BYTES, Split};
 
     let (mut lines, mut stream) = (Lines::new(MAX_LINE_BYTES), stream::Stream::default());
     let mut progress = Vec::new();

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use fleet_core::{Tool, ToolKind};
-
-use crate::paths;
+use fleet_process::paths::resolve;
 
 /// The folders in `projects/<name>` that Cursor lets its agent write in unasked.
 const SCRATCH: [&str; 4] = ["agent-notes", "agent-tools", "assets", "swarm-agents"];
@@ -30,8 +29,8 @@ impl Notebook {
     }
 
     fn holds(&self, path: &str) -> bool {
-        let Some(path) = paths::resolve(&self.cwd.join(path)) else { return false };
-        self.folders.iter().filter_map(|folder| paths::resolve(folder)).any(|folder| {
+        let Some(path) = resolve(&self.cwd.join(path)) else { return false };
+        self.folders.iter().filter_map(|folder| resolve(folder)).any(|folder| {
             let Ok(inside) = path.strip_prefix(folder) else { return false };
             let names: Vec<_> =
                 inside.iter().map(|name| name.to_str().unwrap_or_default()).collect();

@@ -7,6 +7,7 @@ use fleet_core::{
     adapter::{Answer, Launch, Progress, Reporter, Turn},
     text,
 };
+use fleet_process::{MAX_LINE_BYTES, Output, Process};
 use tokio::time::timeout;
 
 use super::{
@@ -15,7 +16,6 @@ use super::{
     errors,
     stream::{Ending, Stream},
 };
-use crate::process::{MAX_LINE_BYTES, Output, Process};
 
 /// An update that lands in the middle of a batch would change the program under it.
 const NO_UPDATE: &str = "--disable-auto-update";

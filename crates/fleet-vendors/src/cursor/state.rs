@@ -7,9 +7,10 @@ use std::{
 };
 
 use fleet_core::time::after;
+use fleet_process::Host;
 use jiff::Timestamp;
 
-use crate::{Host, Profile, paths::replace};
+use crate::{Profile, paths::replace};
 
 /// A short, lasting file name for a list of values.
 pub(super) fn fingerprint(parts: impl IntoIterator<Item: AsRef<[u8]>>) -> String {

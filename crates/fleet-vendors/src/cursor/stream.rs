@@ -14,11 +14,11 @@ use fleet_core::{
     adapter::{Conversation, Progress},
     text,
 };
+use fleet_process::MAX_LINE_BYTES;
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::errors;
-use crate::process::MAX_LINE_BYTES;
 
 const LONGEST_DETAIL: usize = 2000;
 

@@ -13,26 +13,15 @@ use fleet_core::{
 use regex_lite::Regex;
 use secrecy::ExposeSecret;
 
-use crate::Profile;
+use crate::{
+    Profile,
+    account::logins::{self, GEMINI_CLI_HOME},
+};
 
 pub(super) const API_KEY: &str = "GEMINI_API_KEY";
-const HOME: &str = "GEMINI_CLI_HOME";
 const BY_KEY: &str = "gemini-api-key";
 const BY_VERTEX: &str = "vertex-ai";
 const BY_GOOGLE: &str = "oauth-personal";
-
-pub(super) const CREDENTIALS: &[&str] = &[
-    API_KEY,
-    "GOOGLE_API_KEY",
-    "GOOGLE_GEMINI_BASE_URL",
-    "GOOGLE_VERTEX_BASE_URL",
-    "GOOGLE_GENAI_USE_VERTEXAI",
-    "GOOGLE_GENAI_USE_GCA",
-    "GOOGLE_CLOUD_ACCESS_TOKEN",
-    "GOOGLE_APPLICATION_CREDENTIALS",
-    "GEMINI_CLI_USE_COMPUTE_ADC",
-    "GEMINI_CLI_AUTH_OVERRIDE",
-];
 
 /// An account, as the CLI's settings describe it just now.
 pub(super) struct Account<'a> {
@@ -48,7 +37,7 @@ pub(super) struct Account<'a> {
 
 impl<'a> Account<'a> {
     pub(super) fn read(profile: &'a Profile) -> Self {
-        let home = home(profile);
+        let home = logins::gemini_home(profile);
         let settings = fs::read_to_string(home.join(".gemini/settings.json")).unwrap_or_default();
         let account = Self {
             profile,
@@ -108,9 +97,9 @@ impl<'a> Account<'a> {
     pub(super) fn launch(&self, cwd: &Path) -> Result<Launch, Failure> {
         let mut launch = self.profile.launch(super::PROGRAM, cwd)?;
         if self.home != self.profile.host.home {
-            launch.env(HOME, self.profile.private_dir(&self.home)?);
+            launch.env(GEMINI_CLI_HOME, self.profile.private_dir(&self.home)?);
         }
-        self.profile.host.record_user_env(&mut launch, &[HOME]);
+        self.profile.host.record_user_env(&mut launch, &[GEMINI_CLI_HOME]);
         if let Some(key) = self.profile.api_key()? {
             // Without a chosen way of signing in, it could start sessions but not load them.
             launch.env(API_KEY, key.expose_secret()).env("GEMINI_CLI_AUTH_OVERRIDE", BY_KEY);
@@ -129,15 +118,6 @@ impl<'a> Account<'a> {
             settings.display()
         )))
     }
-}
-
-pub(super) fn login_files(profile: &Profile) -> Vec<PathBuf> {
-    let folder = home(profile).join(".gemini");
-    ["oauth_creds.json", "gemini-credentials.json", ".env"].map(|name| folder.join(name)).into()
-}
-
-fn home(profile: &Profile) -> PathBuf {
-    profile.login_home(HOME).unwrap_or_else(|| profile.host.home.clone())
 }
 
 /// The text under `key`.

@@ -11,8 +11,8 @@ use tempfile::TempDir;
 
 use super::account::Account;
 use crate::{
-    acp::{self, Cut, DeadServer},
     paths::cannot_write,
+    transport::acp::{self, Cut, DeadServer},
 };
 
 const REPLIES: &str = "replies.jsonl";

@@ -18,12 +18,15 @@ use fleet_core::{
 
 use crate::{
     Profile, Vendor,
-    acp::{
-        self, Client, Counting, Cut, DeadServer, Dialect, Quirks, Setup, SideChannel, Whereabouts,
+    account::{credentials, logins},
+    transport::{
+        acp::{
+            self, Client, Counting, Cut, DeadServer, Dialect, Quirks, SessionRef, Setup,
+            SideChannel,
+        },
+        pool::Lifespan,
     },
-    classify,
-    pool::Lifespan,
-    version::LeastVersion,
+    turn::{classify, version::LeastVersion},
 };
 
 const PROGRAM: &str = "gemini";
@@ -31,8 +34,8 @@ const PROGRAM: &str = "gemini";
 pub(crate) const VENDOR: Vendor = Vendor {
     name: "gemini",
     program: Some(PROGRAM),
-    credentials: account::CREDENTIALS,
-    login_files: account::login_files,
+    credentials: credentials::GEMINI,
+    login_files: logins::gemini_files,
     adapter: |profile| Arc::new(Gemini::new(profile)),
 };
 
@@ -101,12 +104,12 @@ impl Dialect for Gemini {
         logs::open(&Account::read(&self.profile), turn, launch).map(SideChannel::Logs)
     }
 
-    async fn cut(&self, session: Whereabouts<'_>, opening: &str) -> Option<Cut> {
+    async fn cut(&self, session: SessionRef<'_>, opening: &str) -> Option<Cut> {
         let SideChannel::Logs(folder) = session.side_channel else { return None };
         logs::cut(folder.path(), opening)
     }
 
-    async fn dead_server(&self, session: Whereabouts<'_>) -> Option<DeadServer> {
+    async fn dead_server(&self, session: SessionRef<'_>) -> Option<DeadServer> {
         let SideChannel::Logs(folder) = session.side_channel else { return None };
         logs::dead_server(folder.path())
     }

@@ -15,7 +15,7 @@ use fleet_core::{
 use serde_json::json;
 
 use super::{account::Account, user_rules};
-use crate::{Profile, acp::exposed_paths, paths};
+use crate::{Profile, paths, transport::acp::exposed_paths};
 
 const HIGHEST: u16 = 999;
 const TOOLS: [(ToolName, &[&str]); 6] = [

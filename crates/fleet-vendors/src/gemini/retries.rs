@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::acp::{Cut, Setback, Signal};
+use crate::transport::acp::{Cut, FailedRequest, Signal};
 
 /// Its name for a stream that ends with no reason, as it does when the prompt itself is blocked.
 pub(super) const UNFINISHED: &str = "NO_FINISH_REASON";
@@ -17,15 +17,15 @@ pub(super) fn signal(thought: &str) -> Option<Signal> {
         "MAX_TOKENS_EXCEEDED" => Some(Cut::Length),
         "SAFETY_BLOCKED" | "RECITATION_BLOCKED" | "OTHER_BLOCKED" => Some(Cut::Refusal),
         "MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" => Some(Cut::Garbled),
-        error => return Some(Signal::Setback(setback(error, seconds))),
+        error => return Some(Signal::FailedRequest(failed_request(error, seconds))),
     };
     Some(Signal::Finished(cut))
 }
 
 /// A failed request, which the CLI would go on repeating for minutes.
-fn setback(error: &str, seconds: &str) -> Setback {
+fn failed_request(error: &str, seconds: &str) -> FailedRequest {
     let body: serde_json::Value = serde_json::from_str(error).unwrap_or_default();
-    Setback {
+    FailedRequest {
         message: error.to_owned(),
         status: body["error"]["code"].as_u64().and_then(|code| code.try_into().ok()),
         wait: seconds.parse().ok().map(Duration::from_secs),

@@ -10,8 +10,8 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     Profile,
-    acp::{project_files, without_dots},
     paths::project_folders,
+    transport::acp::{project_files, without_dots},
 };
 
 /// An agent's rules are read last, so they outrank any that the user has for all agents.

@@ -18,23 +18,26 @@ use jiff::Timestamp;
 
 use crate::{
     Profile, Vendor,
-    acp::{
-        self, Client, Counting, Cut, DeadServer, Dialect, Quirks, Review, Setback, Setup,
-        SideChannel, Whereabouts,
+    account::{
+        credentials,
+        logins::{self, XDG_DATA_HOME},
     },
-    version::LeastVersion,
+    transport::acp::{
+        self, Client, Counting, Cut, DeadServer, Dialect, FailedRequest, Quirks, Review,
+        SessionRef, Setup, SideChannel,
+    },
+    turn::version::LeastVersion,
 };
 
 const PROGRAM: &str = "opencode";
 const SIGN_IN: &str =
     "Run `opencode auth login`, or name a provider's key in the account's `api_key_env`";
-const DATA_HOME: &str = "XDG_DATA_HOME";
 
 pub(crate) const VENDOR: Vendor = Vendor {
     name: "opencode",
     program: Some(PROGRAM),
-    credentials: &["OPENCODE_API_KEY", "OPENCODE_AUTH_CONTENT", "OPENCODE_CONSOLE_TOKEN"],
-    login_files,
+    credentials: credentials::OPENCODE,
+    login_files: logins::opencode_files,
     adapter: |profile| Arc::new(OpenCode::new(profile)),
 };
 
@@ -48,7 +51,7 @@ pub(crate) const QUIRKS: Quirks = Quirks {
         output_includes_thinking: false,
         cumulative: false,
     }),
-    setback_in_log: stream_error,
+    failed_request_in_log: stream_error,
     refusals: &[
         "Model tried to call unavailable tool",
         "The arguments provided to the tool are invalid: Model tried to call unavailable tool",
@@ -84,9 +87,9 @@ impl OpenCode {
         });
         self.profile.pass_api_key(&mut launch)?;
         if let Some(home) = &settings.home {
-            launch.env(DATA_HOME, home);
+            launch.env(XDG_DATA_HOME, home);
         }
-        let changed = [DATA_HOME, config::INLINE, config::NO_PROJECT_CONFIG];
+        let changed = [XDG_DATA_HOME, config::INLINE, config::NO_PROJECT_CONFIG];
         self.profile.host.record_user_env(&mut launch, &changed);
         Ok(launch)
     }
@@ -119,23 +122,27 @@ impl Dialect for OpenCode {
         Err(FailureKind::Auth.because("opencode has no provider").advise(SIGN_IN))
     }
 
-    async fn inspect(&self, session: Whereabouts<'_>, setback: Setback) -> Option<Setback> {
-        server::next_try(session, setback).await
+    async fn inspect(
+        &self,
+        session: SessionRef<'_>,
+        failed_request: FailedRequest,
+    ) -> Option<FailedRequest> {
+        server::next_try(session, failed_request).await
     }
 
-    async fn review(&self, session: Whereabouts<'_>, call: &str, locations: &[PathBuf]) -> Review {
+    async fn review(&self, session: SessionRef<'_>, call: &str, locations: &[PathBuf]) -> Review {
         user_rules::review(session, call, locations).await
     }
 
-    async fn cut(&self, session: Whereabouts<'_>, _: &str) -> Option<Cut> {
+    async fn cut(&self, session: SessionRef<'_>, _: &str) -> Option<Cut> {
         server::cut(session).await
     }
 
-    async fn dead_server(&self, session: Whereabouts<'_>) -> Option<DeadServer> {
+    async fn dead_server(&self, session: SessionRef<'_>) -> Option<DeadServer> {
         server::dead_server(session).await
     }
 
-    async fn tally(&self, session: Whereabouts<'_>, start: Timestamp) -> Option<(Usage, f64)> {
+    async fn tally(&self, session: SessionRef<'_>, start: Timestamp) -> Option<(Usage, f64)> {
         server::tally(session, start).await
     }
 }
@@ -191,14 +198,8 @@ fn signs_in(name: &str) -> bool {
     name.ends_with("_API_KEY") || name.ends_with("_API_TOKEN") || OTHERS.contains(&name)
 }
 
-fn login_files(profile: &Profile) -> Vec<PathBuf> {
-    let data =
-        profile.login_home(DATA_HOME).unwrap_or_else(|| profile.host.home.join(".local/share"));
-    ["opencode/auth.json", "opencode/mcp-auth.json"].map(|name| data.join(name)).into()
-}
-
 /// Reads `… message="stream error" … session.id=ses_1 … error.error="AI_APICallError: …"`.
-fn stream_error(line: &str, session: &str) -> Option<Setback> {
+fn stream_error(line: &str, session: &str) -> Option<FailedRequest> {
     let (fields, error) = line.split_once(" error.error=")?;
     let own = format!("session.id={session}");
     if !fields.contains(r#"message="stream error""#) || !fields.split(' ').any(|field| field == own)
@@ -208,5 +209,5 @@ fn stream_error(line: &str, session: &str) -> Option<Setback> {
     let quoted = serde_json::Deserializer::from_str(error).into_iter::<String>().next();
     let message = quoted.and_then(Result::ok).unwrap_or_else(|| error.to_owned());
     let message = message.trim_start_matches("AI_APICallError: ").to_owned();
-    Some(Setback { message, ..Setback::default() })
+    Some(FailedRequest { message, ..FailedRequest::default() })
 }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::acp::{Cut, DeadServer, Server, Setback, SideChannel, Whereabouts};
+use crate::transport::acp::{Cut, DeadServer, FailedRequest, Server, SessionRef, SideChannel};
 
 const USER: &str = "opencode";
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -30,7 +30,10 @@ pub(super) fn lock(launch: &mut Launch) -> Result<Server, Failure> {
 }
 
 /// Adds when opencode will repeat a failed request. `None` if it will not.
-pub(super) async fn next_try(session: Whereabouts<'_>, setback: Setback) -> Option<Setback> {
+pub(super) async fn next_try(
+    session: SessionRef<'_>,
+    failed_request: FailedRequest,
+) -> Option<FailedRequest> {
     #[derive(Deserialize)]
     struct Status {
         /// In milliseconds since the epoch, while it waits to retry.
@@ -39,11 +42,11 @@ pub(super) async fn next_try(session: Whereabouts<'_>, setback: Setback) -> Opti
     // The log line comes a moment before the status changes.
     for _ in 0..POLLS {
         let statuses = get::<HashMap<String, Status>>(session, "session/status").await;
-        let Some(statuses) = statuses else { return Some(setback) };
+        let Some(statuses) = statuses else { return Some(failed_request) };
         if let Some(next) = statuses.get(session.id)?.next {
             let next = Timestamp::from_millisecond(next).ok();
             let wait = next.map(|next| between(Timestamp::now(), next));
-            return Some(Setback { wait, ..setback });
+            return Some(FailedRequest { wait, ..failed_request });
         }
         tokio::time::sleep(POLL_INTERVAL).await;
     }
@@ -51,7 +54,7 @@ pub(super) async fn next_try(session: Whereabouts<'_>, setback: Setback) -> Opti
 }
 
 /// Sums the session's requests since `start`. The protocol reports only the last one's tokens.
-pub(super) async fn tally(session: Whereabouts<'_>, start: Timestamp) -> Option<(Usage, f64)> {
+pub(super) async fn tally(session: SessionRef<'_>, start: Timestamp) -> Option<(Usage, f64)> {
     let messages: Vec<Message> = get(session, &format!("session/{}/message", session.id)).await?;
     let own = messages.iter().map(|message| &message.info);
     let own = own.filter(|info| info.time.created >= start.as_millisecond());
@@ -67,12 +70,12 @@ pub(super) async fn tally(session: Whereabouts<'_>, start: Timestamp) -> Option<
 }
 
 /// Why the session's last reply ended early, if it did.
-pub(super) async fn cut(session: Whereabouts<'_>) -> Option<Cut> {
+pub(super) async fn cut(session: SessionRef<'_>) -> Option<Cut> {
     Cut::from_finish_reason(&latest_message(session).await?.info.finish?)
 }
 
 /// The call `id` of the reply that is under way, once its arguments are known.
-pub(super) async fn tool_call(session: Whereabouts<'_>, id: &str) -> Option<Part> {
+pub(super) async fn tool_call(session: SessionRef<'_>, id: &str) -> Option<Part> {
     // A call can ask for permission a moment before it is stored.
     for _ in 0..POLLS {
         let mut parts = latest_message(session).await?.parts.into_iter();
@@ -87,7 +90,7 @@ pub(super) async fn tool_call(session: Whereabouts<'_>, id: &str) -> Option<Part
 /// What opencode matches its rules against for the call `id`, such as each part of a command.
 ///
 /// It fails to list any request while a search is among them.
-pub(super) async fn request_subjects(session: Whereabouts<'_>, id: &str) -> Option<Vec<String>> {
+pub(super) async fn request_subjects(session: SessionRef<'_>, id: &str) -> Option<Vec<String>> {
     let requests: Vec<Value> = get(session, "permission").await?;
     let is_ours =
         |request: &&Value| request["sessionID"] == session.id && request["tool"]["callID"] == id;
@@ -95,7 +98,7 @@ pub(super) async fn request_subjects(session: Whereabouts<'_>, id: &str) -> Opti
 }
 
 /// One of the turn's MCP servers that has failed.
-pub(super) async fn dead_server(session: Whereabouts<'_>) -> Option<DeadServer> {
+pub(super) async fn dead_server(session: SessionRef<'_>) -> Option<DeadServer> {
     #[derive(Deserialize)]
     struct Status {
         error: Option<String>,
@@ -107,12 +110,12 @@ pub(super) async fn dead_server(session: Whereabouts<'_>) -> Option<DeadServer> 
     })
 }
 
-async fn latest_message(session: Whereabouts<'_>) -> Option<Message> {
+async fn latest_message(session: SessionRef<'_>) -> Option<Message> {
     let path = format!("session/{}/message?limit=1", session.id);
     get::<Vec<Message>>(session, &path).await?.pop()
 }
 
-pub(super) async fn get<T: DeserializeOwned>(session: Whereabouts<'_>, path: &str) -> Option<T> {
+pub(super) async fn get<T: DeserializeOwned>(session: SessionRef<'_>, path: &str) -> Option<T> {
     let SideChannel::Server(Server { port, password }) = session.side_channel else { return None };
     let folder = [("directory", session.turn.cwd.to_string_lossy())];
     let url = format!("http://127.0.0.1:{port}/{path}");

@@ -6,7 +6,7 @@ use regex_lite::Regex;
 use serde::Deserialize;
 
 use super::{config, server};
-use crate::acp::{Review, Whereabouts};
+use crate::transport::acp::{Review, SessionRef};
 
 /// opencode's own rules ask about these, whatever the user has written.
 const ROUTINE_QUESTIONS: [&str; 3] = ["*", "*.env", "*.env.*"];
@@ -36,7 +36,7 @@ impl Rule {
 
 /// Judges the request of the call `id`, which names `locations`. A call that cannot be looked up
 /// is forbidden.
-pub(super) async fn review(session: Whereabouts<'_>, id: &str, locations: &[PathBuf]) -> Review {
+pub(super) async fn review(session: SessionRef<'_>, id: &str, locations: &[PathBuf]) -> Review {
     let (call, rules) = tokio::join!(server::tool_call(session, id), users_rules(session));
     let (Some(call), Some(mut rules)) = (call, rules) else { return Review::Forbidden };
 
@@ -66,7 +66,7 @@ pub(super) async fn review(session: Whereabouts<'_>, id: &str, locations: &[Path
     if is_allowed { Review::Open { paths } } else { Review::Forbidden }
 }
 
-async fn users_rules(session: Whereabouts<'_>) -> Option<Vec<Rule>> {
+async fn users_rules(session: SessionRef<'_>) -> Option<Vec<Rule>> {
     let agents: Vec<Agent> = server::get(session, "agent").await?;
     let plain = agents.into_iter().find(|agent| agent.name == config::PLAIN_AGENT)?;
     Some(plain.permission)

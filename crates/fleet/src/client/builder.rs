@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fleet_core::{Options, adapter::McpServer};
-use fleet_vendors::Host;
+use fleet_process::Host;
 
 use super::{Fleet, Request};
 use crate::{

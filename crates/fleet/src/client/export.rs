@@ -6,7 +6,7 @@ use std::{
 };
 
 use fleet_core::{Job, Options};
-use fleet_vendors::Host;
+use fleet_process::Host;
 
 use crate::{
     Error, Result,

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use fleet_vendors::Host;
+use fleet_process::Host;
 use jiff::Timestamp;
 use serde::Serialize;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fleet_core::{Event, Job, Options, Outcome};
-use fleet_vendors::process::Process;
+use fleet_process::Process;
 use futures_util::Stream;
 
 use super::{Caller, Fleet};

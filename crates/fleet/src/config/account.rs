@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use fleet_core::{Billing, Model, text, time::written};
-use fleet_vendors::{Host, Profile, Settings, VENDORS, Vendor};
+use fleet_process::Host;
+use fleet_vendors::{Profile, Settings, VENDORS, Vendor};
 use serde::Deserialize;
 
 use super::allowance::AllowanceConfig;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fleet_vendors::{Host, process::Owner};
+use fleet_process::{Host, Owner};
 
 use super::Engine;
 use crate::{

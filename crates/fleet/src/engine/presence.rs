@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fleet_vendors::Host;
+use fleet_process::Host;
 use futures_util::future::BoxFuture;
 
 use crate::{

@@ -7,7 +7,8 @@ use fleet_core::{
     adapter::{Adapter, Capabilities},
     schedule::{Allowance, Limits},
 };
-use fleet_vendors::{Host, Profile, Supervisor};
+use fleet_process::Host;
+use fleet_vendors::{Profile, Supervisor};
 
 /// An account for [`Builder::account`](crate::Builder::account). Any adapter converts into one.
 ///

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use fleet_core::Access;
-use fleet_vendors::{Host, Profile, Redactor, Settings, VENDORS, configured_secrets};
+use fleet_process::{Host, Redactor, secrets};
+use fleet_vendors::{Profile, Settings, VENDORS};
 
 use super::{STORE_FOLDER, Setup, config_path};
 
@@ -60,7 +61,7 @@ impl Setup {
                 secrets.extend(account.adapter.secrets());
             }
             for server in self.mcp.values() {
-                secrets.extend(configured_secrets(&server.env).map(str::to_owned));
+                secrets.extend(secrets::configured(&server.env).map(str::to_owned));
             }
             secrets
         })

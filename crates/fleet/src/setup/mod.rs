@@ -16,7 +16,7 @@ use std::{
 
 pub use account::Account;
 use fleet_core::{Catalog, FailureKind, Options, adapter::McpServer};
-use fleet_vendors::{Host, host::Platform};
+use fleet_process::{Host, Platform};
 pub use price::Price;
 pub(crate) use price::Spent;
 

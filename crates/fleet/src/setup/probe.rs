@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use fleet_core::{Failure, FailureKind, Quota, text};
-use fleet_vendors::{Profile, process::Process};
+use fleet_process::Process;
+use fleet_vendors::Profile;
 
 use super::Setup;
 

@@ -14,7 +14,8 @@ use fleet_core::{
     text,
     time::after,
 };
-use fleet_vendors::{Host, VENDORS};
+use fleet_process::Host;
+use fleet_vendors::VENDORS;
 use jiff::Timestamp;
 
 use super::{Account, Setup};

@@ -13,7 +13,8 @@ use fleet_core::{
     adapter::Turn,
     lifecycle::{Opening, Reach},
 };
-use fleet_vendors::{Redactor, Supervisor, Transcript};
+use fleet_process::Redactor;
+use fleet_vendors::{Supervisor, Transcript};
 pub use handover::History;
 pub(crate) use outlet::{Outlet, Signal, Signals};
 use serde_json::Value;

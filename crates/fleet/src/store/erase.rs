@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use fleet_vendors::Host;
+use fleet_process::Host;
 
 use super::{PATIENCE, Store};
 use crate::{Error, Result};

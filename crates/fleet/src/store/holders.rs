@@ -10,7 +10,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use fleet_vendors::{Host, process::Owner};
+use fleet_process::{Host, Owner};
 
 use super::{FOLDER, io_error, private_file};
 use crate::{Result, ids::HolderId};

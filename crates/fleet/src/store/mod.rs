@@ -24,7 +24,7 @@ pub(crate) use accounts::CatalogRow;
 pub(crate) use attempts::NewAttempt;
 pub use attempts::{AttemptDetail, UsageGroup, UsageRow};
 pub(crate) use batches::{BatchRow, EarlierJob};
-use fleet_vendors::Host;
+use fleet_process::Host;
 pub(crate) use holders::{Holder, Holders};
 use jiff::Timestamp;
 pub(crate) use jobs::{JobRow, NewJob};

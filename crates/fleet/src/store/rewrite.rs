@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use fleet_vendors::Host;
+use fleet_process::Host;
 use rusqlite::{Connection, ErrorCode, MAIN_DB, params_from_iter, types::Value};
 use tempfile::NamedTempFile;
 

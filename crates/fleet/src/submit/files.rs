@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use fleet_core::Options;
-use fleet_vendors::Host;
+use fleet_process::Host;
 use serde_json::Value;
 
 use crate::{Error, Result, config::read_text, error::refuse};

@@ -8,7 +8,7 @@ use std::{
 };
 
 use fleet_core::{Options, Workspace, text};
-use fleet_vendors::process::Owner;
+use fleet_process::Owner;
 
 use super::{consent, files, folder};
 use crate::{

@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use fleet_core::{Failure, FailureKind};
-use fleet_vendors::{Host, resolve_path};
+use fleet_process::{Host, paths};
 
 use crate::setup::Account;
 
@@ -51,7 +51,7 @@ impl Bounds {
 
 /// Where `path` leads, through any links.
 fn real(path: &Path) -> PathBuf {
-    resolve_path(path).unwrap_or_else(|| without_dots(path))
+    paths::resolve(path).unwrap_or_else(|| without_dots(path))
 }
 
 fn without_dots(path: &Path) -> PathBuf {

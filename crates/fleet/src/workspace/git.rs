@@ -9,7 +9,7 @@ use std::{
 };
 
 use fleet_core::{Failure, FailureKind, adapter::Launch, text};
-use fleet_vendors::{Host, process::Process};
+use fleet_process::{Host, Process};
 
 const TIME_LIMIT: Duration = Duration::from_mins(10);
 /// Set when fleet is called from a hook. They would point git at another tree or index.

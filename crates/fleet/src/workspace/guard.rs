@@ -9,7 +9,7 @@ use fleet_core::{
     Access, Failure, FailureKind, Grant,
     adapter::{Capabilities, Support},
 };
-use fleet_vendors::{Host, process::Owner};
+use fleet_process::{Host, Owner};
 use serde::{Deserialize, Serialize};
 
 use super::{

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use fleet_vendors::Redactor;
+use fleet_process::Redactor;
 
 /// Larger files are not read.
 const MAX_BYTES: u64 = 32 << 20;

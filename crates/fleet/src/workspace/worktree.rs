@@ -6,7 +6,7 @@ use std::{
 };
 
 use fleet_core::{Failure, FailureKind};
-use fleet_vendors::Host;
+use fleet_process::Host;
 use serde::{Deserialize, Serialize};
 
 use super::{

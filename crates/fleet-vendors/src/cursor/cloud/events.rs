@@ -3,14 +3,12 @@
 use std::{collections::BTreeMap, mem};
 
 use fleet_core::{Tool, ToolStatus, adapter::Progress};
+use fleet_process::{Lines, MAX_LINE_BYTES, Split};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::api::{Run, Status};
-use crate::{
-    cursor::stream::{detail, is_refusal, parse, tool_kind},
-    process::{Lines, MAX_LINE_BYTES, Split},
-};
+use crate::cursor::stream::{detail, is_refusal, parse, tool_kind};
 
 #[derive(Default)]
 struct Event {

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use fleet_core::{FailureKind, adapter::Launch};
+use fleet_process::{Host, Process};
 use secrecy::SecretString;
 
-use crate::{Host, cursor::state::Memo, process::Process};
+use crate::cursor::state::Memo;
 
 const SERVICE: &str = "cursor-access-token";
 const ACCOUNT: &str = "cursor-user";

@@ -3,6 +3,7 @@
 use std::{fs, io, path::Path};
 
 use fleet_core::{Failure, FailureKind};
+use fleet_process::Platform;
 use jiff::Timestamp;
 use rusqlite::{Connection, OpenFlags};
 use secrecy::{ExposeSecret, SecretString};
@@ -12,11 +13,11 @@ use serde_json::Value;
 use super::keychain::{self, Keychain};
 use crate::{
     Profile,
+    account::logins,
     cursor::{
         account::{self, SESSION_TOKEN, STORE},
         auth_info::{AuthInfo, user_in},
     },
-    host::Platform,
 };
 
 /// An access token, and where it came from.
@@ -110,7 +111,7 @@ impl<'a> Search<'a> {
     }
 
     fn desktop_token(&mut self) -> Option<Token> {
-        let (secret, email) = desktop_login(&account::desktop_database(self.profile))?;
+        let (secret, email) = desktop_login(&logins::cursor::desktop_database(self.profile))?;
         let token = Token::new(secret.as_str().into(), "desktop app");
         let objection = match self.is_cli_user(&token, email.as_deref()) {
             _ if secret.starts_with("cursor-safe-storage:") => "is encrypted",
@@ -143,7 +144,7 @@ impl<'a> Search<'a> {
 }
 
 fn auth_file(profile: &Profile) -> Result<Token, String> {
-    let [current, older] = account::auth_files(profile);
+    let [current, older] = logins::cursor::auth_files(profile);
     let file = if !current.exists() && older.exists() { older } else { current };
     let content = fs::read(&file).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => format!("there is no login in {}", file.display()),

@@ -1,0 +1,51 @@
+//! A child and its descendants on Windows: a job object, which the system empties when its last
+//! handle closes, even if this process is killed.
+
+use std::{io, os::windows::process::ExitStatusExt, process::ExitStatus};
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+use crate::mark::{Mark, Owner};
+
+pub(crate) struct Tree {
+    child: Box<dyn ChildWrapper>,
+}
+
+impl Tree {
+    pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
+        let (name, value) = Mark::unused().variable();
+        command.env(name, value);
+        Ok(Self { child: CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn()? })
+    }
+
+    pub(crate) fn pipes(
+        &mut self,
+    ) -> (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>) {
+        (self.child.stdin().take(), self.child.stdout().take(), self.child.stderr().take())
+    }
+
+    /// Waits for the leader, then kills the rest. It is cancel-safe.
+    pub(crate) async fn wait(&mut self) -> ExitStatus {
+        let status = self.child.inner_mut().wait().await.unwrap_or(ExitStatus::from_raw(1));
+        self.terminate();
+        status
+    }
+
+    /// Windows has no polite signal for a program without a console of its own.
+    pub(crate) fn terminate(&mut self) {
+        let _ = self.child.start_kill();
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        self.terminate();
+    }
+}
+
+/// A job object needs no watchdog.
+pub(crate) fn prepare() {}
+
+/// Nothing escapes a job object, so there is nothing to look for.
+pub(super) fn kill_marked(_owner: Owner, _mark: Option<Mark>) {}

@@ -1,0 +1,14 @@
+//! What a turn needs at every vendor: deadlines, a record, and a reading of what went wrong.
+
+pub(crate) mod classify;
+mod observer;
+mod recorder;
+pub(crate) mod retry;
+pub(crate) mod schema;
+mod supervisor;
+mod transcript;
+pub(crate) mod version;
+
+pub use observer::Observer;
+pub use supervisor::Supervisor;
+pub use transcript::Transcript;
