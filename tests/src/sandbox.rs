@@ -13,7 +13,8 @@ use tempfile::TempDir;
 pub fn built(name: &str) -> PathBuf {
     let this = std::env::current_exe().expect("the path of this program");
     let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
-    let found = this.ancestors().skip(1).take(2).map(|dir| dir.join(&file)).find(|p| p.is_file());
+    // Cargo keeps a test program in `build/PACKAGE/HASH/out`, under the folder of the others.
+    let found = this.ancestors().skip(1).take(5).map(|dir| dir.join(&file)).find(|p| p.is_file());
     found.unwrap_or_else(|| panic!("{name} is not built; run `cargo build` first"))
 }
 
