@@ -7,6 +7,7 @@ pub mod conformance;
 pub mod cursor;
 pub mod cursor_cloud;
 pub mod cursor_quota;
+mod fixture;
 pub mod http;
 pub mod lab;
 pub mod model;
@@ -17,6 +18,7 @@ mod sandbox;
 pub mod script;
 mod wait;
 
+pub use fixture::fixture;
 pub use sandbox::{Sandbox, built};
 #[cfg(unix)]
 pub use wait::is_alive;

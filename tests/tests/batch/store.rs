@@ -8,13 +8,8 @@ use fleet_tests::{
     batch::{BATCH, command_account},
     plan::Plan,
 };
-use rusqlite::Connection;
 use serde_json::json;
 
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/store-v1.db");
-/// Where the fixture says that its machine's files are.
-const MADE_UP_ROOT: &str = "/made-up/";
-const FINISHED: &str = r#"{"id": "chat", "prompt": "SAY hello", "prefer": "claude"}"#;
 const UNFINISHED: &str = "id,prompt\na,SAY one\nb,FAIL crash\nc,SAY three";
 
 fn machine() -> (Sandbox, Plan) {
@@ -29,51 +24,10 @@ fn unfinished_batch(sandbox: &Sandbox) -> Vec<String> {
     sandbox.fleet_with_input(&args, UNFINISHED).exits(1).outcomes()
 }
 
-/// Replaces one folder by another in all the text of a database.
-fn relocate(store: &Connection, from: &str, to: &str) {
-    let sql = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
-               WHERE t.type = 'table' AND c.type = 'TEXT'";
-    let mut columns = store.prepare(sql).unwrap();
-    let columns = columns.query_map([], |row| Ok((row.get(0)?, row.get(1)?))).unwrap();
-    for (table, column) in columns.collect::<Result<Vec<(String, String)>, _>>().unwrap() {
-        let sql = format!(
-            "UPDATE {table} SET {column} = replace({column}, ?1, ?2) WHERE instr({column}, ?1)"
-        );
-        store.execute(&sql, [from, to]).unwrap();
-    }
-}
-
-#[test]
-#[ignore = "it rewrites the fixture, which must not change once version 1 is released"]
-fn write_the_version_1_fixture() {
-    let (sandbox, _plan) = machine();
-    sandbox.fleet_with_input(&["batch", "-", "--name", "finished"], FINISHED).ok();
-    assert_eq!(unfinished_batch(&sandbox), ["a ok", "b failed"]);
-
-    let store = sandbox.store();
-    assert_eq!(store.query_row("PRAGMA user_version", [], |row| row.get(0)), Ok(1));
-    relocate(&store, sandbox.path("").to_str().unwrap(), MADE_UP_ROOT);
-    let programs = fleet_tests::built("fleet").with_file_name("");
-    relocate(&store, programs.to_str().unwrap(), "/made-up/bin/");
-    let small = sandbox.path("small.db");
-    store
-        .execute_batch(&format!("PRAGMA page_size = 512; VACUUM INTO '{}'", small.display()))
-        .unwrap();
-    let text = sandbox.read("small.db");
-    for local in [sandbox.path(""), programs] {
-        assert!(
-            !text.contains(local.to_str().unwrap().trim_end_matches('/')),
-            "{local:?} is in it"
-        );
-    }
-    fs::write(FIXTURE, fs::read(small).unwrap()).unwrap();
-}
-
 #[tokio::test]
 async fn a_version_1_store_opens_whole_and_continues() {
     let (sandbox, plan) = machine();
-    sandbox.write("state/store/fleet.db", fs::read(FIXTURE).unwrap());
-    relocate(&sandbox.store(), MADE_UP_ROOT, sandbox.path("").to_str().unwrap());
+    sandbox.restore_store("store-v1.db");
 
     let fleet = Fleet::builder().host(sandbox.host()).config().unwrap().build().unwrap();
     let quotas = fleet.quotas(&["claude".into()], Freshness::Stored).await.unwrap();
@@ -116,7 +70,7 @@ fn a_newer_store_is_refused_and_left_alone() {
 }
 
 /// fleet 0.1.0 ran each of the files below, by name and through a pipe, and halted at `stop`.
-const HALTED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/store-0.1-unfinished.db");
+const HALTED: &str = "store-0.1-unfinished.db";
 const VALUES: &str = r#"{"id": 1.10, "task": "first", "v": 3.10}
 {"id": "b", "task": "stop", "v": true}
 {"id": "c", "task": "last", "v": [2.50]}
@@ -138,8 +92,7 @@ fn a_batch_that_an_older_fleet_read_otherwise_repeats_no_job() {
     for (file, content, flags, expected) in files {
         for name in [file, "-"] {
             let sandbox = Sandbox::with_batch(1, &[]);
-            sandbox.write("state/store/fleet.db", fs::read(HALTED).unwrap());
-            relocate(&sandbox.store(), MADE_UP_ROOT, sandbox.path("").to_str().unwrap());
+            sandbox.restore_store(HALTED);
             sandbox.write(format!("project/{file}"), content);
             let args = [&["batch", name, "--ordered"], flags].concat();
 

@@ -9,3 +9,4 @@ mod ordeal;
 mod prune;
 #[cfg(target_os = "linux")]
 mod soak;
+mod upgrade;

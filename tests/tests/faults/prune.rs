@@ -11,7 +11,7 @@ use fleet_tests::{
 };
 use serde_json::json;
 
-const PRUNE: [&str; 3] = ["prune", "--older-than=0", "--json"];
+pub(crate) const PRUNE: [&str; 3] = ["prune", "--older-than=0", "--json"];
 const PRIVATE: &str = "a-private-matter";
 const UNFINISHED: [&str; 6] = ["batch", "-", "--name=kept", "--halt=1", "--retries=0", "--ordered"];
 const UNFINISHED_JOBS: &str = "id,prompt\na,SAY one\nb,FAIL crash\nc,SAY three";
@@ -47,7 +47,7 @@ fn assert_only_the_unfinished_batch_is_left(sandbox: &Sandbox) {
 }
 
 /// Runs fleet where no file can be written past this many kilobytes.
-fn with_room_for(sandbox: &Sandbox, kilobytes: usize, args: &[&str]) -> Ran {
+pub(crate) fn with_room_for(sandbox: &Sandbox, kilobytes: usize, args: &[&str]) -> Ran {
     let line = format!("trap '' XFSZ; ulimit -f {kilobytes}; exec \"$@\"");
     let mut shell = sandbox.command("bash");
     sandbox.start(shell.args(["-c", &line, "bash"]).arg(built("fleet")).args(args)).finish()

@@ -51,7 +51,7 @@ impl Store {
         Ok(mode.as_deref() == Some("exclusive"))
     }
 
-    fn in_transaction<T>(&self, work: impl Fn(&Self) -> Result<T>) -> Result<T> {
+    pub(super) fn in_transaction<T>(&self, work: impl Fn(&Self) -> Result<T>) -> Result<T> {
         self.begin()?;
         let done = work(self)?;
         self.commit().map(|()| done)

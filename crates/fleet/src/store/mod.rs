@@ -146,18 +146,16 @@ impl Store {
                 self.check_unused()?;
             }
             self.row("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
-            let transaction = self.connection.unchecked_transaction();
-            let migrate = |transaction: rusqlite::Transaction, from: i64| {
-                for migration in &MIGRATIONS[from as usize..] {
-                    transaction.execute_batch(migration)?;
-                }
-                transaction.pragma_update(None, "user_version", latest)?;
-                transaction.commit()
-            };
-            let from = self.check_format()?;
-            transaction.and_then(|it| migrate(it, from)).map_err(|error| self.failed(&error))?;
+            self.in_transaction(Self::apply_migrations)?;
         }
         Ok(())
+    }
+
+    /// Brings the store to the latest format, within a transaction that has begun.
+    fn apply_migrations(&self) -> Result<()> {
+        let pending = MIGRATIONS[self.check_format()? as usize..].concat();
+        let sql = format!("{pending} PRAGMA user_version = {}", MIGRATIONS.len());
+        self.connection.execute_batch(&sql).map_err(|error| self.failed(&error))
     }
 
     /// Has the next commit begin the log afresh, if it is long enough to slow a process's start.

@@ -16,6 +16,7 @@ use crate::{Error, Result};
 
 impl Store {
     /// Opens the store in a way that writes nothing, and that keeps every other connection out.
+    /// An older format is migrated in memory.
     pub(super) fn open_alone(host: &Host) -> Result<Self> {
         let store = Self::connect(host)?;
         // The exclusive mode needs no shared-memory file, and changes stay in memory until a commit.
@@ -31,10 +32,7 @@ impl Store {
             },
             _ => explain(&store.path, &error),
         })?;
-        if store.format()? != MIGRATIONS.len() as i64 {
-            let cause = "it has another format, and there is no room to migrate it".into();
-            return Err(Error::Store { path: store.path.clone(), cause });
-        }
+        store.apply_migrations()?;
         Ok(store)
     }
 
