@@ -3,6 +3,7 @@
 //! Every program that fleet starts, whether an agent, git or a check, is a [`Process`]. When one
 //! ends or is dropped, so does all that it started; see [`Mark`] for how those are found.
 
+mod clock;
 mod host;
 mod lines;
 mod mark;
@@ -10,6 +11,7 @@ pub mod paths;
 mod process;
 mod redact;
 pub mod secrets;
+pub mod suspension;
 mod tree;
 
 pub use host::{Host, Platform};
@@ -17,3 +19,4 @@ pub use lines::{Lines, Split};
 pub use mark::{Mark, Owner};
 pub use process::{Captured, MAX_LINE_BYTES, Output, Process};
 pub use redact::Redactor;
+pub use tree::kills_finished;

@@ -6,10 +6,10 @@ use fleet_core::{Failure, FailureKind, adapter::Launch, text};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::{ChildStderr, ChildStdin, ChildStdout},
-    time::timeout,
 };
 
 use crate::{
+    clock::{self, timeout},
     host::Host,
     lines::{Lines, Split},
     paths::require_folder,
@@ -47,6 +47,8 @@ pub struct Captured<T = String> {
 }
 
 /// A running program. Dropping it kills the program and all its descendants.
+///
+/// Those that left its process group die a moment later: see [`kills_finished`](crate::kills_finished).
 pub struct Process {
     tree: Tree,
     stdin: Option<ChildStdin>,
@@ -64,12 +66,15 @@ impl Process {
         tree::prepare();
     }
 
-    /// Starts a program. Nothing is read or written unless one of the async methods is polled.
-    pub fn spawn(host: &Host, launch: &Launch) -> Result<Self, Failure> {
+    /// Starts a program, once children are not [frozen](crate::suspension::freeze).
+    ///
+    /// Nothing is read or written unless one of the other async methods is polled.
+    pub async fn spawn(host: &Host, launch: &Launch) -> Result<Self, Failure> {
         let mut command = tokio::process::Command::from((host.launcher)(launch));
         let piped = std::process::Stdio::piped;
         command.stdin(piped()).stdout(piped()).stderr(piped());
-        let mut tree = Tree::spawn(command).map_err(|error| cannot_start(launch, &error))?;
+        let spawned = clock::while_running(|| Tree::spawn(command)).await;
+        let mut tree = spawned.map_err(|error| cannot_start(launch, &error))?;
         let (stdin, stdout, stderr) = tree.pipes();
         tracing::trace!(program = %launch.program.display(), "started a process");
         Ok(Self {
@@ -85,6 +90,8 @@ impl Process {
     }
 
     /// Runs a program that takes no input, and returns the text that it wrote.
+    ///
+    /// Dropping the future kills the program and all its descendants.
     pub async fn capture(
         host: &Host,
         launch: &Launch,
@@ -102,7 +109,7 @@ impl Process {
         limit: Duration,
         most: usize,
     ) -> Result<Captured<Vec<u8>>, Failure> {
-        let mut process = Self::spawn(host, launch)?;
+        let mut process = Self::spawn(host, launch).await?;
         process.close_stdin();
         let program = launch.program.display();
         let collect = async {

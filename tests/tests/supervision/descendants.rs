@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use fleet_core::{FailureKind, adapter::Turn};
-use fleet_process::Output;
+use fleet_process::{Output, Process};
 use fleet_tests::{Sandbox, eventually, eventually_async};
 
 use crate::support::*;
@@ -73,9 +73,60 @@ async fn none_outlives_a_dropped_future() {
 }
 
 #[tokio::test]
+async fn none_outlives_a_dropped_capture() {
+    for escape in ESCAPES {
+        let sandbox = Sandbox::default();
+        let host = sandbox.host();
+        let launch = launch(&sandbox, &leaving_orphan(escape, "sleep 600"));
+        let started = || !sandbox.read("project/agent").is_empty();
+        tokio::select! {
+            captured = Process::capture(&host, &launch, LONG) => panic!("it ended: {captured:?}"),
+            () = eventually_async("the agent has started", started) => {}
+        }
+        assert_all_die(&sandbox, escape);
+    }
+}
+
+#[test]
+fn none_outlives_its_runtime() {
+    let sandbox = Sandbox::default();
+    let script = leaving_orphan(ESCAPES.last().unwrap(), "echo ready; sleep 600");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let mut process = runtime.block_on(spawn(&sandbox, &script));
+    process.close_stdin();
+    assert!(matches!(runtime.block_on(process.next()), Output::Line(b"ready")));
+    runtime.spawn(async move { process.exited().await });
+    drop(runtime);
+    assert_all_die(&sandbox, "last");
+}
+
+/// With its one blocking thread taken, the runtime can only end the orphan if it looks for it itself.
+#[cfg(target_os = "linux")]
+#[test]
+fn the_search_for_strays_is_kept_off_the_async_thread() {
+    let sandbox = Sandbox::default();
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.max_blocking_threads(1).enable_all().build().unwrap().block_on(async {
+        let mut process = spawn(&sandbox, &leaving_orphan("setsid", "echo ready; sleep 600")).await;
+        process.close_stdin();
+        assert!(matches!(process.next().await, Output::Line(b"ready")));
+        let (release, held) = std::sync::mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || held.recv());
+
+        drop(process);
+        eventually("the agent is dead", || !is_alive(&sandbox, "agent"));
+        assert!(is_alive(&sandbox, "orphan"));
+
+        drop(release);
+        fleet_process::kills_finished().await;
+    });
+    assert_all_die(&sandbox, "setsid");
+}
+
+#[tokio::test]
 async fn a_program_that_lingers_after_its_result_is_killed() {
     let sandbox = Sandbox::default();
-    let mut process = spawn(&sandbox, &leaving_orphan("", "echo result; sleep 600"));
+    let mut process = spawn(&sandbox, &leaving_orphan("", "echo result; sleep 600")).await;
     process.close_stdin();
     assert!(matches!(process.next().await, Output::Line(b"result")));
     assert!(is_alive(&sandbox, "orphan"));
@@ -87,7 +138,7 @@ async fn a_program_that_lingers_after_its_result_is_killed() {
 async fn a_terminated_program_can_clean_up() {
     let sandbox = Sandbox::default();
     let script = "trap 'echo tidy; exit 0' TERM; echo ready; while :; do sleep 0.01; done";
-    let mut process = spawn(&sandbox, script);
+    let mut process = spawn(&sandbox, script).await;
     assert!(matches!(process.next().await, Output::Line(b"ready")));
     process.terminate();
     assert!(matches!(process.next().await, Output::Line(b"tidy")));
@@ -98,7 +149,7 @@ async fn a_terminated_program_can_clean_up() {
 async fn the_end_of_one_job_spares_the_processes_of_another() {
     let (long, short) = (Sandbox::default(), Sandbox::default());
     let escape = ESCAPES.last().unwrap();
-    let mut process = spawn(&long, &leaving_orphan(escape, "echo ready; sleep 600"));
+    let mut process = spawn(&long, &leaving_orphan(escape, "echo ready; sleep 600")).await;
     process.close_stdin();
     assert!(matches!(process.next().await, Output::Line(b"ready")));
     run(&short, &leaving_orphan(escape, "true"), "").await;

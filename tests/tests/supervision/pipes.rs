@@ -23,13 +23,16 @@ async fn stdout_lines(mut process: Process) -> Vec<String> {
 async fn a_70_mb_line_is_skipped_and_the_result_after_it_is_read() {
     let sandbox = Sandbox::default();
     let script = "echo first; head -c 70000000 /dev/zero; echo; echo result";
-    assert_eq!(stdout_lines(spawn(&sandbox, script)).await, ["first", "(oversized)", "result"]);
+    assert_eq!(
+        stdout_lines(spawn(&sandbox, script).await).await,
+        ["first", "(oversized)", "result"]
+    );
 }
 
 #[tokio::test]
 async fn malformed_lines_and_a_last_line_with_no_newline_are_given() {
     let sandbox = Sandbox::default();
-    let lines = stdout_lines(spawn(&sandbox, r"printf 'one\r\n\n\377{\nlast'")).await;
+    let lines = stdout_lines(spawn(&sandbox, r"printf 'one\r\n\n\377{\nlast'").await).await;
     assert_eq!(lines, ["one", "\u{fffd}{", "last"]);
 }
 
@@ -37,7 +40,7 @@ async fn malformed_lines_and_a_last_line_with_no_newline_are_given() {
 async fn a_character_split_between_writes_stays_whole() {
     let sandbox = Sandbox::default();
     let script = r"printf 'a\360\237'; read go; printf '\246\200b\342\202'";
-    let mut process = spawn(&sandbox, script);
+    let mut process = spawn(&sandbox, script).await;
     assert_eq!(process.next_text().await.as_deref(), Some("a"));
     process.send("\n");
     assert_eq!(process.next_text().await.as_deref(), Some("🦀b"));

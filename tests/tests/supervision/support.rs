@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fleet_core::{
     Failure, FailureKind, Tool, ToolKind, ToolStatus,
-    adapter::{Adapter, Answer, Capabilities, Progress, Reporter, Turn, async_trait},
+    adapter::{Adapter, Answer, Capabilities, Launch, Progress, Reporter, Turn, async_trait},
 };
 use fleet_process::Process;
 use fleet_tests::Sandbox;
@@ -23,9 +23,12 @@ pub(crate) fn shell(sandbox: &Sandbox, script: &str) -> Command {
     Command::new(profile(sandbox, script))
 }
 
-pub(crate) fn spawn(sandbox: &Sandbox, script: &str) -> Process {
-    let launch = profile(sandbox, script).launch("", &sandbox.project()).unwrap();
-    Process::spawn(&sandbox.host(), &launch).unwrap()
+pub(crate) fn launch(sandbox: &Sandbox, script: &str) -> Launch {
+    profile(sandbox, script).launch("", &sandbox.project()).unwrap()
+}
+
+pub(crate) async fn spawn(sandbox: &Sandbox, script: &str) -> Process {
+    Process::spawn(&sandbox.host(), &launch(sandbox, script)).await.unwrap()
 }
 
 pub(crate) async fn run(sandbox: &Sandbox, script: &str, prompt: &str) -> Transcript {

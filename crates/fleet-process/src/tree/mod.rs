@@ -1,23 +1,26 @@
 //! A child and all its descendants, which each system keeps track of in its own way.
 
+mod sweep;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
-pub(crate) use system::{Tree, prepare};
+use sweep::Sweep;
+pub use sweep::kills_finished;
+pub(crate) use system::{CAN_FREEZE, Tree, freeze_all, prepare, thaw_all};
 
 use crate::mark::{Mark, Owner};
 
 impl Owner {
-    /// Kills all that a dead owner left running.
+    /// Kills all that a dead owner left running. It blocks until they are dead.
     pub fn kill_orphans(self) {
         system::kill_marked(self, None);
     }
 }
 
 impl Mark {
-    /// Kills every process that carries the label.
+    /// Kills every process that carries the label, in the background: see [`kills_finished`].
     pub fn kill(self) {
-        system::kill_marked(Owner::current(), Some(self));
+        Sweep::begin(move || system::kill_marked(Owner::current(), Some(self)));
     }
 }

@@ -49,3 +49,10 @@ pub(crate) fn prepare() {}
 
 /// Nothing escapes a job object, so there is nothing to look for.
 pub(super) fn kill_marked(_owner: Owner, _mark: Option<Mark>) {}
+
+/// Windows has no Ctrl-Z, and no documented way to stop a process.
+pub(crate) const CAN_FREEZE: bool = false;
+
+pub(crate) fn freeze_all() {}
+
+pub(crate) fn thaw_all() {}

@@ -26,7 +26,7 @@ impl Gate {
     pub(super) async fn start(&self, host: &Host, launch: &Launch) -> Result<Process, Failure> {
         let turn = self.0.clone().lock_owned().await;
         let lock = shut(host).await;
-        let process = Process::spawn(host, launch);
+        let process = Process::spawn(host, launch).await;
         tokio::spawn(async move {
             sleep(STAGGER).await;
             drop((lock, turn));

@@ -27,6 +27,7 @@ use fleet_core::{
         Turn,
     },
 };
+use fleet_process::suspension::timeout;
 use serde_json::json;
 
 use self::{
@@ -145,7 +146,7 @@ impl Claude {
             let greeting = session.greet(json!({"subtype": "initialize"})).await?;
             ask(&mut session, greeting).await
         };
-        let result = tokio::time::timeout(PROBE_LIMIT, exchange).await;
+        let result = timeout(PROBE_LIMIT, exchange).await;
         self.spares.retire(session.into_parts().0, None).await;
         result.unwrap_or_else(|_| Err(FailureKind::Stalled.because("claude did not answer")))
     }

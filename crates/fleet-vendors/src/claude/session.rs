@@ -7,7 +7,7 @@ use fleet_core::{
     adapter::{Answer, Progress, Reporter, Turn},
     time::after,
 };
-use fleet_process::{Output, Process};
+use fleet_process::{Output, Process, suspension::timeout};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
@@ -168,7 +168,7 @@ impl<'a> Session<'a> {
                 }
             }
         };
-        let answer = tokio::time::timeout(INTERRUPT_GRACE, result).await.ok().flatten();
+        let answer = timeout(INTERRUPT_GRACE, result).await.ok().flatten();
         self.report(reporter).await;
         answer
     }

@@ -21,6 +21,7 @@ use fleet_core::{
     },
     text,
 };
+use fleet_process::suspension::timeout;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -106,7 +107,7 @@ impl Codex {
             thread = &mut open => thread?,
             stopped = reporter.stopping() => {
                 // A thread that is on its way would otherwise stay loaded, and locked.
-                drop(tokio::time::timeout(STOP_GRACE, open).await);
+                drop(timeout(STOP_GRACE, open).await);
                 return Err(stopped.into());
             }
         };
@@ -129,7 +130,7 @@ impl Codex {
                 }
             })
         };
-        let result = tokio::time::timeout(PROBE_LIMIT, exchange).await;
+        let result = timeout(PROBE_LIMIT, exchange).await;
         result.unwrap_or_else(|_| Err(FailureKind::Stalled.because("codex did not answer")))
     }
 

@@ -68,7 +68,7 @@ impl Server {
             launch.env.remove(std::ffi::OsStr::new(account::API_KEY));
         }
         let mut server = Self {
-            connection: Connection::new(Process::spawn(&profile.host, &launch)?, "threadId"),
+            connection: Connection::new(Process::spawn(&profile.host, &launch).await?, "threadId"),
             billing: Billing::Plan,
             identity: "ChatGPT",
             version: None,

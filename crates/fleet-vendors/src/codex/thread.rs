@@ -10,11 +10,14 @@ use fleet_core::{
     Failure, FailureKind,
     adapter::{Answer, Conversation, Progress, Reporter, Turn},
 };
-use fleet_process::{Mark, paths::require_folder};
+use fleet_process::{
+    Mark,
+    paths::require_folder,
+    suspension::{Instant, sleep, timeout},
+};
 use futures_util::FutureExt;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     STOP_GRACE,
@@ -252,8 +255,8 @@ async fn resume(
     mut params: Value,
 ) -> Result<Opened, Failure> {
     (params["threadId"], params["excludeTurns"]) = (id.into(), true.into());
-    let deadline = Instant::now() + UNLOAD_PATIENCE;
-    while Instant::now() < deadline {
+    let began = Instant::now();
+    while began.elapsed() < UNLOAD_PATIENCE {
         let loaded: Value = server.ask(profile, "thread/loaded/list", json!({})).await?;
         if !loaded["data"].as_array().is_some_and(|ids| ids.iter().any(|other| other == id)) {
             match server.ask(profile, "thread/resume", params.clone()).await {

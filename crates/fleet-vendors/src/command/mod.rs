@@ -59,7 +59,7 @@ impl Adapter for Command {
         launch.envs(&turn.env).env("FLEET_ACCESS", turn.access.as_str());
         launch.env("FLEET_MODEL", turn.model.as_deref().unwrap_or_default());
         launch.env("FLEET_EFFORT", turn.effort.as_deref().unwrap_or_default());
-        let mut process = Process::spawn(&self.profile.host, &launch)?;
+        let mut process = Process::spawn(&self.profile.host, &launch).await?;
         process.send(&turn.prompt);
         process.close_stdin();
 

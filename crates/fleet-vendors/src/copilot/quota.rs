@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use fleet_core::{Failure, FailureKind, Quota};
-use fleet_process::{MAX_LINE_BYTES, Platform, Process};
+use fleet_process::{MAX_LINE_BYTES, Platform, Process, suspension::timeout};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -30,11 +30,11 @@ pub(super) async fn read(profile: &Profile) -> Result<Quota, Failure> {
     let parent = profile.private_dir("copilot")?;
     let empty_cache = TempDir::new_in(&parent).map_err(|error| cannot_write(&parent, &error))?;
     launch.env(CACHE, empty_cache.path()).env(PACKAGE_CACHE, package_cache(profile));
-    let mut process = Process::spawn(&profile.host, &launch)?;
+    let mut process = Process::spawn(&profile.host, &launch).await?;
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": "account.getQuota", "params": {}});
     let request = request.to_string();
     process.send(format!("Content-Length: {}\r\n\r\n{request}", request.len()));
-    let reply = tokio::time::timeout(PATIENCE, reply(&mut process)).await;
+    let reply = timeout(PATIENCE, reply(&mut process)).await;
     process.terminate();
     process.finish(Duration::from_secs(1)).await;
 

@@ -13,12 +13,9 @@ use fleet_core::{
     adapter::{Conversation, Launch, Login, Turn},
     text,
 };
-use fleet_process::{Captured, Process, paths::resolve};
+use fleet_process::{Captured, Process, paths::resolve, suspension::timeout};
 use serde::Deserialize;
-use tokio::{
-    sync::{Mutex, OnceCell},
-    time::timeout,
-};
+use tokio::sync::{Mutex, OnceCell};
 
 use super::{
     account::{self, CONFIG_DIR, DATA_DIR, SignIn},

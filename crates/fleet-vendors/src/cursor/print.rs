@@ -7,8 +7,7 @@ use fleet_core::{
     adapter::{Answer, Launch, Progress, Reporter, Turn},
     text,
 };
-use fleet_process::{MAX_LINE_BYTES, Output, Process};
-use tokio::time::timeout;
+use fleet_process::{MAX_LINE_BYTES, Output, Process, suspension::timeout};
 
 use super::{
     chat,
@@ -84,7 +83,7 @@ struct Run<'a> {
 
 impl Run<'_> {
     async fn follow(&mut self) -> Result<Answer, Failure> {
-        let mut process = Process::spawn(&self.cli.profile.host, &self.prepared.launch)?;
+        let mut process = Process::spawn(&self.cli.profile.host, &self.prepared.launch).await?;
         process.keep_blank_lines();
         process.send(&self.turn.prompt);
         process.close_stdin();

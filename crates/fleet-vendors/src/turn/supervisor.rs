@@ -7,10 +7,8 @@ use fleet_core::{
     adapter::{Adapter, Capabilities, Reporter, Turn},
     time::approximate,
 };
-use tokio::{
-    sync::mpsc,
-    time::{Instant, sleep},
-};
+use fleet_process::suspension::{Instant, sleep};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -18,7 +16,7 @@ use super::{
     recorder::{BACKLOG, Recorder},
 };
 
-/// The deadlines of a turn. They run on the monotonic clock, so a laptop's sleep does not count.
+/// The deadlines of a turn. Neither a laptop's sleep nor time spent frozen counts towards them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Supervisor {
     /// For the whole turn.
@@ -92,6 +90,8 @@ impl Supervisor {
             alarm.set(sleep(self.grace));
         };
         drop(running);
+        // Nothing that the turn started may touch its files once the caller has been told.
+        fleet_process::kills_finished().await;
 
         recorder.catch_up(&mut backlog, observer).await;
         recorder.flush(observer).await;

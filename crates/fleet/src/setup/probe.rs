@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fleet_core::{Failure, FailureKind, Quota, text};
-use fleet_process::Process;
+use fleet_process::{Process, suspension::timeout};
 use fleet_vendors::Profile;
 
 use super::Setup;
@@ -37,7 +37,7 @@ impl Setup {
         question: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
         let late = || Err(FailureKind::Stalled.because("the vendor did not answer in time"));
-        let answer = tokio::time::timeout(PROBE_LIMIT, crate::unless_panic(question)).await;
+        let answer = timeout(PROBE_LIMIT, crate::unless_panic(question)).await;
         answer.map_or_else(|_| late(), Result::flatten).map_err(|mut failure| {
             self.redactor(index).message(&mut failure.message);
             failure

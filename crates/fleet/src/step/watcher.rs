@@ -7,11 +7,9 @@ use fleet_core::{
     adapter::{Conversation, Progress},
     lifecycle::Reach,
 };
+use fleet_process::suspension::{Instant, sleep};
 use fleet_vendors::Observer;
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep},
-};
+use tokio::sync::watch;
 
 use super::{Outlet, Report, log::Log};
 use crate::{

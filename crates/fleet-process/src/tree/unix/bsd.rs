@@ -7,6 +7,9 @@ use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, Upda
 
 use crate::mark::{Mark, Owner};
 
+/// Some descendants are known only by their parent, which must live until they have been found.
+pub(super) const NEEDS_PARENTS: bool = true;
+
 /// These systems have no second way to mark a child.
 pub(super) fn brand(_child: Pid, _mark: Mark) {}
 
@@ -37,5 +40,8 @@ pub(super) fn marked(owner: Owner, mark: Option<Mark>, _: Option<(Pid, Duration)
         }
     }
     let others = found.into_iter().map(sysinfo::Pid::as_u32).filter(|&id| id != std::process::id());
-    others.filter_map(|id| Pid::from_raw(id.try_into().ok()?)).collect()
+    let mut ids: Vec<_> = others.collect();
+    // Parents first, as far as ids tell.
+    ids.sort_unstable();
+    ids.into_iter().filter_map(|id| Pid::from_raw(id.try_into().ok()?)).collect()
 }

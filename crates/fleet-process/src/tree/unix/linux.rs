@@ -6,6 +6,9 @@ use rustix::process::{self, Pid, Resource, Rlimit};
 
 use crate::mark::{Mark, Owner, SERIALS};
 
+/// Each process carries its own mark, whatever has become of its parent.
+pub(super) const NEEDS_PARENTS: bool = false;
+
 /// Marks a child a second way, which survives `env -i`: in its limit on file locks. Linux has not
 /// enforced that limit since 2.4, and every descendant inherits it.
 pub(super) fn brand(child: Pid, mark: Mark) {

@@ -3,14 +3,20 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod census;
+mod freezer;
 mod watchdog;
 
 use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus, sync::Once, time::Duration};
 
+pub(crate) use freezer::{CAN_FREEZE, freeze_all, thaw_all};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
+use super::sweep::Sweep;
 use crate::mark::{Mark, Owner};
+
+/// How often to look again for processes that keep forking.
+const ROUNDS: u32 = 100;
 
 pub(crate) struct Tree {
     child: Child,
@@ -19,6 +25,8 @@ pub(crate) struct Tree {
     born: std::time::Instant,
     /// Present until the tree has been killed.
     watch: Option<watchdog::Watch>,
+    /// Present from then on.
+    sweep: Option<Sweep>,
 }
 
 impl Tree {
@@ -33,7 +41,8 @@ impl Tree {
         let leader = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let leader = leader.expect("a child has an id until it is waited for");
         census::brand(leader, mark);
-        Ok(Self { child, leader, mark, born, watch: Some(watch) })
+        freezer::add_group(leader);
+        Ok(Self { child, leader, mark, born, watch: Some(watch), sweep: None })
     }
 
     pub(crate) fn pipes(
@@ -47,6 +56,9 @@ impl Tree {
         // Waiting fails only when something else in this process reaped the child.
         let status = self.child.wait().await.unwrap_or(ExitStatus::from_raw(1 << 8));
         self.kill();
+        if let Some(sweep) = self.sweep {
+            sweep.finished().await;
+        }
         status
     }
 
@@ -56,14 +68,24 @@ impl Tree {
         }
     }
 
+    /// Halts the group at once, and leaves the search for those outside it to the background.
     fn kill(&mut self) {
-        let Some(_watch) = self.watch.take() else { return };
-        let since = Some((self.leader, self.born.elapsed()));
-        let find = || census::marked(Owner::current(), Some(self.mark), since);
-        // Look first: some descendants are known only by a parent that is about to die.
-        let found = find();
-        let _ = process::kill_process_group(self.leader, Signal::KILL);
-        kill_until_gone(found, find);
+        let Some(watch) = self.watch.take() else { return };
+        let Self { leader, mark, born, .. } = *self;
+        freezer::remove_group(leader);
+        let signal = if census::NEEDS_PARENTS { Signal::STOP } else { Signal::KILL };
+        let _ = process::kill_process_group(leader, signal);
+        self.sweep = Some(Sweep::begin(move || {
+            let since = Some((leader, born.elapsed()));
+            let find = || census::marked(Owner::current(), Some(mark), since);
+            let found = find();
+            if census::NEEDS_PARENTS {
+                let _ = process::kill_process_group(leader, Signal::KILL);
+            }
+            kill_until_gone(found, find);
+            // Had this process ended sooner, the watchdog would have done the rest.
+            drop(watch);
+        }));
     }
 }
 
@@ -86,7 +108,6 @@ pub(super) fn kill_marked(owner: Owner, mark: Option<Mark>) {
 
 /// Kills, and looks again, since a process may fork between being found and being killed.
 fn kill_until_gone(mut found: Vec<Pid>, find: impl Fn() -> Vec<Pid>) {
-    const ROUNDS: u32 = 100;
     for round in 0..ROUNDS {
         found.retain(|&pid| process::kill_process(pid, Signal::KILL).is_ok());
         if found.is_empty() {

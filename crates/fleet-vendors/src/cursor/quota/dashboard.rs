@@ -3,10 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use fleet_core::{Failure, FailureKind, Quota};
+use fleet_process::suspension::timeout;
 use reqwest::Method;
 use secrecy::SecretString;
 use serde::{Deserialize, de::DeserializeOwned};
-use tokio::{sync::Mutex, time::timeout};
+use tokio::sync::Mutex;
 
 use super::{
     keychain::{self, Keychain},

@@ -81,7 +81,7 @@ impl Keychain for System {
                 Err(_) => Lookup::Refused,
             });
         });
-        let answered = tokio::time::timeout(PATIENCE, answered).await;
+        let answered = fleet_process::suspension::timeout(PATIENCE, answered).await;
         answered.ok().and_then(Result::ok).unwrap_or(Lookup::Refused)
     }
 

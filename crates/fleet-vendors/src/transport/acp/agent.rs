@@ -41,7 +41,8 @@ impl Agent {
         mut launch: Launch,
     ) -> Result<Self, Failure> {
         let side_channel = dialect.open_side_channel(turn, &mut launch)?;
-        let rpc = Connection::new(Process::spawn(&dialect.profile().host, &launch)?, "sessionId");
+        let rpc =
+            Connection::new(Process::spawn(&dialect.profile().host, &launch).await?, "sessionId");
         let mut agent = Self {
             rpc,
             greeting: Greeting::default(),

@@ -6,7 +6,7 @@ use fleet_core::{
     Catalog, Failure, FailureKind, Model,
     adapter::{Answer, Launch, Login, Progress, Reporter, Turn},
 };
-use fleet_process::paths::require_folder;
+use fleet_process::{paths::require_folder, suspension::timeout};
 
 use super::{
     agent::Agent,
@@ -84,7 +84,7 @@ impl Client {
     ) -> Result<Probe, Failure> {
         let turn = Turn::new("", dialect.profile().neutral_dir()?);
         let setup = setup(&turn)?;
-        let opening = tokio::time::timeout(PROBE_LIMIT, self.open(dialect, &turn, &setup)).await;
+        let opening = timeout(PROBE_LIMIT, self.open(dialect, &turn, &setup)).await;
         let silent = |_| FailureKind::Stalled.because("the agent opened no session in a minute");
         let mut session = opening.map_err(silent)??;
         session.close().await;

@@ -7,9 +7,11 @@ use fleet_core::{
     adapter::{Answer, Conversation, Launch, Progress, Reporter, Turn},
     text, time,
 };
-use fleet_process::paths::resolve;
+use fleet_process::{
+    paths::resolve,
+    suspension::{sleep, timeout},
+};
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
 
 use super::{
     agent::Agent,

@@ -1,0 +1,81 @@
+//! Looks for processes and kills them on a thread where blocking does no harm.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+use tokio::{runtime::Handle, sync::Notify};
+
+static SWEEPS: Mutex<Sweeps> = Mutex::new(Sweeps { begun: 0, unfinished: BTreeSet::new() });
+static FINISHED: Notify = Notify::const_new();
+
+struct Sweeps {
+    begun: u64,
+    unfinished: BTreeSet<u64>,
+}
+
+/// A sweep that has been begun.
+#[derive(Clone, Copy)]
+pub(super) struct Sweep(u64);
+
+impl Sweep {
+    /// Has `work` done in the background or, where there is no runtime, at once.
+    pub(super) fn begin(work: impl FnOnce() + Send + 'static) -> Self {
+        let sweep = {
+            let mut sweeps = sweeps();
+            sweeps.begun += 1;
+            let number = sweeps.begun;
+            sweeps.unfinished.insert(number);
+            Self(number)
+        };
+        let task = Task { sweep, work: Some(Box::new(work)) };
+        match Handle::try_current() {
+            Ok(runtime) => drop(runtime.spawn_blocking(move || drop(task))),
+            Err(_) => drop(task),
+        }
+        sweep
+    }
+
+    /// It is cancel-safe.
+    pub(super) async fn finished(self) {
+        until(|sweeps| !sweeps.unfinished.contains(&self.0)).await;
+    }
+}
+
+/// Waits until the descendants of every [`Process`](crate::Process) dropped so far are dead, as
+/// are those of every [`Mark`](crate::Mark) killed so far.
+pub async fn kills_finished() {
+    let last = sweeps().begun;
+    until(|sweeps| sweeps.unfinished.first().is_none_or(|&oldest| oldest > last)).await;
+}
+
+/// Does its work when it is dropped, since a runtime that is shutting down drops tasks unrun.
+struct Task {
+    sweep: Sweep,
+    work: Option<Box<dyn FnOnce() + Send>>,
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        if let Some(work) = self.work.take() {
+            work();
+        }
+        sweeps().unfinished.remove(&self.sweep.0);
+        FINISHED.notify_waiters();
+    }
+}
+
+async fn until(condition: impl Fn(&Sweeps) -> bool) {
+    loop {
+        let finished = FINISHED.notified();
+        if condition(&sweeps()) {
+            return;
+        }
+        finished.await;
+    }
+}
+
+fn sweeps() -> MutexGuard<'static, Sweeps> {
+    SWEEPS.lock().unwrap_or_else(PoisonError::into_inner)
+}
