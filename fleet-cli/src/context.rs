@@ -14,6 +14,7 @@ use tracing_subscriber::{
 };
 
 use crate::{
+    advice,
     exit::usage,
     output::{self, Stdout},
     platform,
@@ -82,7 +83,7 @@ impl Context {
     /// The user's fleet, not yet opened.
     pub(crate) fn builder(&self) -> Result<fleet::Builder> {
         self.observe()?;
-        let mut builder = Fleet::builder().config()?;
+        let mut builder = Fleet::builder().advice(advice::for_command_line).config()?;
         if self.simulate {
             output::warn("simulating: the accounts are made up, and nothing is spent or kept");
             builder = builder.simulate()?;
@@ -92,10 +93,15 @@ impl Context {
 
     /// Runs `work` with the user's fleet, and closes that afterwards.
     pub async fn with_fleet<T>(&self, work: impl AsyncFnOnce(&Fleet) -> Result<T>) -> Result<T> {
-        let fleet = self.builder()?.build()?;
-        let result = work(&fleet).await;
-        fleet.close().await;
-        result
+        with_fleet(self.builder()?, work).await
+    }
+
+    /// As [`with_fleet`](Self::with_fleet), for an agent and not a person.
+    pub(crate) async fn with_agents_fleet<T>(
+        &self,
+        work: impl AsyncFnOnce(&Fleet) -> Result<T>,
+    ) -> Result<T> {
+        with_fleet(self.builder()?.advice(advice::for_agent), work).await
     }
 
     /// For `--detach`: has a copy of this process do the work, and exits once that has started it.
@@ -131,4 +137,14 @@ impl Context {
         }
         Ok(())
     }
+}
+
+async fn with_fleet<T>(
+    builder: fleet::Builder,
+    work: impl AsyncFnOnce(&Fleet) -> Result<T>,
+) -> Result<T> {
+    let fleet = builder.build()?;
+    let result = work(&fleet).await;
+    fleet.close().await;
+    result
 }

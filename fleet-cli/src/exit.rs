@@ -57,8 +57,8 @@ impl Exit {
     }
 
     pub(crate) fn of_error(error: &anyhow::Error) -> Self {
-        match error.downcast_ref() {
-            Some(Error::Input(_)) => Self::Usage,
+        match error.downcast_ref::<Error>() {
+            Some(error) if error.is_refusal() => Self::Usage,
             Some(Error::Unavailable(failure)) => Self::of_failure(failure),
             _ => Self::Failed,
         }
@@ -67,7 +67,7 @@ impl Exit {
 
 /// An error that exits with [`Exit::Usage`].
 pub fn usage(message: impl Into<String>) -> anyhow::Error {
-    Error::Input(message.into()).into()
+    Error::Input(message.into().into()).into()
 }
 
 /// Runs a command to its end, and reports its error if it has one.
@@ -85,7 +85,7 @@ pub fn run(command: impl Future<Output = anyhow::Result<Exit>>) -> ExitCode {
         if error.is::<ClosedPipe>() {
             return Exit::Ok;
         }
-        output::error(format!("{error:#}"));
+        output::error(crate::advice::on_error(&error));
         Exit::of_error(&error)
     });
     ExitCode::from(exit as u8)

@@ -3,6 +3,7 @@
 //! stdout carries only the result. Progress and notes go to stderr. This is a library so that other
 //! front ends can take the same arguments and print the same outcomes; it has no stable API.
 
+pub mod advice;
 mod commands;
 pub mod context;
 pub mod exit;

@@ -44,6 +44,9 @@ pub struct JobFlags {
     /// Standing instructions: text, @./file or @./skill-folder; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     system: Vec<String>,
+    /// More standing instructions, in which no line names a file
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    system_text: Option<String>,
     /// A JSON Schema that the answer must match
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
@@ -109,6 +112,7 @@ impl From<JobFlags> for Options {
         options.timeout = flags.timeout;
         options.budget = flags.budget;
         options.system = (!system.is_empty()).then(|| system.join("\n\n"));
+        options.system_text = flags.system_text;
         options.schema = flags.schema.map(|path| from_here(&path).into());
         options.tools = flags.tools.map(|list| list.0);
         options.mcp = flags.mcp.map(|list| list.0);
@@ -130,8 +134,13 @@ pub struct Persistence {
 }
 
 impl Persistence {
-    pub(crate) fn apply(self, request: fleet::Request) -> fleet::Request {
-        let request = self.wait.into_iter().fold(request, fleet::Request::wait);
-        self.retries.into_iter().fold(request, fleet::Request::retries)
+    pub(crate) fn apply(self, mut request: fleet::Request) -> fleet::Request {
+        if let Some(wait) = self.wait {
+            request = request.wait(wait);
+        }
+        if let Some(retries) = self.retries {
+            request = request.retries(retries);
+        }
+        request
     }
 }

@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Hint, Scope, text::keywords};
+use crate::{
+    Hint, Scope,
+    text::{self, keywords},
+};
 
 keywords! {
     /// The kinds of failure, told apart by what fleet does next.
@@ -112,8 +115,7 @@ impl Failure {
 
     /// Adds a step that reads the same to every caller, such as logging in, to the message.
     pub fn advise(mut self, advice: impl AsRef<str>) -> Self {
-        let cause = self.message.trim_end().trim_end_matches('.');
-        self.message = format!("{cause}. {}", advice.as_ref());
+        self.message = text::sentences(&self.message, advice.as_ref());
         self
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Grant};
+use crate::{Access, Grant, Workspace};
 
 /// The next step, as data. Each front end words it for its own users: a command line names a flag,
 /// and [`Display`](fmt::Display) words it for a program.
@@ -16,6 +16,8 @@ pub enum Hint {
     Access(Access),
     /// Give the job this grant.
     Grant(Grant),
+    /// Give the batch these again, as its earlier run had them.
+    Regrant(Option<Access>, Option<Grant>),
     /// Add to the job's list of tools.
     Tools,
     /// Let the job use this MCP server.
@@ -28,22 +30,28 @@ pub enum Hint {
     Folder,
     /// Give the job a larger budget.
     Budget,
-    /// Give each job a worktree of its own.
-    Worktree,
-    /// Make prompts from the file's columns with a template.
-    Template,
-    /// Use the template `{{ prompt }}`, which passes over other fields.
-    PromptTemplate,
+    /// Give the job this workspace.
+    Workspace(Workspace),
+    /// Move what the prompts share to the standing instructions.
+    System,
+    /// Make prompts with a template, such as this one.
+    Template(String),
+    /// Name the file's layout.
+    Format,
     /// Read the file as one job to a line.
     Lines,
-    /// Set up accounts. These vendors' programs are installed.
-    SetUp(Vec<String>),
+    /// Write a config. This vendor's program is installed, if any is.
+    SetUp(Option<String>),
+    /// Delete old jobs.
+    Prune,
     /// Wait for this job or batch to end.
     WaitFor(String),
     /// List the stored jobs, or those of this batch.
     ListJobs(Option<String>),
     /// List the account's models.
     ListModels,
+    /// Check the account's program and login.
+    CheckHealth,
     /// Continue the conversation with another message.
     Resume,
 }
@@ -53,22 +61,27 @@ impl fmt::Display for Hint {
         match self {
             Self::Access(access) => write!(f, "Set `access` to `{access}`"),
             Self::Grant(grant) => write!(f, "Set `grant` to `{grant}` to allow that"),
+            Self::Regrant(..) => f.write_str("Set the same `access` and `grant`, or narrower ones"),
             Self::Tools => f.write_str("Its `tools` leave out a tool that it called"),
             Self::Mcp(name) => write!(f, "Add `{name}` to the `mcp` option"),
             Self::Prefer(names) => write!(f, "Name `{names}` in `prefer` to allow that"),
             Self::Repository => f.write_str("Set the `repository` option"),
             Self::Folder => f.write_str("Set `cwd` to allow another"),
             Self::Budget => f.write_str("Resume it with a larger `budget`"),
-            Self::Worktree => f.write_str("Set `workspace` to `worktree` to keep jobs apart"),
-            Self::Template => f.write_str("Add a header, or make prompts with a template"),
-            Self::PromptTemplate => {
-                f.write_str("Remove it, or pass over all such with the template `{{ prompt }}`")
-            }
+            Self::Workspace(workspace) => write!(f, "Set `workspace` to `{workspace}`"),
+            Self::System => f.write_str("Or move what they share to `system`"),
+            Self::Template(template) => write!(
+                f,
+                "A template such as `{template}` makes prompts from the fields that it names"
+            ),
+            Self::Format => f.write_str("Or set its format"),
             Self::Lines => f.write_str("The format `lines` makes a job of each line"),
-            Self::SetUp(installed) => match installed.first() {
-                Some(first) => write!(f, "Add an account, or name `{first}` in `prefer`"),
-                None => f.write_str("Install one, and add an account"),
-            },
+            Self::SetUp(Some(vendor)) => {
+                write!(f, "Add an account, or name `{vendor}` in `prefer`")
+            }
+            Self::SetUp(None) => f.write_str("Write a config, or add accounts to the builder"),
+            Self::Prune => f.write_str("Pruning old jobs makes room"),
+            Self::CheckHealth => f.write_str("Check the account's health"),
             Self::WaitFor(id) => write!(f, "Wait for {id} to end"),
             Self::ListJobs(None) => f.write_str("List the jobs to find its id"),
             Self::ListJobs(Some(batch)) => write!(f, "List the jobs of batch {batch}"),

@@ -241,8 +241,10 @@ options! {
     /// The limit on time spent running. The default is an hour.
     #[serde(with = "crate::time::written")]
     timeout: Duration = |timeout: Duration| timeout;
-    /// Standing instructions, added to the vendor's own.
+    /// Standing instructions, added to the vendor's own. A line that is only `@path` stands for that file.
     system: String = |text: impl Into<String>| text.into();
+    /// More standing instructions, which are only text: no line of them names a file.
+    system_text: String = |text: impl Into<String>| text.into();
     /// A JSON Schema that the answer must match.
     schema: Value = |schema: Value| schema;
     /// The only built-in tools that the agent gets. An empty list gives a text-only answer.
@@ -259,6 +261,14 @@ options! {
     budget: Budget = |budget: Budget| budget;
     /// The hosted repository for a cloud agent to clone, as `URL` or `URL#ref`.
     repository: String = |url: impl Into<String>| url.into();
+}
+
+impl Options {
+    /// What a later message in the same conversation inherits.
+    pub fn for_follow_up(self) -> Self {
+        // These belong to one answer.
+        Self { schema: None, budget: None, ..self }
+    }
 }
 
 fn strings(names: impl IntoIterator<Item: Into<String>>) -> Vec<String> {

@@ -12,6 +12,7 @@ mod job;
 pub mod lifecycle;
 mod model;
 mod outcome;
+pub mod permissions;
 mod quota;
 pub mod schedule;
 pub mod text;

@@ -41,6 +41,11 @@ pub fn last_words(text: &str, bytes: usize) -> &str {
     tail(text, bytes).split_once([' ', '\t', '\n', '"']).map_or("", |(_, words)| words)
 }
 
+/// `first` and then `second`, with one full stop between them.
+pub fn sentences(first: &str, second: &str) -> String {
+    format!("{}. {second}", first.trim_end().trim_end_matches('.'))
+}
+
 /// `1 job`, `2 jobs`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

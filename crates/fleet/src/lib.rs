@@ -118,7 +118,7 @@ pub use client::{
     QuotaState, Request, Route, Run,
 };
 pub use config::project::Project;
-pub use error::{Error, Result};
+pub use error::{Error, Problem, Result};
 pub use fleet_core::{
     Access, Attempt, Billing, Budget, Catalog, Cost, CostSource, Event, Failure, FailureKind,
     Grant, Hint, Job, Model, Options, Outcome, Quota, Scope, Speed, Spend, Status, Strategy, Tool,

@@ -36,6 +36,12 @@ impl Spec {
         self.options.workspace.unwrap_or_default()
     }
 
+    /// All its standing instructions.
+    pub(crate) fn instructions(&self) -> Option<String> {
+        let parts = [&self.options.system, &self.options.system_text];
+        parts.into_iter().flatten().cloned().reduce(|first, second| format!("{first}\n\n{second}"))
+    }
+
     pub(crate) fn timeout(&self) -> Duration {
         self.options.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }

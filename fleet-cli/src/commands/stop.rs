@@ -77,7 +77,7 @@ impl Targets {
                     .json(&serde_json::json!({"id": id, "stopped": effect != Effect::None}))?,
                 Ok(effect) => output::note(effect.on(id)),
                 Err(error) if Exit::of_error(&error) == Exit::Usage => {
-                    output::error(error.to_string());
+                    output::error(crate::advice::on_error(&error));
                     exit = Exit::Usage;
                 }
                 Err(error) => return Err(error),

@@ -79,9 +79,9 @@ impl Live {
         self.spinner = None;
         self.story.answer(outcome)?;
         outcome.notes.iter().filter(|text| !self.noted.contains(text)).for_each(note);
-        // Such a note has said where the uncommitted work is.
-        let is_loose = outcome.notes.iter().any(|note| note.starts_with("not all that is in "));
-        if let Some(branch) = outcome.branch.as_ref().filter(|_| !is_loose) {
+        if let Some(branch) = &outcome.branch
+            && !outcome.uncommitted
+        {
             note(format!("the changes are on the branch {branch}"));
         }
         if let Some(files) = outcome.changed.as_ref().filter(|files| !files.is_empty()) {

@@ -19,7 +19,7 @@ use std::{
 
 use anyhow::Result;
 use console::style;
-use fleet::{Access, Failure, FailureKind, Outcome, Status, data_as_typed};
+use fleet::{Access, Failure, Outcome, Status, data_as_typed};
 pub(crate) use gauge::Gauge;
 use indicatif::ProgressBar;
 use jiff::{Timestamp, ZonedDateTime};
@@ -256,12 +256,10 @@ pub(crate) fn columns(
 
 /// The access that a blocked job's failure asks for.
 fn needed_access(failure: &Failure) -> Option<Access> {
-    let is_asked =
-        |access: &Access| failure.message.contains(&format!("needs `--access {access}`"));
-    [Access::Full, Access::Edit]
-        .into_iter()
-        .find(is_asked)
-        .filter(|_| failure.kind == FailureKind::Blocked)
+    match failure.hint {
+        Some(fleet::Hint::Access(access)) => Some(access),
+        _ => None,
+    }
 }
 
 /// `17:00 (in 2h 5m)`.

@@ -192,10 +192,12 @@ impl Fleet {
         let login = self.setup().ask(index, account.adapter.login()).await;
         let failure = login.clone().err();
         self.engine().ask(|reply| Command::LoginChecked { account: index, failure, reply }).await?;
+        let mut error = login.clone().err();
+        self.setup().advise(error.as_mut());
         Ok(AccountHealth {
             account: account.name.clone(),
             vendor: account.vendor().to_owned(),
-            error: login.clone().err(),
+            error,
             login: login.ok(),
         })
     }

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use fleet_core::{Options, adapter::McpServer};
+use fleet_core::{Hint, Options, adapter::McpServer};
 use fleet_process::Host;
 
 use super::{Fleet, Request};
 use crate::{
-    Result, config,
+    Error, Result, config,
     error::refuse,
     setup::{Account, Price, Setup, simulate, values},
 };
@@ -39,7 +39,7 @@ impl Builder {
 
     /// Adds what the user's config file says. With none, a job can still name a vendor.
     pub fn config(mut self) -> Result<Self> {
-        config::apply(&mut self.setup)?;
+        config::apply(&mut self.setup).map_err(Error::in_config)?;
         Ok(self)
     }
 
@@ -66,6 +66,13 @@ impl Builder {
     /// Defines an MCP server that jobs can ask for by name.
     pub fn mcp_server(mut self, name: impl Into<String>, server: McpServer) -> Self {
         self.setup.mcp.insert(name.into(), server);
+        self
+    }
+
+    /// Sets how a [`Hint`] is worded at the end of a failure's message, for a program whose users
+    /// know the options by other names. [`Error::worded`](crate::Error::worded) does so for errors.
+    pub fn advice(mut self, words: fn(&Hint) -> String) -> Self {
+        self.setup.advice = Some(words);
         self
     }
 

@@ -10,7 +10,6 @@ use fleet_process::Host;
 
 use crate::{
     Error, Result,
-    error::refuse,
     setup::values,
     submit::{
         batch::{Batch, content_digest, digests},
@@ -50,7 +49,7 @@ impl Batch {
         let mut complete = |mut own: Options| {
             values::check_options(&own)?;
             if confined {
-                consent::confine(&own, &granted)?;
+                consent::confine(&mut own, &granted, consent::Trust::JobFile)?;
                 narrow(&mut own, &granted)?;
             }
             inputs.extend(files::load(&mut own, &host, &here, confined)?);
@@ -88,7 +87,7 @@ fn narrow(own: &mut Options, granted: &Options) -> Result<()> {
     let names = wanted.join(",");
     wanted.retain(|name| allowed.contains(name));
     if wanted.is_empty() {
-        refuse!("a job cannot add `{names}` to the accounts in use; add it to `--prefer`");
+        return Err(consent::adds_accounts(names));
     }
     Ok(())
 }

@@ -53,8 +53,7 @@ impl Fleet {
             return Ok(Submission { spec, task: Task::Reopened(named.seq), conversation });
         }
         let mut inherited = latest_spec;
-        // These belong to one answer, and not to the conversation.
-        (inherited.options.schema, inherited.options.budget) = (None, None);
+        inherited.options = inherited.options.for_follow_up();
         let spec = self.carry_over(
             own,
             inherited,
@@ -119,7 +118,10 @@ impl Fleet {
     ) -> Result<Submission> {
         let spec = self.resolve(message.clone().prefer([&account]).options)?;
         let [name] = &spec.accounts[..] else {
-            refuse!("`{account}` means several accounts; name the one that has the conversation");
+            refuse!(
+                Ambiguous,
+                "`{account}` means several accounts; name the one that has the conversation"
+            );
         };
         let can_resume = |index: usize| self.setup().accounts[index].capabilities.resume;
         if !self.setup().index_of(name).is_some_and(can_resume) {

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, path::Path};
 
 use fleet_core::{
-    Event, Options, Outcome,
+    Event, Failure, Options, Outcome,
     lifecycle::{self, Wait},
 };
 use futures_util::Stream;
@@ -12,12 +12,14 @@ use serde::Serialize;
 
 use super::{Fleet, Pause};
 use crate::{
-    Error, Result,
+    Error, Problem, Result,
     engine::Command,
     error::refuse,
     ids::JobId,
+    setup::Setup,
     store::{
-        AttemptDetail, JobFilter, JobSummary, StopTarget, UsageGroup, UsageRow, conversation_lock,
+        AttemptDetail, JobFilter, JobSummary, StopTarget, Store, UsageGroup, UsageRow,
+        conversation_lock,
     },
 };
 
@@ -74,7 +76,7 @@ impl Fleet {
 
     /// A job, by its id or by a prefix that no other has. So it is for every method that takes one.
     pub async fn show(&self, job: &str) -> Result<JobDetail> {
-        let seq = self.find(job).await?;
+        let (seq, setup) = (self.find(job).await?, self.setup().clone());
         self.read(move |store, holders| {
             let row = store.job(seq)?;
             let summary = JobSummary { prompt: row.prompt, ..store.summary(seq, holders)? };
@@ -89,7 +91,7 @@ impl Fleet {
                 summary,
                 options: store.spec(row.spec)?.options,
                 attempts: store.attempts(seq)?,
-                outcome: store.outcome(seq)?,
+                outcome: advised_outcome(store, seq, &setup)?,
             })
         })
         .await
@@ -119,7 +121,8 @@ impl Fleet {
         while self.read(move |store, holders| store.is_active(seq, holders)).await? {
             pause.wait().await;
         }
-        self.read(move |store, _| store.outcome(seq)).await
+        let setup = self.setup().clone();
+        self.read(move |store, _| advised_outcome(store, seq, &setup)).await
     }
 
     /// Stops a job that any process is running, and waits for that. Says whether it was running.
@@ -160,30 +163,24 @@ impl Fleet {
         let (named, latest, spec) = self.latest_in_thread(job.to_owned()).await?;
         let setup = self.setup();
         let Some(thread) = latest.record.life.thread else {
-            refuse!("job {} has no conversation to open", named.id)
+            refuse!(NotFound, "job {} has no conversation to open", named.id)
         };
         let Some(index) = setup.index_of(&thread.account) else {
-            refuse!("the account `{}` is no longer in the config", thread.account);
+            refuse!(NotFound, "the account `{}` is no longer in the config", thread.account);
         };
         let (account, name) = (&setup.accounts[index], conversation_lock(&thread));
         let mut cwd = spec.cwd().to_owned();
         if let Some(worktree) = &latest.record.worktree {
-            cwd = worktree.enter(&setup.host, &cwd).await.map_err(|f| Error::Input(f.message))?;
+            cwd = worktree.enter(&setup.host, &cwd).await.map_err(refusal)?;
         }
         let mut turn = crate::step::blank_turn(setup, account, &spec, &cwd);
         turn.model = latest.record.model.filter(|_| latest.record.chose_model);
         turn.resume = Some(thread.conversation);
-        let launch = account.adapter.interactive(&turn).await.map_err(|failure| {
-            match failure.kind.needs_person() {
-                true => Error::Unavailable(failure),
-                false => Error::Input(failure.message),
-            }
-        })?;
-
+        let launch = account.adapter.interactive(&turn).await.map_err(refusal)?;
         let owner = JobId::of_no_job();
         let open = Interactive { command: launch.command(), fleet: self.clone(), owner };
         if !self.engine().ask(|reply| Command::Lock { name, owner, reply }).await? {
-            refuse!("that conversation is in use; try again when its turn has ended");
+            refuse!(Busy, "that conversation is in use; try again when its turn has ended");
         }
         Ok(open)
     }
@@ -192,6 +189,19 @@ impl Fleet {
         let job = job.to_owned();
         self.read(move |store, _| store.find_job(&job)).await
     }
+}
+
+fn refusal(failure: Failure) -> Error {
+    if failure.kind.needs_person() {
+        return Error::Unavailable(failure);
+    }
+    Error::Input(Problem::new(failure.message).hinting(failure.hint))
+}
+
+fn advised_outcome(store: &Store, job: JobId, setup: &Setup) -> Result<Option<Outcome>> {
+    let mut outcome = store.outcome(job)?;
+    setup.advise(outcome.as_mut().and_then(|outcome| outcome.error.as_mut()));
+    Ok(outcome)
 }
 
 /// Reads a job's events as they are stored.
@@ -208,14 +218,14 @@ impl Tail {
     async fn next(&mut self) -> Result<Option<Event>> {
         let mut pause = Pause::default();
         while let Some(from) = self.from.filter(|_| self.read.is_empty()) {
-            let seq = self.seq;
+            let (seq, setup) = (self.seq, self.fleet.setup().clone());
             // The state is read first, so that no event can slip in between it and the end.
             let (active, outcome, (events, next)) = self
                 .fleet
                 .read(move |store, holders| {
                     Ok((
                         store.is_active(seq, holders)?,
-                        store.outcome(seq)?,
+                        advised_outcome(store, seq, &setup)?,
                         store.events(seq, from)?,
                     ))
                 })

@@ -14,7 +14,7 @@ use crate::{
     error::refuse,
     spec::Spec,
     step::{Outlet, Signal, Signals},
-    submit::{Resolver, Rules, Submission, Task, check_prompt, consent, offers::Needs},
+    submit::{Resolver, Rules, Submission, Task, Trust, check_prompt, consent, offers::Needs},
 };
 
 /// A job, with how it is to be run. A [`Job`] or a prompt converts into one.
@@ -125,7 +125,12 @@ impl Run {
             return None;
         }
         let event = match self.signals.next().await {
-            Signal::Event(event) => Ok(event),
+            Signal::Event(mut event) => {
+                if let Event::Done { outcome } = &mut event {
+                    self.caller.fleet.setup().advise(outcome.error.as_mut());
+                }
+                Ok(event)
+            }
             Signal::Failed(error) => Err(error),
             Signal::Ended(_) | Signal::Over(_) => unreachable!("only batches are sent these"),
         };
@@ -176,7 +181,10 @@ impl Fleet {
             },
             Origin::After { job: earlier } => self.follow_up(earlier, job, granted).await?,
             Origin::Adopted { .. } if granted.is_some() => {
-                refuse!("a confined job cannot adopt a conversation, whose folder is unknown")
+                refuse!(
+                    NotPermitted,
+                    "a confined job cannot adopt a conversation, whose folder is unknown"
+                )
             }
             Origin::Adopted { account, conversation } => {
                 self.adoption(account, conversation, job)?
@@ -216,7 +224,7 @@ impl Fleet {
     }
 
     pub(super) fn resolve(&self, options: Options) -> Result<Spec> {
-        Resolver::new(self.setup(), options)?.resolve(Options::default(), false)
+        Resolver::new(self.setup(), options)?.resolve(Options::default(), Trust::Caller)
     }
 
     pub(super) fn resolve_within(
@@ -225,7 +233,9 @@ impl Fleet {
         granted: Option<Options>,
     ) -> Result<Spec> {
         match granted {
-            Some(granted) => Resolver::new(self.setup(), granted)?.resolve_untrusted(options),
+            Some(granted) => {
+                Resolver::new(self.setup(), granted)?.resolve(options, Trust::Stranger)
+            }
             None => self.resolve(options),
         }
     }

@@ -6,7 +6,7 @@ use fleet_core::text;
 use serde::de::DeserializeOwned;
 use toml::{Spanned, de::DeTable};
 
-use crate::{Error, Result};
+use crate::{Error, Problem, Result};
 
 const MAX_BYTES: u64 = 10 << 20;
 /// serde's names for numbers, and a person's.
@@ -27,7 +27,7 @@ pub(crate) fn read_text(path: &Path) -> Result<Option<String>> {
         Ok(length) if length as u64 > MAX_BYTES => Err(Error::Input("the limit is 10 MB".into())),
         Ok(_) => Ok(Some(text)),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(Error::Input(error.to_string())),
+        Err(error) => Err(Error::Input(Problem::new(error.to_string()).caused_by(error))),
     }
     .map_err(|error| error.at(path.display()))
 }
@@ -47,13 +47,13 @@ impl<'a> Document<'a> {
     }
 
     /// An error at `span`. It does not quote the line, which may hold a secret.
-    pub(super) fn error(&self, span: Range<usize>, message: impl Into<String>) -> Error {
+    pub(super) fn error(&self, span: Range<usize>, message: impl Into<Problem>) -> Error {
         let line = self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
-        Error::Input(message.into()).at(format_args!("{}:{line}", self.path.display()))
+        Error::Config(message.into()).at(format_args!("{}:{line}", self.path.display()))
     }
 
     /// An error at the key that `path` leads to, or at the nearest table above it.
-    pub(super) fn error_at(&self, path: &[&str], message: impl Into<String>) -> Error {
+    pub(super) fn error_at(&self, path: &[&str], message: impl Into<Problem>) -> Error {
         let root = self.table().ok();
         let (mut table, mut span) = (root.as_ref().map(Spanned::get_ref), 0..0);
         for name in path {
@@ -69,7 +69,7 @@ impl<'a> Document<'a> {
         let message = error.message();
         // serde writes "unknown field `x`, expected one of `a`, `b`".
         let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
-        let message = match quoted.split_first() {
+        let mut message = match quoted.split_first() {
             Some((key, known)) if message.starts_with("unknown field") => {
                 text::unknown("key", key, known)
             }
@@ -80,10 +80,10 @@ impl<'a> Document<'a> {
             }
             _ => message.to_owned(),
         };
-        let plainly = |message: String, (ty, words)| {
-            message.replace(&format!("expected {ty}"), &format!("expected {words}"))
-        };
-        self.error(error.span().unwrap_or_default(), NUMBERS.into_iter().fold(message, plainly))
+        for (name, words) in NUMBERS {
+            message = message.replace(&format!("expected {name}"), &format!("expected {words}"));
+        }
+        self.error(error.span().unwrap_or_default(), message)
     }
 }
 

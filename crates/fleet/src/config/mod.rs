@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, time::Duration};
 use account::AccountConfig;
 use document::Document;
 pub(crate) use document::{decode, read_text};
-use fleet_core::{FailureKind, Options, adapter::McpServer, text};
+use fleet_core::{FailureKind, Hint, Options, adapter::McpServer, text};
 use fleet_vendors::VENDORS;
 use serde::Deserialize;
 use toml::{
@@ -51,7 +51,8 @@ pub(crate) fn apply(setup: &mut Setup) -> Result<()> {
         Some(text) => apply_document(setup, &Document { path: &path, text: &text })?,
         None if setup.host.var("FLEET_CONFIG").is_some() => {
             refuse!(
-                "FLEET_CONFIG names {}, which does not exist; `fleet init` writes it",
+                Config(Hint::SetUp(None)),
+                "FLEET_CONFIG names {}, which does not exist",
                 path.display()
             )
         }

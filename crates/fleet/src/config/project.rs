@@ -5,12 +5,12 @@ use std::{
     time::Duration,
 };
 
-use fleet_core::{Access, Options, Strategy, Workspace};
+use fleet_core::{Access, Hint, Options, Strategy, Workspace};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::{Document, read_text};
-use crate::{Result, setup::values::check_options};
+use crate::{Error, Problem, Result, setup::values::check_options};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -49,13 +49,13 @@ pub struct Project {
 /// The file in `folder`, if it has one.
 pub(crate) fn load(folder: &Path) -> Result<Option<Project>> {
     let path = folder.join(".fleet.toml");
-    let Some(text) = read_text(&path)? else { return Ok(None) };
+    let Some(text) = read_text(&path).map_err(Error::in_config)? else { return Ok(None) };
     let document = Document { path: &path, text: &text };
     let File { vendors, access, defaults: chosen } = document.read(document.table()?)?;
     // Either of the others could be less isolation than the user's config asks for.
     if let Some(other) = chosen.workspace.as_ref().filter(|w| *w.get_ref() != Workspace::Worktree) {
-        let why =
-            format!("a project can only ask for `worktree`; pass --workspace {}", other.get_ref());
+        let why = Problem::new("a project can only ask for `worktree`");
+        let why = why.hinting(Hint::Workspace(*other.get_ref()));
         return Err(document.error(other.span(), why));
     }
     let mut defaults = Options::default();

@@ -186,6 +186,7 @@ impl Engine {
         outcome.notes = [&spec.notes[..], &record.notes].concat();
         outcome.changed = record.changed.as_ref().map(|files| files.iter().cloned().collect());
         outcome.branch.clone_from(&record.branch);
+        outcome.uncommitted = record.uncommitted;
         outcome.base = record.worktree.as_ref().map(|worktree| worktree.base.clone());
         outcome.duration_ms = record.ran_for.as_millis() as u64;
         outcome

@@ -213,6 +213,7 @@ fn record_attempt(job: &mut Job, report: &mut Report, verdict: Option<Verdict>) 
     record.spent = record.spent + report.spent;
     record.ran_for += transcript.duration;
     record.baseline = None;
+    record.uncommitted = report.uncommitted;
     if record.model.is_none() {
         record.model = transcript.model.take();
     }

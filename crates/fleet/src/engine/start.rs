@@ -7,7 +7,7 @@ use std::{
 };
 
 use fleet_core::{
-    Event, Failure,
+    Event, Failure, Hint, Workspace,
     lifecycle::{Input, advance},
     schedule::{Action, Demand, Obstacle, Waiter},
     time::{after, between, moment},
@@ -19,7 +19,7 @@ use super::{
     launch::Choice,
     queue::{LaneId, Obstacles},
 };
-use crate::{Result, ids::CallerId, step::Signal};
+use crate::{Result, ids::CallerId, setup::Setup, step::Signal};
 
 /// For each account whose slots a job here waits for, the most urgent such job.
 type Lines = HashMap<usize, Waiter>;
@@ -204,7 +204,7 @@ impl Engine {
     ) -> Result<()> {
         let ticket = session.queue.pop_unlocked(lane, |name, job| self.is_locked(name, job));
         if let Some(lock) = session.queue.awaited_lock() {
-            let note = waiting_for(lock, session.batch.is_some());
+            let note = waiting_for(lock, session.batch.is_some(), &self.setup);
             session.note(&mut self.outbox, note);
             self.alarm.awaits_others = true;
         }
@@ -271,10 +271,11 @@ fn shared_obstacles(routed: &Routed) -> Option<Obstacles> {
     shared.collect()
 }
 
-fn waiting_for(lock: &str, in_batch: bool) -> String {
+fn waiting_for(lock: &str, in_batch: bool, setup: &Setup) -> String {
     match (Path::new(lock).is_absolute(), in_batch) {
-        (true, true) => format!(
-            "jobs that write in {lock} run one at a time; `--workspace worktree` runs them side by side"
+        (true, true) => setup.advised(
+            &format!("jobs that write in {lock} run one at a time"),
+            &Hint::Workspace(Workspace::Worktree),
         ),
         (true, false) => format!("waiting for another job that is writing in {lock}"),
         (false, _) => "waiting for another turn of the same conversation".to_owned(),

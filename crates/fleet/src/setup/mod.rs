@@ -15,7 +15,7 @@ use std::{
 };
 
 pub use account::Account;
-use fleet_core::{Catalog, FailureKind, Options, adapter::McpServer};
+use fleet_core::{Catalog, Failure, FailureKind, Hint, Options, adapter::McpServer, text};
 use fleet_process::{Host, Platform};
 pub use price::Price;
 pub(crate) use price::Spent;
@@ -49,6 +49,8 @@ pub(crate) struct Setup {
     pub(crate) patterns: BTreeMap<FailureKind, Vec<String>>,
     /// The variables that hold accounts' keys.
     pub(crate) withheld: Vec<String>,
+    /// The front end's words for a hint.
+    pub(crate) advice: Option<fn(&Hint) -> String>,
     /// The throw-away state of a simulation.
     pub(crate) simulation: Option<tempfile::TempDir>,
     /// Found when they are first needed.
@@ -59,6 +61,19 @@ pub(crate) struct Setup {
 impl Setup {
     pub(crate) fn index_of(&self, name: &str) -> Option<usize> {
         self.accounts.iter().position(|account| account.name == name)
+    }
+
+    /// `message`, followed by `hint` in the caller's words.
+    pub(crate) fn advised(&self, message: &str, hint: &Hint) -> String {
+        text::sentences(message, &self.advice.unwrap_or(Hint::to_string)(hint))
+    }
+
+    /// Words a failure's hint as it leaves for the caller. The store keeps the hint alone, since
+    /// another front end may read it.
+    pub(crate) fn advise(&self, failure: Option<&mut Failure>) {
+        if let Some(Failure { message, hint: Some(hint), .. }) = failure {
+            *message = self.advised(message, hint);
+        }
     }
 
     /// The accounts that the user set up, as opposed to vendors' default logins.

@@ -2,7 +2,7 @@
 
 use std::ops::Add;
 
-use fleet_core::{Budget, Cost, CostSource, Failure, FailureKind, Usage};
+use fleet_core::{Budget, Cost, CostSource, Failure, FailureKind, Hint, Usage};
 use serde::{Deserialize, Serialize};
 
 /// A model's price, in US dollars per million tokens.
@@ -84,7 +84,7 @@ impl Spent {
         }
         let spent =
             FailureKind::Budget.because(format!("the job has spent its budget of {budget}"));
-        Err(spent.advise("Resume it with a larger `--budget`"))
+        Err(spent.hinting(Hint::Budget))
     }
 
     /// What the sum of this cost and `other`'s would hide.
@@ -93,7 +93,7 @@ impl Spent {
         let unpriced = |spent: &Self| spent.cost.is_none() && spent.weighted > 0.0;
         match (paid(self), paid(other)) {
             (Some(one), Some(other)) if one.billed != other.billed => {
-                Some("only part of the cost was billed; `fleet usage` has the parts")
+                Some("only part of the cost was billed; the report of usage has the parts")
             }
             (Some(_), None) | (None, Some(_)) if unpriced(self) || unpriced(other) => {
                 Some("the cost leaves out an attempt whose model has no price")

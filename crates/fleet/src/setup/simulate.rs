@@ -31,8 +31,10 @@ const SURPRISE: u32 = 2;
 
 pub(crate) fn apply(setup: &mut Setup) -> Result<()> {
     let state = tempfile::Builder::new().prefix("fleet-simulation-").tempdir();
-    let state = state
-        .map_err(|error| Error::Store { path: std::env::temp_dir(), cause: error.to_string() })?;
+    let state = state.map_err(|error| Error::Store {
+        path: std::env::temp_dir(),
+        cause: error.to_string().into(),
+    })?;
     setup.host.state_dir = state.path().to_owned();
     setup.simulation = Some(state);
 

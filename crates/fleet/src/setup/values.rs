@@ -20,7 +20,7 @@ impl Flaw {
 
 impl From<Flaw> for Error {
     fn from(flaw: Flaw) -> Self {
-        Self::Input(flaw.cause)
+        Self::Input(flaw.cause.into())
     }
 }
 

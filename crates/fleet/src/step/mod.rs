@@ -57,6 +57,8 @@ pub(crate) struct Report {
     pub(crate) answered: bool,
     /// Whether the job's worktree held no work, and is gone.
     pub(crate) branch_removed: bool,
+    /// Whether it holds work that is not on its branch.
+    pub(crate) uncommitted: bool,
     /// What happened to the tree, if it was looked at.
     pub(crate) changes: Option<Changes>,
     /// The files that an earlier attempt changed before its fleet was killed.
@@ -87,9 +89,15 @@ pub(crate) fn blank_turn(setup: &Setup, account: &Account, spec: &Spec, cwd: &Pa
     };
     let mut turn = Turn::new("", cwd);
     turn.access = spec.access();
-    turn.effort = options.effort.clone().filter(|_| can.effort);
-    turn.system = options.system.clone().filter(|_| can.system);
-    turn.schema = options.schema.clone().filter(|_| can.schema);
+    if can.effort {
+        turn.effort = options.effort.clone();
+    }
+    if can.system {
+        turn.system = spec.instructions();
+    }
+    if can.schema {
+        turn.schema = options.schema.clone();
+    }
     turn.tools = options.tools.clone();
     turn.mcp = options.mcp.as_ref().map(|names| names.iter().filter_map(server).collect());
     if can.deny_paths {
@@ -126,7 +134,9 @@ impl Assignment {
         let time_left = self.spec.timeout().saturating_sub(self.record.ran_for);
         report.transcript = self.supervise(&mut turn, time_left, watcher).await;
         report.answered = report.transcript.failure.is_none();
-        if let Some(schema) = self.spec.options.schema.as_ref().filter(|_| report.answered) {
+        if report.answered
+            && let Some(schema) = &self.spec.options.schema
+        {
             self.conform(schema, turn, time_left, watcher, &mut report.transcript).await;
         }
         self.depart(site, watcher, report).await
@@ -145,9 +155,9 @@ impl Assignment {
             }
         };
         // What the vendor has no other way to be told goes in the prompt.
-        let system = options.system.as_ref().filter(|_| !can.system);
+        let system = if can.system { None } else { self.spec.instructions() };
         let system = system.map(|text| format!("<instructions>\n{text}\n</instructions>"));
-        let schema = options.schema.as_ref().filter(|_| !can.schema).map(schema::request);
+        let schema = if can.schema { None } else { options.schema.as_ref().map(schema::request) };
 
         let mut turn = blank_turn(&self.setup, self.account(), &self.spec, cwd);
         turn.prompt =

@@ -108,6 +108,7 @@ impl Assignment {
             Left::Removed => report.branch_removed = true,
             Left::Committed => {}
             Left::Loose(why) => {
+                report.uncommitted = true;
                 let (path, branch) = (worktree.path.display(), &worktree.branch);
                 watcher.note(format!("not all that is in {path} is on {branch}: {why}")).await;
             }

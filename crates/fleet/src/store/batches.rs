@@ -74,7 +74,7 @@ impl Store {
 
     pub(crate) fn batch(&self, seq: BatchId) -> Result<BatchRow> {
         let row = self.row("SELECT * FROM batches WHERE seq = ?", [seq], batch_row)?;
-        row.ok_or_else(|| Error::Input("the batch has been pruned".into()))
+        row.ok_or_else(|| Error::NotFound("the batch has been pruned".into()))
     }
 
     pub(crate) fn named_batch(&self, name: &str) -> Result<Option<BatchId>> {

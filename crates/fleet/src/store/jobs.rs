@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fleet_core::{Outcome, lifecycle::JobState, text};
+use fleet_core::{Hint, Outcome, lifecycle::JobState, text};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
@@ -40,7 +40,7 @@ impl JobRow {
     /// Refuses a job that a running fleet has.
     pub(crate) fn check_idle(&self, holders: &Holders) -> Result<()> {
         if self.holder.is_some_and(|holder| holders.is_alive(holder)) {
-            refuse!("job {0} has not ended; `fleet wait {0}` waits for it", self.id);
+            refuse!(Busy(Hint::WaitFor(self.id.clone())), "job {} has not ended", self.id);
         }
         Ok(())
     }
@@ -113,7 +113,8 @@ impl Store {
         );
         if found.is_err() && self.is_batch(prefix)? && self.find_batch(prefix).is_ok() {
             refuse!(
-                "`{prefix}` is a batch, and not a job; `fleet jobs --batch {prefix}` lists its jobs"
+                NotFound(Hint::ListJobs(Some(prefix.to_owned()))),
+                "`{prefix}` is a batch, and not a job"
             );
         }
         found.map(JobId)
@@ -140,10 +141,10 @@ impl Store {
             self.rows(sql, [prefix.trim().to_lowercase()], |row| Ok((row.get(0)?, row.get(1)?)))?;
         match &found[..] {
             [(seq, _)] if !prefix.trim().is_empty() => Ok(*seq),
-            [] | [_] => refuse!("there is no {what} `{shown}`; `fleet jobs` lists them"),
+            [] | [_] => refuse!(NotFound(Hint::ListJobs(None)), "there is no {what} `{shown}`"),
             several => {
                 let ids: Vec<&str> = several.iter().map(|(_, id)| id.as_str()).collect();
-                refuse!("`{shown}` could be {}; give more of the id", ids.join(" or "))
+                refuse!(Ambiguous, "`{shown}` could be {}; give more of the id", ids.join(" or "))
             }
         }
     }
@@ -250,5 +251,5 @@ impl Store {
 }
 
 pub(super) fn pruned() -> Error {
-    Error::Input("the job has been pruned".into())
+    Error::NotFound("the job has been pruned".into())
 }

@@ -38,7 +38,7 @@ use rusqlite::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Result, setup::STORE_FOLDER as FOLDER};
+use crate::{Error, Hint, Problem, Result, setup::STORE_FOLDER as FOLDER};
 
 /// Append only: a released migration never changes.
 const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
@@ -115,7 +115,7 @@ impl Store {
                 "a newer fleet wrote it (format {format}; this one reads up to {latest}). \
                  Upgrade fleet, or set FLEET_STATE_DIR to another folder"
             );
-            return Err(Error::Store { path: self.path.clone(), cause });
+            return Err(Error::Store { path: self.path.clone(), cause: cause.into() });
         }
         Ok(format)
     }
@@ -129,7 +129,7 @@ impl Store {
         let cause = format!(
             "an older fleet is using it (process {pid}). Let that one end, or stop it, and try again"
         );
-        Err(Error::Store { path: self.path.clone(), cause })
+        Err(Error::Store { path: self.path.clone(), cause: cause.into() })
     }
 
     fn migrate(&mut self) -> Result<()> {
@@ -282,7 +282,8 @@ fn private_file(path: &Path) -> std::io::Result<File> {
 
 fn io_error(path: &Path, error: &std::io::Error) -> Error {
     let cause = format!("{error}. Mend that, or set FLEET_STATE_DIR to another folder");
-    Error::Store { path: path.to_owned(), cause }
+    let source = std::io::Error::new(error.kind(), error.to_string());
+    Error::Store { path: path.to_owned(), cause: Problem::new(cause).caused_by(source) }
 }
 
 /// A quota or a limit on a file's size shows only as a failed write.
@@ -293,7 +294,7 @@ fn is_lack_of_room(error: &rusqlite::Error) -> bool {
 fn explain(path: &Path, error: &rusqlite::Error) -> Error {
     let advice = match error.sqlite_error_code() {
         _ if is_lack_of_room(error) => {
-            "Check the disk's free space, or run `fleet prune`; the same command then continues"
+            "Check the disk's free space; with room, the work can be continued"
         }
         Some(ErrorCode::DatabaseBusy) => {
             "Another fleet process is holding it, and may be suspended"
@@ -301,13 +302,18 @@ fn explain(path: &Path, error: &rusqlite::Error) -> Error {
         Some(ErrorCode::CannotOpen | ErrorCode::PermissionDenied | ErrorCode::ReadOnly) => {
             "Check its permissions, or set FLEET_STATE_DIR to another folder"
         }
-        // Also a table that is missing, or a value that cannot be read back.
-        None | Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) => {
-            DAMAGED
-        }
-        _ => "Try again, or set FLEET_STATE_DIR to another folder",
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => DAMAGED,
+        // A missing table or an unreadable value may only mean that another version wrote it.
+        _ => "It has been left as it is. Upgrade fleet, or set FLEET_STATE_DIR to another folder",
     };
-    Error::Store { path: path.to_owned(), cause: format!("{error}. {advice}") }
+    let mut cause = Problem::new(format!("{error}. {advice}"));
+    if let Some(source) = error.sqlite_error() {
+        cause = cause.caused_by(*source);
+    }
+    if is_lack_of_room(error) {
+        cause = cause.hinting(Hint::Prune);
+    }
+    Error::Store { path: path.to_owned(), cause }
 }
 
 /// A value in a column of JSON text.

@@ -97,14 +97,14 @@ fn overwrite(file: &mut File, path: &Path, image: &[u8]) -> Result<()> {
     if spare.is_none() {
         rehearse(file, image.len()).map_err(|error| Error::Store {
             path: path.to_owned(),
-            cause: format!("{error}. There is no room for the jobs that are kept; prune more of them, or set TMPDIR to a folder on another disk"),
+            cause: format!("{error}. There is no room for the jobs that are kept; prune more of them, or set TMPDIR to a folder on another disk").into(),
         })?;
     }
     let Err(error) = replace(file, &path.with_extension("db-wal"), image) else { return Ok(()) };
     match spare.and_then(|spare| spare.keep().ok()) {
         Some((_, spare)) => {
             let cause = format!("{error}. Make some room, and move {} here", spare.display());
-            Err(Error::Store { path: path.to_owned(), cause })
+            Err(Error::Store { path: path.to_owned(), cause: cause.into() })
         }
         None => Err(io_error(path, &error)),
     }

@@ -63,6 +63,7 @@ stored_options! {
     #[serde(with = "fleet_core::time::written")]
     timeout: Duration,
     system: String,
+    system_text: String,
     schema: Value,
     tools: Vec<ToolName>,
     mcp: Vec<String>,
@@ -77,8 +78,8 @@ impl Store {
         let Spec { options, accounts, named, tree, notes } = spec;
         let stored = StoredSpec { options: options.into(), accounts, named, tree, notes };
         // It fails for a folder whose name is not text.
-        let text =
-            serde_json::to_string(&stored).map_err(|error| Error::Input(error.to_string()))?;
+        let text = serde_json::to_string(&stored)
+            .map_err(|error| Error::Input(error.to_string().into()))?;
         let digest = blake3::hash(text.as_bytes());
         let digest = &digest.as_bytes()[..16];
         let known =

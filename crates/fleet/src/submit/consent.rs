@@ -1,8 +1,14 @@
 //! Who may see a job. Only the user can widen that; a job file or a project can only narrow it.
 
-use fleet_core::{Budget, Options, Workspace, text};
+use fleet_core::{
+    Hint, Options,
+    permissions::{Excess, excesses},
+    text,
+};
 
-use crate::{Result, config::project::Project, error::refuse, setup::Setup, spec::Spec};
+use crate::{
+    Error, Problem, Result, config::project::Project, error::refuse, setup::Setup, spec::Spec,
+};
 
 /// The accounts that `name` means: the one of that name, or else all of that vendor.
 fn meant(setup: &Setup, name: &str) -> Result<Vec<usize>> {
@@ -60,58 +66,51 @@ pub(super) fn narrow(
         push_new(&mut accounts, meant(setup, name)?.into_iter().filter(|i| allowed.contains(i)));
     }
     if accounts.is_empty() {
-        let names = prefer.join(",");
-        refuse!(
-            "a job cannot add `{names}` to the accounts in use; allow it with `--prefer {names}`"
-        );
+        return Err(adds_accounts(prefer.join(",")));
     }
     Ok(accounts)
 }
 
-/// Refuses whatever in a job's `own` options goes beyond what the user `granted`.
-pub(crate) fn confine(own: &Options, granted: &Options) -> Result<()> {
-    let allowed = granted.access.unwrap_or_default();
-    if let Some(access) = own.access.filter(|access| *access > allowed) {
-        refuse!(
-            "the job asks for {access} access and has {allowed}; grant it with `--access {access}`"
-        );
+pub(crate) fn adds_accounts(names: String) -> Error {
+    let problem = Problem::new(format!("a job cannot add `{names}` to the accounts in use"));
+    Error::NotPermitted(problem.hinting(Hint::Prefer(names)))
+}
+
+/// How far the options of a job itself are trusted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Trust {
+    /// They are the caller's own.
+    Caller,
+    /// They can only narrow the caller's, but may name any folder and any MCP server in the config.
+    JobFile,
+    /// They can only narrow the caller's.
+    Stranger,
+}
+
+/// Keeps a job's `own` options within what the user `granted`. A longer timeout is cut short, and
+/// anything else is refused.
+pub(crate) fn confine(own: &mut Options, granted: &Options, trust: Trust) -> Result<()> {
+    for excess in excesses(&own.clone().or(granted), granted) {
+        let message = match &excess {
+            Excess::Timeout => {
+                own.timeout = granted.timeout;
+                continue;
+            }
+            Excess::Mcp(_) if trust == Trust::JobFile && granted.mcp.is_none() => continue,
+            Excess::Access(access) => format!(
+                "the job asks for {access} access and has {}",
+                granted.access.unwrap_or_default()
+            ),
+            Excess::Grant(grant) => format!("the job asks to {grant}"),
+            Excess::Mcp(Some(name)) if trust == Trust::Stranger => {
+                format!("the job asks for the MCP server `{name}`")
+            }
+            Excess::Repository => "a job cannot name a URL".to_owned(),
+            other => format!("the job's `{}` allows more than it has been granted", other.option()),
+        };
+        return Err(Error::NotPermitted(Problem::new(message).hinting(excess.hint())));
     }
-    if let Some(grant) = own.grant.filter(|grant| Some(*grant) > granted.grant) {
-        refuse!("the job asks to {grant}; allow that with `--grant {grant}`");
-    }
-    if own.repository.is_some() && own.repository != granted.repository {
-        refuse!("a job cannot name a URL; pass the repository with `--repository`");
-    }
-    let isolation = |workspace| {
-        [Workspace::Shared, Workspace::Exclusive, Workspace::Worktree]
-            .iter()
-            .position(|w| *w == workspace)
-    };
-    let spends_more = |(own, granted)| match (own, granted) {
-        (Budget::Tokens(own), Budget::Tokens(granted)) => own > granted,
-        (Budget::Usd(own), Budget::Usd(granted)) => own > granted,
-        _ => true,
-    };
-    fn adds<T: PartialEq>(own: Option<&Vec<T>>, granted: Option<&Vec<T>>) -> bool {
-        own.zip(granted)
-            .is_some_and(|(own, granted)| own.iter().any(|item| !granted.contains(item)))
-    }
-    let widened = [
-        ("ceiling", own.ceiling.zip(granted.ceiling).is_some_and(|(own, granted)| own > granted)),
-        ("budget", own.budget.zip(granted.budget).is_some_and(spends_more)),
-        (
-            "workspace",
-            own.workspace.zip(granted.workspace).is_some_and(|(a, b)| isolation(a) < isolation(b)),
-        ),
-        ("tools", adds(own.tools.as_ref(), granted.tools.as_ref())),
-        ("mcp", adds(own.mcp.as_ref(), granted.mcp.as_ref())),
-    ];
-    match widened.into_iter().find(|(_, widened)| *widened) {
-        Some((name, _)) => {
-            refuse!("the job's `{name}` allows more than the command line or config does")
-        }
-        None => Ok(()),
-    }
+    Ok(())
 }
 
 /// Applies a project's limits.
@@ -125,7 +124,11 @@ pub(crate) fn restrict(setup: &Setup, spec: &mut Spec, project: &Project) -> Res
         let wanted = spec.accounts.join(", ");
         spec.accounts.retain(is_allowed);
         if spec.accounts.is_empty() {
-            refuse!("{file} allows only [{}], which leaves none of: {wanted}", allowed.join(", "));
+            refuse!(
+                NotPermitted,
+                "{file} allows only [{}], which leaves none of: {wanted}",
+                allowed.join(", ")
+            );
         }
     }
     if let Some(most) = project.access.filter(|most| *most < spec.access()) {

@@ -6,7 +6,7 @@ use fleet_core::Options;
 use fleet_process::Host;
 use serde_json::Value;
 
-use crate::{Error, Result, config::read_text, error::refuse};
+use crate::{Error, Problem, Result, config::read_text, error::refuse};
 
 /// Replaces the names of files in `options` by their content, and lists those files. Relative names
 /// start at `folder`, and `confined` ones must stay inside it.
@@ -24,10 +24,14 @@ pub(crate) fn load(
     if let Some(schema) = &mut options.schema {
         if let Value::String(name) = schema {
             let path = reader.locate(name)?;
-            let invalid = |error| Error::Input(format!("{}: not JSON: {error}", path.display()));
+            let invalid = |error| {
+                Error::Input(
+                    Problem::new(format!("{}: not JSON: {error}", path.display())).caused_by(error),
+                )
+            };
             *schema = serde_json::from_str(&reader.read(&path)?).map_err(invalid)?;
         }
-        crate::schema::check(schema).map_err(Error::Input)?;
+        crate::schema::check(schema).map_err(|cause| Error::Input(cause.into()))?;
     }
     Ok(reader.files_read)
 }
@@ -49,8 +53,11 @@ impl Reader<'_> {
         let Some(name) = line.trim_end().strip_prefix('@').filter(is_path) else {
             return Ok(line.to_owned());
         };
-        let path = self.locate(name).map_err(|error| {
-            Error::Input(format!("{error}. If `@{name}` is meant as text, put a space before it"))
+        let path = self.locate(name).map_err(|error| match error {
+            Error::Input(cause) => Error::Input(
+                format!("{cause}. If `@{name}` is meant as text, put a space before it").into(),
+            ),
+            other => other,
         })?;
         if !path.is_dir() {
             return self.read(&path);
@@ -63,7 +70,10 @@ impl Reader<'_> {
         let path = self.folder.join(self.host.expand(name));
         match dunce::canonicalize(&path) {
             Ok(real) if self.confined && !real.starts_with(self.folder) => {
-                refuse!("a job can only name files in its own folder, and {name} is outside it")
+                refuse!(
+                    NotPermitted,
+                    "a job can only name files in its own folder, and {name} is outside it"
+                )
             }
             Ok(real) => Ok(real),
             Err(error) => refuse!("cannot read {}: {error}", path.display()),
@@ -72,6 +82,7 @@ impl Reader<'_> {
 
     fn read(&mut self, path: &Path) -> Result<String> {
         self.files_read.push(path.to_owned());
-        read_text(path)?.ok_or_else(|| Error::Input(format!("{} does not exist", path.display())))
+        read_text(path)?
+            .ok_or_else(|| Error::Input(format!("{} does not exist", path.display()).into()))
     }
 }

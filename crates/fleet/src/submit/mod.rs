@@ -12,7 +12,8 @@ use std::{
     time::Duration,
 };
 
-use fleet_core::{Budget, FailureKind, Job, lifecycle::Life};
+pub(crate) use consent::Trust;
+use fleet_core::{Budget, FailureKind, Hint, Job, lifecycle::Life};
 use fleet_vendors::VENDORS;
 pub(crate) use resolver::Resolver;
 
@@ -85,23 +86,21 @@ fn nothing_set_up(setup: &Setup) -> Error {
     let installed = VENDORS.iter().filter(|vendor| vendor.installed(&setup.host).is_some());
     let installed: Vec<&str> = installed.map(|vendor| vendor.name).collect();
     let config = crate::setup::config_path(&setup.host);
-    let advice = match installed.first() {
-        Some(first) if config.exists() => format!(
-            "Found {}: add a line such as `[accounts.{first}]` to {}, or pass `--prefer {first}`",
-            installed.join(", "),
-            config.display()
-        ),
-        Some(first) => format!(
-            "Found {}: run `fleet init` to choose among them, or name one with `--prefer {first}`",
-            installed.join(", ")
-        ),
+    let nothing = FailureKind::NotInstalled.because("no account is set up");
+    let found = format!("Found {}", installed.join(", "));
+    Error::Unavailable(match installed.first() {
+        Some(first) if config.exists() => nothing
+            .advise(format!(
+                "{found}: add a line such as `[accounts.{first}]` to {}",
+                config.display()
+            ))
+            .hinting(Hint::Prefer((*first).to_owned())),
+        Some(first) => nothing.advise(found).hinting(Hint::SetUp(Some((*first).to_owned()))),
         None => {
             let programs: Vec<_> = VENDORS.iter().filter_map(|vendor| vendor.program).collect();
-            format!(
-                "None of {} is on the PATH: install one and run `fleet init`, or try `--simulate`",
-                programs.join(", ")
-            )
+            nothing
+                .advise(format!("None of {} is on the PATH: install one", programs.join(", ")))
+                .hinting(Hint::SetUp(None))
         }
-    };
-    Error::Unavailable(FailureKind::NotInstalled.because("no account is set up").advise(advice))
+    })
 }

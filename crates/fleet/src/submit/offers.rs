@@ -252,6 +252,6 @@ impl Offers {
         let reasons =
             self.unfit.iter().map(|(i, why)| format!("{}: {why}", setup.accounts[*i].name));
         let reasons: Vec<_> = reasons.collect();
-        Err(Error::Input(format!("no account can serve the job ({})", reasons.join("; "))))
+        Err(Error::Input(format!("no account can serve the job ({})", reasons.join("; ")).into()))
     }
 }

@@ -7,10 +7,13 @@ use std::{
     sync::Arc,
 };
 
-use fleet_core::{Options, Workspace, text};
+use fleet_core::{Hint, Options, Workspace, text};
 use fleet_process::Owner;
 
-use super::{consent, files, folder};
+use super::{
+    consent::{self, Trust},
+    files, folder,
+};
 use crate::{
     Result,
     config::project::{self, Project},
@@ -45,7 +48,10 @@ struct Site {
 impl<'a> Resolver<'a> {
     pub(crate) fn new(setup: &'a Setup, mut trusted: Options) -> Result<Self> {
         if Owner::ancestors(&setup.host).len() >= MAX_NESTING {
-            refuse!("this is a job within a job within a job, which is as deep as fleet nests");
+            refuse!(
+                NotPermitted,
+                "this is a job within a job within a job, which is as deep as fleet nests"
+            );
         }
         values::check_options(&trusted)?;
         let chosen = trusted.cwd.take().or_else(|| setup.defaults.cwd.clone());
@@ -65,19 +71,26 @@ impl<'a> Resolver<'a> {
         &self.base
     }
 
-    /// Resolves a job's `own` options. If they are `confined`, they can only narrow the trusted ones.
-    pub(crate) fn resolve(&mut self, mut own: Options, confined: bool) -> Result<Spec> {
+    /// Resolves a job's `own` options.
+    pub(crate) fn resolve(&mut self, mut own: Options, trust: Trust) -> Result<Spec> {
         let setup = self.setup;
         values::check_options(&own)?;
         let cwd = match own.cwd.take() {
+            Some(cwd) if trust == Trust::Stranger => self.inside(&cwd)?,
             Some(cwd) => folder(&self.base.join(setup.host.expand(cwd)))?,
             None => self.base.clone(),
         };
-        let granted = self.trusted.clone().or(&setup.defaults);
-        let consented = own.prefer.as_ref().filter(|_| !confined).or(granted.prefer.as_ref());
-        let (mut accounts, named) = consent::candidates(setup, consented.map(Vec::as_slice))?;
+        let confined = trust != Trust::Caller;
+        let mut granted = self.trusted.clone().or(&setup.defaults);
+        // The config's is a default for jobs that name none, and not a limit.
+        granted.timeout = self.trusted.timeout;
+        let consented = match &own.prefer {
+            Some(prefer) if !confined => Some(prefer.as_slice()),
+            _ => granted.prefer.as_deref(),
+        };
+        let (mut accounts, named) = consent::candidates(setup, consented)?;
         if confined {
-            consent::confine(&own, &granted)?;
+            consent::confine(&mut own, &granted, trust)?;
             accounts = consent::narrow(setup, accounts, own.prefer.as_deref())?;
         }
         self.files_read.extend(files::load(&mut own, &setup.host, &cwd, confined)?);
@@ -94,26 +107,14 @@ impl<'a> Resolver<'a> {
         Ok(spec)
     }
 
-    /// Resolves the options of a caller that is not trusted. They are confined as a job file's are,
-    /// and also to the base folder, the granted timeout and the MCP servers granted by name.
-    pub(crate) fn resolve_untrusted(&mut self, mut own: Options) -> Result<Spec> {
-        own.cwd = own.cwd.map(|cwd| self.inside(&cwd)).transpose()?;
-        own.timeout = own.timeout.map(|own| own.min(self.trusted.timeout.unwrap_or(own)));
-        let granted = self.trusted.mcp.as_ref().or(self.setup.defaults.mcp.as_ref());
-        let is_granted = |name: &String| granted.is_some_and(|granted| granted.contains(name));
-        if let Some(name) = own.mcp.iter().flatten().find(|name| !is_granted(name)) {
-            refuse!("the job asks for the MCP server `{name}`; grant it with `--mcp {name}`");
-        }
-        self.resolve(own, true)
-    }
-
     /// The real path of `cwd`, if that is the base folder or one below it.
     fn inside(&self, cwd: &Path) -> Result<PathBuf> {
         match folder(&self.base.join(self.setup.host.expand(cwd))) {
             Ok(real) if real.starts_with(&self.base) => Ok(real),
             // One message for both, which does not tell what exists outside.
             _ => refuse!(
-                "{} is not a folder inside {}; `--cwd` grants another",
+                NotPermitted(Hint::Folder),
+                "{} is not a folder inside {}",
                 cwd.display(),
                 self.base.display()
             ),

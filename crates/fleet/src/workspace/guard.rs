@@ -6,7 +6,7 @@ use std::{
 };
 
 use fleet_core::{
-    Access, Failure, FailureKind, Grant,
+    Access, Failure, FailureKind, Grant, Hint, Workspace,
     adapter::{Capabilities, Support},
 };
 use fleet_process::{Host, Owner};
@@ -126,44 +126,45 @@ impl Guard {
         if explains(Grant::Push, |did| !did.pushed.is_empty()) {
             changes.pushed.clear();
         }
-        let failure = self.breach(&changes, edited).map(|what| FailureKind::Guard.because(what));
+        let failure = self.breach(&changes, edited);
         Verdict { failure, changes, note }
     }
 
-    fn breach(&self, changes: &Changes, edited: &BTreeSet<String>) -> Option<String> {
+    fn breach(&self, changes: &Changes, edited: &BTreeSet<String>) -> Option<Failure> {
         let Changes { files, head_moved, staged, stash_changed, machinery, pushed } = changes;
+        let breach = |what: &str| FailureKind::Guard.because(what);
         let reads = self.access == Access::Read;
         let lacks = |grant| !self.confined && self.grant < Some(grant);
-        let allow = |grant: Grant| match reads {
-            true => "A `read` job may not".to_owned(),
-            false => format!("Allow that with `--grant {grant}`"),
+        let ungranted = |what: &str, grant| match reads {
+            true => breach(what).advise("A `read` job may not"),
+            false => breach(what).hinting(Hint::Grant(grant)),
         };
+        const UNASKED: &str = "while this `read` job was able to write";
         Some(if !machinery.is_empty() {
-            format!(
-                "the job changed git's {}. Check that before you run git here",
-                listed(machinery)
-            )
+            breach(&format!("the job changed git's {}", listed(machinery)))
+                .advise("Check that before you run git here")
         } else if !pushed.is_empty() && lacks(Grant::Push) {
-            format!("the job pushed to {}. {}", listed(pushed), allow(Grant::Push))
+            ungranted(&format!("the job pushed to {}", listed(pushed)), Grant::Push)
         } else if *head_moved && lacks(Grant::Commit) {
-            format!("the job made a commit, reset or checkout. {}", allow(Grant::Commit))
+            ungranted("the job made a commit, reset or checkout", Grant::Commit)
         } else if reads && *stash_changed {
-            "git's stash changed while this `read` job was able to write. `git fsck` finds dropped entries".to_owned()
+            breach(&format!("git's stash changed {UNASKED}. `git fsck` finds dropped entries"))
         } else if reads && files.is_empty() && !staged.is_empty() {
-            format!(
-                "git's index changed for {} while this `read` job was able to write. It is left as it is",
+            breach(&format!(
+                "git's index changed for {} {UNASKED}. It is left as it is",
                 listed(staged)
-            )
+            ))
         } else if !reads || files.is_empty() {
             return None;
         } else if files.is_subset(edited) {
-            format!("a `read` job changed {}. The files are left as they are", listed(files))
-        } else {
-            format!(
-                "{} changed while this `read` job was able to write. The files are left as they \
-                 are. If something else was writing there, `--workspace worktree` keeps it apart",
+            breach(&format!(
+                "a `read` job changed {}. The files are left as they are",
                 listed(files)
-            )
+            ))
+        } else {
+            breach(&format!("{} changed {UNASKED}. The files are left as they are", listed(files)))
+                .advise("Something else may have been writing there")
+                .hinting(Hint::Workspace(Workspace::Worktree))
         })
     }
 }

@@ -164,10 +164,17 @@ impl Snapshot {
         let mut suspects: BTreeSet<String> =
             self.dirty.keys().chain(now.dirty.keys()).cloned().collect();
         suspects.extend(self.committed(now, host).await?);
-        let changed = |path: &String| match (self.dirty.get(path), now.dirty.get(path)) {
-            (Some(before), Some(after)) => before != after,
-            (Some(before), None) => *before != fingerprint(&self.tree.join(path)),
-            (None, _) => true,
+        // Files that git no longer lists may have been committed, and are otherwise as they were.
+        let cleaned = self.dirty.keys().filter(|path| !now.dirty.contains_key(*path));
+        let cleaned: Vec<_> = cleaned.map(|path| (path.clone(), self.tree.join(path))).collect();
+        let mut prints = BTreeMap::new();
+        if !cleaned.is_empty() {
+            let print = |(name, path): (String, PathBuf)| (name, fingerprint(&path));
+            prints = blocking(move || cleaned.into_iter().map(print).collect()).await;
+        }
+        let changed = |path: &String| match self.dirty.get(path) {
+            Some(before) => Some(before) != now.dirty.get(path).or(prints.get(path)),
+            None => true,
         };
         let mut changes = Changes {
             files: suspects.into_iter().filter(changed).collect(),

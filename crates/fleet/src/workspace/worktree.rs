@@ -128,7 +128,7 @@ impl Worktree {
         };
         Ok(match left {
             Left::Committed if self.has_untracked_files(host).await? => {
-                Left::Loose("it has ignored files, so `fleet prune` will keep it".into())
+                Left::Loose("it has ignored files, so pruning will keep it".into())
             }
             left => left,
         })

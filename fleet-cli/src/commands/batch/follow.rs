@@ -72,7 +72,7 @@ pub(crate) async fn follow(
     if matches!(run.halt(), Some(Halt::Budget(_))) {
         tally.set_budget_spent();
     }
-    let exit = tally.finish(run.halt().map(|halt| halt.to_string()));
+    let exit = tally.finish(run.halt().map(crate::advice::on_halt));
     // A signal that came too late to halt anything leaves the batch finished.
     Ok(interrupted.filter(|_| run.halt().is_some()).unwrap_or(exit))
 }

@@ -91,6 +91,7 @@ impl JsonSchema for JobOptions {
             "timeout": text("The limit on its running time, like 90s or 10m."),
             "budget": text("The limit on its spending, like 200k (tokens) or 1.50usd."),
             "system": text("Standing instructions. A line `@./file` stands for that file."),
+            "system_text": text("More standing instructions, in which no line names a file."),
             "schema": {"type": "object", "description": "A JSON Schema that the answer must match; the result's `data` then holds it."},
             "tools": list(json!({"type": "string", "enum": ToolName::WORDS}), "The only built-in tools that it gets."),
             "mcp": list(name, "The only MCP servers that it gets."),

@@ -1,6 +1,6 @@
 //! The tools' results, kept small enough for a model's context.
 
-use std::fmt::Display;
+use std::{any::Any, fmt::Display};
 
 use fleet::{Outcome, text};
 use rmcp::model::{CallToolResult, ContentBlock, IntoContents};
@@ -18,9 +18,13 @@ pub(super) type Reply = Result<CallToolResult, Refusal>;
 /// Why a call did nothing. It goes to the model, which may be able to mend its call.
 pub(super) struct Refusal(String);
 
-impl<E: Display> From<E> for Refusal {
+impl<E: Display + 'static> From<E> for Refusal {
     fn from(error: E) -> Self {
-        Self(text::clip(&error.to_string(), LONGEST_TEXT))
+        let message = match (&error as &dyn Any).downcast_ref::<fleet::Error>() {
+            Some(error) => error.worded(crate::advice::for_agent),
+            None => error.to_string(),
+        };
+        Self(text::clip(&message, LONGEST_TEXT))
     }
 }
 

@@ -6,6 +6,7 @@ use fleet::{
     Access, AccountModels, Event, Fleet, Freshness, Job, JobDetail, Options, Request, text,
     time::parse_duration,
 };
+use fleet_core::permissions::{Excess, excesses};
 use futures_util::TryStreamExt;
 use rmcp::{
     RoleServer, ServerHandler,
@@ -111,7 +112,7 @@ impl Server {
         if self.jobs.stop(&job) {
             self.fleet.wait(&job).await?;
         } else if self.fleet.show(&job).await?.summary.state.is_active() {
-            Err(format!("job {job} was not started here; the user can `fleet stop {job}`"))?;
+            Err(format!("job {job} was not started here, so only the user can stop it"))?;
         }
         self.standing(self.fleet.show(&job).await?, 0).await
     }
@@ -177,11 +178,11 @@ impl Server {
     /// A job that could have been started here. Any other may have seen what the caller must not.
     async fn reachable(&self, job: &str) -> Result<JobDetail, Refusal> {
         let found = self.fleet.show(job).await?;
-        let Options { cwd, access, .. } = &found.options;
-        if !cwd.as_ref().is_some_and(|cwd| cwd.starts_with(self.folder())) {
+        if !found.options.cwd.as_ref().is_some_and(|cwd| cwd.starts_with(self.folder())) {
             Err(format!("job {job} is outside this server's folder"))?;
         }
-        if access.unwrap_or_default() > self.access() {
+        let excesses = excesses(&found.options, &self.granted);
+        if excesses.iter().any(|excess| matches!(excess, Excess::Access(_))) {
             Err(format!("job {job} has more than the {} access of this server", self.access()))?;
         }
         Ok(found)

@@ -203,6 +203,7 @@ impl BatchRun {
             self.read.extend(outcome.map(|mut outcome| {
                 outcome.carried_over = self.carried_over.contains(&seq);
                 outcome.line = self.lines.get(&seq).copied();
+                self.fleet.setup().advise(outcome.error.as_mut());
                 outcome
             }));
         }

@@ -14,7 +14,7 @@ use crate::{
     error::refuse,
     setup::Setup,
     spec::Spec,
-    submit::{Resolver, Rules, check_prompt, offers::Needs},
+    submit::{Resolver, Rules, Trust, check_prompt, offers::Needs},
 };
 
 impl Batch {
@@ -30,13 +30,14 @@ impl Batch {
         self.check_entries()?;
         let mut resolver = Resolver::new(setup, self.options.clone())?;
         // With no job's own options in it, so that a bad flag is not blamed on the first line.
-        let base = resolver.resolve(Options::default(), false);
+        let base = resolver.resolve(Options::default(), Trust::Caller);
+        let trust = if self.source.is_some() { Trust::JobFile } else { Trust::Caller };
         let mut variants: Vec<Variant> = Vec::with_capacity(self.variants.len());
         let mut all_needs: Vec<Needs> = Vec::new();
         let mut index_of_needs = HashMap::new();
         for (options, first) in &self.variants {
             let mut prepare = || {
-                let mut spec = resolver.resolve(options.clone(), self.source.is_some())?;
+                let mut spec = resolver.resolve(options.clone(), trust)?;
                 let needs = Needs::of(setup, &spec, self.budget);
                 let known = index_of_needs.get(&needs).copied();
                 if known.is_none() {

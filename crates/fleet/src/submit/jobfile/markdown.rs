@@ -5,7 +5,7 @@ use std::ops::Range;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::{LineCounter, Rows};
-use crate::Result;
+use crate::{Hint, Problem, Result};
 
 /// Whether some line is an item of a checklist, or is meant as one.
 pub(super) fn has_checkbox(text: &str) -> bool {
@@ -28,8 +28,8 @@ pub(super) fn read(text: &str, rows: &mut Rows) -> Result<()> {
         return Err(rows.error(line, why));
     }
     if checklist.checkboxes.is_empty() {
-        let why = "this Markdown has no checklist; write each task as `- [ ] Task`, or make a job of each line with `--format lines`";
-        return Err(rows.error(1, why));
+        let why = Problem::new("this Markdown has no checklist; write each task as `- [ ] Task`");
+        return Err(rows.error(1, why.hinting(Hint::Lines)));
     }
     let mut lines = LineCounter::default();
     for task in checklist.tasks {

@@ -22,14 +22,13 @@ use rows::Rows;
 use template::Template;
 
 use crate::{
-    Error, Result, config,
+    Error, Hint, Problem, Result, config,
     error::refuse,
     submit::batch::{Batch, Source},
 };
 
 const MAX_BYTES: u64 = 1 << 30;
-const FORMATS: &str =
-    "save it as JSON, YAML, CSV or a Markdown checklist, or name its layout with --format";
+const FORMATS: &str = "save it as JSON, YAML, CSV or a Markdown checklist";
 /// How much may stand above the first job, or above a table's header.
 const TITLE_LINES: usize = 20;
 
@@ -75,8 +74,8 @@ impl JobFile {
     /// Reads the file at `path`.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Batch> {
         let path = path.as_ref();
-        let unreadable = |error| Error::Input(format!("cannot read {}: {error}", path.display()));
-        let file = File::open(path).map_err(unreadable)?;
+        let cannot_read = |error| unreadable(path.display(), error);
+        let file = File::open(path).map_err(cannot_read)?;
         if self.format.is_none() && Format::is_workbook(path) {
             refuse!(
                 "{} is a workbook; save its sheet as \"CSV UTF-8\", and give that file",
@@ -84,9 +83,13 @@ impl JobFile {
             );
         }
         if self.format.is_none() && Format::is_foreign(path) {
-            refuse!("fleet does not read the format of {}; {FORMATS}", path.display());
+            refuse!(
+                Input(Hint::Format),
+                "fleet does not read the format of {}; {FORMATS}",
+                path.display()
+            );
         }
-        let metadata = file.metadata().map_err(unreadable)?;
+        let metadata = file.metadata().map_err(cannot_read)?;
         if metadata.len() > MAX_BYTES {
             refuse!("{}: a job file is at most 1 GB; split it", path.display());
         }
@@ -112,7 +115,10 @@ impl JobFile {
         let mut rows = Rows::new(source.clone(), template, text.len());
         let Some(format) = self.format.or(by_extension).or_else(|| Format::sniff(&text, &rows))
         else {
-            refuse!("{label} looks like XML or TOML, which fleet does not read; {FORMATS}");
+            refuse!(
+                Input(Hint::Format),
+                "{label} looks like XML or TOML, which fleet does not read; {FORMATS}"
+            );
         };
         match format {
             Format::Json => json::read(&text, &mut rows)?,
@@ -141,17 +147,23 @@ impl JobFile {
     }
 }
 
+fn unreadable(file: impl std::fmt::Display, error: std::io::Error) -> Error {
+    Error::Input(Problem::new(format!("cannot read {file}: {error}")).caused_by(error))
+}
+
 fn read_text(input: impl Read, label: &str) -> Result<String> {
     let mut bytes = Vec::new();
     // Only as far as a NUL, so that a binary file or a device is refused at once.
     let read = BufReader::new(config::decode(input).take(MAX_BYTES + 1)).read_until(0, &mut bytes);
-    read.map_err(|error| Error::Input(format!("cannot read {label}: {error}")))?;
+    read.map_err(|error| unreadable(label, error))?;
     if bytes.len() as u64 > MAX_BYTES {
         refuse!("{label}: a job file is at most 1 GB; split it");
     }
     let not_text = |before: &[u8], fault: &str| {
         let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
-        Error::Input(format!("{label}:{line}: {fault}; save it as UTF-8, or as \"CSV UTF-8\""))
+        Error::Input(
+            format!("{label}:{line}: {fault}; save it as UTF-8, or as \"CSV UTF-8\"").into(),
+        )
     };
     if bytes.ends_with(&[0]) {
         return Err(not_text(&bytes, "this has a NUL byte, so it is not text"));

@@ -1,6 +1,6 @@
 //! Makes a job of a row's fields, whichever format they came from.
 
-use std::{collections::HashMap, fmt::Display};
+use std::collections::HashMap;
 
 use fleet_core::{Job, Options, text};
 use serde_json::Map;
@@ -11,7 +11,7 @@ use super::{
     value::{Item, Value},
 };
 use crate::{
-    Error, Result,
+    Error, Hint, Problem, Result,
     submit::{
         batch::{Batch, Entry, FormerReading, MAX_JOBS, Source},
         check_prompt,
@@ -65,9 +65,9 @@ impl Rows {
         batch
     }
 
-    pub(super) fn error(&self, line: usize, message: impl Display) -> Error {
+    pub(super) fn error(&self, line: usize, problem: impl Into<Problem>) -> Error {
         let label = self.batch.source.as_ref().map_or("", |source| &source.label);
-        Error::Input(format!("{label}:{line}: {message}"))
+        Error::Input(problem.into()).at(format_args!("{label}:{line}"))
     }
 
     pub(super) fn has_template(&self) -> bool {
@@ -84,21 +84,20 @@ impl Rows {
         name == "id" || Options::NAMES.contains(&name) || self.wants(name)
     }
 
-    pub(super) fn missing_column(&self) -> String {
+    /// The problem of a table that has no header, and that `starts` so.
+    pub(super) fn missing_column(&self, starts: &str) -> Problem {
+        let lacks = |column: &str| {
+            Problem::new(format!("no column is named {column}; the file starts `{starts}`"))
+        };
         match &self.template {
-            Some(template) if template.uses("line") => {
-                "no column is named `line`; `--format lines` makes a job of each line".to_owned()
-            }
-            Some(template) => {
-                format!("no column is named {}, as the template needs", template.any_variable())
-            }
-            None => "no column is named `prompt`; add a header, or make prompts with --template"
-                .to_owned(),
+            Some(template) if template.uses("line") => lacks("`line`").hinting(Hint::Lines),
+            Some(template) => lacks(&format!("{}, as the template needs", template.any_variable())),
+            None => lacks("`prompt`").hinting(Hint::Template("Review {{ column }}".into())),
         }
     }
 
     /// Refuses a field that nothing would use, unless it is plainly a remark or a template's data.
-    pub(super) fn check_field(&self, name: &str) -> Result<(), String> {
+    pub(super) fn check_field(&self, name: &str) -> Result<(), Problem> {
         if self.reads(name) || fields::is_remark(name) {
             return Ok(());
         }
@@ -109,14 +108,16 @@ impl Rows {
             }
             (Some(_), None) => Ok(()),
             (Some(_), Some(meant)) => {
-                Err(format!("unknown field `{shown}`; did you mean `{meant}`? If not, rename it"))
+                Err(format!("unknown field `{shown}`; did you mean `{meant}`? If not, rename it")
+                    .into())
             }
             (None, _) if text::nearest(&shown, fields::known()).is_some() => {
-                Err(text::unknown("field", name, &Vec::from_iter(fields::known())))
+                Err(text::unknown("field", name, &Vec::from_iter(fields::known())).into())
             }
-            (None, _) => Err(format!(
-                "unknown field `{shown}`; remove it, or pass over all such with --template '{{{{ prompt }}}}'"
-            )),
+            (None, _) => {
+                Err(Problem::new(format!("unknown field `{shown}`; remove it, or pass over it"))
+                    .hinting(Hint::Template("{{ prompt }}".into())))
+            }
         }
     }
 
@@ -151,7 +152,7 @@ impl Rows {
     }
 
     /// Tasks with a `title` and a `description` need a template, and not the loss of those fields.
-    fn check_prompt_is_named(&self, fields: &[(String, Value)]) -> Result<(), String> {
+    fn check_prompt_is_named(&self, fields: &[(String, Value)]) -> Result<(), Problem> {
         let could_be_prompt = |name: &str| {
             let name = normalise(name);
             name == "prompt" || fields::misspelt(&name) == Some("prompt")
@@ -162,12 +163,13 @@ impl Rows {
         let mut names = fields.iter().map(|(name, _)| name);
         let Some(name) = names.find(|name| !self.reads(&normalise(name))) else { return Ok(()) };
         let name = text::clip(name, 80);
-        let advice = if name.contains(' ') {
-            format!("if `{name}:` is part of the task, put quotes round the whole of it")
-        } else {
-            format!("make one from its fields, as with --template '{{{{ {name} }}}}'")
-        };
-        Err(format!("the job has no `prompt`; {advice}"))
+        if name.contains(' ') {
+            let advice =
+                format!("if `{name}:` is part of the task, put quotes round the whole of it");
+            return Err(format!("the job has no `prompt`; {advice}").into());
+        }
+        Err(Problem::new("the job has no `prompt`")
+            .hinting(Hint::Template(format!("{{{{ {name} }}}}"))))
     }
 
     pub(super) fn push(
@@ -185,14 +187,17 @@ impl Rows {
         &mut self,
         line: usize,
         fields: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Problem> {
         let Row { id, data, options, others } = self.sort_fields(fields)?;
         let prompt = self.prompt(data, &others)?;
         check_prompt(&prompt.text).map_err(|error| error.to_string())?;
         let bytes = prompt.text.len() + prompt.former.as_ref().map_or(0, String::len);
-        self.room = self.room.checked_sub(bytes).ok_or(
-            "the prompts so far are over 250 MB longer than their file; split the file, or move what they share to --system",
-        )?;
+        self.room = self.room.checked_sub(bytes).ok_or_else(|| {
+            Problem::new(
+                "the prompts so far are over 250 MB longer than their file; split the file",
+            )
+            .hinting(Hint::System)
+        })?;
         if options != self.last_options.0 {
             let parsed = fields::parse_options(&options)?;
             self.last_options = (options, parsed);
@@ -210,7 +215,7 @@ impl Rows {
     fn sort_fields(
         &self,
         fields: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
-    ) -> Result<Row, String> {
+    ) -> Result<Row, Problem> {
         let mut row = Row::default();
         let mut read = Data::new();
         for (name, value) in fields {
@@ -221,7 +226,7 @@ impl Rows {
                 continue;
             }
             if read.contains_key(&name) {
-                return Err(format!("there are two `{name}` fields"));
+                return Err(format!("there are two `{name}` fields").into());
             }
             if !matches!(value, Value::Null) {
                 read.insert(name, value);
@@ -240,9 +245,9 @@ impl Rows {
         Ok(row)
     }
 
-    fn prompt(&mut self, mut data: Data, others: &[String]) -> Result<Prompt, String> {
+    fn prompt(&mut self, mut data: Data, others: &[String]) -> Result<Prompt, Problem> {
         if let Some(template) = &mut self.template {
-            return template.render(&data, others);
+            return Ok(template.render(&data, others)?);
         }
         match data.remove("prompt") {
             Some(Value::Text(text)) => Ok(Prompt { text, former: None }),

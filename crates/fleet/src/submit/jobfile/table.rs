@@ -6,7 +6,7 @@ use csv::{Reader, ReaderBuilder, StringRecord};
 use fleet_core::text;
 
 use super::{LineCounter, Rows, TITLE_LINES, fields::normalise, value::Value};
-use crate::Result;
+use crate::{Problem, Result};
 
 const DELIMITERS: [u8; 4] = [b',', b'\t', b';', b'|'];
 /// For a table of one column, in which a spreadsheet may leave commas unquoted. No text has it.
@@ -71,10 +71,10 @@ impl Header {
         self.names.iter().map(String::as_str).filter(|name| !name.is_empty())
     }
 
-    fn check(&self, rows: &Rows) -> Result<(), String> {
+    fn check(&self, rows: &Rows) -> Result<(), Problem> {
         let mut seen = HashSet::new();
         self.named().try_for_each(|name| match rows.reads(name) && !seen.insert(name) {
-            true => Err(format!("there are two `{name}` columns")),
+            true => Err(format!("there are two `{name}` columns").into()),
             false => rows.check_field(name),
         })
     }
@@ -121,15 +121,14 @@ pub(super) fn read(text: &str, rows: &mut Rows) -> Result<()> {
         let Some(first) = text.lines().map(str::trim).find(|line| !line.is_empty()) else {
             return Ok(());
         };
-        let why = format!("{}; the file starts `{}`", rows.missing_column(), text::clip(first, 80));
-        return Err(rows.error(1, why));
+        return Err(rows.error(1, rows.missing_column(&text::clip(first, 80))));
     };
     let table = &text[header.offset..];
     let (mut reader, mut row, mut lines) =
         (reader(table, header.delimiter), StringRecord::new(), LineCounter::default());
     loop {
         let start = reader.position().byte() as usize;
-        if !reader.read_record(&mut row).map_err(|error| rows.error(1, error))? {
+        if !reader.read_record(&mut row).map_err(|error| rows.error(1, error.to_string()))? {
             return Ok(());
         }
         let raw = table[start..reader.position().byte() as usize].trim_start_matches('\n');

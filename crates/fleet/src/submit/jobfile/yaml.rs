@@ -10,7 +10,7 @@ use super::{
     value::{Field, Item, MAX_DEPTH, Value},
     wrapper,
 };
-use crate::Result;
+use crate::{Hint, Problem, Result};
 
 /// How much all the aliases of a file may stand for. A few lines of them can mean terabytes.
 const MAX_ALIASED_BYTES: usize = 100_000_000;
@@ -68,7 +68,7 @@ pub(super) fn read(text: &str, rows: &mut Rows) -> Result<()> {
             Value::List(_) | Value::Object(_) => wrapper::read(document, rows)?,
             // YAML would join all the lines into one prompt.
             Value::Literal(_) | Value::Text(_) => {
-                let why = "this YAML is no list of jobs; `--format lines` makes a job of each line";
+                let why = Problem::new("this YAML is no list of jobs").hinting(Hint::Lines);
                 return Err(rows.error(document.line, why));
             }
         }

@@ -11,7 +11,7 @@ use spelling::Form;
 use super::{fields::normalise, value::Value};
 use crate::{Error, Result, error::refuse};
 
-const NAME: &str = "--template";
+const NAME: &str = "template";
 /// MiniJinja counts a step for each instruction, and for each 64 bytes that it handles.
 const STEPS_PER_JOB: u64 = 2_000_000;
 /// The steps for a whole file are these, and more for each job and for each byte of its values.
@@ -41,8 +41,7 @@ impl Template {
     pub(super) fn new(source: &str) -> Result<Self> {
         let invalid = |error| {
             Error::Input(format!(
-                "the template is not valid: {error}; a column such as `File Path` is written {{{{ file_path }}}}"
-            ))
+                "the template is not valid: {error}; a column such as `File Path` is written {{{{ file_path }}}}").into())
         };
         chains::check(source)?;
         let mut environment = Environment::new();
