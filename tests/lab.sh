@@ -34,7 +34,7 @@ if [ "${1:-}" = --exec ]; then
 else
   cd "$(dirname "$0")/.."
   tests=$(cargo build --bins --test lab --message-format json-render-diagnostics |
-    sed -n 's|.*"executable":"\([^"]*/deps/lab-[^"]*\)".*|\1|p')
+    sed -n 's|.*"executable":"\([^"]*/lab-[^"]*\)".*|\1|p')
   command=("$tests" --ignored "$@")
 fi
 
