@@ -6,6 +6,7 @@ use fleet::{Hint, Workspace};
 pub fn for_command_line(hint: &Hint) -> String {
     match hint {
         Hint::Access(access) => format!("It needs `--access {access}`"),
+        Hint::AllowAccess(access) => format!("To run it, grant it with `--access {access}`"),
         Hint::Grant(grant) => format!("Allow that with `--grant {grant}`"),
         Hint::Regrant(access, grant) => {
             let access = access.map(|access| format!(" --access {access}"));
@@ -52,12 +53,12 @@ pub fn for_command_line(hint: &Hint) -> String {
 /// For an agent that calls the MCP tools. It can pass no flag, and can widen nothing.
 pub(crate) fn for_agent(hint: &Hint) -> String {
     match hint {
-        Hint::Access(access) => {
-            format!("It needs `access` to be `{access}`, which only the user can allow this server")
-        }
-        Hint::Grant(_) | Hint::Mcp(_) | Hint::Prefer(_) | Hint::Repository | Hint::Folder => {
-            "Only the user can allow this server that".to_owned()
-        }
+        Hint::AllowAccess(_)
+        | Hint::Grant(_)
+        | Hint::Mcp(_)
+        | Hint::Prefer(_)
+        | Hint::Repository
+        | Hint::Folder => "Only the user can allow this server that".to_owned(),
         Hint::SetUp(_) | Hint::Prune | Hint::CheckHealth => "Tell the user".to_owned(),
         Hint::WaitFor(_) => "`status` with `wait` waits for it".to_owned(),
         Hint::ListJobs(_) => "`status` lists those of yours that have not ended".to_owned(),

@@ -14,6 +14,8 @@ use crate::{Access, Grant, Workspace};
 pub enum Hint {
     /// Give the job this access.
     Access(Access),
+    /// Allow jobs to ask for this access.
+    AllowAccess(Access),
     /// Give the job this grant.
     Grant(Grant),
     /// Give the batch these again, as its earlier run had them.
@@ -60,6 +62,7 @@ impl fmt::Display for Hint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Access(access) => write!(f, "Set `access` to `{access}`"),
+            Self::AllowAccess(access) => write!(f, "Grant it `{access}` access to allow that"),
             Self::Grant(grant) => write!(f, "Set `grant` to `{grant}` to allow that"),
             Self::Regrant(..) => f.write_str("Set the same `access` and `grant`, or narrower ones"),
             Self::Tools => f.write_str("Its `tools` leave out a tool that it called"),

@@ -49,7 +49,7 @@ impl Excess {
     /// How whoever set the limit could allow it.
     pub fn hint(&self) -> Option<Hint> {
         match self {
-            Self::Access(access) => Some(Hint::Access(*access)),
+            Self::Access(access) => Some(Hint::AllowAccess(*access)),
             Self::Grant(grant) => Some(Hint::Grant(*grant)),
             Self::Mcp(name) => name.clone().map(Hint::Mcp),
             Self::Repository => Some(Hint::Repository),

@@ -128,7 +128,7 @@ fn an_object_that_wraps_one_list_is_that_list() {
     refused(
         &plain,
         "{\"tasks\": [\n{\"title\": \"a\"}]}",
-        "stdin:2: the job has no `prompt`; make",
+        "stdin:2: the job has no `prompt`. A template",
     );
 }
 

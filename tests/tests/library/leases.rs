@@ -58,7 +58,9 @@ async fn a_confined_request_gets_no_more_than_it_was_granted() {
     let machine = Machine::new();
     let fleet = machine.fleet(Puppet::default());
     let request = Request::new(Job::default().access(Access::Edit)).within(Options::default());
-    let Err(Error::Input(refusal)) = fleet.lease(request).await else { panic!("it was leased") };
+    let Err(Error::NotPermitted(refusal)) = fleet.lease(request).await else {
+        panic!("it was leased")
+    };
     assert!(refusal.contains("asks for edit access and has read"), "{refusal}");
     assert_eq!(running(&fleet).await, 0);
 }

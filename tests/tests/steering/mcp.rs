@@ -136,11 +136,11 @@ fn a_caller_can_only_narrow_what_the_flags_grant() {
     std::os::unix::fs::symlink(sandbox.path("home"), sandbox.path("project/link")).unwrap();
     let mut client = Client::connect(&sandbox, &["--prefer=one"]);
     let beyond = [
-        ("access", json!("edit"), "--access edit"),
-        ("grant", json!("commit"), "--grant commit"),
-        ("prefer", json!(["two"]), "--prefer two"),
-        ("prefer", json!(["claude"]), "--prefer claude"),
-        ("mcp", json!(["demo"]), "--mcp demo"),
+        ("access", json!("edit"), "edit access and has read. Only the user"),
+        ("grant", json!("commit"), "asks to commit. Only the user"),
+        ("prefer", json!(["two"]), "cannot add `two`"),
+        ("prefer", json!(["claude"]), "cannot add `claude`"),
+        ("mcp", json!(["demo"]), "`demo`. Only the user"),
         ("repository", json!("https://example.com/a"), "URL"),
         ("cwd", json!(".."), "inside"),
         ("cwd", json!("link"), "inside"),
@@ -186,7 +186,7 @@ fn the_users_other_jobs_are_no_way_to_more() {
         client.refuses(tool, json!({"job": elsewhere}), "outside this server's folder");
         client.refuses(tool, json!({"job": powerful}), "more than the read access");
     }
-    client.refuses("resume", json!({"job": other_account, "message": "hi"}), "--prefer two");
+    client.refuses("resume", json!({"job": other_account, "message": "hi"}), "cannot add `two`");
     client.refuses(
         "resume",
         json!({"job": plain, "message": "hi", "access": "full"}),
