@@ -34,6 +34,7 @@ fn a_batch_waits_for_a_new_reading_before_it_starts_anything() {
 fn an_account_that_cannot_be_read_starts_nothing_and_fleet_says_why() {
     let sandbox = long_unread();
     reads(&sandbox, "main", &json!("plenty"));
+    sandbox.fleet(&["quota", "--refresh"]).ok();
     let ran = sandbox.fleet(&["batch", "tasks.txt", "--wait", "0"]).exits(75);
     ran.says("a `ceiling` applies and its quota cannot be read").says("must print");
     assert_eq!(sandbox.agent_runs().len(), 0);

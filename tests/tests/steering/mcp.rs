@@ -190,13 +190,13 @@ fn the_users_other_jobs_are_no_way_to_more() {
     client.refuses(
         "resume",
         json!({"job": plain, "message": "hi", "access": "full"}),
-        "--access full",
+        "asks for full access",
     );
     client.refuses("resume", json!({"job": plain, "message": "hi", "cwd": ".."}), "inside");
     client.refuses(
         "resume",
         json!({"job": raised, "message": "hi", "access": "read"}),
-        "--access full",
+        "asks for full access",
     );
     client.refuses("stop", json!({"job": running}), "not started here");
     assert_eq!(sandbox.agent_runs().len(), 7);
