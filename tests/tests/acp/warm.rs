@@ -1,7 +1,9 @@
 //! When a process is shared, kept and replaced.
 
-use fleet_core::{Access, FailureKind};
+use fleet_core::{Access, FailureKind, adapter::Progress};
+use fleet_vendors::Observer;
 use futures_util::future::join_all;
+use tokio::sync::oneshot;
 
 use crate::{received, rig, starts};
 
@@ -89,4 +91,45 @@ async fn stopping_one_job_leaves_its_neighbour_running() {
     stopped.failed(FailureKind::Stopped);
     assert_eq!(neighbour.answer(), "still here");
     assert_eq!((starts(&rig).len(), received(&rig, "session/cancel").len()), (1, 1));
+}
+
+/// Takes no progress after the first thought, until it is released.
+struct Unread {
+    stalled: Option<oneshot::Sender<()>>,
+    release: oneshot::Receiver<()>,
+    thoughts: String,
+}
+
+impl Observer for Unread {
+    async fn observe(&mut self, progress: Progress) {
+        let Progress::Thinking(thought) = progress else { return };
+        self.thoughts.push_str(&thought);
+        if let Some(stalled) = self.stalled.take() {
+            stalled.send(()).unwrap();
+            (&mut self.release).await.unwrap();
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_job_that_is_not_read_holds_up_no_neighbour_and_loses_nothing() {
+    let rig = rig("gemini");
+    let thoughts: Vec<_> = (0..3000).map(|n| format!("<{n}>")).collect();
+    let turn = rig.turn(&format!("THINK {}\nSAY at last", thoughts.join("\nTHINK ")));
+    let (stalled, has_stalled) = oneshot::channel();
+    let (release, released) = oneshot::channel();
+    let mut unread = Unread { stalled: Some(stalled), release: released, thoughts: String::new() };
+    let neighbour = async {
+        has_stalled.await.unwrap();
+        // Its answer is longer than any queue, so it cannot slip through before they fill.
+        let run = rig.ask(&format!("{}SAY still here", "THINK hm\n".repeat(3000))).await;
+        release.send(()).unwrap();
+        run
+    };
+    let (late, neighbour) =
+        tokio::join!(rig.supervisor.run(&*rig.adapter, &turn, &mut unread), neighbour);
+    assert_eq!(neighbour.answer(), "still here");
+    assert_eq!((late.failure, &*late.text), (None, "at last"));
+    assert_eq!(unread.thoughts, thoughts.concat());
+    assert_eq!(starts(&rig).len(), 1);
 }

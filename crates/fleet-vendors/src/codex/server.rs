@@ -7,7 +7,6 @@ use std::{
 };
 
 use fleet_core::{Billing, Failure, FailureKind};
-use fleet_process::Process;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{
     Deserialize,
@@ -68,7 +67,7 @@ impl Server {
             launch.env.remove(std::ffi::OsStr::new(account::API_KEY));
         }
         let mut server = Self {
-            connection: Connection::new(Process::spawn(&profile.host, &launch).await?, "threadId"),
+            connection: Connection::start(&profile.host, &launch, "threadId").await?,
             billing: Billing::Plan,
             identity: "ChatGPT",
             version: None,

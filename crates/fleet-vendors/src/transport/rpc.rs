@@ -6,9 +6,9 @@ use std::{
     time::Duration,
 };
 
-use fleet_core::{Failure, FailureKind};
-use fleet_process::{Output, Process};
-use serde::Deserialize;
+use fleet_core::{Failure, FailureKind, adapter::Launch};
+use fleet_process::{Host, Output, Process};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{
     sync::{mpsc, oneshot},
@@ -16,9 +16,9 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use super::mailbox;
+
 const METHOD_NOT_FOUND: i64 = -32601;
-/// Messages that a conversation may fall behind by before the whole connection waits for it.
-const BACKLOG: usize = 64;
 /// How long a child has to exit once its stdin is closed.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
@@ -40,7 +40,7 @@ pub(crate) enum CallError {
 }
 
 /// Something that the other side sent of its own accord.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Incoming {
     Notification {
         method: String,
@@ -58,6 +58,7 @@ pub(crate) enum Incoming {
 
 /// A child that speaks JSON-RPC. Dropping it kills the child's whole tree.
 pub(crate) struct Connection {
+    host: Host,
     commands: mpsc::UnboundedSender<Command>,
     ended: Arc<OnceLock<Failure>>,
     exited: CancellationToken,
@@ -66,7 +67,7 @@ pub(crate) struct Connection {
 
 /// The messages of one conversation, and those that name none.
 pub(crate) struct Subscription {
-    messages: mpsc::Receiver<Incoming>,
+    messages: mailbox::Receiver<Incoming>,
     ended: Arc<OnceLock<Failure>>,
 }
 
@@ -75,16 +76,22 @@ type Reply = oneshot::Sender<Result<Value, RemoteError>>;
 enum Command {
     Call { method: &'static str, params: Value, reply: Reply },
     Send(Value),
-    Subscribe(String, mpsc::Sender<Incoming>),
+    Subscribe(String, mailbox::Sender<Incoming>),
     Close { terminate: bool },
 }
 
 impl Connection {
-    /// Takes over `process`. `topic` names the parameter that says which conversation a message
+    /// Starts the child. `topic` names the parameter that says which conversation a message
     /// belongs to, such as `sessionId`.
-    pub(crate) fn new(process: Process, topic: &'static str) -> Self {
+    pub(crate) async fn start(
+        host: &Host,
+        launch: &Launch,
+        topic: &'static str,
+    ) -> Result<Self, Failure> {
+        let process = Process::spawn(host, launch).await?;
         let (commands, inbox) = mpsc::unbounded_channel();
-        let (ended, exited) = (Arc::default(), CancellationToken::new());
+        let ended = Arc::default();
+        let exited = CancellationToken::new();
         let router = Router {
             process,
             topic,
@@ -98,13 +105,12 @@ impl Connection {
             router.run(inbox).await;
             drop(announce_exit);
         });
-        Self { commands, ended, exited, task }
+        Ok(Self { host: host.clone(), commands, ended, exited, task })
     }
 
     /// Sends a request at once, and returns a future of its result.
     ///
-    /// Messages that came before the result are in their subscriptions by the time it resolves,
-    /// and a full subscription holds it up: keep reading while waiting.
+    /// Messages that came before the result are in their subscriptions by the time it resolves.
     pub(crate) fn call(
         &self,
         method: &'static str,
@@ -133,7 +139,7 @@ impl Connection {
 
     /// Starts receiving a conversation's messages. Requests that nobody receives are refused.
     pub(crate) fn subscribe(&self, conversation: &str) -> Subscription {
-        let (sender, messages) = mpsc::channel(BACKLOG);
+        let (sender, messages) = mailbox::open(self.host.clone());
         self.command(Command::Subscribe(conversation.to_owned(), sender));
         Subscription { messages, ended: Arc::clone(&self.ended) }
     }
@@ -163,12 +169,12 @@ impl Drop for Connection {
 impl Subscription {
     /// The next message, or why the process ended. It is cancel-safe.
     pub(crate) async fn next(&mut self) -> Result<Incoming, Failure> {
-        self.messages.recv().await.ok_or_else(|| cause(&self.ended))
+        self.messages.next().await.ok_or_else(|| cause(&self.ended))
     }
 
     /// The next message that has already arrived.
     pub(crate) fn try_next(&mut self) -> Option<Incoming> {
-        self.messages.try_recv().ok()
+        self.messages.try_next()
     }
 }
 
@@ -198,7 +204,7 @@ struct Router {
     topic: &'static str,
     next_id: u64,
     calls: HashMap<u64, Reply>,
-    subscribers: HashMap<String, mpsc::Sender<Incoming>>,
+    subscribers: HashMap<String, mailbox::Sender<Incoming>>,
     ended: Arc<OnceLock<Failure>>,
 }
 
@@ -260,24 +266,25 @@ impl Router {
                 return self.broadcast(Incoming::Notification { method, params }).await;
             }
             // A request that names no conversation can only be placed when there is just one.
-            None => self.subscribers.values().next().filter(|_| self.subscribers.len() == 1),
+            None if self.subscribers.len() == 1 => self.subscribers.values().next(),
+            None => None,
         };
         let incoming = match id.clone() {
             Some(id) => Incoming::Request { id, method, params },
             None => Incoming::Notification { method, params },
         };
         let delivered = match subscriber {
-            Some(subscriber) => subscriber.send(incoming).await.is_ok(),
+            Some(subscriber) => subscriber.send(incoming).await,
             None => false,
         };
-        if let Some(id) = id.filter(|_| !delivered) {
+        if !delivered && let Some(id) = id {
             self.process.send_json(&refusal(id));
         }
     }
 
     async fn broadcast(&mut self, incoming: Incoming) {
         for subscriber in self.subscribers.values() {
-            let _ = subscriber.send(incoming.clone()).await;
+            subscriber.send(incoming.clone()).await;
         }
     }
 }

@@ -11,7 +11,6 @@ use fleet_core::{
     adapter::{Launch, Turn},
     text,
 };
-use fleet_process::Process;
 use serde_json::{Value, json};
 
 use super::{
@@ -41,8 +40,7 @@ impl Agent {
         mut launch: Launch,
     ) -> Result<Self, Failure> {
         let side_channel = dialect.open_side_channel(turn, &mut launch)?;
-        let rpc =
-            Connection::new(Process::spawn(&dialect.profile().host, &launch).await?, "sessionId");
+        let rpc = Connection::start(&dialect.profile().host, &launch, "sessionId").await?;
         let mut agent = Self {
             rpc,
             greeting: Greeting::default(),
