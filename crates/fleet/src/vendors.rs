@@ -8,5 +8,7 @@ pub use fleet_vendors::{
 
 /// What only Cursor has.
 pub mod cursor {
-    pub use fleet_vendors::cursor::{Cursor, CursorAcp, CursorCloud, Keychain, Lookup};
+    pub use fleet_vendors::cursor::{
+        Cursor, CursorAcp, CursorCloud, Keychain, Lookup, QuotaReport,
+    };
 }

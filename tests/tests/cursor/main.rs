@@ -9,6 +9,7 @@ mod cloud;
 mod failures;
 mod permissions;
 mod quota;
+mod quota_alone;
 mod stream;
 mod teams;
 mod tokens;

@@ -102,12 +102,14 @@ pub(super) async fn json<T: DeserializeOwned>(mut response: Response) -> Result<
     {
         body.extend_from_slice(&chunk);
     }
-    // serde's own message would quote the body, which can hold a token.
-    serde_json::from_slice(&body).map_err(|_| {
-        FailureKind::Protocol
-            .because(format!("Cursor's answer to {} is not in a known form", response.url().path()))
-            .advise("A newer fleet may read it")
-    })
+    serde_json::from_slice(&body).map_err(|_| unknown_form(response.url().path()))
+}
+
+/// The failure of a body that cannot be read. serde's message would quote it, token and all.
+pub(super) fn unknown_form(path: &str) -> Failure {
+    FailureKind::Protocol
+        .because(format!("Cursor's answer to {path} is not in a known form"))
+        .advise("A newer fleet may read it")
 }
 
 /// When a response asks to be tried again.

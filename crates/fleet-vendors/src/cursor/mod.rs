@@ -19,7 +19,7 @@ mod state;
 mod stream;
 mod trust;
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
 pub use acp::CursorAcp;
 use async_trait::async_trait;
@@ -34,7 +34,7 @@ use fleet_core::{
 };
 #[doc(hidden)]
 pub use models::parse as parse_models;
-pub use quota::{Keychain, Lookup};
+pub use quota::{Keychain, Lookup, QuotaReport};
 use quota::{Meter, Runner};
 #[doc(hidden)]
 pub use stream::Ending;
@@ -89,6 +89,13 @@ impl Cursor {
     pub fn keychain(mut self, keychain: impl Keychain) -> Self {
         self.meter.set_keychain(keychain);
         self
+    }
+
+    /// Reads the quota, with the replies that it was read from. It spends nothing.
+    ///
+    /// `deadline` covers finding the token and every request. Past it, the failure is `Unavailable`.
+    pub async fn read_quota(&self, deadline: Duration) -> Result<QuotaReport, Failure> {
+        self.meter.report(deadline, self.cli.plan()).await
     }
 
     /// Makes an empty conversation that a turn in `cwd` can resume. It spends nothing.

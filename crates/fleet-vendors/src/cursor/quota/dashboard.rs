@@ -2,11 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use fleet_core::{Failure, FailureKind, Quota};
+use fleet_core::{Failure, FailureKind, Quota, time::approximate};
 use fleet_process::suspension::timeout;
 use reqwest::Method;
 use secrecy::SecretString;
 use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
 use tokio::sync::Mutex;
 
 use super::{
@@ -24,9 +25,34 @@ use crate::{
 };
 
 const URL: &str = "https://api2.cursor.sh";
-const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 /// Without it, the dashboard answers for the user's default team.
 const TEAM_HEADER: &str = "x-cursor-team-id";
+
+/// The calls of one reading.
+pub(super) struct Visit {
+    /// How long each may take.
+    patience: Duration,
+    /// The replies so far, by method.
+    pub(super) replies: Map<String, Value>,
+}
+
+impl Visit {
+    pub(super) fn new(patience: Duration) -> Self {
+        Self { patience, replies: Map::new() }
+    }
+
+    /// Reads the reply to `method`, and keeps it as it came.
+    fn read<T: DeserializeOwned>(&mut self, (method, reply): Reply) -> Result<T, Failure> {
+        let reply = reply?;
+        let read = T::deserialize(&reply).map_err(|_| http::unknown_form(&path_of(method)));
+        self.replies.insert(method.to_owned(), reply);
+        read
+    }
+}
+
+/// A method, and what it answered.
+type Reply = (&'static str, Result<Value, Failure>);
 
 /// One account's dashboard.
 pub(super) struct Dashboard {
@@ -45,10 +71,14 @@ impl Dashboard {
     }
 
     /// The reading for the team that `cli` works under. It has no windows if the plan states none.
-    pub(super) async fn read(&self, cli: &AuthInfo) -> Result<Quota, Failure> {
-        let token = self.token().await?;
+    pub(super) async fn read(&self, cli: &AuthInfo, visit: &mut Visit) -> Result<Quota, Failure> {
+        let patience = visit.patience;
+        let token = self.token(patience).await?;
         let team = token.active_team(cli);
-        let usage = match self.ask("GetCurrentPeriodUsage", &token, team).await {
+        let ask = async |method| {
+            (method, self.post(&path_of(method), &token.secret, team, patience).await)
+        };
+        let usage = match visit.read(ask("GetCurrentPeriodUsage").await) {
             Ok(usage) => usage,
             Err(failure) => {
                 if failure.kind == FailureKind::Auth {
@@ -58,18 +88,20 @@ impl Dashboard {
             }
         };
         // These only add detail, so a reading does without those that fail.
-        let (plan, hard_limit, credit) = tokio::join!(
-            self.ask("GetPlanInfo", &token, team),
-            self.ask("GetHardLimit", &token, team),
-            self.ask("GetCreditGrantsBalance", &token, team),
+        let (plan, hard_limit, credit) =
+            tokio::join!(ask("GetPlanInfo"), ask("GetHardLimit"), ask("GetCreditGrantsBalance"),);
+        let quota = reading::assemble(
+            usage,
+            visit.read(plan).ok(),
+            visit.read(hard_limit).ok(),
+            visit.read(credit).ok(),
         );
-        let quota = reading::assemble(usage, plan.ok(), hard_limit.ok(), credit.ok());
         Ok(Quota { source: Some(token.source.to_owned()), ..quota })
     }
 
-    async fn token(&self) -> Result<Token, Failure> {
+    async fn token(&self, patience: Duration) -> Result<Token, Failure> {
         let token = match SignIn::of(&self.profile)? {
-            SignIn::Key(key) => return self.exchange(&key).await,
+            SignIn::Key(key) => return self.exchange(&key, patience).await,
             SignIn::Token(token) => Token::new(token, AUTH_TOKEN),
             SignIn::Separate(_) | SignIn::Default => {
                 return Search::run(&self.profile, &*self.keychain).await;
@@ -82,7 +114,7 @@ impl Dashboard {
     }
 
     /// The dashboard refuses an API key itself, but takes the token that it can be exchanged for.
-    async fn exchange(&self, key: &SecretString) -> Result<Token, Failure> {
+    async fn exchange(&self, key: &SecretString, patience: Duration) -> Result<Token, Failure> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Exchanged {
@@ -92,17 +124,9 @@ impl Dashboard {
         if let Some(token) = kept.as_ref().filter(|t| !t.has_expired(self.profile.host.now())) {
             return Ok(token.clone());
         }
-        let exchanged: Exchanged = self.post("/auth/exchange_user_api_key", key, None).await?;
+        let exchanged: Exchanged =
+            self.post("/auth/exchange_user_api_key", key, None, patience).await?;
         Ok(kept.insert(Token::new(exchanged.access_token.into(), "API key")).clone())
-    }
-
-    async fn ask<T: DeserializeOwned>(
-        &self,
-        method: &str,
-        token: &Token,
-        team: Option<i64>,
-    ) -> Result<T, Failure> {
-        self.post(&format!("/aiserver.v1.DashboardService/{method}"), &token.secret, team).await
     }
 
     async fn post<T: DeserializeOwned>(
@@ -110,6 +134,7 @@ impl Dashboard {
         path: &str,
         secret: &SecretString,
         team: Option<i64>,
+        patience: Duration,
     ) -> Result<T, Failure> {
         let mut request = self.service.request(Method::POST, path, secret)?;
         request = request.header("connect-protocol-version", "1").json(&serde_json::json!({}));
@@ -128,12 +153,20 @@ impl Dashboard {
             };
             Err(kind.because(answered).until(http::retry_at(&response, self.profile.host.now())))
         };
-        timeout(PATIENCE, exchange).await.unwrap_or_else(|_| {
-            Err(FailureKind::Unavailable.because("Cursor's quota service did not answer in 10s"))
-        })
+        timeout(patience, exchange).await.unwrap_or_else(|_| Err(no_answer(patience)))
     }
 
     fn signed_out(&self, cause: String) -> Failure {
         FailureKind::Auth.because(cause).advise(sign_in_advice(&self.profile))
     }
+}
+
+/// The failure of a reading that took longer than `limit`.
+pub(super) fn no_answer(limit: Duration) -> Failure {
+    let limit = approximate(limit);
+    FailureKind::Unavailable.because(format!("Cursor's quota service did not answer in {limit}"))
+}
+
+fn path_of(method: &str) -> String {
+    format!("/aiserver.v1.DashboardService/{method}")
 }

@@ -4,15 +4,18 @@ mod dashboard;
 mod keychain;
 mod plan;
 mod reading;
+mod report;
 mod token;
 
 use std::{sync::Arc, time::Duration};
 
-use dashboard::Dashboard;
+use dashboard::{Dashboard, Visit};
 use fleet_core::{Billing, Failure, FailureKind, Quota, time::between};
+use fleet_process::suspension::timeout;
 pub use keychain::{Keychain, Lookup};
 use plan::LastSeen;
 pub(crate) use plan::Plan;
+pub use report::QuotaReport;
 
 use super::{
     account::SignIn,
@@ -52,13 +55,33 @@ impl Meter {
     ///
     /// `stated` asks the runner for the plan, and is awaited only after a failure.
     pub(crate) async fn read(&self, stated: impl Future<Output = Plan>) -> Result<Quota, Failure> {
+        self.visit(&mut Visit::new(dashboard::PATIENCE), stated).await
+    }
+
+    /// As [`read`](Self::read), with the raw replies, and all within `deadline`.
+    pub(crate) async fn report(
+        &self,
+        deadline: Duration,
+        stated: impl Future<Output = Plan>,
+    ) -> Result<QuotaReport, Failure> {
+        let mut visit = Visit::new(deadline);
+        let read = timeout(deadline, self.visit(&mut visit, stated)).await;
+        let quota = read.map_err(|_| dashboard::no_answer(deadline))??;
+        Ok(QuotaReport { quota, raw: visit.replies })
+    }
+
+    async fn visit(
+        &self,
+        visit: &mut Visit,
+        stated: impl Future<Output = Plan>,
+    ) -> Result<Quota, Failure> {
         let cli = match self.runner {
             Runner::Cli => AuthInfo::read(&self.profile),
             Runner::Cloud => AuthInfo::default(),
         };
         let read = match self.pause().recall() {
             Some((until, message)) => Err(FailureKind::Throttle.because(message).until(until)),
-            None => self.dashboard.read(&cli).await,
+            None => self.dashboard.read(&cli, visit).await,
         };
         let quota = match read {
             Ok(quota) => quota,
