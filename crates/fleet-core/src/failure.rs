@@ -58,6 +58,11 @@ impl FailureKind {
         matches!(self, Self::Auth | Self::Billing | Self::Policy | Self::NotInstalled)
     }
 
+    /// Whether it passes with time, so that the same work can be asked for again later.
+    pub fn is_temporary(self) -> bool {
+        matches!(self, Self::Quota | Self::Throttle | Self::Unavailable)
+    }
+
     /// A failure of this kind.
     pub fn because(self, message: impl Into<String>) -> Failure {
         let (message, scope) = (message.into(), Scope::default());

@@ -201,4 +201,9 @@ impl Outcome {
     pub fn is_ok(&self) -> bool {
         self.status == Status::Ok
     }
+
+    /// The failure, if it only means "not now". Its `retry_at` says when, where that is known.
+    pub fn not_now(&self) -> Option<&Failure> {
+        self.error.as_ref().filter(|failure| failure.kind.is_temporary())
+    }
 }

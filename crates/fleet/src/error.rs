@@ -50,6 +50,15 @@ impl Error {
         !matches!(self, Self::Unavailable(_) | Self::Store { .. } | Self::Closed)
     }
 
+    /// The failure, if it only means "not now", as [`Outcome::not_now`](crate::Outcome::not_now)
+    /// gives it for a job.
+    pub fn not_now(&self) -> Option<&Failure> {
+        match self {
+            Self::Unavailable(failure) if failure.kind.is_temporary() => Some(failure),
+            _ => None,
+        }
+    }
+
     /// The next step, where that is the caller's to take.
     pub fn hint(&self) -> Option<&Hint> {
         match self {

@@ -40,6 +40,9 @@ stored_ids! {
 }
 
 impl JobId {
+    /// A number that no job has, under which the ledger of attempts keeps leases.
+    pub(crate) const LEASES: Self = Self(0);
+
     /// A number that no job has, for a lock that a person at a terminal holds.
     pub(crate) fn of_no_job() -> Self {
         Self(-fastrand::i64(1..))

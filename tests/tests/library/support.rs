@@ -29,6 +29,10 @@ impl Machine {
         Self { sandbox: Sandbox::default(), now: Arc::new(START.into()) }
     }
 
+    pub(crate) fn now(&self) -> Timestamp {
+        *self.now.lock().unwrap()
+    }
+
     pub(crate) fn set_clock(&self, now: Timestamp) {
         *self.now.lock().unwrap() = now;
     }

@@ -53,6 +53,8 @@ pub struct Limits {
     pub signs_in: bool,
     /// Whether it is used only when named, as a vendor's default login is.
     pub implicit: bool,
+    /// Whether it takes leases, and no jobs.
+    pub leases_only: bool,
     /// A fingerprint of this process's environment. A failure that the environment can cause, such
     /// as a missing program, binds only the processes that have the same one.
     pub environment: u64,
@@ -71,6 +73,7 @@ impl Default for Limits {
             quota_in_jobs: false,
             signs_in: false,
             implicit: false,
+            leases_only: false,
             environment: 0,
         }
     }
@@ -101,6 +104,15 @@ pub struct State {
     /// When the newest of the jobs that were served began.
     pub(super) last_served_start: Option<Timestamp>,
     pub(super) seconds_per_job: Option<f64>,
+    pub(super) starts: Starts,
+}
+
+/// The work that an account has been given. Of two accounts, it is the turn of the lesser.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Starts {
+    /// This comes first, so that an account that has been away does not catch up all at once.
+    pub(super) latest: Option<Timestamp>,
+    count: u64,
 }
 
 /// A slot and a share of headroom, held by a running job.
@@ -154,6 +166,8 @@ impl Account {
             self.state.pace.spend(rate, claim.since);
         }
         self.leave_line(claim.owner);
+        self.state.starts =
+            Starts { latest: Some(claim.since), count: self.state.starts.count + 1 };
         self.state.running.push(claim);
     }
 
@@ -316,8 +330,9 @@ impl Account {
         self.time_per_job().unwrap_or(USUAL_JOB).max(Duration::from_millis(1))
     }
 
-    pub(super) fn is_plan(&self) -> bool {
-        !self.limits.implicit && self.billing() != Some(Billing::Metered)
+    pub(super) fn is_plan_for(&self, demand: &Demand) -> bool {
+        let is_open = demand.is_lease || !self.limits.leases_only;
+        is_open && !self.limits.implicit && self.billing() != Some(Billing::Metered)
     }
 
     /// The room in each window that `model` draws on.

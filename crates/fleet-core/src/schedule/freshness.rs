@@ -143,7 +143,7 @@ impl Case<'_> {
         let limits = &self.account.limits;
         // Windows that no probe brought must have come from jobs.
         let have_reported = self.has_windows() && limits.quota_interval.is_none();
-        limits.quota_in_jobs || have_reported || self.demand.reports_quota
+        limits.quota_in_jobs || have_reported || self.demand.is_lease
     }
 
     /// When a job may next go first, if one has done so in vain since the reading went stale.

@@ -56,8 +56,9 @@ pub struct Demand {
     pub inside: Vec<u64>,
     /// Who asks, if it takes its turn with other processes that wait for a slot.
     pub waiter: Option<Waiter>,
-    /// Whether the work itself may report quota, on any account, as a lease's may.
-    pub reports_quota: bool,
+    /// Whether the caller runs the work itself. It may then report quota on any account, and equal
+    /// accounts take turns.
+    pub is_lease: bool,
 }
 
 impl Demand {
@@ -71,7 +72,7 @@ impl Demand {
             patience: Duration::ZERO,
             inside: Vec::new(),
             waiter: None,
-            reports_quota: false,
+            is_lease: false,
         }
     }
 }
@@ -115,7 +116,7 @@ pub enum Action {
 
 /// Decides what to do with a job.
 pub fn decide(accounts: &[Account], demand: &Demand, now: Timestamp) -> Decision {
-    let beside_plans = accounts.iter().any(Account::is_plan);
+    let beside_plans = accounts.iter().any(|account| account.is_plan_for(demand));
     let mut rooms = Vec::new();
     let verdicts = demand.offers.iter().map(|offer| {
         let account = &accounts[offer.account];

@@ -1,15 +1,21 @@
 //! The order among accounts that could take a job.
 
-use std::time::Duration;
+use std::{mem::discriminant, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Account, Obstacle, gauge::Room, judge::Case};
+use super::{Account, Obstacle, account::Starts, gauge::Room, judge::Case};
 use crate::{Billing, Strategy, time::between};
 
 /// The share of the time for which there is work. Batches come in bursts, so an account that a
 /// short window throttles needs far longer to use its quota than its best rate suggests.
 const BUSY_SHARE: f64 = 1.0 / 3.0;
+
+/// Accounts whose room differs by no more than this many percentage points count as equal. Readings
+/// are mostly whole numbers, and the work since the last is guessed.
+const SAME_ROOM: f64 = 2.0;
+/// The same for slack, in hours.
+const SAME_SLACK: f64 = 0.1;
 
 /// What comes before any strategy, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +58,8 @@ pub(super) enum Measure {
 pub struct Merit {
     pub(super) standing: Standing,
     pub(super) measure: Measure,
+    /// What breaks a tie, where equal accounts take turns.
+    turn: Option<Starts>,
 }
 
 impl Merit {
@@ -68,6 +76,18 @@ impl Merit {
     pub(super) fn improves_at(&self) -> Option<Timestamp> {
         let Standing::Scraps(reset) = self.standing else { return None };
         Some(reset)
+    }
+
+    fn is_as_good_as(&self, best: &Self) -> bool {
+        let margin = match best.measure {
+            Measure::Expiry { slack: Some(_), .. } => SAME_SLACK,
+            Measure::Expiry { slack: None, .. } => SAME_ROOM / 100.0,
+            Measure::Headroom(_) => SAME_ROOM,
+            Measure::Order | Measure::Time(..) | Measure::Load(_) => 0.0,
+        };
+        // Two metered accounts stand alike even if only one has a reading.
+        let is_comparable = discriminant(&self.measure) == discriminant(&best.measure);
+        self.standing == best.standing && (!is_comparable || self.score() <= best.score() + margin)
     }
 
     fn score(&self) -> f64 {
@@ -105,13 +125,19 @@ impl Case<'_> {
             }
             (Strategy::Expiring, Some(longest)) => self.expiry(longest),
         };
-        Merit { standing, measure }
+        let takes_turns = self.demand.is_lease && measure != Measure::Order;
+        Merit { standing, measure, turn: takes_turns.then_some(account.state.starts) }
     }
 
     /// The standing of an account that has room.
     fn tier(&self, by_room: Standing) -> Standing {
         let Account { limits, state, .. } = self.account;
-        let untried = limits.quota_in_jobs && state.running.is_empty() && state.served_at.is_none();
+        // Or the first account for which a lease reported a reading would get all the others.
+        let lease_may_tell = self.demand.is_lease
+            && limits.quota_interval.is_none()
+            && state.starts.latest.is_none();
+        let work_may_tell = limits.quota_in_jobs || lease_may_tell;
+        let untried = work_may_tell && state.running.is_empty() && state.served_at.is_none();
         match self.demand.strategy {
             Strategy::Prefer => Standing::Ample,
             _ if self.account.billing() == Some(Billing::Metered) => Standing::Metered,
@@ -152,11 +178,16 @@ pub(super) fn level(verdicts: &mut [Result<Merit, Obstacle>]) {
     }
 }
 
-/// The best eligible offer. Ties go to the earlier.
+/// The best eligible offer. Ties go to the earlier, unless accounts take turns.
 pub(super) fn best(verdicts: &[Result<Merit, Obstacle>]) -> Option<(usize, &Merit)> {
     let eligible = verdicts.iter().enumerate().filter_map(|(i, v)| Some((i, v.as_ref().ok()?)));
-    eligible
-        .min_by(|(_, a), (_, b)| a.standing.cmp(&b.standing).then(a.score().total_cmp(&b.score())))
+    let (index, best) = eligible.clone().min_by(|(_, a), (_, b)| {
+        a.standing.cmp(&b.standing).then(a.score().total_cmp(&b.score()))
+    })?;
+    if best.turn.is_none() {
+        return Some((index, best));
+    }
+    eligible.filter(|(_, merit)| merit.is_as_good_as(best)).min_by_key(|(_, merit)| merit.turn)
 }
 
 fn hours(duration: Duration) -> f64 {

@@ -93,3 +93,24 @@ fn an_account_that_reports_in_jobs_gets_one_job_to_find_out() {
     succeed(&mut accounts[1], &scout, 0.0);
     assert_eq!(choice(Expiring, &accounts), Start(0));
 }
+
+#[test]
+fn leases_take_turns_among_accounts_that_are_about_equal_and_jobs_do_not() {
+    let table = [
+        (Expiring, [Account::default(), Account::default()], 1),
+        (Expiring, [plan([week(10.0, DAY)]), plan([week(11.0, DAY + 1.0)])], 1),
+        (Expiring, [DAY, DAY + 1.0].map(|reset| seasoned([week(20.0, reset)], [0.25])), 1),
+        (Headroom, [plan([week(10.0, DAY)]), plan([week(11.0, DAY)])], 1),
+        (Expiring, [plan([week(10.0, DAY)]), plan([week(10.0, 2.0 * DAY)])], 0),
+        (Headroom, [plan([week(10.0, DAY)]), plan([week(20.0, DAY)])], 0),
+        (Prefer, [Account::default(), Account::default()], 0),
+    ];
+    for (row, (strategy, mut accounts, expected)) in table.into_iter().enumerate() {
+        run_one(&mut accounts[1], 0.0, 5.0);
+        run_one(&mut accounts[0], 5.0, 10.0);
+        let mut demand = demand(strategy, 2);
+        assert_eq!(decide(&accounts, &demand, at(10.0)).action, Start(0), "row {row}");
+        demand.is_lease = true;
+        assert_eq!(decide(&accounts, &demand, at(10.0)).action, Start(expected), "row {row}");
+    }
+}

@@ -1,13 +1,13 @@
 //! Headroom for work that the caller runs itself.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use fleet_core::{Failure, FailureKind, Quota, Usage, time::after};
+use fleet_core::{Event, Failure, Quota, Usage, time::after};
 
-use super::{Fleet, Request};
+use super::{Fleet, Pause, Request};
 use crate::{
     Result,
-    engine::{Command, LeaseEnd, LeaseRequest},
+    engine::{Command, LeaseAnswer, LeaseEnd, LeaseRequest},
     ids::CallerId,
     submit::offers::{Fit, Needs},
 };
@@ -31,22 +31,68 @@ impl Fleet {
     /// Picks an account as for `request`, whose prompt is not used, and reserves room there.
     ///
     /// It takes turns with queued jobs for a slot, and waits for a reset as long as the request
-    /// says. If no account has room by then, the error is [`Error::Unavailable`](crate::Error::Unavailable).
+    /// says. If no account has room by then, the error is [`not_now`](crate::Error::not_now).
+    /// Accounts that are equally good take turns.
     pub async fn lease(&self, request: impl Into<Request>) -> Result<Lease> {
-        let (request, setup) = (request.into(), self.setup());
-        let (since, wait) = (setup.host.now(), request.wait.or(setup.wait).unwrap_or_default());
-        let spec = self.spec_of(request)?;
-        let request = Arc::new(LeaseRequest {
-            needs: Needs::of(setup, &spec, None),
-            priority: spec.options.priority.unwrap_or_default(),
-            since,
-            deadline: after(since, wait),
-        });
+        self.lease_with(request, drop).await
+    }
+
+    /// As [`lease`](Self::lease), and gives `on_event` an [`Event::Waiting`] for each reset or
+    /// outage that it waits for.
+    pub async fn lease_with(
+        &self,
+        request: impl Into<Request>,
+        on_event: impl FnMut(Event),
+    ) -> Result<Lease> {
+        let request = request.into();
+        let wait = request.wait.or(self.setup().wait).unwrap_or_default();
+        self.take_lease(request, Some(wait), on_event).await
+    }
+
+    /// As [`lease`](Self::lease), but it waits for nothing. Where that would wait for a slot or a
+    /// first reading, the error is a [`Throttle`](crate::FailureKind::Throttle).
+    pub async fn try_lease(&self, request: impl Into<Request>) -> Result<Lease> {
+        self.take_lease(request.into(), None, drop).await
+    }
+
+    async fn take_lease(
+        &self,
+        request: Request,
+        wait: Option<Duration>,
+        mut on_event: impl FnMut(Event),
+    ) -> Result<Lease> {
+        let (spec, since) = (self.spec_of(request)?, self.setup().host.now());
+        let mut needs = Needs::of(self.setup(), &spec, None);
+        needs.is_lease = true;
+        let priority = spec.options.priority.unwrap_or_default();
+        let deadline = wait.map(|wait| after(since, wait));
+        let request = Arc::new(LeaseRequest { needs, priority, since, deadline });
+
         let caller = CallerId::unused();
-        let hold = Hold { fleet: self.clone(), caller: Some(caller) };
-        let fit =
-            self.poll(|reply| Command::Lease { caller, request: request.clone(), reply }).await?;
-        Ok(Lease { hold, fit })
+        let mut hold = Hold { fleet: self.clone(), caller: Some(caller) };
+        let (mut pause, mut told) = (Pause::default(), None);
+        loop {
+            let ask = |reply| Command::Lease { caller, request: request.clone(), reply };
+            match self.engine().ask(ask).await {
+                Ok(LeaseAnswer::Granted(fit)) => return Ok(Lease { hold, fit }),
+                Ok(LeaseAnswer::Queued) => {}
+                Ok(LeaseAnswer::Parked(cause)) => {
+                    let awaited = Some((cause.kind, cause.retry_at));
+                    if told != awaited {
+                        told = awaited;
+                        on_event(Event::Waiting(cause));
+                    }
+                }
+                Err(error) => {
+                    // It joined no line, and leaving one would cost other leases their place.
+                    if wait.is_none() {
+                        hold.caller = None;
+                    }
+                    return Err(error);
+                }
+            }
+            pause.wait().await;
+        }
     }
 }
 
@@ -68,7 +114,7 @@ impl Lease {
         self.hold.fleet.engine().ask(|reply| Command::ReportQuota { caller, quota, reply }).await
     }
 
-    /// Frees the slot after work that went well.
+    /// Frees the slot after work that went well. Its `usage` counts as a job's does.
     pub async fn succeeded(mut self, usage: Option<Usage>) -> Result<()> {
         self.hold.end(LeaseEnd { failure: None, usage, worked: true }).await
     }
@@ -89,8 +135,7 @@ impl Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         if self.caller.is_some() {
-            let failure = Some(FailureKind::Stopped.because("the lease was dropped"));
-            drop(self.end(LeaseEnd { failure, usage: None, worked: true }));
+            drop(self.end(LeaseEnd::unknown()));
         }
     }
 }

@@ -104,6 +104,7 @@ fn erase_jobs(
         for seq in &going {
             store.delete_job(*seq)?;
         }
+        store.delete_leases(cutoff)?;
         store.sweep()?;
         Ok(going.len())
     })

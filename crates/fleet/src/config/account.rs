@@ -27,6 +27,7 @@ pub(super) struct AccountConfig {
     starts_per_minute: Option<NonZeroU32>,
     ceiling: Option<f64>,
     overage: bool,
+    leases_only: bool,
     billing: Option<Billing>,
     quota_url: Option<String>,
     api_url: Option<String>,
@@ -67,7 +68,7 @@ impl From<Words> for Vec<String> {
 
 /// The account that a vendor's name means when the config has none of that vendor.
 pub(super) fn default_login(vendor: &Vendor, host: &Host, withheld: &[String]) -> Account {
-    let mut account = AccountConfig::default().assemble(vendor.name, vendor, host, withheld);
+    let mut account = AccountConfig::default().assemble(vendor.name, Some(vendor), host, withheld);
     account.limits.implicit = true;
     account
 }
@@ -88,16 +89,7 @@ impl AccountConfig {
         host: &Host,
         withheld: &[String],
     ) -> Result<Account, Flaw> {
-        let vendor_name = self.vendor.as_deref().unwrap_or(name);
-        let vendor = Vendor::named(vendor_name).ok_or_else(|| {
-            let known: Vec<_> = VENDORS.iter().map(|vendor| vendor.name).collect();
-            let unknown = text::unknown("vendor", vendor_name, &known);
-            let cause = match self.vendor {
-                Some(_) => unknown,
-                None => format!("the account `{name}` needs a `vendor`: {unknown}"),
-            };
-            Flaw::new("vendor", cause)
-        })?;
+        let vendor = self.vendor(name)?;
         self.check()?;
         let zone = || host.zone(None);
         let allowances = std::mem::take(&mut self.allowance).into_iter().map(|a| a.build(zone()));
@@ -117,6 +109,22 @@ impl AccountConfig {
         Ok(account)
     }
 
+    /// Only an account for leases can do without one.
+    fn vendor(&self, name: &str) -> Result<Option<&'static Vendor>, Flaw> {
+        let vendor_name = self.vendor.as_deref().unwrap_or(name);
+        let vendor = Vendor::named(vendor_name);
+        if vendor.is_some() || self.leases_only && self.vendor.is_none() {
+            return Ok(vendor);
+        }
+        let known: Vec<_> = VENDORS.iter().map(|vendor| vendor.name).collect();
+        let unknown = text::unknown("vendor", vendor_name, &known);
+        let cause = match self.vendor {
+            Some(_) => unknown,
+            None => format!("the account `{name}` needs a `vendor`: {unknown}"),
+        };
+        Err(Flaw::new("vendor", cause))
+    }
+
     fn check(&self) -> Result<(), Flaw> {
         let is_variable = |name: &String| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
@@ -131,7 +139,13 @@ impl AccountConfig {
         values::check_ceiling(self.ceiling)
     }
 
-    fn assemble(self, name: &str, vendor: &Vendor, host: &Host, withheld: &[String]) -> Account {
+    fn assemble(
+        self,
+        name: &str,
+        vendor: Option<&Vendor>,
+        host: &Host,
+        withheld: &[String],
+    ) -> Account {
         let mut settings = Settings::default();
         settings.name = name.to_owned();
         settings.command = self.command.into();
@@ -146,10 +160,15 @@ impl AccountConfig {
         let login = serde_json::json!([settings.home, settings.api_key_env]).to_string();
         let profile = Profile::new(settings, host.clone());
 
-        let mut account = Account::shared((vendor.adapter)(profile.clone()));
+        let mut account = match vendor {
+            Some(vendor) => Account {
+                login_files: (vendor.login_files)(&profile),
+                ..Account::shared((vendor.adapter)(profile.clone()))
+            },
+            None => Account::for_leases(),
+        };
         account.name = name.to_owned();
         account.login = login;
-        account.login_files = (vendor.login_files)(&profile);
         account.temporary_folder = profile.settings.env.get("TMPDIR").map(PathBuf::from);
         account.model = self.model;
         account.catalog = self.models.map(|ids| ids.into_iter().map(Model::new).collect());
@@ -158,6 +177,7 @@ impl AccountConfig {
         limits.starts_per_minute = self.starts_per_minute;
         limits.ceiling = self.ceiling.unwrap_or(limits.ceiling);
         limits.overage = self.overage;
+        limits.leases_only = self.leases_only;
         limits.billing = self.billing.or(limits.billing);
         deadlines.first_output = self.first_output_timeout.unwrap_or(deadlines.first_output);
         deadlines.idle = self.idle_timeout.unwrap_or(deadlines.idle);

@@ -7,18 +7,15 @@ use jiff::Timestamp;
 use tokio::{runtime::Handle, sync::oneshot, task::JoinSet};
 
 use super::{
-    Accepted, Engine, LeaseEnd, LeaseRequest, Presence, Probe, Refetch, Rival, Routing, View,
+    Accepted, Engine, LeaseAnswer, LeaseEnd, LeaseRequest, Presence, Probe, Refetch, Rival,
+    Routing, View,
 };
 use crate::{
     Error, Result,
     ids::{BatchId, CallerId, JobId},
     step::{Outlet, Update},
     store::StopTarget,
-    submit::{
-        Rules, Submission,
-        batch::CheckedBatch,
-        offers::{Fit, Needs},
-    },
+    submit::{Rules, Submission, batch::CheckedBatch, offers::Needs},
 };
 
 /// Takes a command's answer, once the tick that gave it has been committed.
@@ -100,11 +97,11 @@ pub(crate) enum Command {
         reply: Reply<Option<Routing>>,
     },
 
-    /// Takes a slot for work that the caller runs; `None` if it should ask again.
+    /// Takes a slot for work that the caller runs.
     Lease {
         caller: CallerId,
         request: Arc<LeaseRequest>,
-        reply: Reply<Option<Fit>>,
+        reply: Reply<LeaseAnswer>,
     },
     /// That work has produced a reading.
     ReportQuota {

@@ -1,17 +1,18 @@
 //! Slots for work that the caller runs itself.
 
 use fleet_core::{
-    Failure, Quota, Usage,
+    Failure, FailureKind, Quota, Usage,
     schedule::{Action, Ending, Waiter},
     time::between,
 };
 use jiff::Timestamp;
 
-use super::{Engine, Slot};
+use super::{Engine, Slot, telemetry};
 use crate::{
     Error, Result,
     ids::CallerId,
     setup::Spent,
+    store::AttemptDetail,
     submit::offers::{Fit, Needs},
 };
 
@@ -19,8 +20,16 @@ pub(crate) struct LeaseRequest {
     pub(crate) needs: Needs,
     pub(crate) priority: i32,
     pub(crate) since: Timestamp,
-    /// Until when it waits for a reset.
-    pub(crate) deadline: Timestamp,
+    /// Until when it waits for a reset; `None` if it waits for nothing, not even a slot.
+    pub(crate) deadline: Option<Timestamp>,
+}
+
+pub(crate) enum LeaseAnswer {
+    Granted(Fit),
+    /// It is to ask again, once a slot, a reading or a catalog may have come.
+    Queued,
+    /// It is to ask again, and waits for a reset or the end of an outage.
+    Parked(Failure),
 }
 
 /// How a lease's work went.
@@ -30,21 +39,32 @@ pub(crate) struct LeaseEnd {
     pub(crate) worked: bool,
 }
 
+impl LeaseEnd {
+    /// One job's worth of work, whose result nobody gave.
+    pub(crate) fn unknown() -> Self {
+        let failure = Some(FailureKind::Stopped.because("the lease was dropped"));
+        Self { failure, usage: None, worked: true }
+    }
+}
+
 impl Engine {
     pub(super) fn lease(
         &mut self,
         caller: CallerId,
         request: &LeaseRequest,
-    ) -> Result<Option<Fit>> {
+    ) -> Result<LeaseAnswer> {
+        let LeaseRequest { needs, priority, since, deadline } = request;
         let owner = self.presence.id_for_leases()?.as_owner();
-        let waiter = Waiter { owner, priority: request.priority };
-        let patience = between(self.now, request.deadline);
-        let routed = self.route(&request.needs, request.since, |demand| {
+        let waiter = Waiter { owner, priority: *priority };
+        let patience = between(self.now, deadline.unwrap_or(self.now));
+        let routed = self.route(needs, *since, |demand| {
             demand.patience = patience;
             demand.waiter = Some(waiter);
-            demand.reports_quota = true;
         })?;
-        let Some(routed) = routed else { return Ok(None) };
+        let Some(routed) = routed else {
+            let unread = FailureKind::Throttle.because("the accounts' models are being read");
+            return deadline.map(|_| LeaseAnswer::Queued).ok_or(Error::Unavailable(unread));
+        };
         routed.offers.check(&self.setup)?;
         match routed.decision.action {
             Action::Start(chosen) => {
@@ -52,19 +72,25 @@ impl Engine {
                 let slot = self.accounts.take_slot(&fit.offer, self.presence.id(), self.now);
                 self.leases.insert(caller, slot);
                 self.leave_lines()?;
-                Ok(Some(fit))
+                Ok(LeaseAnswer::Granted(fit))
             }
-            Action::Queue => {
+            Action::Queue if deadline.is_some() => {
                 for account in routed.busy_accounts() {
                     self.accounts[account].join_line(waiter, self.now);
                 }
-                Ok(None)
+                Ok(LeaseAnswer::Queued)
             }
-            _ if routed.decision.lifts_at().is_some_and(|at| at <= request.deadline) => {
-                self.leave_lines()?;
-                Ok(None)
+            Action::Queue => Err(Error::Unavailable(routed.delay(&self.setup, &self.local_time()))),
+            Action::Park(_) | Action::Refuse => {
+                let cause = routed.obstruction(&self.setup, &self.local_time());
+                match (routed.decision.lifts_at(), *deadline) {
+                    (Some(lifts_at), Some(deadline)) if lifts_at <= deadline => {
+                        self.leave_lines()?;
+                        Ok(LeaseAnswer::Parked(cause))
+                    }
+                    _ => Err(Error::Unavailable(cause)),
+                }
             }
-            _ => Err(Error::Unavailable(routed.obstruction(&self.setup, &self.local_time()))),
         }
     }
 
@@ -79,15 +105,24 @@ impl Engine {
         let Some(Slot { account, claim }) = self.leases.remove(&caller) else {
             return self.leave_lines();
         };
-        let price = self.setup.price(&self.setup.accounts[account], &claim.model);
-        let ending = Ending {
-            failure: end.failure.as_ref(),
-            worked: end.worked,
-            usage: end.usage,
-            usd: Spent::new(end.usage, None, price, false).usd(),
+        let (known, account) = (&mut self.accounts[account], &self.setup.accounts[account]);
+        let price = self.setup.price(account, &claim.model);
+        let spent = Spent::new(end.usage, None, price, known.is_billed(&claim.model, self.now));
+        let failure = end.failure.as_ref();
+        let ending = Ending { failure, worked: end.worked, usage: end.usage, usd: spent.usd() };
+        known.finish(&claim, ending, self.now);
+
+        let took = between(claim.since, self.now);
+        telemetry::attempted(account, took, end.usage);
+        let detail = AttemptDetail {
+            account: account.name.clone(),
+            model: Some(claim.model).filter(|model| !model.is_empty()),
+            reason: "a lease".to_owned(),
+            started_at: claim.since,
+            duration_ms: took.as_millis() as u64,
+            error: failure.map(|failure| failure.kind),
         };
-        self.accounts[account].finish(&claim, ending, self.now);
-        Ok(())
+        self.store.insert_lease(&detail, spent, self.now)
     }
 
     /// A slot is kept empty for each place in line. Leases that still wait take theirs again.

@@ -41,7 +41,7 @@ pub(crate) use command::{Closing, Command, Mailbox, Reply};
 use fleet_core::{batch::Halt, time::between};
 use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 use launch::Attempt;
-pub(crate) use leases::{LeaseEnd, LeaseRequest};
+pub(crate) use leases::{LeaseAnswer, LeaseEnd, LeaseRequest};
 use locks::Locks;
 use outbox::Outbox;
 use presence::Presence;

@@ -115,6 +115,16 @@ impl Routed {
         self.decision.blocker().unwrap_or(FailureKind::Quota).because(message).until(lifts_at)
     }
 
+    /// The failure of work that the scheduler queues, and that cannot wait.
+    pub(super) fn delay(&self, setup: &Setup, now: &ZonedDateTime) -> Failure {
+        // The review may be for another account's reset, and a slot is likely to come far sooner.
+        let retry_at = match self.busy_accounts().next() {
+            Some(_) => None,
+            None => self.decision.review_at,
+        };
+        FailureKind::Throttle.because(self.named_verdicts(setup, now).join("; ")).until(retry_at)
+    }
+
     fn named_verdicts(&self, setup: &Setup, now: &ZonedDateTime) -> Vec<String> {
         let names = self.demand.offers.iter().map(|offer| &setup.accounts[offer.account].name);
         names.enumerate().map(|(i, name)| format!("{name}: {}", self.verdict(i, now))).collect()

@@ -10,6 +10,8 @@ use fleet_core::{
 use fleet_process::Host;
 use fleet_vendors::{Profile, Supervisor};
 
+use super::no_vendor::NoVendor;
+
 /// An account for [`Builder::account`](crate::Builder::account). Any adapter converts into one.
 ///
 /// ```
@@ -43,6 +45,12 @@ impl Account {
     /// An account with four slots, no ceiling and no overage.
     pub fn new(adapter: impl Adapter) -> Self {
         Self::shared(Arc::new(adapter))
+    }
+
+    /// An account with no adapter, for work that you run yourself under a
+    /// [lease](crate::Fleet::lease). No job is routed to it.
+    pub fn for_leases() -> Self {
+        Self::new(NoVendor).leases_only()
     }
 
     pub(crate) fn shared(adapter: Arc<dyn Adapter>) -> Self {
@@ -108,6 +116,12 @@ impl Account {
     /// Sets the model for jobs that name none.
     pub fn model(mut self, model: impl Into<String>) -> Self {
         self.model = Some(model.into());
+        self
+    }
+
+    /// Keeps jobs off it. Its adapter still reads its quota and its models, for leases.
+    pub fn leases_only(mut self) -> Self {
+        self.limits.leases_only = true;
         self
     }
 

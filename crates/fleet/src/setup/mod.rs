@@ -2,6 +2,7 @@
 
 mod account;
 mod credentials;
+mod no_vendor;
 mod price;
 mod probe;
 pub(crate) mod simulate;

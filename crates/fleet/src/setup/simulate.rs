@@ -45,7 +45,7 @@ pub(crate) fn apply(setup: &mut Setup) -> Result<()> {
     let vendors = VENDORS.iter().map(|vendor| vendor.name.to_owned());
     names.extend(vendors.filter(|name| !names.contains(name)).collect::<Vec<_>>());
     setup.aliases.clear();
-    setup.accounts.clear();
+    let real = std::mem::take(&mut setup.accounts);
     for (index, name) in names.into_iter().enumerate() {
         let mut account = Account::new(Simulated {
             host: setup.host.clone(),
@@ -56,6 +56,7 @@ pub(crate) fn apply(setup: &mut Setup) -> Result<()> {
                 ..Period::default()
             }),
         });
+        account.limits.leases_only = real.iter().any(|it| it.name == name && it.limits.leases_only);
         (account.name, account.limits.implicit) = (name, index >= in_use);
         setup.accounts.push(account.slots(2));
     }

@@ -1,4 +1,4 @@
-//! The ledger of attempts: where each ran, why, and what it used.
+//! The ledger of attempts and leases: where each ran, why, and what it used.
 
 use fleet_core::{Cost, CostSource, FailureKind, Usage};
 use jiff::Timestamp;
@@ -52,7 +52,7 @@ pub enum UsageGroup {
     Day,
 }
 
-/// The totals of a group of attempts, failed ones included.
+/// The totals of a group of attempts, failed ones included. A lease counts as one.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct UsageRow {
@@ -109,6 +109,24 @@ impl Store {
             ],
         )
         .map(drop)
+    }
+
+    /// Counts a lease that has ended as one more attempt.
+    pub(crate) fn insert_lease(
+        &self,
+        detail: &AttemptDetail,
+        spent: Spent,
+        ended_at: Timestamp,
+    ) -> Result<()> {
+        let (job, sql) = (JobId::LEASES, "SELECT max(number) AS last FROM attempts WHERE job = ?");
+        let last = self.row(sql, [job], |row| count(row, "last"))?.flatten().unwrap_or_default();
+        let number = last as usize + 1;
+        self.insert_attempt(&NewAttempt { job, number, batch: None, ended_at, detail, spent })
+    }
+
+    pub(crate) fn delete_leases(&self, ended_by: Timestamp) -> Result<()> {
+        let sql = "DELETE FROM attempts WHERE job = ? AND started_at + duration_ms <= ?";
+        self.execute(sql, params![JobId::LEASES, ended_by.as_millisecond()]).map(drop)
     }
 
     pub(crate) fn attempts(&self, job: JobId) -> Result<Vec<AttemptDetail>> {

@@ -31,6 +31,7 @@ pub(crate) struct Needs {
     remote: bool,
     counts_tokens: bool,
     counts_dollars: bool,
+    pub(crate) is_lease: bool,
 }
 
 /// An account that can serve a job.
@@ -80,6 +81,7 @@ impl Needs {
             remote: options.repository.is_some(),
             counts_tokens: budgets().any(|budget| matches!(budget, Budget::Tokens(_))),
             counts_dollars: budgets().any(|budget| matches!(budget, Budget::Usd(_))),
+            is_lease: false,
         }
     }
 
@@ -129,6 +131,7 @@ impl Needs {
     fn lacks(&self, account: &Account) -> Option<String> {
         let can = &account.capabilities;
         Some(match () {
+            () if account.limits.leases_only && !self.is_lease => "it is only for leases".into(),
             () if can.remote && !self.remote => "it works in the cloud, on a `repository`".into(),
             () if self.remote && !can.remote => "it cannot clone a `repository`".into(),
             () if can.support(self.access) == Support::Unsupported => {
@@ -239,6 +242,7 @@ impl Needs {
         let offers = fits.iter().map(|fit| fit.offer.clone()).collect();
         Demand {
             ceiling: self.ceiling.map(f64::from_bits),
+            is_lease: self.is_lease,
             ..Demand::new(self.strategy, offers, since)
         }
     }
