@@ -23,5 +23,5 @@ pub use failure::{Failure, FailureKind};
 pub use hint::Hint;
 pub use job::{Access, Budget, Grant, Job, Options, Strategy, ToolName, Workspace};
 pub use model::{Catalog, Model, Scope, Speed};
-pub use outcome::{Attempt, Cost, CostSource, Outcome, Status, Usage};
+pub use outcome::{Attempt, Cost, CostSource, Outcome, ParseError, Status, Usage};
 pub use quota::{Billing, Quota, Spend, Window};

@@ -3,7 +3,7 @@
 use std::ops::Add;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{Access, Failure, FailureKind, text::keywords};
@@ -167,6 +167,24 @@ pub struct Outcome {
     pub carried_over: bool,
 }
 
+/// Why [`Outcome::parse`] gave no value.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ParseError {
+    /// The job gave no answer.
+    #[error("the job gave no answer: it ended as `{status}`")]
+    NoAnswer {
+        /// How it ended.
+        status: Status,
+        /// Why.
+        #[source]
+        failure: Option<Box<Failure>>,
+    },
+    /// The answer is not JSON, or not of the type's shape.
+    #[error("the answer does not fit the type that was asked for")]
+    Mismatch(#[from] serde_json::Error),
+}
+
 impl Outcome {
     /// The outcome of a job about which nothing else is known yet.
     pub fn new(job: impl Into<String>, status: Status, finished_at: Timestamp) -> Self {
@@ -200,6 +218,19 @@ impl Outcome {
     /// Whether the job gave an answer.
     pub fn is_ok(&self) -> bool {
         self.status == Status::Ok
+    }
+
+    /// The answer as a `T`: its [`data`](Self::data) if the job had a schema, or else its text,
+    /// read as JSON. Only with a schema is the agent told the shape, and asked to repair a miss.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ParseError> {
+        if !self.is_ok() {
+            let failure = self.error.clone().map(Box::new);
+            return Err(ParseError::NoAnswer { status: self.status, failure });
+        }
+        match &self.data {
+            Some(data) => Ok(T::deserialize(data)?),
+            None => Ok(serde_json::from_str(&self.text)?),
+        }
     }
 
     /// The failure, if it only means "not now". Its `retry_at` says when, where that is known.

@@ -121,8 +121,8 @@ pub use config::project::Project;
 pub use error::{Error, Problem, Result};
 pub use fleet_core::{
     Access, Attempt, Billing, Budget, Catalog, Cost, CostSource, Event, Failure, FailureKind,
-    Grant, Hint, Job, Model, Options, Outcome, Quota, Scope, Speed, Spend, Status, Strategy, Tool,
-    ToolKind, ToolName, ToolStatus, Usage, Window, Workspace, adapter,
+    Grant, Hint, Job, Model, Options, Outcome, ParseError, Quota, Scope, Speed, Spend, Status,
+    Strategy, Tool, ToolKind, ToolName, ToolStatus, Usage, Window, Workspace, adapter,
     batch::Halt,
     schedule::{Allowance, Period, Unit},
     text, time,

@@ -2,10 +2,13 @@
 #![cfg(unix)]
 
 mod adapters;
+mod answers;
 mod bounds;
+mod history;
 mod leases;
 mod metrics;
 mod order;
 mod probes;
+mod shutdown;
 mod support;
 mod time;

@@ -1,11 +1,11 @@
 //! Puts a [`Fleet`] together.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use fleet_core::{Hint, Options, adapter::McpServer};
 use fleet_process::Host;
 
-use super::{Fleet, Request};
+use super::{Fleet, Request, Tidier};
 use crate::{
     Error, Result, config,
     error::refuse,
@@ -15,11 +15,13 @@ use crate::{
 /// Builds a [`Fleet`] from adapters, from the user's config, or from both.
 pub struct Builder {
     pub(crate) setup: Setup,
+    history: Option<Duration>,
 }
 
 impl Default for Builder {
     fn default() -> Self {
-        Self { setup: Setup { retries: Request::DEFAULT_RETRIES, ..Setup::default() } }
+        let setup = Setup { retries: Request::DEFAULT_RETRIES, ..Setup::default() };
+        Self { setup, history: None }
     }
 }
 
@@ -76,6 +78,16 @@ impl Builder {
         self
     }
 
+    /// Has the fleet delete what [`Fleet::prune`] would with this `age`, whichever process ran it.
+    /// By default nothing is deleted.
+    ///
+    /// That is done in the background as work arrives, about once an hour or once in each `age`.
+    /// The space is used again, but the store's files do not shrink, and traces may stay in them.
+    pub fn keep_history(mut self, age: Duration) -> Self {
+        self.history = Some(age);
+        self
+    }
+
     /// Swaps every account for a made-up one, and the state for a folder that is thrown away.
     pub fn simulate(mut self) -> Result<Self> {
         simulate::apply(&mut self.setup)?;
@@ -91,6 +103,6 @@ impl Builder {
             values::check_ceiling(Some(account.limits.ceiling))?;
             values::check_word("model", account.model.as_deref())?;
         }
-        Fleet::open(self.setup)
+        Fleet::open(self.setup, self.history.map(Tidier::new))
     }
 }

@@ -68,7 +68,7 @@ impl Fleet {
         let deadline = wait.map(|wait| after(since, wait));
         let request = Arc::new(LeaseRequest { needs, priority, since, deadline });
 
-        let caller = CallerId::unused();
+        let caller = self.new_caller();
         let mut hold = Hold { fleet: self.clone(), caller: Some(caller) };
         let (mut pause, mut told) = (Pause::default(), None);
         loop {

@@ -12,6 +12,7 @@ mod lease;
 mod prune;
 mod route;
 mod run;
+mod tidy;
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -28,6 +29,7 @@ pub use lease::Lease;
 pub use prune::Pruned;
 pub use route::{Candidate, Plan, PlanShare, Route};
 pub use run::{Request, Run};
+use tidy::Tidier;
 use tokio::sync::oneshot;
 
 use crate::{
@@ -40,7 +42,7 @@ use crate::{
 
 /// A set of accounts, and the engine that runs jobs on them. Clones share both.
 ///
-/// Dropping the last clone kills whatever is still running. [`close`](Self::close) is gentler.
+/// Dropping the last clone kills whatever is still running. [`shutdown`](Self::shutdown) is gentler.
 #[derive(Clone)]
 pub struct Fleet(Arc<Shared>);
 
@@ -49,6 +51,7 @@ struct Shared {
     engine: Mailbox,
     /// A second connection, so that reading never holds up the engine.
     reader: Mutex<Option<(Store, Holders)>>,
+    tidier: Option<Tidier>,
 }
 
 impl Shared {
@@ -76,10 +79,25 @@ impl Fleet {
         Builder::default()
     }
 
-    fn open(setup: Setup) -> Result<Self> {
+    fn open(setup: Setup, tidier: Option<Tidier>) -> Result<Self> {
         let setup = Arc::new(setup);
         let engine = Engine::spawn(setup.clone())?;
-        Ok(Self(Arc::new(Shared { setup, engine, reader: Mutex::default() })))
+        Ok(Self(Arc::new(Shared { setup, engine, reader: Mutex::default(), tidier })))
+    }
+
+    /// Starts nothing more, and gives the running jobs and leases `grace` to end. It then stops the
+    /// jobs that are left, waits until their outcomes are stored, and [closes](Self::close).
+    ///
+    /// A job that was stopped or never started can be resumed, and a batch continues when it is run
+    /// again. New work, through any clone, is refused with [`Error::Closed`](crate::Error::Closed).
+    pub async fn shutdown(self, grace: Duration) -> Result<()> {
+        let wind_down = |halt| self.poll(move |reply| Command::WindDown { halt, reply });
+        let ended = match tokio::time::timeout(grace, wind_down(Halt::Drained)).await {
+            Ok(ended) => ended,
+            Err(_) => wind_down(Halt::Stopped).await,
+        };
+        self.close().await;
+        ended
     }
 
     /// Ends the processes that were kept warm, and lets go of the store. Jobs that are still
@@ -93,6 +111,17 @@ impl Fleet {
             // A clone has closed it already.
             Err(_) => _ = adapters_closed.await,
         }
+        if let Some(tidier) = &self.0.tidier {
+            tidier.finish().await;
+        }
+    }
+
+    /// The id for a new run, batch or lease. Those are what make history, so old history goes now.
+    fn new_caller(&self) -> CallerId {
+        if let Some(tidier) = &self.0.tidier {
+            tidier.begin_if_due(&self.setup().host);
+        }
+        CallerId::unused()
     }
 
     fn setup(&self) -> &Arc<Setup> {
@@ -143,7 +172,7 @@ struct Caller {
 
 impl Caller {
     fn new(fleet: &Fleet) -> Self {
-        Self { fleet: fleet.clone(), id: CallerId::unused(), is_over: false }
+        Self { fleet: fleet.clone(), id: fleet.new_caller(), is_over: false }
     }
 
     fn stop(&self) {

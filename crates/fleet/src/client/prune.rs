@@ -30,37 +30,50 @@ type Choose = fn(&Store, Timestamp, &Holders) -> Result<Vec<(JobId, bool)>>;
 const FINISHED: Choose = |store, cutoff, _| store.old_jobs(cutoff);
 const IDLE: Choose = Store::idle_jobs;
 
+#[derive(Clone, Copy)]
+enum Removal {
+    /// The rows' space is left to be used again.
+    Delete,
+    /// The whole store is rebuilt without them, which holds up every fleet.
+    Erase,
+}
+
 impl Fleet {
-    /// Deletes the jobs that ended longer ago than `age`, with their worktrees. It keeps what is
-    /// unfinished, and any job whose worktree or branch holds work that is nowhere else, each with
-    /// the rest of its batch.
+    /// Deletes the jobs that ended longer ago than `age`, with their worktrees, and the usage of
+    /// leases as old. It keeps what is unfinished, and any job whose worktree or branch holds work
+    /// that is nowhere else, each with the rest of its batch.
     ///
     /// Their prompts and answers are erased from the store's files, which shrink. On a full disk
     /// that can only be done while no fleet is open, with [`Builder::prune`].
     pub async fn prune(&self, age: Duration) -> Result<Pruned> {
-        prune(&self.setup().host, age, FINISHED).await
+        prune(&self.setup().host, age, FINISHED, Removal::Erase).await
     }
 
     /// As [`prune`](Self::prune), but it also deletes the unfinished jobs and batches that nothing
     /// is running, if no attempt of theirs began or ended within `age`. They cannot be continued.
     pub async fn prune_unfinished(&self, age: Duration) -> Result<Pruned> {
-        prune(&self.setup().host, age, IDLE).await
+        prune(&self.setup().host, age, IDLE, Removal::Erase).await
     }
 }
 
 impl Builder {
     /// As [`Fleet::prune`], without opening a fleet, so that it works on a full disk too.
     pub async fn prune(&self, age: Duration) -> Result<Pruned> {
-        prune(&self.setup.host, age, FINISHED).await
+        prune(&self.setup.host, age, FINISHED, Removal::Erase).await
     }
 
     /// As [`Fleet::prune_unfinished`], without opening a fleet.
     pub async fn prune_unfinished(&self, age: Duration) -> Result<Pruned> {
-        prune(&self.setup.host, age, IDLE).await
+        prune(&self.setup.host, age, IDLE, Removal::Erase).await
     }
 }
 
-async fn prune(host: &Host, age: Duration, choose: Choose) -> Result<Pruned> {
+/// As [`Fleet::prune`], without rebuilding the store.
+pub(super) async fn delete_finished(host: &Host, age: Duration) -> Result<Pruned> {
+    prune(host, age, FINISHED, Removal::Delete).await
+}
+
+async fn prune(host: &Host, age: Duration, choose: Choose, removal: Removal) -> Result<Pruned> {
     let cutoff = host.now().checked_sub(age).unwrap_or(Timestamp::MIN);
     let (mut kept, mut unmerged) = (HashSet::new(), Vec::new());
     let its_host = host.clone();
@@ -73,7 +86,7 @@ async fn prune(host: &Host, age: Duration, choose: Choose) -> Result<Pruned> {
     unmerged.sort();
     unmerged.dedup();
     let its_host = host.clone();
-    let jobs = blocking(move || erase_jobs(&its_host, cutoff, choose, &kept)).await?;
+    let jobs = blocking(move || remove_jobs(&its_host, cutoff, choose, &kept, removal)).await?;
     Ok(Pruned { jobs, unmerged })
 }
 
@@ -90,14 +103,15 @@ fn old_worktrees(host: &Host, cutoff: Timestamp, choose: Choose) -> Result<Vec<(
 }
 
 /// Chooses again, since a job may have been resumed meanwhile, and counts the jobs that went.
-fn erase_jobs(
+fn remove_jobs(
     host: &Host,
     cutoff: Timestamp,
     choose: Choose,
     kept: &HashSet<JobId>,
+    removal: Removal,
 ) -> Result<usize> {
     let holders = Holders::open(host)?;
-    Store::erase(host, |store| {
+    let delete = |store: &Store| {
         let old = choose(store, cutoff, &holders)?.into_iter().map(|(seq, _)| seq);
         let old: Vec<JobId> = old.filter(|seq| !kept.contains(seq)).collect();
         let going = store.whole_batches(&old)?;
@@ -107,5 +121,9 @@ fn erase_jobs(
         store.delete_leases(cutoff)?;
         store.sweep()?;
         Ok(going.len())
-    })
+    };
+    match removal {
+        Removal::Delete => Store::open(host)?.in_transaction(delete),
+        Removal::Erase => Store::erase(host, delete),
+    }
 }

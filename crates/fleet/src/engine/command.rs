@@ -130,6 +130,11 @@ pub(crate) enum Command {
         catalog: Catalog,
     },
 
+    /// Takes no more work, and halts every caller's. The answer is `None` until all of it has ended.
+    WindDown {
+        halt: Halt,
+        reply: Reply<Option<()>>,
+    },
     /// Ends the engine and all that it runs.
     Close(oneshot::Sender<Closing>),
 }
@@ -156,11 +161,13 @@ impl Engine {
     pub(super) fn obey(&mut self, command: Command, health: Result<()>) -> Result<()> {
         match command {
             Command::Run { caller, job, rules, outlet, reply } => {
-                self.answer(health, reply, |engine| engine.run(caller, *job, rules, outlet))
+                self.answer(health, reply, |engine| {
+                    engine.if_open()?.run(caller, *job, rules, outlet)
+                })
             }
             Command::RunBatch { caller, batch, awaited, outlet, reply } => {
                 self.answer(health, reply, |engine| {
-                    engine.run_batch(caller, &batch, awaited, outlet)
+                    engine.if_open()?.run_batch(caller, &batch, awaited, outlet)
                 })
             }
             Command::Halt { caller, halt } => health.map(|()| self.halt(caller, halt)),
@@ -199,7 +206,7 @@ impl Engine {
             }
 
             Command::Lease { caller, request, reply } => {
-                self.answer(health, reply, |engine| engine.lease(caller, &request))
+                self.answer(health, reply, |engine| engine.if_open()?.lease(caller, &request))
             }
             Command::ReportQuota { caller, quota, reply } => self.answer(health, reply, |engine| {
                 engine.report_quota(caller, *quota);
@@ -215,6 +222,9 @@ impl Engine {
             }
             Command::CatalogFetched { account, catalog } => {
                 health.and_then(|()| self.keep_catalog(account, catalog))
+            }
+            Command::WindDown { halt, reply } => {
+                self.answer(health, reply, |engine| Ok(engine.wind_down(halt)?.then_some(())))
             }
             Command::Close(_) => unreachable!("it is taken out before the tick"),
         }

@@ -44,6 +44,10 @@ impl Engine {
         let mut session = Session::new(None, rules, outlet, self.now);
         let id = match task {
             Task::New { label, prompt, root, life } => {
+                if let Some(root) = root {
+                    // The conversation may have been pruned since the client looked.
+                    self.store.job(root)?;
+                }
                 let job = self.store.next_job_id()?;
                 let record = Record { life: *life, ..Record::default() };
                 let new = NewJob {

@@ -84,6 +84,7 @@ pub(crate) struct Engine {
     /// Whether a request to stop may be in the store.
     may_have_stops: bool,
     has_shortened_log: bool,
+    is_winding_down: bool,
     alarm: Alarm,
 }
 
@@ -121,6 +122,7 @@ impl Engine {
             loaded_version: None,
             may_have_stops: false,
             has_shortened_log: false,
+            is_winding_down: false,
             alarm: Alarm::default(),
             store,
             setup,

@@ -2,9 +2,9 @@
 
 use fleet_core::{Failure, batch::Halt};
 
-use super::{Engine, Session};
+use super::{Engine, LeaseEnd, Session};
 use crate::{
-    Result,
+    Error, Result,
     ids::{CallerId, JobId},
     step::Signal,
     store::StopTarget,
@@ -19,6 +19,25 @@ impl Engine {
                 attempt.interrupt(Failure::stopped(), self.now);
             }
         }
+    }
+
+    /// Halts all work, and says whether none is left. A lease cannot be stopped, and so is dropped.
+    pub(super) fn wind_down(&mut self, halt: Halt) -> Result<bool> {
+        self.is_winding_down = true;
+        for caller in Vec::from_iter(self.sessions.keys().copied()) {
+            self.halt(caller, halt);
+        }
+        if halt == Halt::Stopped {
+            for caller in Vec::from_iter(self.leases.keys().copied()) {
+                self.end_lease(caller, &LeaseEnd::unknown())?;
+            }
+        }
+        Ok(self.sessions.is_empty() && self.leases.is_empty())
+    }
+
+    /// The engine, unless it takes no more work.
+    pub(super) fn if_open(&mut self) -> Result<&mut Self> {
+        if self.is_winding_down { Err(Error::Closed) } else { Ok(self) }
     }
 
     /// Leaves a request in the store for the fleet that has `target`, which may be this one.

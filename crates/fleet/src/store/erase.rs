@@ -51,8 +51,9 @@ impl Store {
         Ok(mode.as_deref() == Some("exclusive"))
     }
 
-    pub(super) fn in_transaction<T>(&self, work: impl Fn(&Self) -> Result<T>) -> Result<T> {
+    pub(crate) fn in_transaction<T>(&self, work: impl Fn(&Self) -> Result<T>) -> Result<T> {
         self.begin()?;
+        self.check_format()?;
         let done = work(self)?;
         self.commit().map(|()| done)
     }
