@@ -15,33 +15,58 @@
 //! # }
 //! ```
 
+// What vendors share is built whichever of them are, so a build with only some leaves part unused.
+#![cfg_attr(not(feature = "all-vendors"), allow(dead_code, unused_imports))]
+
 mod account;
+#[cfg(feature = "acp")]
 mod acp;
+#[cfg(feature = "claude")]
 mod claude;
+#[cfg(feature = "codex")]
 mod codex;
+#[cfg(feature = "command")]
 mod command;
+#[cfg(feature = "copilot")]
 mod copilot;
+#[cfg(feature = "cursor")]
 pub mod cursor;
+#[cfg(feature = "gemini")]
 mod gemini;
+#[cfg(feature = "opencode")]
 mod opencode;
 mod paths;
 mod registry;
+#[cfg(feature = "all-vendors")]
 mod replay;
 pub mod reset;
 mod transport;
 mod turn;
 
-pub use account::{Profile, Settings, Vendor};
+pub use account::{Profile, Settings, Vendor, logins::all_login_files};
+#[cfg(feature = "acp")]
 pub use acp::Acp;
+#[cfg(feature = "claude")]
 pub use claude::Claude;
+#[cfg(feature = "codex")]
 pub use codex::Codex;
+#[cfg(feature = "command")]
 pub use command::Command;
+#[cfg(feature = "copilot")]
 pub use copilot::Copilot;
-pub use cursor::{Cursor, CursorAcp, CursorCloud};
+#[cfg(feature = "cursor")]
+pub use cursor::Cursor;
+#[cfg(feature = "cursor-acp")]
+pub use cursor::CursorAcp;
+#[cfg(feature = "cursor-cloud")]
+pub use cursor::CursorCloud;
 pub use fleet_process::{Host, Platform};
+#[cfg(feature = "gemini")]
 pub use gemini::Gemini;
+#[cfg(feature = "opencode")]
 pub use opencode::OpenCode;
-pub use registry::VENDORS;
+pub use registry::{VENDOR_NAMES, VENDORS};
+#[cfg(feature = "all-vendors")]
 #[doc(hidden)]
 pub use replay::translate_acp;
 pub use turn::{Observer, Supervisor, Transcript};

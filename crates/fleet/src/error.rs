@@ -183,3 +183,8 @@ macro_rules! refuse {
 }
 
 pub(crate) use refuse;
+
+/// Says that `what` cannot be had, since the Cargo feature that it needs was not built.
+pub(crate) fn left_out(what: &str, feature: &str) -> String {
+    format!("{what} needs fleet's `{feature}` feature, which this build lacks")
+}

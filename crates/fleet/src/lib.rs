@@ -132,10 +132,11 @@ pub use schema::data_as_typed;
 pub use setup::{Account, Price, config_path};
 pub use step::History;
 pub use store::{Activity, AttemptDetail, JobFilter, JobState, JobSummary, UsageGroup, UsageRow};
+#[cfg(feature = "job-files")]
+pub use submit::jobfile::{Format, JobFile};
 pub use submit::{
     MAX_PROMPT_BYTES,
     batch::{Batch, Rerun},
-    jobfile::{Format, JobFile},
 };
 pub use workspace::{Checkout, Repository, declare_output};
 

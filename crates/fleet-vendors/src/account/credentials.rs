@@ -47,7 +47,7 @@ pub(crate) const OPENCODE: &[&str] =
     &["OPENCODE_API_KEY", "OPENCODE_AUTH_CONTENT", "OPENCODE_CONSOLE_TOKEN"];
 
 /// Whether `name` is one of any vendor's.
-pub(super) fn includes(name: &str) -> bool {
+pub(crate) fn includes(name: &str) -> bool {
     let mut all = [CLAUDE, CODEX, COPILOT, CURSOR, GEMINI, OPENCODE].into_iter().flatten();
     all.any(|credential| credential.eq_ignore_ascii_case(name))
 }

@@ -1,14 +1,17 @@
 //! Cursor, through its CLI's print mode, over ACP, and through its cloud agents.
 
 mod account;
+#[cfg(feature = "cursor-acp")]
 pub(crate) mod acp;
 mod auth_info;
 mod build;
 mod chat;
 mod cli;
+#[cfg(feature = "cursor-cloud")]
 pub(crate) mod cloud;
 mod errors;
 mod hooks;
+#[cfg(feature = "http")]
 mod http;
 mod models;
 mod notes;
@@ -21,9 +24,11 @@ mod trust;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
+#[cfg(feature = "cursor-acp")]
 pub use acp::CursorAcp;
 use async_trait::async_trait;
 use cli::{Attendance, Cli};
+#[cfg(feature = "cursor-cloud")]
 pub use cloud::CursorCloud;
 use fleet_core::{
     Billing, Catalog, Failure, FailureKind, Quota,

@@ -4,13 +4,16 @@ use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, time::Duration}
 
 use fleet_core::{Billing, Model, text, time::written};
 use fleet_process::Host;
-use fleet_vendors::{Profile, Settings, VENDORS, Vendor};
+use fleet_vendors::{Profile, Settings, VENDOR_NAMES, Vendor};
 use serde::Deserialize;
 
 use super::allowance::AllowanceConfig;
-use crate::setup::{
-    Account,
-    values::{self, Flaw},
+use crate::{
+    error::left_out,
+    setup::{
+        Account,
+        values::{self, Flaw},
+    },
 };
 
 #[derive(Default, Deserialize)]
@@ -116,8 +119,11 @@ impl AccountConfig {
         if vendor.is_some() || self.leases_only && self.vendor.is_none() {
             return Ok(vendor);
         }
-        let known: Vec<_> = VENDORS.iter().map(|vendor| vendor.name).collect();
-        let unknown = text::unknown("vendor", vendor_name, &known);
+        if VENDOR_NAMES.contains(&vendor_name) {
+            let cause = left_out(&format!("the account `{name}`"), vendor_name);
+            return Err(Flaw::new("vendor", cause));
+        }
+        let unknown = text::unknown("vendor", vendor_name, VENDOR_NAMES);
         let cause = match self.vendor {
             Some(_) => unknown,
             None => format!("the account `{name}` needs a `vendor`: {unknown}"),

@@ -9,9 +9,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use account::AccountConfig;
 use document::Document;
-pub(crate) use document::{decode, read_text};
+#[cfg(feature = "job-files")]
+pub(crate) use document::decode;
+pub(crate) use document::read_text;
 use fleet_core::{FailureKind, Hint, Options, adapter::McpServer, text};
-use fleet_vendors::VENDORS;
+use fleet_vendors::{VENDOR_NAMES, VENDORS};
 use serde::Deserialize;
 use toml::{
     Spanned,
@@ -100,7 +102,7 @@ impl Config {
     /// Checks all but the accounts, which are in `setup` by now.
     fn check(&self, setup: &Setup, document: &Document) -> Result<()> {
         let mut names: Vec<&str> = setup.accounts.iter().map(|account| &*account.name).collect();
-        names.extend(VENDORS.iter().map(|vendor| vendor.name));
+        names.extend(VENDOR_NAMES);
         names.sort_unstable();
         names.dedup();
         let check_name = |name: &str, path: &[&str]| match names.contains(&name) {

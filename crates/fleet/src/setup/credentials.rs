@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use fleet_core::Access;
 use fleet_process::{Host, Redactor, secrets};
-use fleet_vendors::{Profile, Settings, VENDORS};
+use fleet_vendors::{Profile, Settings, all_login_files};
 
 use super::{STORE_FOLDER, Setup, config_path};
 
@@ -111,6 +111,6 @@ fn credential_paths(host: &Host) -> Vec<PathBuf> {
     }
     // A vendor's default login is there even if every account has a home of its own.
     let default_login = Profile::new(Settings::default(), host.clone());
-    paths.extend(VENDORS.iter().flat_map(|vendor| (vendor.login_files)(&default_login)));
+    paths.extend(all_login_files(&default_login));
     paths
 }

@@ -15,7 +15,7 @@ use fleet_core::{
     time::after,
 };
 use fleet_process::Host;
-use fleet_vendors::VENDORS;
+use fleet_vendors::VENDOR_NAMES;
 use jiff::Timestamp;
 
 use super::{Account, Setup};
@@ -42,7 +42,7 @@ pub(crate) fn apply(setup: &mut Setup) -> Result<()> {
     let mut names: Vec<String> =
         setup.configured().iter().map(|&i| setup.accounts[i].name.clone()).collect();
     let in_use = names.len().max(ACCOUNTS);
-    let vendors = VENDORS.iter().map(|vendor| vendor.name.to_owned());
+    let vendors = VENDOR_NAMES.iter().map(|&name| name.to_owned());
     names.extend(vendors.filter(|name| !names.contains(name)).collect::<Vec<_>>());
     setup.aliases.clear();
     let real = std::mem::take(&mut setup.accounts);

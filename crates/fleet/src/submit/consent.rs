@@ -5,9 +5,14 @@ use fleet_core::{
     permissions::{Excess, excesses},
     text,
 };
+use fleet_vendors::{VENDOR_NAMES, Vendor};
 
 use crate::{
-    Error, Problem, Result, config::project::Project, error::refuse, setup::Setup, spec::Spec,
+    Error, Problem, Result,
+    config::project::Project,
+    error::{left_out, refuse},
+    setup::Setup,
+    spec::Spec,
 };
 
 /// The accounts that `name` means: the one of that name, or else all of that vendor.
@@ -18,6 +23,9 @@ fn meant(setup: &Setup, name: &str) -> Result<Vec<usize>> {
     let accounts = &setup.accounts;
     let of_vendor: Vec<_> = (0..accounts.len()).filter(|&i| accounts[i].vendor() == name).collect();
     if of_vendor.is_empty() {
+        if VENDOR_NAMES.contains(&name) && Vendor::named(name).is_none() {
+            refuse!("{}", left_out(&format!("the vendor `{name}`"), name));
+        }
         let known: Vec<&str> = accounts.iter().map(|account| account.name.as_str()).collect();
         refuse!("{}", text::unknown("account or vendor", name, &known));
     }

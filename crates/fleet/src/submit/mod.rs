@@ -3,6 +3,7 @@
 pub(crate) mod batch;
 pub(crate) mod consent;
 pub(crate) mod files;
+#[cfg(feature = "job-files")]
 pub(crate) mod jobfile;
 pub(crate) mod offers;
 mod resolver;

@@ -14,6 +14,13 @@ pub(crate) const COPILOT_HOME: &str = "COPILOT_HOME";
 pub(crate) const GEMINI_CLI_HOME: &str = "GEMINI_CLI_HOME";
 pub(crate) const XDG_DATA_HOME: &str = "XDG_DATA_HOME";
 
+/// The files that could hold `profile`'s login at any vendor, in this build or not.
+pub fn all_login_files(profile: &Profile) -> Vec<PathBuf> {
+    let vendors =
+        [cursor::files, claude_files, codex_files, gemini_files, opencode_files, copilot_files];
+    vendors.into_iter().flat_map(|files| files(profile)).collect()
+}
+
 /// The folder of the account's login, settings and transcripts.
 pub(crate) fn claude_home(profile: &Profile) -> PathBuf {
     profile.login_home(CLAUDE_CONFIG_DIR).unwrap_or_else(|| profile.host.home.join(".claude"))

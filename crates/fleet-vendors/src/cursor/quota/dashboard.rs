@@ -2,18 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
-use fleet_core::{Failure, FailureKind, Quota, time::approximate};
+use fleet_core::{Failure, FailureKind, Quota};
 use fleet_process::suspension::timeout;
 use reqwest::Method;
 use secrecy::SecretString;
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::{
     keychain::{self, Keychain},
     reading,
     token::{Search, Token},
+    visit::{Visit, no_answer},
 };
 use crate::{
     Profile,
@@ -25,23 +26,13 @@ use crate::{
 };
 
 const URL: &str = "https://api2.cursor.sh";
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 /// Without it, the dashboard answers for the user's default team.
 const TEAM_HEADER: &str = "x-cursor-team-id";
 
-/// The calls of one reading.
-pub(super) struct Visit {
-    /// How long each may take.
-    patience: Duration,
-    /// The replies so far, by method.
-    pub(super) replies: Map<String, Value>,
-}
+/// A method, and what it answered.
+type Reply = (&'static str, Result<Value, Failure>);
 
 impl Visit {
-    pub(super) fn new(patience: Duration) -> Self {
-        Self { patience, replies: Map::new() }
-    }
-
     /// Reads the reply to `method`, and keeps it as it came.
     fn read<T: DeserializeOwned>(&mut self, (method, reply): Reply) -> Result<T, Failure> {
         let reply = reply?;
@@ -50,9 +41,6 @@ impl Visit {
         read
     }
 }
-
-/// A method, and what it answered.
-type Reply = (&'static str, Result<Value, Failure>);
 
 /// One account's dashboard.
 pub(super) struct Dashboard {
@@ -159,12 +147,6 @@ impl Dashboard {
     fn signed_out(&self, cause: String) -> Failure {
         FailureKind::Auth.because(cause).advise(sign_in_advice(&self.profile))
     }
-}
-
-/// The failure of a reading that took longer than `limit`.
-pub(super) fn no_answer(limit: Duration) -> Failure {
-    let limit = approximate(limit);
-    FailureKind::Unavailable.because(format!("Cursor's quota service did not answer in {limit}"))
 }
 
 fn path_of(method: &str) -> String {

@@ -1,21 +1,26 @@
 //! An account's quota, or failing that, whether its plan is one that bills.
 
+#[cfg_attr(not(feature = "http"), path = "without_http.rs")]
 mod dashboard;
 mod keychain;
 mod plan;
+#[cfg(feature = "http")]
 mod reading;
 mod report;
+#[cfg(feature = "http")]
 mod token;
+mod visit;
 
 use std::{sync::Arc, time::Duration};
 
-use dashboard::{Dashboard, Visit};
+use dashboard::Dashboard;
 use fleet_core::{Billing, Failure, FailureKind, Quota, time::between};
 use fleet_process::suspension::timeout;
 pub use keychain::{Keychain, Lookup};
 use plan::LastSeen;
 pub(crate) use plan::Plan;
 pub use report::QuotaReport;
+use visit::{PATIENCE, Visit, no_answer};
 
 use super::{
     account::SignIn,
@@ -55,7 +60,7 @@ impl Meter {
     ///
     /// `stated` asks the runner for the plan, and is awaited only after a failure.
     pub(crate) async fn read(&self, stated: impl Future<Output = Plan>) -> Result<Quota, Failure> {
-        self.visit(&mut Visit::new(dashboard::PATIENCE), stated).await
+        self.visit(&mut Visit::new(PATIENCE), stated).await
     }
 
     /// As [`read`](Self::read), with the raw replies, and all within `deadline`.
@@ -66,7 +71,7 @@ impl Meter {
     ) -> Result<QuotaReport, Failure> {
         let mut visit = Visit::new(deadline);
         let read = timeout(deadline, self.visit(&mut visit, stated)).await;
-        let quota = read.map_err(|_| dashboard::no_answer(deadline))??;
+        let quota = read.map_err(|_| no_answer(deadline))??;
         Ok(QuotaReport { quota, raw: visit.replies })
     }
 
@@ -95,7 +100,7 @@ impl Meter {
             .because("Cursor states no usage for this plan")
             .advise("Give the account an `allowance` or a `quota_command`");
         if quota.bills_overage == Some(true) {
-            return Ok(Quota { problem: Some(silent.message), ..quota });
+            return Ok(Quota { problem: quota.problem.or(Some(silent.message)), ..quota });
         }
         self.without_windows(silent, &cli, stated).await
     }

@@ -2,6 +2,7 @@
 
 mod check;
 mod earlier;
+#[cfg_attr(not(feature = "job-files"), allow(dead_code, reason = "only a job file has lines"))]
 mod former;
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
