@@ -3,6 +3,7 @@
 use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use fleet::{Access, Budget, Grant, Options, Strategy, ToolName, Workspace, time::parse_duration};
+use serde_json::Value;
 
 /// A job's options.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -120,6 +121,21 @@ impl From<JobFlags> for Options {
         options.repository = flags.repository;
         options
     }
+}
+
+/// Options as the flags that would give them, with long values cut short.
+pub(crate) fn as_flags(options: &Options) -> String {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let mut flags = Vec::new();
+    for (name, value) in serde_json::json!(options).as_object().into_iter().flatten() {
+        let value = match value {
+            Value::Array(items) => Vec::from_iter(items.iter().map(text)).join(","),
+            other => fleet::text::clip(&crate::output::one_line(&text(other)), 60),
+        };
+        let value = shlex::try_quote(&value).unwrap_or_default();
+        flags.push(format!("--{} {value}", name.replace('_', "-")));
+    }
+    flags.join(" ")
 }
 
 /// How hard to try.

@@ -206,6 +206,11 @@ macro_rules! options {
             pub fn or(self, defaults: &Self) -> Self {
                 Self { $($name: self.$name.or_else(|| Option::clone(&defaults.$name)),)+ }
             }
+
+            /// Those of these options that `others` leaves unset.
+            pub fn unset_in(self, others: &Self) -> Self {
+                Self { $($name: if others.$name.is_none() { self.$name } else { None },)+ }
+            }
         }
 
         impl Job {

@@ -77,3 +77,19 @@ impl CallerId {
         Self(NEXT.fetch_add(1, Ordering::Relaxed))
     }
 }
+
+/// What a later run of a batch knows a job by: its content, and its folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct JobKey(pub(crate) u128);
+
+impl JobKey {
+    /// The key of any job in `folder`, less its content.
+    pub(crate) fn of_folder(folder: &std::path::Path) -> Self {
+        let hash = blake3::hash(folder.as_os_str().as_encoded_bytes());
+        Self(u128::from_le_bytes(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes")))
+    }
+
+    pub(crate) fn with(self, digest: [u8; 16]) -> Self {
+        Self(self.0 ^ u128::from_le_bytes(digest))
+    }
+}

@@ -65,11 +65,14 @@ impl Batch {
         });
         let variants = variants.collect::<Result<Vec<_>>>()?;
 
-        let digests = digests(&self.entries, |variant| variants[variant].0);
+        let digests = digests(self.entries.iter(), |variant| variants[variant].0);
         let (key, name) = self.identity(&here.join(granted.cwd.unwrap_or_default()), &digests);
-        let jobs = (self.jobs().zip(&self.entries))
+        let jobs = (self.jobs().zip(self.entries.iter()))
             .map(|(job, entry)| Job { options: variants[entry.variant].1.clone(), ..job });
-        let lines = self.entries.iter().filter(|_| confined).map(|entry| entry.line).collect();
+        let mut lines = Vec::new();
+        if confined {
+            lines.extend(self.entries.iter().map(|entry| entry.line));
+        }
         Ok(Export {
             key,
             name,

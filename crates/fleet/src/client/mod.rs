@@ -20,7 +20,7 @@ use std::{
 };
 
 pub use accounts::{AccountHealth, AccountModels, AccountQuota, Freshness, QuotaState};
-pub use batch::{BatchControl, BatchInfo, BatchRun};
+pub use batch::{BatchControl, BatchInfo, BatchRun, FinishedRun};
 pub use builder::Builder;
 pub use export::Export;
 use fleet_core::batch::Halt;

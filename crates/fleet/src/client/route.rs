@@ -4,6 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use fleet_core::{
     Failure,
+    batch::Fate,
     schedule::{self, Action, Obstacle},
 };
 use jiff::Timestamp;
@@ -119,18 +120,23 @@ impl Fleet {
     /// Forecasts a batch, and spends nothing.
     pub async fn plan(&self, batch: impl Into<Batch>) -> Result<Plan> {
         let checked = self.check(batch.into()).await?;
+        checked.tell_note();
         let (needs, since) = (checked.prepared.needs.clone(), self.setup().host.now());
         let Routing { routes, view: View { accounts, now } } =
             self.route_when_read(needs.into(), since).await?;
         let mut work: Vec<_> = routes.into_iter().map(|routed| (routed.demand, 0)).collect();
         let shared = Arc::clone(&checked);
-        let earlier = self.read(move |store, _| shared.earlier(store, None)).await?;
-        for (index, entry) in checked.batch.entries.iter().enumerate() {
-            if !earlier.as_ref().is_some_and(|earlier| checked.is_done(index, earlier)) {
-                work[checked.prepared.variants[entry.variant].needs].1 += 1;
+        let last = self.read(move |store, _| shared.last_run(store)).await?;
+        let continues = checked.continues(last.as_ref(), None)?;
+        let stored = match last {
+            Some(last) if continues => last.jobs,
+            _ => Default::default(),
+        };
+        for index in 0..checked.batch.entries.len() {
+            if checked.fate(index, stored.get(&checked.job_key(index)))? != Fate::Kept {
+                work[checked.variant(index).needs].1 += 1;
             }
         }
-
         let jobs = checked.batch.entries.len();
         let done = jobs - work.iter().map(|(_, count)| count).sum::<usize>();
         let mut at_once = checked.prepared.rules.at_once.unwrap_or(usize::MAX);

@@ -132,7 +132,9 @@ impl Run {
                 Ok(event)
             }
             Signal::Failed(error) => Err(error),
-            Signal::Ended(_) | Signal::Over(_) => unreachable!("only batches are sent these"),
+            Signal::JobEvent(_) | Signal::Ended(_) | Signal::Over(_) => {
+                unreachable!("only batches are sent these")
+            }
         };
         self.caller.is_over = matches!(event, Ok(Event::Done { .. }) | Err(_));
         Some(event)
@@ -198,7 +200,12 @@ impl Fleet {
         }
         Needs::of(setup, &submission.spec, None).check(setup)?;
         let wait = wait.or(setup.wait).unwrap_or_default();
-        let rules = Rules { wait, retries: retries.unwrap_or(setup.retries), ..Rules::default() };
+        let rules = Rules {
+            wait,
+            retries: retries.unwrap_or(setup.retries),
+            takes_events: true,
+            ..Rules::default()
+        };
 
         let (caller, job) = (Caller::new(self), Box::new(submission));
         let (outlet, signals) = Outlet::open();

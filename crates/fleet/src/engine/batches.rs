@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
+use fleet_core::batch::Fate;
+
 use super::{Engine, Session, queue::Ticket};
 use crate::{
     Result,
     ids::{BatchId, CallerId, JobId},
     step::Outlet,
-    store::{BatchRow, NewJob},
+    store::{BatchRow, EarlierJob, NewJob},
     submit::batch::{CheckedBatch, Earlier},
 };
 
@@ -36,22 +38,26 @@ impl Engine {
         awaited: Option<BatchId>,
         outlet: Outlet,
     ) -> Result<Result<Accepted, Rival>> {
-        if let Some(rival) = self.rival(checked)? {
+        let last = checked.last_run(&self.store)?;
+        if let Some(last) = &last
+            && let Some(rival) = self.rival(&last.row)?
+        {
             return Ok(Err(rival));
         }
         let prepared = &checked.prepared;
-        let earlier = checked.earlier(&self.store, awaited)?;
-        let continues = earlier.is_some();
-        let mut earlier = match earlier {
-            Some(earlier) => earlier,
-            None => {
-                for key in prepared.keys() {
-                    self.store.supersede(key, self.now)?;
+        let continues = checked.continues(last.as_ref(), awaited)?;
+        let mut earlier = match last {
+            Some(last) if continues => last,
+            last => {
+                if let Some(last) = last
+                    && last.has_work_left
+                {
+                    self.store.supersede(last.row.seq, self.now)?;
                 }
                 Earlier::empty(self.store.insert_batch(&prepared.key, &prepared.name, self.now)?)
             }
         };
-        earlier.adopt(&self.store, &checked.batch, prepared)?;
+        earlier.adopt(&self.store, checked)?;
         let batch = earlier.row.seq;
         self.store.hold_batch(batch, Some(self.presence.id()))?;
         let mut session = Session::new(Some(batch), prepared.rules, outlet, self.now);
@@ -66,22 +72,16 @@ impl Engine {
             carried_over: HashSet::new(),
         };
         self.enqueue_batch(&mut session, checked, &mut earlier, &mut accepted)?;
-        for dropped in earlier.dropped() {
-            match dropped.begun {
-                true => self.store.detach_job(dropped.seq)?,
-                false => self.store.delete_job(dropped.seq)?,
-            }
-        }
+        self.cut_the_rest(earlier)?;
         self.sessions.insert(caller, session);
         Ok(Ok(accepted))
     }
 
-    fn rival(&self, checked: &CheckedBatch) -> Result<Option<Rival>> {
-        let Some(row) = self.store.latest_batch(checked.prepared.keys())? else { return Ok(None) };
+    fn rival(&self, row: &BatchRow) -> Result<Option<Rival>> {
         let others = &self.presence.others;
         let mut holders = row.holder.into_iter().chain(self.store.job_holders(row.seq)?);
         let alive = holders.find(|&holder| others.is_alive(holder));
-        Ok(alive.map(|holder| Rival { row, pid: others.pid(holder) }))
+        Ok(alive.map(|holder| Rival { row: row.clone(), pid: others.pid(holder) }))
     }
 
     /// Queues each job that is not done, and leaves in `earlier` those that the batch no longer has.
@@ -92,7 +92,8 @@ impl Engine {
         earlier: &mut Earlier,
         accepted: &mut Accepted,
     ) -> Result<()> {
-        let (CheckedBatch { batch, prepared }, holder) = (checked, self.presence.id());
+        let CheckedBatch { batch, prepared, .. } = checked;
+        let (run, holder) = (earlier.row.seq, self.presence.id());
         let mut specs = Vec::new();
         for variant in &prepared.variants {
             specs.push(self.store.intern_spec(variant.whole_spec())?);
@@ -103,23 +104,33 @@ impl Engine {
         let mut next_job = self.store.next_job_id()?;
         for (index, (entry, digest)) in batch.entries.iter().zip(&prepared.digests).enumerate() {
             let (variant, spec) = (&prepared.variants[entry.variant], specs[entry.variant]);
-            let is_done = checked.is_done(index, earlier);
-            let stored = earlier.jobs.remove(digest);
-            let job = stored.as_ref().map_or(next_job, |stored| stored.seq);
+            let key = checked.job_key(index);
+            let stored = earlier.jobs.remove(&key);
+            let fate = checked.fate(index, stored.as_ref())?;
+            let mut job = stored.as_ref().and_then(|stored| stored.seq);
+            if stored.as_ref().is_some_and(|stored| stored.is_cut) {
+                self.store.restore_job(run, key, job)?;
+            }
+            if let Some(replaced) = job.take_if(|_| fate == Fate::Repeated) {
+                self.store.detach_job(replaced)?;
+            }
+
+            let job = job.unwrap_or(next_job);
             let ticket = Ticket { job, spec: variant.spec.clone(), conversation: None };
             accepted.jobs.push(job);
-            match stored {
-                Some(_) if is_done => _ = accepted.carried_over.insert(job),
-                Some(stored) => {
+            match fate {
+                Fate::Kept => _ = accepted.carried_over.insert(job),
+                Fate::Continued => {
                     self.store.take_over_job(job, spec, holder)?;
-                    match stored.begun {
-                        true => self.reopen(session, ticket)?,
-                        false => session.queue.push(lanes[variant.needs], ticket),
+                    if stored.is_some_and(|stored| stored.has_begun) {
+                        self.reopen(session, ticket)?;
+                    } else {
+                        session.queue.push(lanes[variant.needs], ticket);
                     }
                 }
-                None => {
+                Fate::Repeated => {
                     let new = NewJob {
-                        batch: Some(earlier.row.seq),
+                        batch: Some(run),
                         digest: Some(digest),
                         spec,
                         label: entry.id.as_deref(),
@@ -133,5 +144,18 @@ impl Engine {
             }
         }
         Ok(())
+    }
+
+    /// Takes the jobs that today's list lacks out of the run, in such a way that they can come back.
+    fn cut_the_rest(&self, earlier: Earlier) -> Result<()> {
+        let take_out = |job: &EarlierJob| match job.seq {
+            Some(seq) if job.has_begun => self.store.detach_job(seq).map(|()| Some(seq)),
+            Some(seq) => self.store.delete_job(seq).map(|()| None),
+            None => Ok(None),
+        };
+        for (key, job) in earlier.jobs.iter().filter(|(_, job)| !job.is_cut) {
+            self.store.cut_job(earlier.row.seq, *key, take_out(job)?)?;
+        }
+        earlier.displaced.iter().try_for_each(|job| take_out(job).map(drop))
     }
 }

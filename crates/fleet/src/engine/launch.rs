@@ -13,7 +13,7 @@ use crate::{
     Result,
     ids::CallerId,
     setup::Account,
-    step::{self, Assignment, History, Meter, Signal, Watcher},
+    step::{self, Assignment, History, Meter, Watcher},
     store::JobRow,
     submit::offers::Fit,
     workspace::Writer,
@@ -130,9 +130,9 @@ impl Engine {
             vendor: account.vendor().to_owned(),
             model: row.record.model.clone(),
         };
-        let outlet = session.batch.is_none().then(|| session.outlet.clone());
+        let outlet = session.outlet_for(row);
         if let Some(outlet) = &outlet {
-            self.outbox.publish(outlet, Signal::Event(started.clone()));
+            self.outbox.publish(outlet, outlet.signal(started.clone()));
         }
         let meter = Meter {
             setup: self.setup.clone(),

@@ -90,6 +90,7 @@ impl Outbox {
         for (outlet, signal) in self.signals.drain(..) {
             match &signal {
                 Signal::Event(event) if !matches!(event, Event::Done { .. }) => outlet.send(signal),
+                Signal::JobEvent(_) => outlet.send(signal),
                 // That thread ends only when this sender is dropped.
                 _ => drop(self.after_sync.send((outlet, signal))),
             }

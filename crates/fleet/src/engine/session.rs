@@ -17,6 +17,7 @@ use crate::{
     ids::BatchId,
     setup::Spent,
     step::{Outlet, Signal},
+    store::JobRow,
     submit::Rules,
 };
 
@@ -70,6 +71,15 @@ impl Session {
             wait: self.rules.wait,
             in_batch,
             batch_is_stopping: in_batch && self.halt == Some(Halt::Stopped),
+        }
+    }
+
+    /// Where a job's events go, if the caller takes them.
+    pub(super) fn outlet_for(&self, job: &JobRow) -> Option<Outlet> {
+        match self.batch {
+            _ if !self.rules.takes_events => None,
+            Some(_) => Some(self.outlet.for_job(job)),
+            None => Some(self.outlet.clone()),
         }
     }
 

@@ -248,14 +248,15 @@ impl Engine {
         if !session.is_news(&text) {
             return Ok(());
         }
-        let mut record = self.store.job(job)?.record;
-        advance(&mut record.life, Input::Park(cause.clone()), &session.policy(), self.now);
-        self.store.save_job(job, &record)?;
-        let events = [Event::Waiting(cause), Event::Note { text }];
-        self.store.append_events(job, &events)?;
-        for event in events {
-            self.outbox.publish(&session.outlet, Signal::Event(event));
+        let mut row = self.store.job(job)?;
+        advance(&mut row.record.life, Input::Park(cause.clone()), &session.policy(), self.now);
+        self.store.save_job(job, &row.record)?;
+        let (waiting, note) = (Event::Waiting(cause), Event::Note { text });
+        self.store.append_events(job, &[waiting.clone(), note.clone()])?;
+        if let Some(outlet) = session.outlet_for(&row) {
+            self.outbox.publish(&outlet, outlet.signal(waiting));
         }
+        self.outbox.publish(&session.outlet, Signal::Event(note));
         Ok(())
     }
 }

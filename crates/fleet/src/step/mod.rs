@@ -30,6 +30,9 @@ use crate::{
     workspace::{Bounds, Changes, Guard, push_block},
 };
 
+/// How long git may go on once its job is to end. That is mostly enough to commit what was done.
+const GIT_GRACE: Duration = Duration::from_secs(5);
+
 /// All that an attempt needs, so that it runs without the engine.
 pub(crate) struct Assignment {
     pub(crate) setup: Arc<Setup>,
@@ -77,6 +80,18 @@ pub(crate) async fn run(assignment: Assignment, mut watcher: Watcher) {
     watcher.finish(report);
 }
 
+/// Does `work` with git, unless the `cutoff` comes first. Dropping the work kills git.
+async fn unless<T>(
+    cutoff: impl Future<Output = Failure>,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    tokio::select! {
+    biased;
+    done = work => done,
+    cause = cutoff => Err(cause),
+    }
+}
+
 /// A turn in `cwd` with a job's options, as far as `account` takes them, and no message yet.
 pub(crate) fn blank_turn(setup: &Setup, account: &Account, spec: &Spec, cwd: &Path) -> Turn {
     let (options, can) = (&spec.options, &account.capabilities);
@@ -119,10 +134,12 @@ impl Assignment {
 
     async fn carry_out(&self, watcher: &mut Watcher, report: &mut Report) -> Result<(), Failure> {
         let can = &self.account().capabilities;
-        report.inherited = self.inherited(watcher).await;
+        let cutoff = watcher.cutoff(self.spec.timeout(), GIT_GRACE);
+        report.inherited = unless(cutoff, async { Ok(self.inherited(watcher).await) }).await?;
         watcher.over_budget().map_or(Ok(()), Err)?;
         let guard = Guard::new(&self.spec, can);
-        let site = self.arrive(guard, watcher).await?;
+        let cutoff = watcher.cutoff(self.spec.timeout(), GIT_GRACE);
+        let site = unless(cutoff, self.arrive(guard, watcher)).await?;
         let mut turn = self.turn(&site.cwd, &report.inherited);
         if turn.access < Access::Full && !can.remote {
             watcher.keep_edits_within(Bounds::new(&self.setup.host, self.account(), &site.cwd));
@@ -139,7 +156,8 @@ impl Assignment {
         {
             self.conform(schema, turn, time_left, watcher, &mut report.transcript).await;
         }
-        self.depart(site, watcher, report).await
+        let cutoff = watcher.cutoff(self.spec.timeout(), GIT_GRACE);
+        unless(cutoff, self.depart(site, watcher, report)).await
     }
 
     fn turn(&self, cwd: &Path, inherited: &[String]) -> Turn {

@@ -78,6 +78,8 @@ impl Assignment {
         report: &mut Report,
     ) -> Result<(), Failure> {
         let Site { cwd, worktree, before } = site;
+        // Until it is known to be on the branch, in case git is cut off.
+        report.uncommitted = worktree.is_some();
         let top = worktree.as_ref().map(|worktree| &worktree.path).or(self.spec.tree.as_ref());
         let top = top.unwrap_or(&cwd);
         let edited = &mut report.transcript.edited;
@@ -104,11 +106,12 @@ impl Assignment {
         let Some(worktree) = worktree else { return Ok(()) };
         let message = (self.spec.access() > Access::Read).then(|| self.commit_message());
         let left = worktree.leave(&self.setup.host, &now, message.as_deref()).await;
-        match left.unwrap_or_else(|failure| Left::Loose(failure.message)) {
+        let left = left.unwrap_or_else(|failure| Left::Loose(failure.message));
+        report.uncommitted = matches!(left, Left::Loose(_));
+        match left {
             Left::Removed => report.branch_removed = true,
             Left::Committed => {}
             Left::Loose(why) => {
-                report.uncommitted = true;
                 let (path, branch) = (worktree.path.display(), &worktree.branch);
                 watcher.note(format!("not all that is in {path} is on {branch}: {why}")).await;
             }

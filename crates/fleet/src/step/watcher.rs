@@ -112,6 +112,26 @@ impl Watcher {
         self.emit(Event::Note { text }).await;
     }
 
+    /// Ends `grace` after the attempt is told to stop, or once `limit` has passed.
+    pub(super) fn cutoff(
+        &self,
+        limit: Duration,
+        grace: Duration,
+    ) -> impl Future<Output = Failure> + use<> {
+        let mut stop = self.stop.clone();
+        let stopped = async move {
+            let cause = stop.wait_for(Option::is_some).await.ok().and_then(|cause| cause.clone());
+            sleep(grace).await;
+            cause.unwrap_or_else(Failure::stopped)
+        };
+        async move {
+            tokio::select! {
+            cause = stopped => cause,
+            () = sleep(limit.max(grace)) => FailureKind::Timeout.because("git took longer than the job's timeout"),
+            }
+        }
+    }
+
     pub(super) fn begin_turn(&mut self, timeout: Duration) {
         self.timer = (Instant::now(), timeout);
         self.reach = self.reach.max(Reach::Asked);

@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 
-use fleet_core::{Access, FailureKind};
+use fleet_core::{Options, batch::Past};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::{Store, time};
+use super::{Json, Store, json, specs::StoredOptions, time};
 use crate::{
     Error, Result,
-    ids::{BatchId, HolderId, JobId},
+    ids::{BatchId, HolderId, JobId, JobKey, SpecId},
 };
 
+/// One run of a batch.
 #[derive(Clone, Debug)]
 pub(crate) struct BatchRow {
     pub(crate) seq: BatchId,
@@ -19,19 +20,26 @@ pub(crate) struct BatchRow {
     pub(crate) key: String,
     pub(crate) holder: Option<HolderId>,
     pub(crate) created_at: Timestamp,
-    pub(crate) finished: bool,
+    pub(crate) finished_at: Option<Timestamp>,
+    pub(crate) folder: Option<String>,
+    /// What it was last given for all its jobs.
+    pub(crate) options: Options,
+    /// Whether any job has been cut from its list.
+    pub(crate) has_cuts: bool,
 }
 
 /// A job as an earlier run of its batch left it.
 pub(crate) struct EarlierJob {
-    pub(crate) seq: JobId,
-    pub(crate) settled: bool,
-    pub(crate) ok: bool,
-    /// Whether it has been started.
-    pub(crate) begun: bool,
-    /// The access that it had, if that was not enough.
-    pub(crate) blocked_at: Option<Access>,
+    /// It is `None` if the job was cut from the list before it began.
+    pub(crate) seq: Option<JobId>,
+    pub(crate) has_begun: bool,
+    pub(crate) is_cut: bool,
+    /// How it ended, if that was for good.
+    pub(crate) past: Option<Past>,
 }
+
+const SELECT_BATCHES: &str =
+    "SELECT *, EXISTS (SELECT 1 FROM cut_jobs WHERE batch = seq) AS has_cuts FROM batches";
 
 fn batch_row(row: &Row) -> rusqlite::Result<BatchRow> {
     Ok(BatchRow {
@@ -40,7 +48,10 @@ fn batch_row(row: &Row) -> rusqlite::Result<BatchRow> {
         key: row.get("key")?,
         holder: row.get("holder")?,
         created_at: time(row, "created_at")?.unwrap_or_default(),
-        finished: time(row, "finished_at")?.is_some(),
+        finished_at: time(row, "finished_at")?,
+        folder: row.get("folder")?,
+        options: json::<StoredOptions>(row, "options")?.unwrap_or_default().into(),
+        has_cuts: row.get("has_cuts")?,
     })
 }
 
@@ -48,14 +59,27 @@ impl Store {
     /// Every batch's id starts with this, and no job's does.
     pub(crate) const BATCH_PREFIX: &str = "b-";
 
-    /// The latest run that has either key.
-    pub(crate) fn latest_batch(&self, keys: [&str; 2]) -> Result<Option<BatchRow>> {
-        let sql = "SELECT * FROM batches WHERE key IN (?, ?) ORDER BY seq DESC LIMIT 1";
-        self.row(sql, keys, batch_row)
+    /// The runs that have either key, latest first: the `latest` few, and all that have work left.
+    pub(crate) fn runs(&self, keys: [&str; 2], latest: u32) -> Result<Vec<BatchRow>> {
+        let sql = format!(
+            "{SELECT_BATCHES} WHERE key IN (?1, ?2) AND (finished_at IS NULL OR has_cuts OR seq IN (
+                 SELECT seq FROM batches WHERE key IN (?1, ?2) ORDER BY seq DESC LIMIT ?3))
+             ORDER BY seq DESC"
+        );
+        self.rows(&sql, params![keys[0], keys[1], latest], batch_row)
     }
 
-    pub(crate) fn rekey_batch(&self, seq: BatchId, key: &str) -> Result<()> {
-        self.execute("UPDATE batches SET key = ? WHERE seq = ?", params![key, seq]).map(drop)
+    /// Stores what a run is known by, and what it has been given.
+    pub(crate) fn describe_batch(
+        &self,
+        seq: BatchId,
+        key: &str,
+        folder: &str,
+        options: &Options,
+    ) -> Result<()> {
+        let sql = "UPDATE batches SET key = ?, folder = ?, options = ? WHERE seq = ?";
+        let options = Json(StoredOptions::from(options.clone()));
+        self.execute(sql, params![key, folder, options, seq]).map(drop)
     }
 
     /// Gives a job the digest and id that it has today, and the prompt too if it may yet be run.
@@ -73,7 +97,7 @@ impl Store {
     }
 
     pub(crate) fn batch(&self, seq: BatchId) -> Result<BatchRow> {
-        let row = self.row("SELECT * FROM batches WHERE seq = ?", [seq], batch_row)?;
+        let row = self.row(&format!("{SELECT_BATCHES} WHERE seq = ?"), [seq], batch_row)?;
         row.ok_or_else(|| Error::NotFound("the batch has been pruned".into()))
     }
 
@@ -96,13 +120,15 @@ impl Store {
         self.find(sql, "batch", name_or_prefix).map(BatchId)
     }
 
-    /// Gives up the unfinished runs of a batch, so that they can be pruned and are never continued.
-    pub(crate) fn supersede(&self, key: &str, now: Timestamp) -> Result<()> {
-        let never_started = "DELETE FROM jobs WHERE account IS NULL AND NOT settled AND batch IN
-                             (SELECT seq FROM batches WHERE key = ? AND finished_at IS NULL)";
-        self.execute(never_started, [key])?;
-        let sql = "UPDATE batches SET finished_at = ? WHERE key = ? AND finished_at IS NULL";
-        self.execute(sql, params![now.as_millisecond(), key]).map(drop)
+    /// Gives up a run, so that it can be pruned and is never continued.
+    pub(crate) fn supersede(&self, seq: BatchId, now: Timestamp) -> Result<()> {
+        self.execute(
+            "DELETE FROM jobs WHERE account IS NULL AND NOT settled AND batch = ?",
+            [seq],
+        )?;
+        self.execute("DELETE FROM cut_jobs WHERE batch = ?", [seq])?;
+        let sql = "UPDATE batches SET finished_at = ? WHERE seq = ? AND finished_at IS NULL";
+        self.execute(sql, params![now.as_millisecond(), seq]).map(drop)
     }
 
     /// Begins a new run of the batch `key`.
@@ -137,22 +163,66 @@ impl Store {
         self.rows(sql, [batch], |row| row.get(0))
     }
 
-    /// A batch's jobs, by the digests of their content.
-    pub(crate) fn earlier_jobs(&self, batch: BatchId) -> Result<HashMap<[u8; 16], EarlierJob>> {
-        let sql = "SELECT digest, seq, settled, state = 'ok', record IS NOT NULL,
-                   iif(state = 'incomplete' AND outcome ->> '$.error.kind' = ?, outcome ->> '$.access', NULL)
-                   FROM jobs WHERE batch = ?";
-        self.rows(sql, params![FailureKind::Blocked.as_str(), batch], |row| {
-            let blocked_at =
-                row.get::<_, Option<String>>(5)?.and_then(|access| access.parse().ok());
-            let (seq, settled, ok, begun) = (row.get(1)?, row.get(2)?, row.get(3)?, row.get(4)?);
-            Ok((row.get(0)?, EarlierJob { seq, settled, ok, begun, blocked_at }))
+    /// A run's jobs, those that were cut from its list included.
+    pub(crate) fn earlier_jobs(&self, batch: BatchId) -> Result<HashMap<JobKey, EarlierJob>> {
+        let sql = "SELECT DISTINCT spec FROM jobs
+                   WHERE batch = ?1 OR seq IN (SELECT job FROM cut_jobs WHERE batch = ?1)";
+        let mut specs = HashMap::new();
+        for id in self.rows::<SpecId, Vec<_>>(sql, [batch], |row| row.get(0))? {
+            let spec = self.spec(id)?;
+            specs.insert(id, (JobKey::of_folder(spec.cwd()), spec.access()));
+        }
+
+        let sql = "WITH known (key, job, is_cut) AS (
+                       SELECT digest, seq, false FROM jobs WHERE batch = ?1
+                       UNION ALL SELECT key, job, true FROM cut_jobs WHERE batch = ?1)
+                   SELECT key, job, is_cut, spec, record IS NOT NULL, settled, state = 'ok',
+                       coalesce(record ->> '$.changed[0]', record ->> '$.branch') IS NOT NULL
+                   FROM known LEFT JOIN jobs ON seq = job";
+        self.rows(sql, [batch], |row| {
+            let mut key = JobKey(u128::from_le_bytes(row.get(0)?));
+            let mut job = EarlierJob {
+                seq: row.get(1)?,
+                is_cut: row.get(2)?,
+                has_begun: row.get(4)?,
+                past: None,
+            };
+            if let Some(&(folder, access)) =
+                row.get::<_, Option<SpecId>>(3)?.and_then(|id| specs.get(&id))
+            {
+                if !job.is_cut {
+                    key = folder.with(row.get(0)?);
+                }
+                if row.get(5)? {
+                    job.past =
+                        Some(Past { is_ok: row.get(6)?, access, has_changed_files: row.get(7)? });
+                }
+            }
+            Ok((key, job))
         })
     }
 
-    /// Takes a job that its file no longer has out of its batch. What it did is kept.
+    /// Takes a job out of its batch. What it did is kept.
     pub(crate) fn detach_job(&self, seq: JobId) -> Result<()> {
         self.execute("UPDATE jobs SET batch = NULL, holder = NULL WHERE seq = ?", [seq]).map(drop)
+    }
+
+    /// Notes that a run's list no longer has the job `key`, which is stored as `job` if it began.
+    pub(crate) fn cut_job(&self, batch: BatchId, key: JobKey, job: Option<JobId>) -> Result<()> {
+        let values = params![batch, key.0.to_le_bytes(), job];
+        self.execute("INSERT OR REPLACE INTO cut_jobs VALUES (?, ?, ?)", values).map(drop)
+    }
+
+    /// Undoes [`cut_job`](Self::cut_job) and [`detach_job`](Self::detach_job).
+    pub(crate) fn restore_job(
+        &self,
+        batch: BatchId,
+        key: JobKey,
+        job: Option<JobId>,
+    ) -> Result<()> {
+        let values = params![batch, key.0.to_le_bytes()];
+        self.execute("DELETE FROM cut_jobs WHERE batch = ? AND key = ?", values)?;
+        self.execute("UPDATE jobs SET batch = ? WHERE seq = ?", params![batch, job]).map(drop)
     }
 
     pub(crate) fn batch_jobs(&self, batch: BatchId) -> Result<Vec<JobId>> {

@@ -191,6 +191,7 @@ impl Store {
     pub(crate) fn delete_job(&self, seq: JobId) -> Result<()> {
         self.execute("DELETE FROM events WHERE job = ?", [seq])?;
         self.execute("DELETE FROM attempts WHERE job = ?", [seq])?;
+        self.execute("DELETE FROM cut_jobs WHERE job = ?", [seq])?;
         self.execute("DELETE FROM jobs WHERE seq = ?", [seq]).map(drop)
     }
 
@@ -202,7 +203,9 @@ impl Store {
     pub(crate) fn old_jobs(&self, cutoff: Timestamp) -> Result<Vec<(JobId, bool)>> {
         let sql = "SELECT seq, record ->> '$.worktree' IS NOT NULL FROM jobs
                    WHERE (batch IS NULL OR batch IN (SELECT seq FROM batches WHERE finished_at IS NOT NULL))
-                   AND coalesce(root, seq) NOT IN (
+            AND seq NOT IN (SELECT job FROM cut_jobs JOIN batches ON batch = batches.seq
+                            WHERE job IS NOT NULL AND batches.finished_at IS NULL)
+            AND coalesce(root, seq) NOT IN (
                        SELECT coalesce(root, seq) FROM jobs AS job
                        WHERE NOT (settled AND finished_at <= ?1)
                        OR state IN ('incomplete', 'stopped') AND record ->> '$.life.state.given_up' IS NULL
@@ -246,7 +249,9 @@ impl Store {
         self.execute("DELETE FROM specs WHERE seq NOT IN (SELECT spec FROM jobs)", [])?;
         let sql =
             "DELETE FROM batches WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE batch = batches.seq)";
-        self.execute(sql, []).map(drop)
+        self.execute(sql, [])?;
+        self.execute("DELETE FROM cut_jobs WHERE batch NOT IN (SELECT seq FROM batches)", [])
+            .map(drop)
     }
 }
 

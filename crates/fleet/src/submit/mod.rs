@@ -31,6 +31,8 @@ pub(crate) struct Rules {
     pub(crate) retries: u32,
     pub(crate) halt_after: Option<usize>,
     pub(crate) budget: Option<Budget>,
+    /// Whether the caller is given its jobs' events.
+    pub(crate) takes_events: bool,
 }
 
 /// A single job that has been checked, and is ready for the queue.

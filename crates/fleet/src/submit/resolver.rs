@@ -72,7 +72,27 @@ impl<'a> Resolver<'a> {
     }
 
     /// Resolves a job's `own` options.
-    pub(crate) fn resolve(&mut self, mut own: Options, trust: Trust) -> Result<Spec> {
+    pub(crate) fn resolve(&mut self, own: Options, trust: Trust) -> Result<Spec> {
+        let mut spec = self.assemble(own, trust)?;
+        self.check(&mut spec)?;
+        Ok(spec)
+    }
+
+    /// What a job's options were resolved to, if its folder has been deleted since. It cannot run.
+    pub(crate) fn resolve_in_gone_folder(
+        &mut self,
+        mut own: Options,
+        trust: Trust,
+    ) -> Option<Spec> {
+        let cwd = self.base.join(self.setup.host.expand(own.cwd.take()?));
+        let nearest = cwd.ancestors().find(|folder| folder.exists())?;
+        let rest = cwd.strip_prefix(nearest).ok().filter(|rest| !rest.as_os_str().is_empty())?;
+        let mut spec = self.assemble(own, trust).ok()?;
+        spec.options.cwd = Some(folder(nearest).ok()?.join(rest));
+        Some(spec)
+    }
+
+    fn assemble(&mut self, mut own: Options, trust: Trust) -> Result<Spec> {
         let setup = self.setup;
         values::check_options(&own)?;
         let cwd = match own.cwd.take() {
@@ -103,7 +123,6 @@ impl<'a> Resolver<'a> {
             accounts.into_iter().map(|index| setup.accounts[index].name.clone()).collect();
         let mut spec = Spec { options, accounts, named, tree, notes: Vec::new() };
         projects.iter().try_for_each(|project| consent::restrict(setup, &mut spec, project))?;
-        self.check(&mut spec)?;
         Ok(spec)
     }
 

@@ -47,7 +47,7 @@ impl BatchOutput {
     }
 
     /// Refuses an output that the batch's options were read from, or that its jobs were piped from.
-    pub(super) fn protect_sources(
+    pub(super) async fn protect_sources(
         &self,
         fleet: &Fleet,
         input: &BatchInput,
@@ -57,7 +57,7 @@ impl BatchOutput {
         if input.was_piped_from(path, batch) {
             return Err(would_lose("the job file"));
         }
-        self.protect(&fleet.batch_inputs(batch)?)
+        self.protect(&fleet.batch_inputs(batch).await?)
     }
 
     /// Keeps made-up outcomes from replacing real ones.

@@ -5,21 +5,25 @@ mod follow;
 mod input;
 mod plan;
 
-use std::{io::IsTerminal, num::NonZeroUsize};
+use std::{io::IsTerminal, num::NonZeroUsize, time::Duration};
 
 use anyhow::Result;
 pub use destination::BatchOutput;
-use fleet::{Batch, BatchInfo, Budget, Fleet, Rerun, text};
+use fleet::{Batch, BatchInfo, Budget, FinishedRun, Fleet, Options, Rerun, text, time::between};
 pub(super) use follow::follow;
 pub use input::BatchInput;
+use jiff::Timestamp;
 
 use crate::{
     context::Context,
     exit::{Exit, usage},
     interrupts::Interrupts,
-    options::{JobFlags, Persistence, parse_count},
+    options::{JobFlags, Persistence, as_flags, parse_count},
     output,
 };
+
+/// How lately a batch must have finished for a person to be asked before it is repeated.
+const RECENT: Duration = Duration::from_hours(6);
 
 /// Run many jobs, and print an outcome for each
 ///
@@ -93,27 +97,41 @@ impl Args {
         };
         let mut batch =
             batch.options(self.job.clone().into()).ordered(self.output.ordered).rerun(rerun);
-        batch = self.name.iter().fold(batch, Batch::name);
-        batch = self.jobs.map(NonZeroUsize::get).into_iter().fold(batch, Batch::at_once);
-        batch = self.halt.map(NonZeroUsize::get).into_iter().fold(batch, Batch::halt_after);
-        batch = self.batch_budget.into_iter().fold(batch, Batch::budget);
-        batch = self.persistence.wait.into_iter().fold(batch, Batch::wait);
-        batch = self.persistence.retries.into_iter().fold(batch, Batch::retries);
+        if let Some(name) = &self.name {
+            batch = batch.name(name);
+        }
+        if let Some(jobs) = self.jobs {
+            batch = batch.at_once(jobs.get());
+        }
+        if let Some(failures) = self.halt {
+            batch = batch.halt_after(failures.get());
+        }
+        if let Some(budget) = self.batch_budget {
+            batch = batch.budget(budget);
+        }
+        if let Some(wait) = self.persistence.wait {
+            batch = batch.wait(wait);
+        }
+        if let Some(retries) = self.persistence.retries {
+            batch = batch.retries(retries);
+        }
         batch.on_note(|text| output::note(text))
     }
 
     async fn execute(&self, context: &Context, fleet: &Fleet, mut batch: Batch) -> Result<Exit> {
         let has_person = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        if has_person && !self.fresh && !self.retry_failed {
-            match fleet.failures_last_time(&batch).await? {
-                0 => {}
-                failures => batch = batch.rerun(ask_how_to_repeat(failures)?),
-            }
+        if has_person
+            && !self.fresh
+            && !self.retry_failed
+            && let Some(last) = fleet.would_repeat(&batch).await?
+            && (last.failures > 0 || between(last.finished_at, Timestamp::now()) < RECENT)
+        {
+            batch = batch.rerun(ask_how_to_repeat(last)?);
         }
         if context.simulate {
             self.output.check_empty()?;
         }
-        self.output.protect_sources(fleet, &self.input, &batch)?;
+        self.output.protect_sources(fleet, &self.input, &batch).await?;
         let mut writer = self.output.open(&self.input, &[])?;
         let mut interrupts = Interrupts::listen()?;
         let start = async {
@@ -161,10 +179,22 @@ impl Args {
     }
 }
 
-fn ask_how_to_repeat(failures: usize) -> Result<Rerun> {
+fn ask_how_to_repeat(last: FinishedRun) -> Result<Rerun> {
+    if last.failures == 0 {
+        output::warn(format!(
+            "this batch was finished {}, with every job ok",
+            output::ago(last.finished_at)
+        ));
+        return match super::init::ask("Run it all again? [y/N] ")?.as_str() {
+            "y" | "yes" => Ok(Rerun::Fresh),
+            _ => Err(usage(
+                "nothing was run; --fresh repeats it, and --retry-failed prints its outcomes",
+            )),
+        };
+    }
     output::warn(format!(
         "the last run of this batch ended with {} not ok",
-        text::count(failures, "job")
+        text::count(last.failures, "job")
     ));
     match super::init::ask("Run [a]ll jobs again, only the [f]ailed ones, or [n]one? ")?.as_str() {
         "a" | "all" => Ok(Rerun::Fresh),
@@ -183,4 +213,7 @@ fn introduce(info: &BatchInfo, retrying: bool) {
     });
     let (id, jobs, access) = (&info.id, text::count(info.jobs, "job"), info.access);
     output::note(format!("batch {id}: {jobs} with {access} access{}", earlier.unwrap_or_default()));
+    if info.remembered != Options::default() {
+        output::warn(format!("keeping that run's {}", as_flags(&info.remembered)));
+    }
 }

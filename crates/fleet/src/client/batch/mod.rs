@@ -4,29 +4,45 @@ mod run;
 
 use std::{path::PathBuf, sync::Arc};
 
+use jiff::Timestamp;
 pub use run::{BatchControl, BatchInfo, BatchRun};
 
 use super::{Caller, Fleet, Pause};
 use crate::{
-    Result, blocking,
+    Result,
     engine::{Command, Rival},
     ids::BatchId,
     step::Outlet,
-    submit::batch::{Batch, CheckedBatch, Earlier},
+    submit::batch::{Batch, CheckedBatch},
 };
+
+/// A run of a batch that has been finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FinishedRun {
+    /// When that was.
+    pub finished_at: Timestamp,
+    /// How many of its jobs are not `ok`.
+    pub failures: usize,
+}
 
 impl Fleet {
     /// Checks a whole batch, and starts it. If another process is running the same batch, this waits
     /// for that one and then gives its outcomes, so that no job runs twice.
     pub async fn batch(&self, batch: impl Into<Batch>) -> Result<BatchRun> {
-        let checked = self.check(batch.into()).await?;
+        let batch = batch.into();
         let (mut awaited, mut pause) = (None, Pause::default());
         loop {
-            let Rival { row, pid } = match self.submit(checked.clone(), awaited).await? {
+            // Each time, since the other process may have left a run with options to remember.
+            let checked = self.check(batch.clone()).await?;
+            if awaited.is_none() {
+                checked.tell_note();
+            }
+            let Rival { row, pid } = match self.submit(checked, awaited).await? {
                 Ok(run) => return Ok(run),
                 Err(rival) => rival,
             };
-            if let Some(tell) = checked.batch.on_note.as_ref().filter(|_| awaited.is_none()) {
+            if let (Some(tell), None) = (&batch.on_note, awaited) {
                 let process =
                     pid.map_or("another process".to_owned(), |pid| format!("process {pid}"));
                 tell(&format!("{process} is running this batch ({}); waiting for it", row.id));
@@ -41,6 +57,7 @@ impl Fleet {
     /// nothing and gives that batch's id.
     pub async fn try_batch(&self, batch: impl Into<Batch>) -> Result<Result<BatchRun, String>> {
         let checked = self.check(batch.into()).await?;
+        checked.tell_note();
         Ok(self.submit(checked, None).await?.map_err(|rival| rival.row.id))
     }
 
@@ -57,28 +74,34 @@ impl Fleet {
         Ok(accepted.map(|accepted| BatchRun::live(caller, signals, &checked, accepted)))
     }
 
-    /// How many jobs were not `ok` in the last run of this batch, if that run finished. Running the
-    /// batch now would repeat all its jobs, where [`crate::Rerun::RetryFailed`] would not.
-    /// It is 0 if the batch has none of that run's jobs any more.
+    /// The last run of this batch, if that is finished and running the batch now would repeat its
+    /// jobs. [`Rerun::RetryFailed`](crate::Rerun::RetryFailed) would repeat only the failures.
+    pub async fn would_repeat(&self, batch: &Batch) -> Result<Option<FinishedRun>> {
+        let checked = self.check(batch.clone()).await?;
+        let last = self.read(move |store, _| checked.last_run(store)).await?;
+        let Some(last) = last.filter(|last| !last.has_work_left && last.shared > 0) else {
+            return Ok(None);
+        };
+        let failures = last
+            .jobs
+            .values()
+            .filter(|job| !job.is_cut && !job.past.is_some_and(|past| past.is_ok))
+            .count();
+        Ok(last.row.finished_at.map(|finished_at| FinishedRun { finished_at, failures }))
+    }
+
+    /// How many jobs were not `ok` in the run that this batch [would repeat](Self::would_repeat).
     pub async fn failures_last_time(&self, batch: &Batch) -> Result<usize> {
-        let prepared = batch.prepare(self.setup())?;
-        self.read(move |store, _| {
-            let Some(row) = store.latest_batch(prepared.keys())?.filter(|row| row.finished) else {
-                return Ok(0);
-            };
-            let jobs = Earlier::load(store, row, &prepared)?.jobs;
-            let repeats_any = prepared.digests.iter().any(|digest| jobs.contains_key(digest));
-            Ok(if repeats_any { jobs.values().filter(|job| !job.ok).count() } else { 0 })
-        })
-        .await
+        Ok(self.would_repeat(batch).await?.map_or(0, |run| run.failures))
     }
 
     /// Checks a batch, and lists the files that its options come from: the config, project files,
     /// and those that `system` and `schema` name. A program's output should replace none of them.
-    pub fn batch_inputs(&self, batch: &Batch) -> Result<Vec<PathBuf>> {
-        let mut inputs = batch.prepare(self.setup())?.inputs;
-        inputs.insert(crate::setup::config_path(&self.setup().host));
-        Ok(inputs.into_iter().collect())
+    #[doc(hidden)]
+    pub async fn batch_inputs(&self, batch: &Batch) -> Result<Vec<PathBuf>> {
+        let checked = self.check(batch.clone()).await?;
+        let config = crate::setup::config_path(&self.setup().host);
+        Ok(checked.prepared.inputs.iter().cloned().chain([config]).collect())
     }
 
     /// Waits until no process is running a batch, known by its name or id, and gives the outcomes
@@ -107,11 +130,6 @@ impl Fleet {
 
     pub(super) async fn check(&self, batch: Batch) -> Result<Arc<CheckedBatch>> {
         let setup = self.setup().clone();
-        let check = move || batch.prepare(&setup).map(|prepared| CheckedBatch { prepared, batch });
-        let checked = blocking(check).await?;
-        if let (Some(tell), Some(note)) = (&checked.batch.on_note, &checked.prepared.note) {
-            tell(note);
-        }
-        Ok(Arc::new(checked))
+        self.read(move |store, _| batch.recall(&setup, store).map(Arc::new)).await
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
-use fleet_core::{Access, Event, Outcome, batch::Halt};
+use fleet_core::{Access, Event, Options, Outcome, batch::Halt};
 use futures_util::Stream;
 use jiff::Timestamp;
 
@@ -13,7 +13,7 @@ use crate::{
     ids::{BatchId, CallerId, JobId},
     step::{Signal, Signals},
     store::{BatchRow, Store},
-    submit::batch::{CheckedBatch, NoteHandler},
+    submit::batch::{CheckedBatch, EventHandler, NoteHandler},
 };
 
 /// Outcomes are read from the store a few at a time, so that a slow caller costs no memory.
@@ -31,6 +31,8 @@ pub struct BatchInfo {
     pub carried_over: usize,
     /// When the batch first began, if this run continues it.
     pub continues: Option<Timestamp>,
+    /// The options that this run left out, and takes from the one that it continues.
+    pub remembered: Options,
     /// The most access that any of its jobs has.
     pub access: Access,
     /// The accounts that may see any of its jobs.
@@ -49,6 +51,7 @@ pub struct BatchRun {
     live: Option<(Caller, Signals)>,
     halt: Option<Halt>,
     on_note: Option<NoteHandler>,
+    on_event: Option<EventHandler>,
     carried_over: HashSet<JobId>,
     lines: HashMap<JobId, usize>,
     /// The jobs whose outcomes are to be given, in that order.
@@ -178,6 +181,7 @@ impl BatchRun {
             (Signal::Event(Event::Note { text }), _) => {
                 self.on_note.iter().for_each(|tell| tell(&text))
             }
+            (Signal::JobEvent(event), _) => self.on_event.iter().for_each(|tell| tell(&event)),
             (Signal::Event(_), _) => {}
             (Signal::Over(halt), pending) => {
                 if let Some(unstarted) = pending.take() {
@@ -220,12 +224,14 @@ impl BatchRun {
                 jobs: jobs.len(),
                 carried_over: 0,
                 continues: None,
+                remembered: Options::default(),
                 access: Access::Read,
                 accounts: Vec::new(),
             },
             live: None,
             halt: None,
             on_note: None,
+            on_event: None,
             carried_over: HashSet::new(),
             lines: HashMap::new(),
             due: jobs.into(),
@@ -243,7 +249,7 @@ impl BatchRun {
         checked: &CheckedBatch,
         accepted: Accepted,
     ) -> Self {
-        let CheckedBatch { batch, prepared } = checked;
+        let CheckedBatch { batch, prepared, remembered } = checked;
         let Accepted { row, continues, jobs, carried_over } = accepted;
         let mut run = Self::at_rest(&caller.fleet, &row, jobs);
 
@@ -253,12 +259,13 @@ impl BatchRun {
         run.info.accounts = accounts.into_iter().map(name).collect();
         run.info.access =
             prepared.variants.iter().map(|it| it.spec.access()).max().unwrap_or_default();
+        run.info.remembered.clone_from(remembered);
         run.info.carried_over = carried_over.len();
         run.info.continues = continues.then_some(row.created_at);
 
         if batch.source.is_some() {
             run.lines =
-                run.due.iter().zip(&batch.entries).map(|(job, it)| (*job, it.line)).collect();
+                run.due.iter().zip(batch.entries.iter()).map(|(job, it)| (*job, it.line)).collect();
         }
         if batch.ordered {
             run.pending =
@@ -269,6 +276,7 @@ impl BatchRun {
         run.ended = carried_over.len();
         run.carried_over = carried_over;
         run.on_note.clone_from(&batch.on_note);
+        run.on_event.clone_from(&batch.on_event);
         run.live = Some((caller, signals));
         run.to_finish = true;
         run

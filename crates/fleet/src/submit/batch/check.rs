@@ -1,17 +1,18 @@
-//! Checks a batch as a whole, and works out what it and its jobs are known by.
+//! Checks a batch as a whole, before any of it has run.
 
 use std::{
     collections::{BTreeSet, HashMap},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
 };
 
 use fleet_core::{Options, text};
 
-use super::{Batch, Entry, MAX_JOBS, former::FormerIdentity};
+use super::{Batch, Entry, MAX_JOBS, content_digest, digests, former::FormerIdentity};
 use crate::{
     Error, Result,
     error::refuse,
+    ids::JobKey,
     setup::Setup,
     spec::Spec,
     submit::{Resolver, Rules, Trust, check_prompt, offers::Needs},
@@ -25,61 +26,63 @@ impl Batch {
         }
     }
 
-    /// Checks every job, before any has run.
-    pub(crate) fn prepare(&self, setup: &Setup) -> Result<Prepared> {
+    /// Checks every job, with `remembered` in the place of the options that the batch leaves out.
+    pub(super) fn check(&self, setup: &Setup, remembered: Options) -> Result<CheckedBatch> {
+        let remembered = remembered.unset_in(&self.options);
+        let mut batch = self.clone();
+        batch.options = batch.options.or(&remembered);
+        Ok(CheckedBatch { prepared: batch.prepare(setup)?, batch, remembered })
+    }
+
+    fn prepare(&self, setup: &Setup) -> Result<Prepared> {
         self.check_entries()?;
         let mut resolver = Resolver::new(setup, self.options.clone())?;
         // With no job's own options in it, so that a bad flag is not blamed on the first line.
         let base = resolver.resolve(Options::default(), Trust::Caller);
         let trust = if self.source.is_some() { Trust::JobFile } else { Trust::Caller };
-        let mut variants: Vec<Variant> = Vec::with_capacity(self.variants.len());
-        let mut all_needs: Vec<Needs> = Vec::new();
-        let mut index_of_needs = HashMap::new();
-        for (options, first) in &self.variants {
-            let mut prepare = || {
-                let mut spec = resolver.resolve(options.clone(), trust)?;
-                let needs = Needs::of(setup, &spec, self.budget);
-                let known = index_of_needs.get(&needs).copied();
-                if known.is_none() {
-                    needs.check(setup)?;
-                    index_of_needs.insert(needs.clone(), all_needs.len());
-                    all_needs.push(needs);
-                }
-                let digest = content_digest(options, &spec.options);
-                let texts = (spec.options.system.take(), spec.options.schema.take());
-                let same = variants.last().map(|last| &last.texts).filter(|last| ***last == texts);
-                Ok(Variant {
-                    texts: same.cloned().unwrap_or_else(|| Arc::new(texts)),
-                    spec: Arc::new(spec),
-                    needs: known.unwrap_or(all_needs.len() - 1),
-                    digest,
-                })
-            };
-            let variant = prepare().map_err(|error: Error| match &base {
+        let mut variants = Variants::default();
+        for (options, first) in self.variants.iter() {
+            let at_its_line = |error: Error| match &base {
                 Err(base) if base.to_string() == error.to_string() => error,
                 _ => error.at(self.place(&self.entries[*first])),
-            })?;
-            variants.push(variant);
+            };
+            let (spec, gone) = match resolver.resolve(options.clone(), trust) {
+                Ok(spec) => (spec, None),
+                Err(error) => match resolver.resolve_in_gone_folder(options.clone(), trust) {
+                    Some(spec) => (spec, Some(Box::new(at_its_line(error)))),
+                    None => return Err(at_its_line(error)),
+                },
+            };
+            let needs = Needs::of(setup, &spec, self.budget);
+            variants.add(setup, options, spec, needs, gone).map_err(at_its_line)?;
         }
+        let Variants { variants, needs, .. } = variants;
 
         let of_variant = |variant: usize| variants[variant].digest;
-        let digests = digests(&self.entries, of_variant);
+        let digests = digests(self.entries.iter(), of_variant);
         let inherited = base.map(|base| base.options).unwrap_or_default();
         let of_no_options = content_digest(&Options::default(), &inherited);
-        let former = self.former_identity(resolver.base(), &digests, of_variant, of_no_options);
-        let (identity, name) = self.identity(resolver.base(), &digests);
-        // The number sets this run apart from those of fleet 0.1, which have the identity alone.
-        let key = format!("2 {identity}");
-        let rules = Rules {
-            at_once: self.at_once,
-            wait: self.wait.or(setup.wait).unwrap_or(Self::DEFAULT_WAIT),
-            retries: self.retries.unwrap_or(setup.retries),
-            halt_after: self.halt_after,
-            budget: self.budget,
-        };
-        let note = self.priority_note(|variant| variants[variant].spec.options.priority);
-        let inputs = resolver.into_files_read();
-        Ok(Prepared { key, former, name, rules, variants, needs: all_needs, digests, note, inputs })
+        let folder = resolver.base();
+        let (identity, name) = self.identity(folder, &digests);
+        Ok(Prepared {
+            key: self.key(folder).unwrap_or_else(|| format!("2 {identity}")),
+            former: self.former_identity(folder, &digests, of_variant, of_no_options),
+            folder: folder.display().to_string(),
+            name,
+            rules: Rules {
+                at_once: self.at_once,
+                wait: self.wait.or(setup.wait).unwrap_or(Self::DEFAULT_WAIT),
+                retries: self.retries.unwrap_or(setup.retries),
+                halt_after: self.halt_after,
+                budget: self.budget,
+                takes_events: self.on_event.is_some(),
+            },
+            note: self.priority_note(|variant| variants[variant].spec.options.priority),
+            inputs: resolver.into_files_read(),
+            variants,
+            needs,
+            digests,
+        })
     }
 
     /// Says so if a file's own priorities change its order. In many task lists 1 is the most urgent.
@@ -105,21 +108,6 @@ impl Batch {
         ))
     }
 
-    /// What the batch is known by when it is run in `folder`, and what it is called.
-    pub(crate) fn identity(&self, folder: &Path, digests: &[[u8; 16]]) -> (String, String) {
-        let folder = folder.display();
-        match (&self.name, self.source.as_ref().and_then(|source| source.file.as_ref())) {
-            (Some(name), _) => (format!("name {name}"), name.clone()),
-            (None, Some(file)) => {
-                (format!("file {}\n{folder}", file.display()), file.display().to_string())
-            }
-            (None, None) => (
-                format!("content {}\n{folder}", blake3::hash(digests.as_flattened())),
-                String::new(),
-            ),
-        }
-    }
-
     pub(crate) fn check_entries(&self) -> Result<()> {
         if self.entries.len() > MAX_JOBS {
             refuse!("a batch holds at most a million jobs; split it");
@@ -128,7 +116,7 @@ impl Batch {
             refuse!("the batch's name is empty; give it one, or leave it out");
         }
         let mut lines = HashMap::new();
-        for entry in &self.entries {
+        for entry in self.entries.iter() {
             check_prompt(&entry.prompt).map_err(|error| error.at(self.place(entry)))?;
             if let Some(id) = &entry.id
                 && let Some(first) = lines.insert(id, entry)
@@ -145,36 +133,37 @@ impl Batch {
     }
 }
 
-/// What each job is known by. Jobs that are just alike are told apart by their order.
-pub(crate) fn digests<'a>(
-    entries: impl IntoIterator<Item = &'a Entry>,
-    of_variant: impl Fn(usize) -> blake3::Hash,
-) -> Vec<[u8; 16]> {
-    let mut repeats: HashMap<[u8; 16], u128> = HashMap::new();
-    let digest = |entry: &Entry| {
-        let id = entry.id.as_deref().unwrap_or_default();
-        let mut hasher = blake3::Hasher::new();
-        hasher
-            .update(of_variant(entry.variant).as_bytes())
-            .update(&(id.len() as u64).to_le_bytes());
-        let hash = hasher.update(id.as_bytes()).update(entry.prompt.as_bytes()).finalize();
-        let content = *hash.as_bytes().first_chunk().expect("a hash is 32 bytes");
-        let repeat = repeats.entry(content).and_modify(|count| *count += 1).or_default();
-        u128::from_le_bytes(content).wrapping_add(*repeat).to_le_bytes()
-    };
-    entries.into_iter().map(digest).collect()
+/// A batch that has been checked.
+pub(crate) struct CheckedBatch {
+    /// Its options include those that are `remembered`.
+    pub(crate) batch: Batch,
+    pub(crate) prepared: Prepared,
+    /// The options that it takes from the run that it continues.
+    pub(crate) remembered: Options,
 }
 
-/// What changes the answer counts as a job's content. Where and how it is run does not.
-pub(crate) fn content_digest(own: &Options, resolved: &Options) -> blake3::Hash {
-    let content = serde_json::json!([own, resolved.system, resolved.schema]);
-    blake3::hash(content.to_string().as_bytes())
+impl CheckedBatch {
+    pub(crate) fn tell_note(&self) {
+        if let (Some(tell), Some(note)) = (&self.batch.on_note, &self.prepared.note) {
+            tell(note);
+        }
+    }
+
+    /// The options of the job at `index`.
+    pub(crate) fn variant(&self, index: usize) -> &Variant {
+        &self.prepared.variants[self.batch.entries[index].variant]
+    }
+
+    pub(crate) fn job_key(&self, index: usize) -> JobKey {
+        self.variant(index).folder.with(self.prepared.digests[index])
+    }
 }
 
 /// What checking a batch worked out.
 pub(crate) struct Prepared {
     pub(crate) key: String,
     pub(crate) former: FormerIdentity,
+    pub(crate) folder: String,
     pub(crate) name: String,
     pub(crate) rules: Rules,
     pub(crate) variants: Vec<Variant>,
@@ -187,27 +176,69 @@ pub(crate) struct Prepared {
     pub(crate) inputs: BTreeSet<PathBuf>,
 }
 
-impl Prepared {
-    /// The keys that a run of the batch may be stored under.
-    pub(crate) fn keys(&self) -> [&str; 2] {
-        [&self.key, &self.former.key]
-    }
-}
-
+/// A set of options that some of a batch's jobs have.
 pub(crate) struct Variant {
     /// It lacks `texts`.
     pub(crate) spec: Arc<Spec>,
-    /// Its `system` and `schema`, which can be long, and are mostly those of the variant before.
-    texts: Arc<(Option<String>, Option<serde_json::Value>)>,
+    /// Its `system`, `system_text` and `schema`, which can be long, and are mostly those of the variant before.
+    texts: Arc<Options>,
     /// An index into [`Prepared::needs`].
     pub(crate) needs: usize,
     digest: blake3::Hash,
+    pub(super) folder: JobKey,
+    /// Set if its folder is gone, which does no harm to the jobs that are done.
+    pub(super) gone: Option<Box<Error>>,
 }
 
 impl Variant {
     pub(crate) fn whole_spec(&self) -> Spec {
-        let mut spec = Spec::clone(&self.spec);
-        (spec.options.system, spec.options.schema) = (*self.texts).clone();
-        spec
+        let spec = Spec::clone(&self.spec);
+        Spec { options: spec.options.or(&self.texts), ..spec }
+    }
+}
+
+/// Variants, with each distinct set of needs among them.
+#[derive(Default)]
+struct Variants {
+    variants: Vec<Variant>,
+    needs: Vec<Needs>,
+    index_of_needs: HashMap<Needs, usize>,
+}
+
+impl Variants {
+    fn add(
+        &mut self,
+        setup: &Setup,
+        own: &Options,
+        mut spec: Spec,
+        needs: Needs,
+        gone: Option<Box<Error>>,
+    ) -> Result<()> {
+        let next = self.needs.len();
+        let index = *self.index_of_needs.entry(needs.clone()).or_insert(next);
+        if index == next {
+            needs.check(setup)?;
+            self.needs.push(needs);
+        }
+
+        let digest = content_digest(own, &spec.options);
+        let mut texts = Options::default();
+        texts.system = spec.options.system.take();
+        texts.system_text = spec.options.system_text.take();
+        texts.schema = spec.options.schema.take();
+        let texts = match self.variants.last() {
+            Some(last) if *last.texts == texts => last.texts.clone(),
+            _ => Arc::new(texts),
+        };
+        let folder = JobKey::of_folder(spec.cwd());
+        self.variants.push(Variant {
+            spec: Arc::new(spec),
+            texts,
+            needs: index,
+            digest,
+            folder,
+            gone,
+        });
+        Ok(())
     }
 }

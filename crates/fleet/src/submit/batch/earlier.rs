@@ -1,97 +1,159 @@
-//! The earlier run that a batch continues.
+//! The earlier run of a batch: finding it, and what it leaves to be done.
 
 use std::collections::HashMap;
 
-use super::{Batch, Prepared, Rerun};
+use fleet_core::batch::Fate;
+
+use super::{CheckedBatch, Rerun};
 use crate::{
     Result,
     error::refuse,
-    ids::BatchId,
+    ids::{BatchId, JobKey},
     store::{BatchRow, EarlierJob, Store},
 };
 
-/// A batch that has been checked.
-pub(crate) struct CheckedBatch {
-    pub(crate) batch: Batch,
-    pub(crate) prepared: Prepared,
-}
+/// How many finished runs are looked through for the jobs of a pipe.
+const RECENT_RUNS: u32 = 16;
 
-impl CheckedBatch {
-    /// The run to continue, if any. `awaited` is one that was still going when this one arrived.
-    pub(crate) fn earlier(
-        &self,
-        store: &Store,
-        awaited: Option<BatchId>,
-    ) -> Result<Option<Earlier>> {
-        let latest = store.latest_batch(self.prepared.keys())?;
-        let row = match self.batch.rerun {
-            Rerun::Fresh => None,
-            Rerun::Continue => latest.filter(|row| !row.finished || Some(row.seq) == awaited),
-            Rerun::RetryFailed if latest.is_none() => {
-                refuse!("this batch has not been run, so there is nothing to retry")
-            }
-            Rerun::RetryFailed => latest,
-        };
-        row.map(|row| Earlier::load(store, row, &self.prepared)).transpose()
-    }
-
-    /// Whether the job at `index` keeps the outcome that it has.
-    pub(crate) fn is_done(&self, index: usize, earlier: &Earlier) -> bool {
-        let access = self.prepared.variants[self.batch.entries[index].variant].spec.access();
-        earlier.jobs.get(&self.prepared.digests[index]).is_some_and(|job| {
-            let unblocked = job.blocked_at.is_some_and(|had| access > had);
-            job.settled && (job.ok || self.batch.rerun != Rerun::RetryFailed && !unblocked)
-        })
-    }
-}
-
+/// A run of a batch, beside today's list of jobs.
 pub(crate) struct Earlier {
     pub(crate) row: BatchRow,
-    /// Its jobs, by the digests that they have today.
-    pub(crate) jobs: HashMap<[u8; 16], EarlierJob>,
+    /// Its jobs, by the keys that they have today.
+    pub(crate) jobs: HashMap<JobKey, EarlierJob>,
+    /// How many of today's jobs it has.
+    pub(crate) shared: usize,
+    /// Whether it is unfinished, or was finished only by cutting jobs that are now back.
+    pub(crate) has_work_left: bool,
     /// The index of each job that the store has under the digest that fleet 0.1 gave it.
     respelt: Vec<usize>,
     /// Stored jobs whose digests have gone to one of those.
-    displaced: Vec<EarlierJob>,
+    pub(crate) displaced: Vec<EarlierJob>,
+}
+
+impl CheckedBatch {
+    /// The last run of this batch.
+    pub(crate) fn last_run(&self, store: &Store) -> Result<Option<Earlier>> {
+        let keys = [&*self.prepared.key, &self.prepared.former.key];
+        let most = if self.batch.rerun == Rerun::RetryFailed { u32::MAX } else { RECENT_RUNS };
+        let mut last: Option<Earlier> = None;
+        for row in store.runs(keys, most)? {
+            if last.is_some() && row.finished_at.is_some() && !row.has_cuts {
+                continue;
+            }
+            let run = Earlier::load(store, row, self)?;
+            if last.is_none() && self.is_known_by_key(&run.row) {
+                return Ok(Some(run));
+            }
+            // A few of a long run's jobs may have been run by themselves since.
+            let is_better = match &last {
+                Some(last) => run.has_work_left && run.shared > last.shared,
+                None => run.shared > 0,
+            };
+            if is_better && last.insert(run).has_work_left {
+                break;
+            }
+        }
+        Ok(last)
+    }
+
+    /// Whether a run that has this batch's key is a run of it, whatever its jobs.
+    fn is_known_by_key(&self, run: &BatchRow) -> bool {
+        match self.batch.name {
+            Some(_) => run.folder.as_ref() == Some(&self.prepared.folder),
+            None => !self.batch.is_from_pipe(),
+        }
+    }
+
+    /// Whether this run goes on with the `last`. `awaited` is one that was still going when this
+    /// one arrived.
+    pub(crate) fn continues(
+        &self,
+        last: Option<&Earlier>,
+        awaited: Option<BatchId>,
+    ) -> Result<bool> {
+        Ok(match (self.batch.rerun, last) {
+            (Rerun::RetryFailed, None) => {
+                refuse!(NotFound, "this batch has not been run, so there is nothing to retry")
+            }
+            (Rerun::Fresh, _) | (_, None) => false,
+            (Rerun::RetryFailed, Some(_)) => true,
+            (Rerun::Continue, Some(last)) => last.has_work_left || Some(last.row.seq) == awaited,
+        })
+    }
+
+    /// What becomes of the job at `index`, which the run that is continued has as `stored`.
+    pub(crate) fn fate(&self, index: usize, stored: Option<&EarlierJob>) -> Result<Fate> {
+        let variant = self.variant(index);
+        let fate = match stored {
+            None | Some(EarlierJob { seq: None, .. }) => Fate::Repeated,
+            Some(EarlierJob { past: None, .. }) => Fate::Continued,
+            Some(EarlierJob { past: Some(past), .. }) => {
+                let access =
+                    if variant.gone.is_some() { past.access } else { variant.spec.access() };
+                self.batch.rerun.fate(*past, access)
+            }
+        };
+        match &variant.gone {
+            Some(error) if fate != Fate::Kept => Err(*error.clone()),
+            _ => Ok(fate),
+        }
+    }
 }
 
 impl Earlier {
     /// A run with no jobs yet.
     pub(crate) fn empty(row: BatchRow) -> Self {
-        Self { row, jobs: HashMap::new(), respelt: Vec::new(), displaced: Vec::new() }
+        let has_work_left = row.finished_at.is_none();
+        Self {
+            row,
+            jobs: HashMap::new(),
+            shared: 0,
+            has_work_left,
+            respelt: Vec::new(),
+            displaced: Vec::new(),
+        }
     }
 
-    pub(crate) fn load(store: &Store, row: BatchRow, prepared: &Prepared) -> Result<Self> {
-        let mut earlier = Self { jobs: store.earlier_jobs(row.seq)?, ..Self::empty(row) };
-        if earlier.row.key == prepared.key {
-            return Ok(earlier);
+    fn load(store: &Store, row: BatchRow, checked: &CheckedBatch) -> Result<Self> {
+        let mut run = Self { jobs: store.earlier_jobs(row.seq)?, ..Self::empty(row) };
+        if run.row.key != checked.prepared.key {
+            run.respell(checked);
         }
+        for index in 0..checked.batch.entries.len() {
+            if let Some(job) = run.jobs.get(&checked.job_key(index)) {
+                run.shared += 1;
+                run.has_work_left |= job.is_cut && job.past.is_none();
+            }
+        }
+        Ok(run)
+    }
+
+    /// Gives the jobs of a run that fleet 0.1 began the keys that they have today.
+    fn respell(&mut self, checked: &CheckedBatch) {
         // All come out before any goes back, since one's new digest may be another's old one.
         let mut found = Vec::new();
-        for (digest, index) in &prepared.former.changed {
-            found.extend(earlier.jobs.remove(digest).map(|job| (*index, job)));
+        for &(digest, index) in &checked.prepared.former.changed {
+            let key = checked.variant(index).folder.with(digest);
+            found.extend(self.jobs.remove(&key).map(|job| (index, job)));
         }
         for (index, job) in found {
-            earlier.respelt.push(index);
-            earlier.displaced.extend(earlier.jobs.insert(prepared.digests[index], job));
+            self.respelt.push(index);
+            self.displaced.extend(self.jobs.insert(checked.job_key(index), job));
         }
-        Ok(earlier)
     }
 
-    /// Stores a run that fleet 0.1 began as it would be stored today.
-    pub(crate) fn adopt(&self, store: &Store, batch: &Batch, prepared: &Prepared) -> Result<()> {
-        if self.row.key == prepared.key {
-            return Ok(());
-        }
+    /// Stores the run as today's command describes it.
+    pub(crate) fn adopt(&self, store: &Store, checked: &CheckedBatch) -> Result<()> {
+        let CheckedBatch { batch, prepared, .. } = checked;
         for &index in &self.respelt {
             let (entry, digest) = (&batch.entries[index], &prepared.digests[index]);
-            store.respell_job(self.jobs[digest].seq, digest, entry.id.as_deref(), &entry.prompt)?;
+            if let Some(job) = self.jobs[&checked.job_key(index)].seq {
+                store.respell_job(job, digest, entry.id.as_deref(), &entry.prompt)?;
+            }
         }
-        store.rekey_batch(self.row.seq, &prepared.key)
-    }
-
-    /// The jobs that have not been taken out of `jobs`, and so are no longer in the batch.
-    pub(crate) fn dropped(&self) -> impl Iterator<Item = &EarlierJob> {
-        self.jobs.values().chain(&self.displaced)
+        // The folder is part of what the batch is known by, and so is never taken over.
+        let mut options = batch.options.clone();
+        options.cwd = None;
+        store.describe_batch(self.row.seq, &prepared.key, &prepared.folder, &options)
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::{Batch, Entry, check::digests};
+use super::{Batch, Entry, digests};
 
 /// How fleet 0.1 read a job file.
 pub(crate) enum FormerReading {
@@ -37,7 +37,7 @@ impl Batch {
         of_variant: impl Fn(usize) -> blake3::Hash,
         of_no_options: blake3::Hash,
     ) -> FormerIdentity {
-        let (former, successors): (Vec<_>, Vec<_>) = match &self.former {
+        let (former, successors): (Vec<_>, Vec<_>) = match &*self.former {
             FormerReading::Respelt(respelt) if respelt.is_empty() => {
                 let (key, _) = self.identity(folder, current);
                 return FormerIdentity { key, changed: Vec::new() };

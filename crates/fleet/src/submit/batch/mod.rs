@@ -4,42 +4,48 @@ mod check;
 mod earlier;
 #[cfg_attr(not(feature = "job-files"), allow(dead_code, reason = "only a job file has lines"))]
 mod former;
+mod identity;
+mod recall;
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
-pub(crate) use check::{Prepared, content_digest, digests};
-pub(crate) use earlier::{CheckedBatch, Earlier};
-use fleet_core::{Budget, Job, Options};
+pub(crate) use check::CheckedBatch;
+pub(crate) use earlier::Earlier;
+pub use fleet_core::batch::Rerun;
+use fleet_core::{Budget, Event, Job, Options};
 pub(crate) use former::FormerReading;
+pub(crate) use identity::{content_digest, digests};
 
 pub(crate) const MAX_JOBS: usize = 1_000_000;
 
-/// What to make of the last run of the same batch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Rerun {
-    /// Continue it if it is unfinished, and otherwise run anew.
-    #[default]
-    Continue,
-    /// Run anew.
-    Fresh,
-    /// Reopen it, and run again each job that is not `ok`.
-    RetryFailed,
-}
-
 pub(crate) type NoteHandler = Arc<dyn Fn(&str) + Send + Sync>;
+
+pub(crate) type EventHandler = Arc<dyn Fn(&BatchEvent) + Send + Sync>;
+
+/// Something that happened in one of a batch's jobs.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct BatchEvent {
+    /// fleet's id for the job.
+    pub job: String,
+    /// The caller's id for it.
+    pub id: Option<String>,
+    /// What happened. It is never [`Event::Done`]: outcomes come from the batch's run.
+    pub event: Event,
+}
 
 /// Jobs to run together. Any collection of jobs or prompts converts into one.
 ///
-/// A batch is known by its name, else by its file and folder, else by its content and folder.
-#[derive(Default)]
+/// A batch is known by its folder and its name, else its file, else its content.
+#[derive(Clone, Default)]
 pub struct Batch {
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Arc<Vec<Entry>>,
     /// Each distinct set of options, with the first entry that has it.
-    pub(crate) variants: Vec<(Options, usize)>,
-    variant_of: HashMap<String, usize>,
+    pub(crate) variants: Arc<Vec<(Options, usize)>>,
+    variant_of: Arc<HashMap<String, usize>>,
     /// Where a job file came from. Its jobs can only narrow the batch's options.
     pub(crate) source: Option<Source>,
-    pub(crate) former: FormerReading,
+    pub(crate) former: Arc<FormerReading>,
     name: Option<String>,
     pub(crate) options: Options,
     at_once: Option<usize>,
@@ -50,6 +56,7 @@ pub struct Batch {
     pub(crate) ordered: bool,
     pub(crate) rerun: Rerun,
     pub(crate) on_note: Option<NoteHandler>,
+    pub(crate) on_event: Option<EventHandler>,
 }
 
 #[derive(Clone)]
@@ -57,8 +64,10 @@ pub(crate) struct Source {
     /// How errors name it.
     pub(crate) label: String,
     pub(crate) file: Option<PathBuf>,
+    pub(crate) template: Option<String>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub(crate) id: Option<Box<str>>,
     pub(crate) prompt: Box<str>,
@@ -80,7 +89,9 @@ impl Batch {
     /// A batch of these jobs.
     pub fn new(jobs: impl IntoIterator<Item: Into<Job>>) -> Self {
         let mut batch = Self::default();
-        (1..=MAX_JOBS + 1).zip(jobs).for_each(|(number, job)| batch.push(job.into(), number));
+        for (number, job) in (1..=MAX_JOBS + 1).zip(jobs) {
+            batch.push(job.into(), number);
+        }
         batch
     }
 
@@ -88,12 +99,19 @@ impl Batch {
         let same_as_last =
             self.entries.last().map(|last| last.variant).filter(|&v| self.variants[v].0 == options);
         let variant = same_as_last.unwrap_or_else(|| {
-            *self.variant_of.entry(format!("{options:?}")).or_insert_with(|| {
-                self.variants.push((options, self.entries.len()));
-                self.variants.len() - 1
-            })
+            *Arc::make_mut(&mut self.variant_of).entry(format!("{options:?}")).or_insert_with(
+                || {
+                    Arc::make_mut(&mut self.variants).push((options, self.entries.len()));
+                    self.variants.len() - 1
+                },
+            )
         });
-        self.entries.push(Entry { id: id.map(Into::into), prompt: prompt.into(), variant, line });
+        Arc::make_mut(&mut self.entries).push(Entry {
+            id: id.map(Into::into),
+            prompt: prompt.into(),
+            variant,
+            line,
+        });
     }
 
     /// The jobs, each with its own options and without the batch's.
@@ -105,7 +123,7 @@ impl Batch {
         })
     }
 
-    /// Names the batch, so that it is continued whatever its content or folder.
+    /// Names the batch, so that it is continued whatever its content.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
         self
@@ -162,6 +180,13 @@ impl Batch {
     /// Has `handler` told of failovers and of what the batch is waiting for.
     pub fn on_note(mut self, handler: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.on_note = Some(Arc::new(handler));
+        self
+    }
+
+    /// Has `handler` told of each job's events, from within [`BatchRun::next`](crate::BatchRun::next).
+    /// Jobs wait for a caller that is some megabytes behind with them.
+    pub fn on_event(mut self, handler: impl Fn(&BatchEvent) + Send + Sync + 'static) -> Self {
+        self.on_event = Some(Arc::new(handler));
         self
     }
 }

@@ -95,12 +95,12 @@ impl JobFile {
         }
         // A pipe's name, as in `<(ls)`, says nothing about which batch it carries.
         let real: Option<PathBuf> = dunce::canonicalize(path).ok().filter(|_| metadata.is_file());
-        self.parse(file, Source { label: path.display().to_string(), file: real }, Format::of(path))
+        self.parse(file, self.source(path.display().to_string(), real), Format::of(path))
     }
 
     /// Reads jobs that have no file, such as those on stdin.
     pub fn read(&self, input: impl Read) -> Result<Batch> {
-        self.parse(input, Source { label: "stdin".into(), file: None }, None)
+        self.parse(input, self.source("stdin".into(), None), None)
     }
 
     fn parse(
@@ -140,6 +140,10 @@ impl JobFile {
             refuse!("{label} holds no jobs{why}");
         }
         Ok(batch)
+    }
+
+    fn source(&self, label: String, file: Option<PathBuf>) -> Source {
+        Source { label, file, template: self.template.clone() }
     }
 
     fn compile_template(&self) -> Result<Option<Template>> {

@@ -52,16 +52,17 @@ impl Rows {
     pub(super) fn finish(self, as_lines: Option<Self>) -> Batch {
         let mut batch = self.batch;
         let Some(as_lines) = as_lines else {
-            batch.former = FormerReading::Respelt(self.respelt);
+            batch.former = FormerReading::Respelt(self.respelt).into();
             return batch;
         };
         let job_on_line: HashMap<usize, usize> =
             self.text_jobs.iter().map(|&index| (batch.entries[index].line, index)).collect();
-        let lines = as_lines.batch.entries.into_iter().map(|entry| {
-            let successor = job_on_line.get(&entry.line).copied();
-            (entry, successor)
-        });
-        batch.former = FormerReading::Lines(lines.collect());
+        let lines =
+            std::sync::Arc::unwrap_or_clone(as_lines.batch.entries).into_iter().map(|entry| {
+                let successor = job_on_line.get(&entry.line).copied();
+                (entry, successor)
+            });
+        batch.former = FormerReading::Lines(lines.collect()).into();
         batch
     }
 
