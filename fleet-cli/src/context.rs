@@ -144,6 +144,7 @@ async fn with_fleet<T>(
     work: impl AsyncFnOnce(&Fleet) -> Result<T>,
 ) -> Result<T> {
     let fleet = builder.build()?;
+    let _suspender = platform::suspend_on_request(&fleet)?;
     let result = work(&fleet).await;
     fleet.close().await;
     result

@@ -30,3 +30,13 @@ impl Drop for Frozen {
         }
     }
 }
+
+/// Has another process go on if it is suspended, and says whether it was. It may block.
+pub fn wake(pid: u32) -> bool {
+    tree::wake(pid)
+}
+
+/// Does to another process what Ctrl-Z would.
+pub fn suspend(pid: u32) {
+    tree::suspend(pid);
+}

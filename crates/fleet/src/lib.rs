@@ -115,7 +115,7 @@ use std::panic::AssertUnwindSafe;
 pub use client::{
     AccountHealth, AccountModels, AccountQuota, BatchControl, BatchInfo, BatchRun, Builder,
     Candidate, Export, FinishedRun, Fleet, Freshness, Interactive, JobDetail, Lease, Plan,
-    PlanShare, Pruned, QuotaState, Request, Route, Run,
+    PlanShare, Pruned, QuotaState, Request, Route, Run, Suspended,
 };
 pub use config::project::Project;
 pub use error::{Error, Problem, Result};
@@ -136,7 +136,7 @@ pub use store::{Activity, AttemptDetail, JobFilter, JobState, JobSummary, UsageG
 pub use submit::jobfile::{Format, JobFile};
 pub use submit::{
     MAX_PROMPT_BYTES,
-batch::{Batch, BatchEvent, Rerun},
+    batch::{Batch, BatchEvent, Rerun},
 };
 pub use workspace::{Checkout, Repository, declare_output};
 

@@ -8,15 +8,21 @@ use std::{
     time::Duration,
 };
 
-use rustix::event::{PollFd, PollFlags, poll};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use fleet::Fleet;
+use fleet_process::suspension::freeze;
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    process::{Signal, getpid, kill_process},
+};
+use tokio::signal::unix::{Signal as Listener, SignalKind, signal};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::exit::Exit;
 
 /// Ctrl-C and SIGTERM, which no longer end the process by themselves once this exists.
 pub(crate) struct Signals {
-    interrupt: Signal,
-    terminate: Signal,
+    interrupt: Listener,
+    terminate: Listener,
 }
 
 impl Signals {
@@ -74,4 +80,27 @@ pub(crate) fn close_standard_streams() -> io::Result<()> {
     rustix::stdio::dup2_stdin(&null)?;
     rustix::stdio::dup2_stdout(&null)?;
     Ok(rustix::stdio::dup2_stderr(&null)?)
+}
+
+/// Has Ctrl-Z suspend `fleet` in good order before it stops the process, for as long as the result lives.
+pub(crate) fn suspend_on_request(fleet: &Fleet) -> io::Result<AbortOnDropHandle<io::Result<()>>> {
+    /// How long to wait for a store that another process holds.
+    const PATIENCE: Duration = Duration::from_secs(2);
+    let listen = |number: Signal| signal(SignalKind::from_raw(number.as_raw()));
+    let (mut requests, fleet) = (listen(Signal::TSTP)?, fleet.clone());
+    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+        while requests.recv().await.is_some() {
+            let mut continued = listen(Signal::CONT)?;
+            let _frozen = freeze();
+            let _suspended = tokio::select! {
+                suspended = tokio::time::timeout(PATIENCE, fleet.suspend()) => suspended,
+                _ = continued.recv() => continue,
+            };
+            // Ctrl-Z may have been pressed again meanwhile.
+            requests = listen(Signal::TSTP)?;
+            kill_process(getpid(), Signal::STOP)?;
+            continued.recv().await;
+        }
+        Ok(())
+    })))
 }

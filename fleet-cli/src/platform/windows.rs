@@ -64,3 +64,8 @@ pub(crate) fn close_standard_streams() -> io::Result<()> {
     crate::output::set_quiet(true);
     Ok(())
 }
+
+/// Windows has no Ctrl-Z.
+pub(crate) fn suspend_on_request(_fleet: &fleet::Fleet) -> io::Result<impl Sized + use<>> {
+    Ok(())
+}

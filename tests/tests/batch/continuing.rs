@@ -2,7 +2,7 @@
 
 use fleet_tests::{
     Sandbox,
-    batch::{BATCH, batch_with},
+    batch::{BATCH, batch_with, command_account},
 };
 use serde_json::json;
 
@@ -112,13 +112,128 @@ fn a_name_outranks_the_file() {
 }
 
 #[test]
-fn a_batch_from_stdin_is_known_by_its_content() {
+fn a_batch_from_stdin_is_known_by_the_jobs_that_it_shares() {
     let sandbox = Sandbox::with_batch(1, &[]);
     let args = [&["batch", "-"], &HALTING[..]].concat();
     let run = |jobs| sandbox.fleet_with_input(&args, jobs).outcomes();
     assert_eq!(run("SAY x\nFAIL crash\nSAY x"), ["x ok", " failed"]);
-    assert_eq!(run("SAY x\nSAY y"), ["x ok", "y ok"]);
+    assert_eq!(run("SAY x\nSAY y"), ["x ok earlier", "y ok"]);
     assert_eq!(run("SAY x\nFAIL crash\nSAY x"), ["x ok earlier", " failed earlier", "x ok"]);
+}
+
+#[test]
+fn a_pipe_that_gained_a_line_continues_only_with_its_template_and_folder() {
+    let sandbox = Sandbox::with_batch(1, &[]);
+    sandbox.write("project/other/.keep", "");
+    let run = |flags: &[&str], jobs| {
+        let args = [&["batch", "-", "--ordered"], &HALTING[..], flags].concat();
+        sandbox.fleet_with_input(&args, jobs).outcomes()
+    };
+    let template = ["-t", "{{ line }}"];
+    assert_eq!(run(&template, "SAY a\nFAIL crash\nSAY b"), ["a ok", " failed"]);
+    assert_eq!(run(&["-t", "{{line}}"], "SAY a"), ["a ok"]);
+    assert_eq!(run(&["-t", "{{ line }}", "-C", "other"], "SAY a"), ["a ok"]);
+    assert_eq!(run(&template, "SAY unrelated"), ["unrelated ok"]);
+    let grown = run(&template, "SAY new\nSAY a\nFAIL crash\nSAY b");
+    assert_eq!(grown, ["new ok", "a ok earlier", " failed earlier", "b ok"]);
+}
+
+#[test]
+fn trying_one_of_its_lines_does_not_lose_a_long_run() {
+    let sandbox = Sandbox::with_batch(1, &[]);
+    let args = [&["batch", "-", "--ordered"], &HALTING[..]].concat();
+    let run = |jobs| sandbox.fleet_with_input(&args, jobs).outcomes();
+    let all = "SAY a\nFAIL crash\nSAY b\nSAY c";
+    assert_eq!(run(all), ["a ok", " failed"]);
+    assert_eq!(run("SAY b"), ["b ok"]);
+    assert_eq!(run("SAY b"), ["b ok"]);
+    assert_eq!(run(all), ["a ok earlier", " failed earlier", "b ok earlier", "c ok"]);
+}
+
+#[test]
+fn rows_that_were_cut_and_restored_keep_their_outcomes() {
+    let sandbox = unfinished(&[]);
+    let whole = sandbox.read("project/jobs.jsonl");
+
+    sandbox.job_file([
+        json!({"id": "x", "prompt": "FAIL crash"}),
+        json!({"id": "y", "prompt": "SAY y"}),
+    ]);
+    assert_eq!(sandbox.fleet(&batch_with(&HALTING)).exits(1).outcomes(), ["x failed"]);
+    sandbox.fleet(&["prune", "--older-than", "0"]).ok();
+    sandbox.write("project/jobs.jsonl", whole);
+    assert_eq!(
+        sandbox.fleet(&BATCH).exits(1).outcomes(),
+        ["a ok earlier", "b failed earlier", "c ok"]
+    );
+}
+
+#[test]
+fn a_name_gives_no_other_folders_answers() {
+    let sandbox = unfinished(&["--name", "nightly"]);
+    sandbox.write("project/other/mended", "mended");
+    let elsewhere = sandbox.fleet(&batch_with(&["--name", "nightly", "--cwd", "other"])).ok();
+    assert_eq!(elsewhere.outcomes(), ["a ok", "b ok", "c ok"]);
+    let here = sandbox.fleet(&batch_with(&["--name", "nightly"]));
+    assert_eq!(here.outcomes(), ["a ok earlier", "b failed earlier", "c ok"]);
+}
+
+#[test]
+fn a_row_whose_folder_is_gone_blocks_the_rest_only_if_it_has_to_run() {
+    let sandbox = Sandbox::with_batch(1, &[]);
+    sandbox.write("project/one/.keep", "");
+    sandbox.job_file([
+        json!({"id": "a", "prompt": "SAY a", "cwd": "one"}),
+        json!({"id": "b", "prompt": "FAIL crash"}),
+        json!({"id": "c", "prompt": "SAY c"}),
+    ]);
+    sandbox.fleet(&batch_with(&HALTING)).exits(1);
+    std::fs::remove_dir_all(sandbox.path("project/one")).unwrap();
+
+    // Being refused, this must leave the earlier run as it was.
+    sandbox.fleet(&batch_with(&["--fresh"])).exits(2).says("jobs.jsonl:1: cannot work in");
+    assert_eq!(sandbox.fleet(&["jobs", "--json"]).ok().json().as_array().unwrap().len(), 3);
+    assert_eq!(
+        sandbox.fleet(&BATCH).exits(1).outcomes(),
+        ["a ok earlier", "b failed earlier", "c ok"]
+    );
+}
+
+#[test]
+fn options_that_are_left_out_are_remembered_and_shown() {
+    let sandbox = Sandbox::with_batch(1, &[]);
+    sandbox.config(&(command_account("a", 1) + &command_account("b", 1)));
+    let jobs = "SAY one\nFAIL crash\nSAY three";
+    let first = [&["batch", "-", "--prefer", "b", "--system", "Be brief"], &HALTING[..]].concat();
+    sandbox.fleet_with_input(&first, jobs).exits(1);
+    let again = sandbox.fleet_with_input(&["batch", "-"], jobs).exits(1);
+    let again = again.says("keeping that run's --prefer b --system 'Be brief'");
+    assert_eq!(again.outcomes(), ["one ok earlier", " failed earlier", "three ok"]);
+    let last = sandbox.agent_runs().pop().unwrap();
+    assert_eq!(last["account"], "b");
+    assert!(last["prompt"].as_str().unwrap().contains("Be brief"));
+
+    // A run that begins anew has only what it is given.
+    let anew = sandbox.fleet_with_input(&["batch", "-", "--retries", "0"], jobs);
+    assert!(!anew.stderr.contains("keeping"), "{}", anew.stderr);
+}
+
+#[test]
+fn a_grant_that_is_left_out_is_asked_for() {
+    let sandbox = unfinished(&["--access", "edit", "--grant", "commit"]);
+    let refused = sandbox.fleet(&batch_with(&["--model", "a b"])).exits(2);
+    refused.says("\n  fleet batch jobs.jsonl --model 'a b' --access edit --grant commit\n");
+    assert_eq!(sandbox.agent_runs().len(), 2);
+    let narrower = sandbox.fleet(&batch_with(&["--access", "read", "--grant", "commit"]));
+    assert_eq!(narrower.outcomes(), ["a ok earlier", "b failed earlier", "c ok"]);
+}
+
+#[test]
+fn more_access_runs_the_answers_again() {
+    let sandbox = unfinished(&[]);
+    let ran = sandbox.fleet(&batch_with(&["--access", "edit", "--ordered"])).ok();
+    assert_eq!(ran.outcomes(), ["a ok", "b ok", "c ok"]);
+    assert_eq!(sandbox.agent_runs().iter().filter(|run| run["prompt"] == "SAY one").count(), 2);
 }
 
 #[test]

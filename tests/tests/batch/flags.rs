@@ -107,3 +107,11 @@ fn the_examples_run() {
     assert_eq!(sandbox.fleet(&["batch", &example("tasks.yaml")]).ok().lines().len(), 2);
     assert_eq!(sandbox.fleet(&["batch", &example("jobs.jsonl")]).ok().lines().len(), 24);
 }
+
+#[test]
+fn a_job_files_timeout_cannot_beat_the_flag() {
+    let sandbox = Sandbox::with_batch(1, &[]);
+    sandbox.job_file([serde_json::json!({"prompt": "AWAIT never", "timeout": "1h"})]);
+    let ran = sandbox.fleet(&batch_with(&["--timeout", "200ms"])).exits(1);
+    assert_eq!(ran.json()["error"]["kind"], "timeout");
+}

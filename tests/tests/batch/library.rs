@@ -1,6 +1,8 @@
 //! Batches as a program runs them.
 
-use fleet::{Batch, BatchRun, Fleet, Halt, Job, Rerun};
+use fleet::{
+    Access, Batch, BatchRun, Error, Event, Fleet, Halt, Hint, Job, JobFile, Request, Rerun,
+};
 use fleet_tests::{Sandbox, eventually_async};
 use futures_util::FutureExt;
 
@@ -67,4 +69,69 @@ async fn failures_count_against_repeating_only_the_same_jobs() {
     let retry = jobs(&["SAY one", FRAGILE]).rerun(Rerun::RetryFailed);
     let outcomes = rest(&mut fleet.batch(retry).await.unwrap()).await;
     assert_eq!(outcomes, [("one".into(), true), ("mended".into(), false)]);
+}
+
+#[tokio::test]
+async fn a_batch_gives_each_jobs_events_before_its_outcome() {
+    let sandbox = Sandbox::with_batch(2, &[]);
+    let (tell, events) = std::sync::mpsc::channel();
+    let jobs = ["one", "two"].map(|id| Job::new(format!("SAY {id}")).id(id).cwd(sandbox.project()));
+    let batch = Batch::new(jobs).on_event(move |event| tell.send(event.clone()).unwrap());
+    let mut run = fleet_in(&sandbox).batch(batch).await.unwrap();
+    let mut seen = Vec::new();
+    for _ in 0..2 {
+        let outcome = run.next().await.unwrap().unwrap();
+        seen.extend(events.try_iter());
+        let own =
+            Vec::from_iter(seen.iter().filter(|it| it.job == outcome.job && it.id == outcome.id));
+        assert!(matches!(own[0].event, Event::Started { .. }));
+        let said = own.iter().filter_map(|it| match &it.event {
+            Event::Text { text } => Some(text.as_str()),
+            _ => None,
+        });
+        assert_eq!(Some(said.collect::<String>().trim()), outcome.id.as_deref());
+    }
+}
+
+#[tokio::test]
+async fn system_text_names_no_file() {
+    let sandbox = Sandbox::with_batch(1, &[]);
+    let text = format!("@{}", sandbox.write("home/private.txt", "hidden").display());
+    let job = Job::new("SAY hi").cwd(sandbox.project()).system("Be brief").system_text(&text);
+    assert!(fleet_in(&sandbox).run(job).await.unwrap().is_ok());
+    let prompt = format!("<instructions>\nBe brief\n\n{text}\n</instructions>\n\nSAY hi");
+    assert_eq!(sandbox.agent_runs()[0]["prompt"], prompt);
+}
+
+#[tokio::test]
+async fn errors_can_be_told_apart_and_name_no_flag() {
+    let sandbox = Sandbox::with_batch(1, &[]);
+    let fleet = fleet_in(&sandbox);
+    let job = |prompt| Job::new(prompt).cwd(sandbox.project());
+    let held = fleet.start(job(HELD)).await.unwrap();
+    let busy = fleet.resume(held.job(), "more").await.unwrap_err();
+    assert!(matches!(busy, Error::Busy(_)));
+    assert_eq!(busy.hint(), Some(&Hint::WaitFor(held.job().to_owned())));
+    let missing = fleet.show("zzzzzzz").await.unwrap_err();
+    assert!(matches!(missing, Error::NotFound(_)));
+    let request = Request::new(job("hi").access(Access::Full)).within(job("").options);
+    let refused = fleet.run(request).await.unwrap_err();
+    assert!(matches!(refused, Error::NotPermitted(_)));
+
+    // More jobs than ids have first characters.
+    let _queued = fleet.batch(batch(&sandbox, &["hi"; 33])).await.unwrap();
+    let mut ids =
+        Vec::from_iter(fleet.jobs(Default::default()).await.unwrap().into_iter().map(|it| it.job));
+    ids.sort();
+    let shared = ids.windows(2).find(|pair| pair[0][..1] == pair[1][..1]).unwrap();
+    assert!(matches!(fleet.show(&shared[0][..1]).await, Err(Error::Ambiguous(_))));
+
+    let unread = JobFile::default().open(sandbox.path("absent.csv")).err().unwrap();
+    let source = std::error::Error::source(&unread).unwrap().downcast_ref::<std::io::Error>();
+    assert_eq!(source.unwrap().kind(), std::io::ErrorKind::NotFound);
+    sandbox.config("[defaults]\nacess = 'read'");
+    assert!(matches!(Fleet::builder().host(sandbox.host()).config(), Err(Error::Config(_))));
+    for message in [busy, missing, refused].map(|error| error.to_string()) {
+        assert!(!message.contains("--") && !message.contains("`fleet "), "{message}");
+    }
 }

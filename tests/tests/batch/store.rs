@@ -107,3 +107,18 @@ fn a_batch_that_an_older_fleet_read_otherwise_repeats_no_job() {
         }
     }
 }
+
+#[test]
+fn a_busy_store_is_waited_for_and_costs_no_answer() {
+    let sandbox =
+        Sandbox::with_batch(2, &[("a", crate::HELD), ("b", crate::HELD), ("c", "SAY three")]);
+    let running = sandbox.start_fleet(&["batch", "jobs.jsonl", "--ordered"]);
+    sandbox.until_started(2);
+    let other = sandbox.store();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    sandbox.write("project/go", "");
+    running.until_it_says("which is holding fleet's store");
+    other.execute_batch("COMMIT").unwrap();
+    assert_eq!(running.finish().ok().outcomes(), ["a ok", "b ok", "c ok"]);
+    assert_eq!(sandbox.agent_runs().len(), 3);
+}

@@ -51,3 +51,14 @@ fn it_shows_progress_accounts_and_the_time_left() {
     let screen = running.finish().ok().stdout;
     assert!(screen.contains("2 ok") && !screen.contains("[1/2]"), "{screen}");
 }
+
+#[test]
+fn it_asks_before_repeating_a_batch_that_has_just_finished() {
+    for (answer, code, runs) in [("y\n", 0, 2), ("\n", 2, 1)] {
+        let sandbox = Sandbox::with_batch(1, &[("a", "SAY one")]);
+        sandbox.fleet(&batch_with(&[])).ok();
+        let ran = on_a_terminal(&sandbox, "", answer).finish().exits(code);
+        assert!(ran.stdout.contains("Run it all again?"), "{}", ran.stdout);
+        assert_eq!(sandbox.agent_runs().len(), runs);
+    }
+}

@@ -3,6 +3,7 @@
 
 mod budgets;
 mod changes;
+mod continuing;
 mod cost;
 mod guards;
 mod neighbours;

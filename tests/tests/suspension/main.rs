@@ -3,6 +3,7 @@
 //! A freeze takes every child of the process, so these tests have a program to themselves.
 #![cfg(target_os = "linux")]
 
+mod ctrl_z;
 mod frozen;
 mod stopped;
 

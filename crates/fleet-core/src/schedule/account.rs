@@ -1,6 +1,6 @@
 //! What the scheduler knows of one account, and how events change it.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU32, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Allowance, Demand, Hold,
     allowance::Tally,
+    frozen::Frozen,
     gauge::{Gauge, Room},
     line::Line,
     pace::Pace,
@@ -87,6 +88,9 @@ pub struct State {
     pub(super) line: Line,
     pub(super) gauges: Vec<Gauge>,
     pub(super) tallies: Vec<Tally>,
+    /// The owners whose jobs are frozen.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) frozen: BTreeMap<u64, Frozen>,
     /// The latest of each field of a reading, but for its windows.
     pub(super) facts: Quota,
     pub(super) probe: Probe,
@@ -233,6 +237,7 @@ impl Account {
                 now,
             );
         }
+        self.thaw(owner);
         self.leave_line(owner);
         self.abandon_probe(owner);
     }

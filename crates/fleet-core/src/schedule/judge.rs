@@ -187,7 +187,7 @@ impl Case<'_> {
 
     /// The start times of the jobs that this one competes with.
     pub(super) fn occupants(&self) -> impl Iterator<Item = Timestamp> {
-        let claims = self.account.running().iter();
+        let claims = self.account.occupying();
         claims.filter(|claim| !self.demand.inside.contains(&claim.owner)).map(|claim| claim.since)
     }
 

@@ -8,6 +8,7 @@ mod account;
 mod allowance;
 mod forecast;
 mod freshness;
+mod frozen;
 mod gauge;
 mod hold;
 mod judge;

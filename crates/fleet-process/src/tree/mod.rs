@@ -7,7 +7,7 @@ mod system;
 
 use sweep::Sweep;
 pub use sweep::kills_finished;
-pub(crate) use system::{CAN_FREEZE, Tree, freeze_all, prepare, thaw_all};
+pub(crate) use system::{CAN_FREEZE, Tree, freeze_all, prepare, suspend, thaw_all, wake};
 
 use crate::mark::{Mark, Owner};
 

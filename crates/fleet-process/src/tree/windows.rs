@@ -56,3 +56,9 @@ pub(crate) const CAN_FREEZE: bool = false;
 pub(crate) fn freeze_all() {}
 
 pub(crate) fn thaw_all() {}
+
+pub(crate) fn wake(_pid: u32) -> bool {
+    false
+}
+
+pub(crate) fn suspend(_pid: u32) {}

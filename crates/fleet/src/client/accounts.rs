@@ -237,7 +237,7 @@ fn quota_of(account: &Account, known: &schedule::Account, now: Timestamp) -> Acc
         read_at: known.read_at(),
         reason: reason.map(str::to_owned).or_else(silent),
         until,
-        running: known.running().len(),
+        running: known.occupying().count(),
         slots: known.limits.slots,
         quota,
     }

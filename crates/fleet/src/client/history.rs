@@ -1,4 +1,4 @@
-//! Stored jobs: listing, following and stopping them, from any process.
+//! Stored jobs: listing and following them, from any process.
 
 use std::{collections::VecDeque, path::Path};
 
@@ -17,10 +17,7 @@ use crate::{
     error::refuse,
     ids::JobId,
     setup::Setup,
-    store::{
-        AttemptDetail, JobFilter, JobSummary, StopTarget, Store, UsageGroup, UsageRow,
-        conversation_lock,
-    },
+    store::{AttemptDetail, JobFilter, JobSummary, Store, UsageGroup, UsageRow, conversation_lock},
 };
 
 /// All that is stored about a job, but for its events.
@@ -125,29 +122,6 @@ impl Fleet {
         self.read(move |store, _| advised_outcome(store, seq, &setup)).await
     }
 
-    /// Stops a job that any process is running, and waits for that. Says whether it was running.
-    pub async fn stop(&self, job: &str) -> Result<bool> {
-        let target = StopTarget::Job(self.find(job).await?);
-        let asked = self.engine().ask(|reply| Command::Stop { target, reply }).await?;
-        self.wait(job).await.map(|_| asked)
-    }
-
-    /// Ends an unfinished job that nothing is running, so that [`prune`](Self::prune) no longer
-    /// keeps it for resuming. Says whether it was such a job.
-    pub async fn give_up(&self, job: &str) -> Result<bool> {
-        let job = self.find(job).await?;
-        self.engine().ask(|reply| Command::GiveUp { job, reply }).await
-    }
-
-    /// As [`stop`](Self::stop), for a batch, by its name or id. It can be continued later.
-    pub async fn stop_batch(&self, batch: &str) -> Result<bool> {
-        let batch = batch.to_owned();
-        let seq = self.read(move |store, _| store.find_batch(&batch)).await?;
-        let target = StopTarget::Batch(seq);
-        let asked = self.engine().ask(|reply| Command::Stop { target, reply }).await?;
-        self.batch_at_rest(seq).await.map(|()| asked)
-    }
-
     /// The tokens and cost of the attempts begun since a time, in groups.
     pub async fn usage(
         &self,
@@ -185,7 +159,7 @@ impl Fleet {
         Ok(open)
     }
 
-    async fn find(&self, job: &str) -> Result<JobId> {
+    pub(super) async fn find(&self, job: &str) -> Result<JobId> {
         let job = job.to_owned();
         self.read(move |store, _| store.find_job(&job)).await
     }

@@ -12,6 +12,7 @@ mod lease;
 mod prune;
 mod route;
 mod run;
+mod stop;
 mod tidy;
 
 use std::{
@@ -29,6 +30,7 @@ pub use lease::Lease;
 pub use prune::Pruned;
 pub use route::{Candidate, Plan, PlanShare, Route};
 pub use run::{Request, Run};
+pub use stop::Suspended;
 use tidy::Tidier;
 use tokio::sync::oneshot;
 

@@ -141,12 +141,12 @@ impl Engine {
             return Some(due);
         }
         self.accounts[account].begin_probe(self.presence.id().as_owner(), self.now);
-        let (setup, mailbox) = (self.setup.clone(), self.mailbox.clone());
+        let (setup, mailbox, asked_at) = (self.setup.clone(), self.mailbox.clone(), self.now);
         self.outbox.spawn(async move {
             let started = Instant::now();
             let reading = setup.read_quota(account, when == Probe::ForPerson).await;
             telemetry::probed(&setup.accounts[account], &reading, started.elapsed());
-            mailbox.send(Command::Probed { account, reading: Box::new(reading) });
+            mailbox.send(Command::Probed { account, asked_at, reading: Box::new(reading) });
         });
         None
     }

@@ -116,6 +116,12 @@ impl Engine {
         Ok(())
     }
 
+    /// Lets other fleets fetch the catalogs that this one is fetching.
+    pub(super) fn leave_fetches(&mut self) -> Result<()> {
+        self.catalogs.forget(self.presence.id());
+        self.store.release_fetches(self.presence.id())
+    }
+
     fn fetch_catalog(&mut self, account: usize) {
         let (setup, mailbox) = (self.setup.clone(), self.mailbox.clone());
         self.outbox.spawn(async move {

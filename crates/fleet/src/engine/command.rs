@@ -3,6 +3,7 @@
 use std::sync::{Arc, mpsc};
 
 use fleet_core::{Catalog, Failure, Quota, batch::Halt};
+use fleet_process::suspension::Frozen;
 use jiff::Timestamp;
 use tokio::{runtime::Handle, sync::oneshot, task::JoinSet};
 
@@ -123,6 +124,7 @@ pub(crate) enum Command {
     },
     Probed {
         account: usize,
+        asked_at: Timestamp,
         reading: Box<Result<Quota, Failure>>,
     },
     CatalogFetched {
@@ -135,6 +137,12 @@ pub(crate) enum Command {
         halt: Halt,
         reply: Reply<Option<()>>,
     },
+    /// Gives up what other fleets need, and does nothing more until `Resume`.
+    Suspend {
+        frozen: Frozen,
+        reply: Reply<()>,
+    },
+    Resume,
     /// Ends the engine and all that it runs.
     Close(oneshot::Sender<Closing>),
 }
@@ -217,7 +225,8 @@ impl Engine {
             }
 
             Command::Update { job, update } => health.and_then(|()| self.take_update(job, update)),
-            Command::Probed { account, reading } => {
+            Command::Probed { asked_at, .. } if Some(asked_at) <= self.suspended_at => health,
+            Command::Probed { account, reading, .. } => {
                 health.map(|()| self.end_probe(account, *reading))
             }
             Command::CatalogFetched { account, catalog } => {
@@ -226,6 +235,11 @@ impl Engine {
             Command::WindDown { halt, reply } => {
                 self.answer(health, reply, |engine| Ok(engine.wind_down(halt)?.then_some(())))
             }
+            Command::Suspend { frozen, reply } => {
+                self.answer(health, reply, |engine| engine.suspend(frozen))
+            }
+            // It took effect as it arrived, and brings on the tick that thaws the agents.
+            Command::Resume => health,
             Command::Close(_) => unreachable!("it is taken out before the tick"),
         }
     }

@@ -39,6 +39,10 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stop.borrow().is_some()
+    }
+
     /// Has the attempt end for this reason, unless it is already ending for another.
     pub(super) fn interrupt(&mut self, cause: Failure, now: Timestamp) {
         let life = &mut self.job.row.record.life;

@@ -126,7 +126,7 @@ impl Engine {
     }
 
     /// A slot is kept empty for each place in line. Leases that still wait take theirs again.
-    fn leave_lines(&mut self) -> Result<()> {
+    pub(super) fn leave_lines(&mut self) -> Result<()> {
         let owner = self.presence.id_for_leases()?.as_owner();
         self.accounts.iter_mut().for_each(|account| account.leave_line(owner));
         Ok(())

@@ -57,6 +57,12 @@ impl Engine {
         })
     }
 
+    pub(super) fn is_held_by_suspended_fleet(&self, name: &str) -> bool {
+        let is_frozen =
+            |lock: &Lock| self.accounts.iter().any(|it| it.is_frozen(lock.holder.as_owner()));
+        self.locks.held.iter().any(|lock| lock.name == name && is_frozen(lock))
+    }
+
     /// Takes the lock `name` for `job`, and says whether it was free.
     pub(super) fn try_lock(&mut self, name: &str, job: JobId) -> Result<bool> {
         if self.is_locked(name, job) {

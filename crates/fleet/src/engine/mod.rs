@@ -23,6 +23,7 @@ mod session;
 mod settle;
 mod start;
 mod stops;
+mod suspension;
 mod telemetry;
 
 use std::{
@@ -47,6 +48,7 @@ use outbox::Outbox;
 use presence::Presence;
 pub(crate) use routing::{Routed, Routing};
 use session::Session;
+use suspension::Motion;
 
 use crate::{
     Error, Result,
@@ -86,6 +88,9 @@ pub(crate) struct Engine {
     has_shortened_log: bool,
     is_winding_down: bool,
     alarm: Alarm,
+    motion: Motion,
+    /// When it was last suspended. What it asked before then may be long out of date.
+    suspended_at: Option<Timestamp>,
 }
 
 /// What brings on a tick when no command does.
@@ -124,6 +129,8 @@ impl Engine {
             has_shortened_log: false,
             is_winding_down: false,
             alarm: Alarm::default(),
+            motion: Motion::default(),
+            suspended_at: None,
             store,
             setup,
         };
@@ -137,6 +144,7 @@ impl Engine {
         let mut last_command = Instant::now();
         loop {
             let first = match self.pause(last_command) {
+                _ if self.is_suspended() => inbox.recv().ok(),
                 _ if !commands.is_empty() => None,
                 Some(pause) => inbox.recv_timeout(pause).ok(),
                 None => inbox.recv().ok(),
@@ -147,10 +155,16 @@ impl Engine {
                 self.outbox.use_runtime(envelope.runtime);
                 match envelope.command {
                     Command::Close(reply) => closer = Some(reply),
+                    // A suspension that the store kept waiting is over before it began.
+                    Command::Resume => {
+                        commands.retain(|command| !matches!(command, Command::Suspend { .. }));
+                        self.resume();
+                        commands.push(Command::Resume);
+                    }
                     command => commands.push(command),
                 }
             }
-            let has_work = !commands.is_empty() || self.is_due();
+            let has_work = !self.is_suspended() && (!commands.is_empty() || self.is_due());
             match has_work.then(|| self.begin()) {
                 Some(Ok(false)) => self.wait_for_store(&commands, last_tick),
                 Some(begun) => {
@@ -168,6 +182,10 @@ impl Engine {
                 return;
             }
         }
+    }
+
+    fn is_suspended(&self) -> bool {
+        matches!(self.motion, Motion::Suspended(_))
     }
 
     /// How long to wait for a command; `None` for as long as it takes.
@@ -241,7 +259,11 @@ impl Engine {
         }
         let committed = health.and_then(|()| {
             self.obey_stored_stops()?;
-            self.fill_slots()?;
+            self.alarm = Alarm::default();
+            self.thaw_when_ready();
+            if matches!(self.motion, Motion::Running) {
+                self.fill_slots()?;
+            }
             self.close_sessions()?;
             self.accounts.save(&self.store)?;
             self.store.commit()
@@ -260,6 +282,7 @@ impl Engine {
 
     /// Gives up all work. The store still has every job as it was, ready to be continued.
     fn abandon(&mut self, error: &Error) {
+        self.motion = Motion::Running;
         self.attempts.clear();
         self.leases.clear();
         self.outbox.abort();

@@ -15,7 +15,7 @@ use fleet_core::{
 use jiff::Timestamp;
 
 use super::{
-    Alarm, Engine, Probe, Routed, Session,
+    Engine, Probe, Routed, Session,
     launch::Choice,
     queue::{LaneId, Obstacles},
 };
@@ -34,7 +34,6 @@ enum Asked {
 
 impl Engine {
     pub(super) fn fill_slots(&mut self) -> Result<()> {
-        self.alarm = Alarm::default();
         self.probe_accounts_in_use();
         let mut to_ask = BinaryHeap::new();
         for caller in Vec::from_iter(self.sessions.keys().copied()) {
@@ -204,7 +203,11 @@ impl Engine {
     ) -> Result<()> {
         let ticket = session.queue.pop_unlocked(lane, |name, job| self.is_locked(name, job));
         if let Some(lock) = session.queue.awaited_lock() {
-            let note = waiting_for(lock, session.batch.is_some(), &self.setup);
+            let mut note = waiting_for(lock, session.batch.is_some(), &self.setup);
+            if self.is_held_by_suspended_fleet(lock) {
+                note =
+                    format!("waiting for a suspended fleet, whose job is halfway through {lock}");
+            }
             session.note(&mut self.outbox, note);
             self.alarm.awaits_others = true;
         }

@@ -42,10 +42,7 @@ impl Engine {
 
     /// Leaves a request in the store for the fleet that has `target`, which may be this one.
     pub(super) fn request_stop(&mut self, target: StopTarget) -> Result<bool> {
-        let holder = match target {
-            StopTarget::Job(job) => self.store.job(job)?.holder,
-            StopTarget::Batch(batch) => self.store.batch(batch)?.holder,
-        };
+        let holder = self.store.holder_of(target)?;
         let Some(holder) = holder.filter(|&holder| self.presence.others.is_alive(holder)) else {
             return Ok(false);
         };

@@ -37,6 +37,10 @@ impl Store {
         Ok(row?.unwrap_or_default())
     }
 
+    pub(crate) fn release_fetches(&self, holder: HolderId) -> Result<()> {
+        self.execute("UPDATE catalogs SET fetcher = NULL WHERE fetcher = ?", [holder]).map(drop)
+    }
+
     pub(crate) fn save_catalog(&self, account: &str, row: &CatalogRow) -> Result<()> {
         let fetched_at = row.fetched_at.map(Timestamp::as_millisecond);
         let values = params![account, row.fetcher, fetched_at, row.catalog.as_ref().map(Json)];

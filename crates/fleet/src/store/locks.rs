@@ -96,6 +96,17 @@ impl Store {
         Ok(rows?.into_iter().flatten().collect())
     }
 
+    pub(crate) fn holder_of(&self, target: StopTarget) -> Result<Option<HolderId>> {
+        Ok(match target {
+            StopTarget::Job(job) => self.job(job)?.holder,
+            StopTarget::Batch(batch) => self.batch(batch)?.holder,
+        })
+    }
+
+    pub(crate) fn has_jobs(&self, holder: HolderId) -> Result<bool> {
+        Ok(self.row("SELECT 1 FROM jobs WHERE holder = ?", [holder], |_| Ok(()))?.is_some())
+    }
+
     pub(crate) fn request_stop(&self, holder: HolderId, target: StopTarget) -> Result<()> {
         let (job, batch) = match target {
             StopTarget::Job(job) => (Some(job), None),

@@ -45,3 +45,11 @@ pub(super) fn marked(owner: Owner, mark: Option<Mark>, _: Option<(Pid, Duration)
     ids.sort_unstable();
     ids.into_iter().filter_map(|id| Pid::from_raw(id.try_into().ok()?)).collect()
 }
+
+pub(super) fn is_stopped(pid: Pid) -> bool {
+    let Ok(mut system) = System::new() else { return false };
+    let pid = sysinfo::Pid::from_u32(pid.as_raw_pid().cast_unsigned());
+    let only = ProcessesToUpdate::Some(&[pid]);
+    system.refresh_processes_specifics(only, true, ProcessRefreshKind::nothing());
+    system.process(pid).is_some_and(|process| process.status() == ProcessStatus::Stop)
+}

@@ -57,3 +57,15 @@ fn signal_groups(signal: Signal) {
 fn leaders() -> MutexGuard<'static, Vec<Pid>> {
     LEADERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+pub(crate) fn wake(pid: u32) -> bool {
+    let stopped = Pid::from_raw(pid.cast_signed()).filter(|&pid| census::is_stopped(pid));
+    stopped.is_some_and(|pid| rustix::process::kill_process(pid, Signal::CONT).is_ok())
+}
+
+pub(crate) fn suspend(pid: u32) {
+    if let Some(pid) = Pid::from_raw(pid.cast_signed()) {
+        // It may have ended.
+        let _ = rustix::process::kill_process(pid, Signal::TSTP);
+    }
+}

@@ -43,6 +43,12 @@ pub(super) fn marked(owner: Owner, mark: Option<Mark>, since: Option<(Pid, Durat
         .collect()
 }
 
+pub(super) fn is_stopped(pid: Pid) -> bool {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    // The state follows the name, which may hold any character.
+    stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('T'))
+}
+
 /// The ids handed out since `leader`'s, when they are few. It spares short jobs a full scan.
 fn started_since((leader, age): (Pid, Duration)) -> Option<Vec<i32>> {
     /// No machine goes through all its ids this quickly.

@@ -1,0 +1,63 @@
+//! Standing still while the process is suspended, and going on afterwards.
+//!
+//! Trees and conversations stay locked meanwhile, since a frozen agent may be halfway through them.
+
+use fleet_process::suspension::Frozen;
+
+use super::Engine;
+use crate::Result;
+
+/// Whether the engine's agents are running.
+#[derive(Default)]
+pub(super) enum Motion {
+    #[default]
+    Running,
+    /// They are frozen, and the engine stays out of the store, so that it cannot be caught there.
+    Suspended(Frozen),
+    /// They are frozen until the slots that were lent are back.
+    Resuming { _frozen: Frozen },
+}
+
+impl Engine {
+    pub(super) fn suspend(&mut self, frozen: Frozen) -> Result<()> {
+        self.motion = Motion::Suspended(frozen);
+        self.suspended_at = Some(self.now);
+        let owner = self.presence.id().as_owner();
+        for account in self.accounts.iter_mut() {
+            account.freeze(owner);
+        }
+        self.leave_lines()?;
+        self.leave_fetches()
+    }
+
+    pub(super) fn resume(&mut self) {
+        self.motion = match std::mem::take(&mut self.motion) {
+            Motion::Suspended(frozen) => Motion::Resuming { _frozen: frozen },
+            other => other,
+        };
+    }
+
+    /// Lets the agents go on if they have their slots back, or if one of them has to end.
+    pub(super) fn thaw_when_ready(&mut self) {
+        if !matches!(self.motion, Motion::Resuming { .. }) {
+            return;
+        }
+        let owner = self.presence.id().as_owner();
+        let mut has_slots = true;
+        for account in self.accounts.iter_mut() {
+            has_slots &= account.reclaim(owner);
+        }
+        if has_slots || self.attempts.values().any(|attempt| attempt.is_stopping()) {
+            for account in self.accounts.iter_mut() {
+                account.thaw(owner);
+            }
+            self.motion = Motion::Running;
+            return;
+        }
+        self.alarm.awaits_others = true;
+        for session in self.sessions.values_mut() {
+            let note = "waiting for the slots that other jobs took meanwhile";
+            session.note(&mut self.outbox, note.to_owned());
+        }
+    }
+}
