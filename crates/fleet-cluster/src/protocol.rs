@@ -10,6 +10,7 @@ use fleet::{
     Access, Attempt, Cost, Failure, FailureKind, History, Job, Options, Outcome, Project,
     Repository, Status, Usage,
 };
+use fleet_core::permissions::{Excess, excesses};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -17,8 +18,6 @@ use serde::{Deserialize, Serialize};
 pub(crate) const LOST_AFTER: Duration = Duration::from_secs(30);
 /// Temporal takes 2 MB in a payload. The rest is left for a trail to grow into.
 pub(crate) const MAX_PAYLOAD: usize = 1_500_000;
-/// How a worker's refusal begins when none of the accounts that a job names is its own.
-pub(crate) const NO_ACCOUNT: &str = "it has no account or vendor among";
 
 /// A job, as the server holds it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,7 +57,7 @@ pub(crate) struct Source {
 
 /// Enough of an order to tell how a later one for the same job differs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Gist {
+pub(crate) struct OrderSummary {
     digest: String,
     pub(crate) needs: Options,
     #[serde(default)]
@@ -172,6 +171,8 @@ pub(crate) enum Standing {
     Blocked(Failure),
     /// Never, with the accounts and flags that it has.
     Unfit(String),
+    /// Never, since it has none of the accounts that the lane names.
+    LacksAccounts(String),
 }
 
 impl From<&Outcome> for Summary {
@@ -192,7 +193,7 @@ impl Conditions {
     }
 }
 
-impl Gist {
+impl OrderSummary {
     pub(crate) fn of(order: &Order) -> Self {
         let needs = Lane::of(&order.task.options, &order.conditions).needs;
         Self { digest: Self::digest(order), needs, lane: order.lane.clone() }
@@ -214,16 +215,7 @@ impl Gist {
 
 /// Whether `old` permits a job something that `new` does not.
 pub(crate) fn narrows(old: &Options, new: &Options) -> bool {
-    old.access.unwrap_or_default() > new.access.unwrap_or_default()
-        || old.grant > new.grant
-        || drops_any(old.tools.as_deref(), new.tools.as_deref())
-        || drops_any(old.mcp.as_deref(), new.mcp.as_deref())
-        || new.mcp.is_none() && old.mcp.as_ref().is_some_and(|names| !names.is_empty())
-}
-
-/// Whether `new` leaves out anything in `old`. No list stands for all that there is.
-fn drops_any<T: PartialEq>(old: Option<&[T]>, new: Option<&[T]>) -> bool {
-    new.is_some_and(|new| old.is_none_or(|old| old.iter().any(|item| !new.contains(item))))
+    excesses(old, new).iter().any(Excess::is_power)
 }
 
 /// A job can be delivered twice, so one that writes never does so in a worker's root itself.
@@ -297,8 +289,12 @@ impl Lane {
     /// The lane for jobs with these options and conditions, on any worker.
     pub(crate) fn of(options: &Options, conditions: &Conditions) -> Self {
         let mut needs = options.clone();
-        (needs.timeout, needs.priority, needs.workspace) = (None, None, None);
-        (needs.system, needs.schema) = (None, None);
+        needs.timeout = None;
+        needs.priority = None;
+        needs.workspace = None;
+        needs.system = None;
+        needs.system_text = None;
+        needs.schema = None;
         // Only the root, or a batch over many folders would have as many lanes.
         needs.cwd = needs.cwd.as_deref().and_then(|cwd| match Place::of(cwd) {
             Place::Absolute(path) => Some(path.to_owned()),

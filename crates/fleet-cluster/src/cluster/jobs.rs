@@ -14,15 +14,15 @@ use temporalio_common::{MemoValues, protos::temporal::api::enums::v1::PendingAct
 
 use super::{CALLS_AT_ONCE, Cluster, Kind, if_found, started, unhurried};
 use crate::{
-    protocol::{Gist, Leg, Order, Receipt},
+    protocol::{Leg, Order, OrderSummary, Receipt},
     workflows::{JobWorkflow, STATUS_MEMO},
 };
 
-const GIST_MEMO: &str = "gist";
+const SUMMARY_MEMO: &str = "gist";
 
 /// What the server has under a job's id.
 pub(crate) enum Earlier {
-    Open { gist: Option<Box<Gist>>, is_running: bool, is_stopping: bool },
+    Open { summary: Option<Box<OrderSummary>>, is_running: bool, is_stopping: bool },
     Ended,
 }
 
@@ -35,7 +35,7 @@ impl Cluster {
             false => WorkflowIdReusePolicy::RejectDuplicate,
         };
         let mut memo = MemoValues::new();
-        memo.insert(GIST_MEMO, Gist::of(order));
+        memo.insert(SUMMARY_MEMO, OrderSummary::of(order));
         // Temporal has five levels, of which 1 goes first and 3 is the default.
         let level = 3 - order.task.options.priority.unwrap_or_default().clamp(-2, 2);
         let options = WorkflowStartOptions::new(&self.queue, self.id(Kind::Job, &order.job))
@@ -49,7 +49,7 @@ impl Cluster {
     pub(crate) async fn find_job(&self, job: &str) -> Result<Option<Earlier>> {
         Ok(self.describe(&self.id(Kind::Job, job)).await?.map(|found| match found.status() {
             WorkflowExecutionStatus::Running => Earlier::Open {
-                gist: found.memo().get(GIST_MEMO).ok().flatten().map(Box::new),
+                summary: found.memo().get(SUMMARY_MEMO).ok().flatten().map(Box::new),
                 is_running: (found.raw().pending_activities.iter())
                     .any(|activity| activity.state() == PendingActivityState::Started),
                 is_stopping: (found.raw().workflow_extended_info.as_ref())

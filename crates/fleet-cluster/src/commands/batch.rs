@@ -3,7 +3,7 @@
 use std::{collections::HashMap, num::NonZeroUsize};
 
 use anyhow::Result;
-use fleet::{Access, Batch, Export, Job, Status, text};
+use fleet::{Access, Batch, Export, Job, Options, Status, text};
 use fleet_cli::{
     BatchInput, BatchOutput,
     exit::{Exit, usage},
@@ -56,8 +56,13 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, cluster: &Cluster) -> Result<Exit> {
-        let batch = self.input.read()?.options(self.job.clone().into());
-        let export = self.name.iter().fold(batch, Batch::name).export(".".as_ref())?;
+        let mut batch = self.input.read()?.options(self.job.clone().into());
+        if let Some(name) = &self.name {
+            batch = batch.name(name);
+        }
+        let export = batch.export(".".as_ref())?;
+        self.output.protect(&export.inputs)?;
+        export.note.iter().for_each(output::note);
         let mut writer = self.output.open(&self.input, &["worker", "worker_job", "base"])?;
         let mut interrupts = Interrupts::listen()?;
         let attached = async {
@@ -85,7 +90,8 @@ impl Args {
         writer: &mut OutcomeWriter,
     ) -> Result<Exit> {
         let origin = Origin::here(cluster, &jobs_of(export)).await?;
-        let new = Record::new(cluster, export, origin);
+        let cwd = Options::from(self.job.clone()).cwd.unwrap_or_default();
+        let new = Record::new(cluster, export, origin, cwd);
         let (record, checked) = self.choose_run(cluster, &new, export).await?;
         let continues = record.batch != new.batch;
         let submission = match checked {
@@ -119,16 +125,16 @@ impl Args {
             Ok(())
         };
         tokio::try_join!(sending, submission.follow(sent, give))?;
-        let course = submission.conclude(&dropped).await?;
-        if !course.work_remains {
+        let progress = submission.conclude(&dropped).await?;
+        if !progress.work_remains {
             record.finish(cluster).await?;
         }
-        Ok(tally.finish(course.ended_early()))
+        Ok(tally.finish(progress.ended_early().map(fleet_cli::advice::on_halt)))
     }
 
     /// Opens a submission's lanes, unless the workers all refuse one of its jobs.
     async fn check(&self, submission: &Submission<'_>, export: &Export) -> Result<()> {
-        let Some(Refusal { job, reasons }) = submission.refusal().await? else { return Ok(()) };
+        let Some(Refusal { job, reasons, .. }) = submission.refusal().await? else { return Ok(()) };
         let line = job.and_then(|job| export.lines.get(job));
         let place = line.map(|line| format!("{}:{line}: ", self.input.label()));
         Err(usage(place.unwrap_or_default() + &reasons))
@@ -147,6 +153,12 @@ impl Args {
                 return Err(usage("this batch has not been run, so there is nothing to retry"));
             }
             Some(latest) if self.retry_failed || !latest.is_finished && !self.fresh => {
+                if self.name.is_some() && new.is_apart_from(&latest) {
+                    return Err(usage(format!(
+                        "the run {} of this batch is another folder's; give this one another --name, or --fresh",
+                        latest.batch
+                    )));
+                }
                 let trial = self.submission(cluster, &latest, &new.origin, export)?;
                 self.check(&trial, export).await?;
                 let current = latest.open(cluster).await?;

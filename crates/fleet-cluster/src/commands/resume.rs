@@ -11,7 +11,7 @@ use fleet_cli::{
 
 use crate::{
     cluster::{Cluster, Earlier, Kind},
-    protocol::{Lane, NO_ACCOUNT, Placed, Receipt, Trail},
+    protocol::{Lane, Placed, Receipt, Trail},
     submit::{Submission, Terms, aliases_among, job_id, lower_access, new_id},
 };
 
@@ -94,15 +94,14 @@ impl Args {
         earlier: Receipt,
         mut job: Job,
     ) -> Result<Placed> {
-        let Receipt { placed, mut options, mut conditions, trail } = earlier;
+        let Receipt { placed, options, mut conditions, trail } = earlier;
         let stays = job.options.prefer.is_none();
-        // These belong to one answer, and not to the conversation.
-        (options.schema, options.budget) = (None, None);
+
         if let Some(model) = &job.options.model {
             let aliases = aliases_among(cluster, [model.clone()].into()).await?;
             conditions.model_is_alias = aliases.contains(model);
         }
-        job.options = job.options.or(&options);
+        job.options = job.options.or(&options.for_follow_up());
         for project in &conditions.projects {
             if let Some(note) = lower_access(&mut job.options, project) {
                 output::note(note);
@@ -120,7 +119,7 @@ impl Args {
             let submission = self.submission(cluster, id, at_home, &job, &trail);
             match submission.refusal().await? {
                 // Another machine has the holder's name, or its config has changed.
-                Some(refusal) if refusal.reasons.contains(NO_ACCOUNT) => {}
+                Some(refusal) if refusal.lacks_accounts => {}
                 Some(refusal) => return Err(usage(refusal.reasons)),
                 None => {
                     let placed = outcome_of(&submission).await?;

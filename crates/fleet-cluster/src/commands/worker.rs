@@ -37,7 +37,10 @@ impl Args {
         let name = parse_name(&self.name.unwrap_or_else(host_name))
             .map_err(|_| usage("this machine's name will not do for a worker; give a `--name`"))?;
         let host = host_for_agents();
-        let builder = Fleet::builder().host(host.clone()).config()?;
+        let builder = Fleet::builder()
+            .host(host.clone())
+            .advice(fleet_cli::advice::for_command_line)
+            .config()?;
         let aliases = builder.aliases().map(str::to_owned).collect();
         let fleet = builder.build()?;
         let policy = Policy::new(self.allowed, &fleet, host, aliases).await?;

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use fleet::{Failure, FailureKind, Options, Status};
 use fleet_cli::output;
+use fleet_core::batch::{Fate, Rerun};
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use tokio::sync::mpsc;
@@ -39,8 +40,8 @@ impl Submission<'_> {
                 continue;
             }
             match cluster.find_job(&job).await? {
-                Some(Earlier::Open { is_running: true, gist: Some(gist), .. })
-                    if !self.is_narrower_than(&gist.needs) =>
+                Some(Earlier::Open { is_running: true, summary: Some(summary), .. })
+                    if !self.is_narrower_than(&summary.needs) =>
                 {
                     output::warn(format!(
                         "{job} is not in this file, and is left to finish; `fleet-cluster stop {job}` ends it"
@@ -115,23 +116,22 @@ impl Submission<'_> {
 
     /// Whether an earlier outcome is kept, and the job not run again.
     fn stands(&self, Placed { outcome, .. }: &Placed, order: &Order) -> bool {
-        let Some(failure) = &outcome.error else { return true };
-        let has_more_access = order.task.options.access > Some(outcome.access);
-        !(self.terms.retry_failed || failure.kind == FailureKind::Blocked && has_more_access)
+        let rerun = if self.terms.retry_failed { Rerun::RetryFailed } else { Rerun::Continue };
+        rerun.fate(outcome.into(), order.task.options.access.unwrap_or_default()) == Fate::Kept
     }
 }
 
 /// Whether a job that is on the server is left as it is, and not replaced by `order`.
 fn goes_on(earlier: &Earlier, order: &Order) -> bool {
-    let Earlier::Open { gist: Some(gist), is_running, is_stopping: false } = earlier else {
+    let Earlier::Open { summary: Some(summary), is_running, is_stopping: false } = earlier else {
         return false;
     };
     let job = &order.job;
-    if gist.matches(order) {
+    if summary.matches(order) {
         true
     } else if !is_running {
         false
-    } else if narrows(&gist.needs, &order.task.options) {
+    } else if narrows(&summary.needs, &order.task.options) {
         output::warn(format!("{job} is stopped, to go on with its narrower permissions"));
         false
     } else {

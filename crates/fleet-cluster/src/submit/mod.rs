@@ -1,22 +1,22 @@
 //! Putting jobs on the server, and following them to their outcomes.
 
-mod course;
 mod enrol;
 mod origin;
 mod outlook;
+mod progress;
 mod record;
 mod watch;
 
 use std::{cell::RefCell, collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
 use anyhow::Result;
-use course::Course;
 use enrol::Sent;
 use fleet::{Access, Failure, Job, Status};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use jiff::Timestamp;
 pub(crate) use origin::{Origin, aliases_among, lower_access};
 use outlook::Outlook;
+use progress::Progress;
 pub(crate) use record::{Record, new_id};
 use watch::{Pending, Watch};
 
@@ -49,6 +49,8 @@ pub(crate) struct Refusal {
     /// The index of the first of them, unless they are all the jobs.
     pub(crate) job: Option<usize>,
     pub(crate) reasons: String,
+    /// Whether the workers have none of the accounts that were asked for.
+    pub(crate) lacks_accounts: bool,
 }
 
 /// Jobs that are sent together.
@@ -59,17 +61,18 @@ pub(crate) struct Submission<'a> {
     lanes: BTreeMap<String, Lane>,
     orders: Vec<Order>,
     pending: RefCell<Pending>,
-    course: RefCell<Course>,
+    progress: RefCell<Progress>,
 }
 
 impl<'a> Submission<'a> {
     pub(crate) fn new(cluster: &'a Cluster, batch: &str, terms: Terms) -> Self {
-        let (lanes, orders, pending, course) = Default::default();
-        Self { cluster, batch: batch.to_owned(), terms, lanes, orders, pending, course }
+        let (lanes, orders, pending) = Default::default();
+        let progress = Progress::new(terms.most_failures.map(NonZeroUsize::get)).into();
+        Self { cluster, batch: batch.to_owned(), terms, lanes, orders, pending, progress }
     }
 
     fn is_halted(&self) -> bool {
-        self.course.borrow().halt.is_some()
+        self.progress.borrow().halt.is_some()
     }
 
     /// Adds a job, which `name` tells from the others in the batch.
@@ -120,11 +123,11 @@ impl<'a> Submission<'a> {
             for (id, lane) in std::mem::take(&mut unsettled) {
                 match Outlook::of(id, lane, &roster) {
                     Outlook::Undecided => unsettled.push((id, lane)),
-                    Outlook::Refused(reasons) => {
+                    Outlook::Refused { reasons, lacks_accounts } => {
                         try_join_all(added.iter().map(|(id, _)| self.cluster.close(id))).await?;
                         let job = self.orders.iter().position(|order| order.lane == *id);
                         let job = job.filter(|_| self.lanes.len() > 1);
-                        return Ok(Some(Refusal { job, reasons }));
+                        return Ok(Some(Refusal { job, reasons, lacks_accounts }));
                     }
                     Outlook::Served | Outlook::Blocked(_) | Outlook::Unattended => {}
                 }
@@ -145,7 +148,7 @@ impl<'a> Submission<'a> {
                 None => self.outcome(order).await?,
             };
             // Here, so that a failure counts at once even if its outcome has to wait its turn.
-            if self.course.borrow_mut().add(&placed.outcome, self.terms.most_failures) {
+            if self.progress.borrow_mut().add(&placed.outcome) {
                 self.close_lanes().await?;
             }
             anyhow::Ok(placed)
@@ -161,7 +164,7 @@ impl<'a> Submission<'a> {
     }
 
     /// Waits for the `dropped` jobs to stop running, and closes what no other submitter needs.
-    pub(crate) async fn conclude(&self, dropped: &[String]) -> Result<Course> {
+    pub(crate) async fn conclude(&self, dropped: &[String]) -> Result<Progress> {
         for job in dropped {
             while !self.is_halted() && self.cluster.is_running(job).await? {
                 tokio::time::sleep(watch::PAUSE).await;
@@ -172,7 +175,7 @@ impl<'a> Submission<'a> {
             self.cluster.close_all(Kind::Wait, &self.batch).await?;
             self.close_lanes().await?;
         }
-        Ok(self.course.take())
+        Ok(self.progress.take())
     }
 
     async fn outcome(&self, order: &Order) -> Result<Placed> {

@@ -56,6 +56,12 @@ impl Origin {
         Ok(origin)
     }
 
+    /// Whether both are in repositories, and are not the same folder of the same one.
+    pub(crate) fn is_apart_from(&self, other: &Self) -> bool {
+        let (Some(own), Some(other)) = (&self.source, &other.source) else { return false };
+        !own.repository.is_same_as(&other.repository) || own.folder != other.folder
+    }
+
     /// This origin, for a submitter that attaches to a run which came from `first`.
     pub(crate) fn attaching_to(&self, first: &Self) -> Self {
         let mut origin = self.clone();

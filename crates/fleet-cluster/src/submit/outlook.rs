@@ -13,7 +13,7 @@ pub(super) enum Outlook {
     /// Every worker that could serve it is held up. This is the cause that ends soonest.
     Blocked(Failure),
     /// No worker that is there could ever serve it, for these reasons.
-    Refused(String),
+    Refused { reasons: String, lacks_accounts: bool },
     /// No worker is there for it.
     Unattended,
 }
@@ -24,12 +24,14 @@ impl Outlook {
             return Self::Served;
         }
         let (mut undecided, mut obstacles, mut refusals) = (false, Vec::new(), Vec::new());
+        let mut lacks_accounts = true;
         for worker in roster.iter().filter(|worker| !worker.draining && lane.admits(&worker.name)) {
             match worker.lanes.get(id) {
                 Some(Standing::Able) => return Self::Served,
                 Some(Standing::Blocked(failure)) => obstacles.push((&worker.name, failure)),
-                Some(Standing::Unfit(reason)) => {
-                    refusals.push(format!("{}: {reason}", worker.name))
+                Some(standing @ (Standing::Unfit(reason) | Standing::LacksAccounts(reason))) => {
+                    lacks_accounts &= matches!(standing, Standing::LacksAccounts(_));
+                    refusals.push(format!("{}: {reason}", worker.name));
                 }
                 None => undecided = true,
             }
@@ -42,7 +44,10 @@ impl Outlook {
                 Self::Blocked(cause.until(failure.retry_at))
             }
             None if refusals.is_empty() => Self::Unattended,
-            None => Self::Refused(format!("no worker can serve the job ({})", refusals.join("; "))),
+            None => Self::Refused {
+                reasons: format!("no worker can serve the job ({})", refusals.join("; ")),
+                lacks_accounts,
+            },
         }
     }
 
@@ -51,7 +56,7 @@ impl Outlook {
         match self {
             Self::Served | Self::Undecided => None,
             Self::Blocked(failure) => Some(failure),
-            Self::Refused(reasons) => Some(FailureKind::Unavailable.because(reasons)),
+            Self::Refused { reasons, .. } => Some(FailureKind::Unavailable.because(reasons)),
             Self::Unattended => Some(
                 FailureKind::Unavailable
                     .because("no worker is connected")

@@ -1,5 +1,7 @@
 //! A run of a batch, as the server remembers it. Its notice is open until the run is finished.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 use fleet::Export;
 use jiff::Timestamp;
@@ -19,6 +21,8 @@ pub(crate) struct Record {
     pub(crate) jobs: usize,
     #[serde(default)]
     pub(crate) origin: Origin,
+    /// The `--cwd` that it was given, or an empty path. fleet 0.1 did not record that.
+    cwd: Option<PathBuf>,
     /// The id of its notice, which every run of the same batch shares.
     notice: String,
     #[serde(skip)]
@@ -32,7 +36,7 @@ pub(crate) fn new_id(letter: char) -> String {
 
 impl Record {
     /// A new run, which the server does not know of yet.
-    pub(crate) fn new(cluster: &Cluster, export: &Export, origin: Origin) -> Self {
+    pub(crate) fn new(cluster: &Cluster, export: &Export, origin: Origin, cwd: PathBuf) -> Self {
         let notice = cluster.id(Kind::Batch, &blake3::hash(export.key.as_bytes()).to_hex()[..32]);
         let (batch, name) = (new_id('b'), export.name.clone());
         Self {
@@ -41,9 +45,16 @@ impl Record {
             since: Timestamp::now(),
             jobs: export.jobs.len(),
             origin,
+            cwd: Some(cwd),
             notice,
             is_finished: false,
         }
+    }
+
+    /// Whether its jobs work in other folders than those of an `earlier` run with the same name.
+    pub(crate) fn is_apart_from(&self, earlier: &Self) -> bool {
+        self.origin.is_apart_from(&earlier.origin)
+            || earlier.cwd.is_some() && earlier.cwd != self.cwd
     }
 
     /// The latest run of the same batch.

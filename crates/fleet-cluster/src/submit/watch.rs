@@ -149,7 +149,7 @@ impl<'a> Watch<'a> {
         // Whoever closed it may have sent them anew, in a lane with fewer permissions.
         for job in jobs {
             match self.submission.cluster.find_job(&job).await? {
-                Some(Earlier::Open { gist: Some(gist), .. }) if gist.lane != id => {
+                Some(Earlier::Open { summary: Some(summary), .. }) if summary.lane != id => {
                     self.submission.pending.borrow_mut().forget(id, &[job]);
                 }
                 _ => self.withdraw(id, &[job]).await?,

@@ -5,7 +5,7 @@ use std::{pin::pin, sync::Arc};
 use fleet::{
     Error, Event, Failure, FailureKind, Job, JobDetail, Outcome, Request, Result, Status, text,
 };
-use fleet_cli::output;
+use fleet_cli::{advice, output};
 use jiff::Timestamp;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio_util::sync::CancellationToken;
@@ -74,7 +74,8 @@ impl<'a> Attempt<'a> {
             }
             Ok(outcome) if outcome.error.as_ref().is_some_and(is_local) => return hand_back(order),
             Ok(outcome) => fit(order.receipt(outcome)),
-            Err(Error::Input(reason)) => {
+            Err(error) if error.is_refusal() => {
+                let reason = error.worded(advice::for_command_line);
                 let failure = FailureKind::Invalid.because(format!("{name}: {reason}"));
                 let mut receipt = order.without_answer(failure, Timestamp::now());
                 receipt.placed.worker.get_or_insert_with(|| name.clone());
@@ -175,7 +176,10 @@ impl<'a> Attempt<'a> {
             })?;
         // Waiting for a reset is the cluster's business: another machine may have room now.
         let request = request.wait(std::time::Duration::ZERO);
-        Ok(self.order.retries.into_iter().fold(request, Request::retries))
+        Ok(match self.order.retries {
+            Some(retries) => request.retries(retries),
+            None => request,
+        })
     }
 
     fn hand_over(&self) -> String {

@@ -3,6 +3,7 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use fleet::{Error, FailureKind, Job, Request};
+use fleet_cli::advice::for_command_line;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -107,7 +108,8 @@ impl Server {
                 Standing::Unfit(failure.message)
             }
             Ok(Some(failure)) | Err(Error::Unavailable(failure)) => Standing::Blocked(failure),
-            Err(Error::Input(reason)) => Standing::Unfit(reason),
+            Err(Error::NotFound(reason)) => Standing::LacksAccounts(reason.to_string()),
+            Err(error) if error.is_refusal() => Standing::Unfit(error.worded(for_command_line)),
             Err(error) => Standing::Blocked(FailureKind::Unavailable.because(error.to_string())),
         };
         announce(&self.worker, &self.id, standing);

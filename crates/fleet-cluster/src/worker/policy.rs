@@ -11,7 +11,7 @@ use fleet::{
 };
 use fleet_cli::output;
 
-use crate::protocol::{Conditions, NO_ACCOUNT, Place, Source, needs_worktree, parse_name};
+use crate::protocol::{Conditions, Place, Source, needs_worktree, parse_name};
 
 /// The flags that grant it.
 #[derive(clap::Args)]
@@ -74,7 +74,7 @@ impl Policy {
         aliases: BTreeSet<String>,
     ) -> Result<Self> {
         if allowed.root.is_empty() {
-            allowed.root.push(parse_root(".").map_err(Error::Input)?);
+            allowed.root.push(parse_root(".").map_err(refusal)?);
         }
         let mut roots = BTreeMap::new();
         for Root { name, path } in allowed.root.drain(..) {
@@ -209,7 +209,9 @@ impl Policy {
         let wanted = names.join(",");
         names.retain(|name| self.names.contains(name));
         match names.is_empty() {
-            true => Err(refusal(format!("{NO_ACCOUNT} `{wanted}`"))),
+            true => {
+                Err(Error::NotFound(format!("it has no account or vendor among `{wanted}`").into()))
+            }
             false => Ok(names),
         }
     }
@@ -224,5 +226,5 @@ fn is_missing_in(root: &Path, folder: &Path) -> bool {
 }
 
 fn refusal(message: impl Into<String>) -> Error {
-    Error::Input(message.into())
+    Error::Input(message.into().into())
 }

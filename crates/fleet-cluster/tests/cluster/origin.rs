@@ -164,3 +164,18 @@ fn an_alias_that_a_worker_lacks_is_not_passed_on_as_a_model() {
     assert_eq!(lap.runs(), 0);
     assert_eq!(me.batch(&["--model", "large", "--prefer", "lap"]).ok().json()["model"], "large");
 }
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_name_gives_no_other_folders_answers() {
+    let cluster = Cluster::default();
+    let (me, other) = (cluster.submitter(), cluster.machine("other", ""));
+    begin_project(&me, "mine");
+    begin_project(&other, "theirs");
+    for machine in [&me, &other] {
+        machine.jobs(["READ name"]);
+    }
+    me.batch(&["--name", "nightly", "--detach"]).ok();
+    other.batch(&["--name", "nightly"]).exits(2).says("another folder's");
+    me.batch(&["--name", "nightly", "--cwd", "web"]).exits(2).says("another folder's");
+}
