@@ -71,7 +71,7 @@ pub(crate) fn for_agent(hint: &Hint) -> String {
 /// Why a batch halted, and what would let it go on.
 pub fn on_halt(halt: fleet::Halt) -> String {
     match halt.hint() {
-        Some(hint) => fleet::text::sentences(&halt.to_string(), &for_command_line(&hint)),
+        Some(hint) => fleet::internal::text::sentences(&halt.to_string(), &for_command_line(&hint)),
         None => halt.to_string(),
     }
 }

@@ -2,7 +2,9 @@
 
 use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
-use fleet::{Access, Budget, Grant, Options, Strategy, ToolName, Workspace, time::parse_duration};
+use fleet::{
+    Access, Budget, Grant, Options, Strategy, ToolName, Workspace, internal::time::parse_duration,
+};
 use serde_json::Value;
 
 /// A job's options.
@@ -130,7 +132,7 @@ pub(crate) fn as_flags(options: &Options) -> String {
     for (name, value) in serde_json::json!(options).as_object().into_iter().flatten() {
         let value = match value {
             Value::Array(items) => Vec::from_iter(items.iter().map(text)).join(","),
-            other => fleet::text::clip(&crate::output::one_line(&text(other)), 60),
+            other => fleet::internal::text::clip(&crate::output::one_line(&text(other)), 60),
         };
         let value = shlex::try_quote(&value).unwrap_or_default();
         flags.push(format!("--{} {value}", name.replace('_', "-")));

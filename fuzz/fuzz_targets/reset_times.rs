@@ -10,7 +10,8 @@ libfuzzer_sys::fuzz_target!(|message: &str| {
     let zone = TimeZone::posix("EST5EDT,M3.2.0,M11.1.0").unwrap();
     for now in TIMES.map(|time| time.parse::<Timestamp>().unwrap()) {
         if let Some(reset) = fleet_vendors::reset::parse(message, now, &zone) {
-            assert!(!fleet::time::moment(reset, &now.to_zoned_datetime(zone.clone())).is_empty());
+            let now = now.to_zoned_datetime(zone.clone());
+            assert!(!fleet::internal::time::moment(reset, &now).is_empty());
         }
     }
 });

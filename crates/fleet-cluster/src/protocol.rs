@@ -7,8 +7,8 @@ use std::{
 };
 
 use fleet::{
-    Access, Attempt, Cost, Failure, FailureKind, History, Job, Options, Outcome, Project,
-    Repository, Status, Usage,
+    Access, Attempt, Cost, Failure, FailureKind, Job, Options, Outcome, Status, Usage,
+    internal::{History, Project, Repository},
 };
 use fleet_core::permissions::{Excess, excesses};
 use jiff::Timestamp;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fleet::{Failure, FailureKind, Request, text};
+use fleet::{Failure, FailureKind, Request, internal::text};
 use jiff::Timestamp;
 use temporalio_common::{ActivityDefinition, RetryPolicy};
 use temporalio_macros::{workflow, workflow_methods};

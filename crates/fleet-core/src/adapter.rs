@@ -3,13 +3,13 @@
 //! An adapter starts a turn and translates what comes back. Deadlines, the transcript, retries,
 //! guards and the store are handled above it, once for all vendors.
 
-use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf, time::Duration};
 
 pub use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
+pub use tokio_util::sync::CancellationToken;
 
 use crate::{
     Access, Billing, Catalog, Failure, FailureKind, Quota, Tool, ToolName, Usage, text::keywords,
@@ -231,7 +231,7 @@ impl Turn {
 }
 
 /// An MCP server that is started as a child of the agent.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct McpServer {
     /// The program.
@@ -242,6 +242,16 @@ pub struct McpServer {
     /// Its variables. They may be secret, so they must stay out of any argv.
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+}
+
+/// It leaves out the arguments and the values of variables, which may be secret.
+impl fmt::Debug for McpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpServer")
+            .field("command", &self.command)
+            .field("env", &self.env.keys())
+            .finish_non_exhaustive()
+    }
 }
 
 /// All that an adapter needs to continue a conversation.
@@ -294,6 +304,16 @@ pub struct Launch {
     pub env: BTreeMap<OsString, OsString>,
     /// Its working folder.
     pub cwd: PathBuf,
+}
+
+/// It leaves out the arguments and the environment, which may be secret.
+impl fmt::Debug for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Launch")
+            .field("program", &self.program)
+            .field("cwd", &self.cwd)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Launch {

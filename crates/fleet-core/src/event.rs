@@ -55,6 +55,7 @@ pub enum Event {
 
 keywords! {
     /// What a tool call does.
+    #[non_exhaustive]
     pub enum ToolKind as "tool kind" {
         /// Reads or searches, in files or on the web.
         Read = "read",

@@ -10,6 +10,7 @@ use crate::{
 
 keywords! {
     /// The kinds of failure, told apart by what fleet does next.
+    #[non_exhaustive]
     pub enum FailureKind as "failure kind" {
         /// A window is spent. The job moves or waits for the reset, at no cost in retries.
         Quota = "quota",

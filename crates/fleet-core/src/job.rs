@@ -23,6 +23,7 @@ keywords! {
 
 keywords! {
     /// How to choose among the accounts that have room.
+    #[non_exhaustive]
     pub enum Strategy as "strategy" {
         /// The first in order.
         Prefer = "prefer",
@@ -144,6 +145,7 @@ impl fmt::Display for Budget {
 /// assert_eq!(job.options.access, Some(Access::Edit));
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Job {
     /// The caller's own name for the job, repeated in its outcome.
     pub id: Option<String>,
@@ -162,6 +164,12 @@ impl Job {
     /// Names the job.
     pub fn id(mut self, id: impl Into<String>) -> Self {
         self.id = Some(id.into());
+        self
+    }
+
+    /// Replaces all its options.
+    pub fn options(mut self, options: Options) -> Self {
+        self.options = options;
         self
     }
 }

@@ -3,6 +3,8 @@
 //! Nothing here does I/O or reads a clock. Most programs want the `fleet-dispatch` package, which
 //! re-exports these types.
 
+#![warn(missing_debug_implementations)]
+
 pub mod adapter;
 pub mod batch;
 mod event;

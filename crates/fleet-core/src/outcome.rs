@@ -10,6 +10,7 @@ use crate::{Access, Failure, FailureKind, text::keywords};
 
 keywords! {
     /// How a job ended.
+    #[non_exhaustive]
     pub enum Status as "status" {
         /// It gave an answer.
         Ok = "ok",
@@ -102,6 +103,7 @@ impl Add for Cost {
 
 /// One try at a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Attempt {
     /// The account that was tried.
     pub account: String,

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
-    io,
+    fmt, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -52,6 +52,17 @@ pub struct Host {
     pub clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     /// Turns a launch into the command that is run. Supervision is added afterwards.
     pub launcher: Arc<dyn Fn(&Launch) -> std::process::Command + Send + Sync>,
+}
+
+/// It leaves out the environment, which holds keys.
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host")
+            .field("platform", &self.platform)
+            .field("home", &self.home)
+            .field("state_dir", &self.state_dir)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Default for Host {

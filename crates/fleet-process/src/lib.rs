@@ -3,6 +3,8 @@
 //! Every program that fleet starts, whether an agent, git or a check, is a [`Process`]. When one
 //! ends or is dropped, so does all that it started; see [`Mark`] for how those are found.
 
+#![warn(missing_debug_implementations)]
+
 mod clock;
 mod host;
 mod lines;

@@ -1,6 +1,6 @@
 //! A child process, with its pipes served together and its whole tree owned.
 
-use std::{io, process::ExitStatus, time::Duration};
+use std::{fmt, io, process::ExitStatus, time::Duration};
 
 use fleet_core::{Failure, FailureKind, adapter::Launch, text};
 use tokio::{
@@ -58,6 +58,12 @@ pub struct Process {
     stderr: Pipe<ChildStderr>,
     stderr_tail: String,
     exit: Option<ExitStatus>,
+}
+
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Process").field("exit", &self.exit).finish_non_exhaustive()
+    }
 }
 
 impl Process {

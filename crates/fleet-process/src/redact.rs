@@ -1,6 +1,6 @@
 //! Keeps tokens out of everything that fleet stores or prints.
 
-use std::sync::LazyLock;
+use std::{fmt, sync::LazyLock};
 
 use regex_lite::Regex;
 use serde::{Serialize, de::DeserializeOwned};
@@ -15,6 +15,12 @@ const SHORTEST_SECRET: usize = 8;
 #[derive(Clone, Default)]
 pub struct Redactor {
     secrets: Vec<String>,
+}
+
+impl fmt::Debug for Redactor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Redactor").finish_non_exhaustive()
+    }
 }
 
 impl Redactor {

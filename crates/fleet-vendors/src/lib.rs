@@ -15,8 +15,9 @@
 //! # }
 //! ```
 
+#![warn(missing_debug_implementations)]
 // What vendors share is built whichever of them are, so a build with only some leaves part unused.
-#![cfg_attr(not(feature = "all-vendors"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(feature = "all-vendors"), allow(dead_code, unused_imports, unused_macros))]
 
 mod account;
 #[cfg(feature = "acp")]
@@ -31,6 +32,7 @@ mod command;
 mod copilot;
 #[cfg(feature = "cursor")]
 pub mod cursor;
+mod debug;
 #[cfg(feature = "gemini")]
 mod gemini;
 #[cfg(feature = "opencode")]
@@ -69,4 +71,5 @@ pub use registry::{VENDOR_NAMES, VENDORS};
 #[cfg(feature = "all-vendors")]
 #[doc(hidden)]
 pub use replay::translate_acp;
+pub use secrecy::{ExposeSecret, SecretString};
 pub use turn::{Observer, Supervisor, Transcript};

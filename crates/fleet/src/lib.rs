@@ -94,6 +94,8 @@
 //! # Ok(()) }
 //! ```
 
+#![warn(missing_debug_implementations)]
+
 // Each module imports only those that come after it here; a test holds them to that.
 // client, engine, step, submit, schema, store, workspace, config, setup, spec, ids, error
 mod client;
@@ -112,12 +114,13 @@ mod workspace;
 
 use std::panic::AssertUnwindSafe;
 
+#[doc(hidden)]
+pub use client::internal;
 pub use client::{
     AccountHealth, AccountModels, AccountQuota, BatchControl, BatchInfo, BatchRun, Builder,
-    Candidate, Export, FinishedRun, Fleet, Freshness, Interactive, JobDetail, Lease, Plan,
-    PlanShare, Pruned, QuotaState, Request, Route, Run, Suspended,
+    Candidate, FinishedRun, Fleet, Freshness, Interactive, JobDetail, Lease, Plan, PlanShare,
+    Pruned, QuotaState, Request, Route, Run, Suspended,
 };
-pub use config::project::Project;
 pub use error::{Error, Problem, Result};
 pub use fleet_core::{
     Access, Attempt, Billing, Budget, Catalog, Cost, CostSource, Event, Failure, FailureKind,
@@ -125,20 +128,17 @@ pub use fleet_core::{
     Strategy, Tool, ToolKind, ToolName, ToolStatus, Usage, Window, Workspace, adapter,
     batch::Halt,
     schedule::{Allowance, Period, Unit},
-    text, time,
 };
 use futures_util::FutureExt;
-pub use schema::data_as_typed;
-pub use setup::{Account, Price, config_path};
-pub use step::History;
+pub use futures_util::{Stream, StreamExt};
+pub use jiff::{self, Timestamp};
+pub use serde_json::{self, Value};
+pub use setup::{Account, Price};
 pub use store::{Activity, AttemptDetail, JobFilter, JobState, JobSummary, UsageGroup, UsageRow};
+pub use submit::batch::{Batch, BatchEvent, Rerun};
 #[cfg(feature = "job-files")]
 pub use submit::jobfile::{Format, JobFile};
-pub use submit::{
-    MAX_PROMPT_BYTES,
-    batch::{Batch, BatchEvent, Rerun},
-};
-pub use workspace::{Checkout, Repository, declare_output};
+pub use workspace::declare_output;
 
 /// Turns a panic, as in someone's own adapter, into a failure.
 async fn unless_panic<T>(work: impl Future<Output = T>) -> Result<T, Failure> {

@@ -23,7 +23,9 @@ pub use fleet_vendors::CursorCloud;
 pub use fleet_vendors::Gemini;
 #[cfg(feature = "opencode")]
 pub use fleet_vendors::OpenCode;
-pub use fleet_vendors::{Observer, Profile, Settings, Supervisor, Transcript};
+pub use fleet_vendors::{
+    ExposeSecret, Observer, Profile, SecretString, Settings, Supervisor, Transcript,
+};
 
 /// What only Cursor has.
 #[cfg(feature = "cursor")]

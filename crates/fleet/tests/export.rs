@@ -2,12 +2,12 @@
 
 use std::{fs, path::Path};
 
-use fleet::{Access, Export, Job, JobFile};
+use fleet::{Access, Job, JobFile, internal::Export};
 
 fn export(folder: &Path, lines: &str, flags: Job) -> fleet::Result<Export> {
     let file = folder.join("jobs.jsonl");
     fs::write(&file, lines).unwrap();
-    JobFile::default().open(&file)?.options(flags.options).export(folder)
+    Export::of(&JobFile::default().open(&file)?.options(flags.options), folder)
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_job_file_gets_no_more_than_was_granted() {
     fs::create_dir(&inner).unwrap();
     fs::write(folder.path().join("private.md"), "private").unwrap();
     for (field, complaint) in [
-        (r#""access": "full""#, "--access full"),
+        (r#""access": "full""#, "asks for full access"),
         (r#""prefer": "x""#, "cannot add `x`"),
         (r#""system": "@../private.md""#, "outside"),
         (r#""id": "a""#, "already used"),

@@ -35,7 +35,7 @@ impl Args {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         context.observe()?;
         let host = Host::default();
-        let path = fleet::config_path(&host);
+        let path = fleet::internal::config_path(&host);
         if context.simulate {
             return Err(usage("a simulation needs no config"));
         }

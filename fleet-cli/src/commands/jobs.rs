@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use console::{StyledObject, style};
-use fleet::{Fleet, JobFilter, JobState, JobSummary, Status, text, time::parse_duration};
+use fleet::{
+    Fleet, JobFilter, JobState, JobSummary, Status,
+    internal::{text, time::parse_duration},
+};
 use jiff::Timestamp;
 
 use crate::{
@@ -50,15 +53,13 @@ impl Args {
             || since.is_some();
         // One more than is shown, to know whether there are more.
         let limit = (!self.all).then(|| self.limit.saturating_add(1));
-        let mut jobs = fleet
-            .jobs(JobFilter {
-                state: self.status,
-                account: self.account,
-                batch: self.batch,
-                since,
-                limit,
-            })
-            .await?;
+        let mut filter = JobFilter::default();
+        filter.state = self.status;
+        filter.account = self.account;
+        filter.batch = self.batch;
+        filter.since = since;
+        filter.limit = limit;
+        let mut jobs = fleet.jobs(filter).await?;
         let has_more = Some(jobs.len()) == limit && jobs.pop().is_some();
         match () {
             () if self.json => Stdout::default().json(&jobs)?,
@@ -95,7 +96,7 @@ fn print(jobs: &[JobSummary]) -> Result<()> {
 pub(super) fn age(job: &JobSummary, now: Timestamp) -> String {
     let started_at = job.started_at.filter(|_| job.state == JobState::Running);
     let since = job.finished_at.or(started_at).unwrap_or(job.created_at);
-    fleet::time::approximate(fleet::time::between(since, now))
+    fleet::internal::time::approximate(fleet::internal::time::between(since, now))
 }
 
 pub(super) fn task(job: &JobSummary) -> String {

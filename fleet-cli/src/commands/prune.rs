@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use fleet::{text, time::parse_duration};
+use fleet::internal::{text, time::parse_duration};
 
 use crate::{
     context::Context,

@@ -82,7 +82,7 @@ fn heading(account: &AccountQuota) -> String {
         QuotaState::Ok => style("ok").green(),
         QuotaState::Exhausted => style("exhausted").red(),
         QuotaState::Held => style("held").red(),
-        QuotaState::Unknown => style("unknown").yellow(),
+        _ => style("unknown").yellow(),
     };
     let facts = [
         Some(account.vendor.clone()).filter(|vendor| *vendor != account.account),

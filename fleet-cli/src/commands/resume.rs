@@ -74,7 +74,7 @@ impl Args {
 
 /// Never a job of another folder, whose access would be to files that the user is not thinking of.
 async fn newest(fleet: &Fleet, folder: Option<&Path>) -> Result<String> {
-    fleet.newest_job_near(folder.unwrap_or(Path::new("."))).await?.ok_or_else(|| {
+    fleet::internal::newest_job_near(fleet, folder.unwrap_or(Path::new("."))).await?.ok_or_else(|| {
         usage("no job has been run in this folder; `fleet jobs` lists all, and `fleet resume JOB` continues one")
     })
 }

@@ -26,7 +26,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
-        let route = fleet.route(Job { options: self.job.into(), ..Job::default() }).await?;
+        let route = fleet.route(Job::default().options(self.job.into())).await?;
         let exit = route.error.as_ref().map_or(Exit::Ok, Exit::of_failure);
         if self.json {
             return Stdout::default().json(&route).map(|()| exit);

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use fleet::{Event, Fleet, Job, Request, text};
+use fleet::{Event, Fleet, Job, Request, internal::text};
 
 use crate::{
     context::Context,
@@ -21,7 +21,7 @@ use crate::{
 /// How long a pipe may be silent before it is taken to carry nothing for us.
 const STDIN_PATIENCE: Duration = Duration::from_secs(3);
 /// Just past the limit on a prompt, so that the library can refuse it.
-const MOST_INPUT: u64 = fleet::MAX_PROMPT_BYTES as u64 + 4;
+const MOST_INPUT: u64 = fleet::internal::MAX_PROMPT_BYTES as u64 + 4;
 
 /// Run one job, and print its answer
 ///
@@ -102,7 +102,7 @@ impl Invocation {
                 })?
             }
         };
-        Ok(Job { id: None, prompt, options: self.job.clone().into() })
+        Ok(Job::new(prompt).options(self.job.clone().into()))
     }
 
     fn with_piped_input(&self, prompt: String) -> Result<String> {

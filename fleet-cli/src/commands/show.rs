@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use console::style;
-use fleet::{Fleet, JobDetail, Outcome, text};
+use fleet::{Fleet, JobDetail, Outcome, internal::text};
 
 use super::jobs::coloured;
 use crate::{

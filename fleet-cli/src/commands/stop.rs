@@ -88,7 +88,7 @@ impl Targets {
 }
 
 async fn stop(fleet: &Fleet, id: &str) -> fleet::Result<Effect> {
-    let is_batch = fleet.is_batch(id).await?;
+    let is_batch = fleet::internal::is_batch(fleet, id).await?;
     let stopped = if is_batch { fleet.stop_batch(id).await } else { fleet.stop(id).await }?;
     let given_up = !stopped && !is_batch && fleet.give_up(id).await?;
     Ok(if given_up { Effect::GivenUp } else { stopped.into() })

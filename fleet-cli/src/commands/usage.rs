@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use fleet::{Fleet, Usage, UsageGroup, UsageRow, time::parse_duration};
+use fleet::{Fleet, Usage, UsageGroup, UsageRow, internal::time::parse_duration};
 use jiff::Timestamp;
 
 use crate::{
@@ -80,7 +80,7 @@ impl Args {
             0 => {}
             unpriced => output::note(format!(
                 "the cost of {} is unknown; [prices] in the config gives estimates",
-                fleet::text::count(unpriced as usize, "attempt")
+                fleet::internal::text::count(unpriced as usize, "attempt")
             )),
         }
         Ok(Exit::Ok)

@@ -25,7 +25,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
-        if fleet.is_batch(&self.id).await? {
+        if fleet::internal::is_batch(fleet, &self.id).await? {
             let mut run = fleet.wait_batch(&self.id).await?;
             let writer = OutcomeWriter::open(None, &[])?;
             return super::batch::follow(fleet, &mut run, Some(writer), &mut Interrupts::listen()?)

@@ -40,5 +40,5 @@ fn typed_data(json: &str) -> Option<(std::ops::Range<usize>, String)> {
     let value: Value = serde_json::from_str(data).ok()?;
     let text: String = serde_json::from_str(text).ok()?;
     let start = data.as_ptr().addr() - json.as_ptr().addr();
-    Some((start..start + data.len(), fleet::data_as_typed(&value, &text)))
+    Some((start..start + data.len(), fleet::internal::data_as_typed(&value, &text)))
 }

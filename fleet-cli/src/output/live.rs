@@ -4,7 +4,7 @@ use std::{io::IsTerminal, time::Duration};
 
 use anyhow::Result;
 use console::style;
-use fleet::{Event, Outcome, Status, ToolStatus, text};
+use fleet::{Event, Outcome, Status, ToolStatus, internal::text};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{

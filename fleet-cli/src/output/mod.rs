@@ -19,7 +19,7 @@ use std::{
 
 use anyhow::Result;
 use console::style;
-use fleet::{Access, Failure, Outcome, Status, data_as_typed};
+use fleet::{Access, Failure, Outcome, Status, internal::data_as_typed};
 pub(crate) use gauge::Gauge;
 use indicatif::ProgressBar;
 use jiff::{Timestamp, ZonedDateTime};
@@ -265,13 +265,17 @@ fn needed_access(failure: &Failure) -> Option<Access> {
 /// `17:00 (in 2h 5m)`.
 pub(crate) fn when(at: Timestamp) -> String {
     let now = ZonedDateTime::now();
-    let left = fleet::time::approximate(fleet::time::between(now.timestamp(), at));
-    format!("{} (in {left})", fleet::time::moment(at, &now))
+    let left =
+        fleet::internal::time::approximate(fleet::internal::time::between(now.timestamp(), at));
+    format!("{} (in {left})", fleet::internal::time::moment(at, &now))
 }
 
 /// `5m 3s ago`.
 pub(crate) fn ago(at: Timestamp) -> String {
-    format!("{} ago", fleet::time::approximate(fleet::time::between(at, Timestamp::now())))
+    format!(
+        "{} ago",
+        fleet::internal::time::approximate(fleet::internal::time::between(at, Timestamp::now()))
+    )
 }
 
 /// `1.2M`, `34.5k`, `678`.
@@ -292,6 +296,6 @@ pub(crate) fn dollars(usd: f64) -> String {
 pub(crate) fn took(milliseconds: u64) -> String {
     match milliseconds {
         0..60_000 => format!("{:.1}s", milliseconds as f64 / 1e3),
-        _ => fleet::time::approximate(std::time::Duration::from_millis(milliseconds)),
+        _ => fleet::internal::time::approximate(std::time::Duration::from_millis(milliseconds)),
     }
 }

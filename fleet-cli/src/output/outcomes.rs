@@ -9,7 +9,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use fleet::Format;
+use fleet::{
+    Format,
+    internal::{is_foreign, is_workbook},
+};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -103,13 +106,13 @@ impl Layout {
     /// The layout that a file's ending asks for.
     fn of(path: &Path, extra: &[&'static str]) -> Result<Self> {
         let shown = path.display();
-        if Format::is_workbook(path) {
+        if is_workbook(path) {
             return Err(usage(format!(
                 "fleet cannot write the workbook {shown}; name a .csv file, which a spreadsheet opens"
             )));
         }
         let is_only_read = matches!(Format::of(path), Some(Format::Markdown | Format::Yaml));
-        if is_only_read || Format::is_foreign(path) {
+        if is_only_read || is_foreign(path) {
             return Err(usage(format!(
                 "fleet cannot write the format of {shown}; name a .jsonl, .json, .csv or .tsv file"
             )));
@@ -187,7 +190,8 @@ fn write_row<'a>(
 fn data_cell(outcome: &Value) -> Cow<'_, str> {
     match &outcome["data"] {
         data @ (Value::Null | Value::String(_)) => cell(Some(data)),
-        data => fleet::data_as_typed(data, outcome["text"].as_str().unwrap_or_default()).into(),
+        data => fleet::internal::data_as_typed(data, outcome["text"].as_str().unwrap_or_default())
+            .into(),
     }
 }
 

@@ -6,7 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fleet::{Access, AccountQuota, Failure, Outcome, Status, Usage, text, time::approximate};
+use fleet::{
+    Access, AccountQuota, Failure, Outcome, Status, Usage,
+    internal::{text, time::approximate},
+};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{

@@ -62,8 +62,11 @@ async fn failures_count_against_repeating_only_the_same_jobs() {
     let sandbox = Sandbox::with_batch(1, &[]);
     let (fleet, jobs) = (fleet_in(&sandbox), |prompts| batch(&sandbox, prompts).name("nightly"));
     rest(&mut fleet.batch(jobs(&["SAY one", FRAGILE])).await.unwrap()).await;
-    assert_eq!(fleet.failures_last_time(&jobs(&["SAY one", FRAGILE])).await.unwrap(), 1);
-    assert_eq!(fleet.failures_last_time(&jobs(&["SAY other"])).await.unwrap(), 0);
+    assert_eq!(
+        fleet.would_repeat(&jobs(&["SAY one", FRAGILE])).await.unwrap().unwrap().failures,
+        1
+    );
+    assert_eq!(fleet.would_repeat(&jobs(&["SAY other"])).await.unwrap(), None);
 
     sandbox.write("project/mended", "mended");
     let retry = jobs(&["SAY one", FRAGILE]).rerun(Rerun::RetryFailed);

@@ -92,6 +92,7 @@ fn an_answer_keeps_its_numbers_in_every_output() {
 #[test]
 fn masked_data_is_not_restored_from_the_text() {
     let masked = json!({"key": "[redacted]", "pin": null, "v": 3.1});
-    let typed = fleet::data_as_typed(&masked, r#"{"key": "hunter2", "pin": 1234, "v": 3.10}"#);
+    let typed =
+        fleet::internal::data_as_typed(&masked, r#"{"key": "hunter2", "pin": 1234, "v": 3.10}"#);
     assert_eq!(typed, r#"{"key":"[redacted]","pin":null,"v":3.10}"#);
 }

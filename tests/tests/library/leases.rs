@@ -178,9 +178,7 @@ async fn try_lease_waits_for_no_slot_reading_or_reset() {
     puppet.strings().probes_hang = true;
     let fleet = machine.fleet(Account::new(puppet.clone()).slots(1));
     let refusal = async || {
-        let Err(error) = fleet.try_lease(Request::new("").wait(5 * HOUR)).await else {
-            panic!("it was leased")
-        };
+        let error = fleet.try_lease(Request::new("").wait(5 * HOUR)).await.unwrap_err();
         error.not_now().map(|failure| (failure.kind, failure.retry_at)).unwrap()
     };
     assert_eq!(refusal().await.0, FailureKind::Throttle);
@@ -203,7 +201,7 @@ async fn a_job_and_a_lease_are_told_alike_to_come_back_and_that_they_wait() {
     let outcome = soon(fleet.run("task")).await;
     let not_now = outcome.not_now().unwrap();
     assert_eq!(not_now.retry_at, Some(START + HOUR));
-    assert_eq!(fleet.lease("").await.err().unwrap().not_now(), Some(not_now));
+    assert_eq!(fleet.lease("").await.unwrap_err().not_now(), Some(not_now));
 
     let (patient, waiting) = (Request::new("task").wait(HOUR), Event::Waiting(not_now.clone()));
     let mut run = soon(fleet.start(patient.clone())).await;
@@ -223,7 +221,7 @@ async fn a_bad_login_is_not_a_matter_of_time() {
     let machine = Machine::new();
     let fleet = machine.fleet(Puppet::default());
     soon(soon(fleet.lease("")).await.failed(FailureKind::Auth.because("log in"))).await;
-    let error = fleet.lease("").await.err().unwrap();
+    let error = fleet.lease("").await.unwrap_err();
     assert!(matches!(error, Error::Unavailable(_)) && error.not_now().is_none(), "{error:?}");
     assert_eq!(soon(fleet.run("task")).await.not_now(), None);
 }
@@ -249,7 +247,7 @@ async fn usage_counts_in_reports_and_allowances_until_it_is_pruned() {
         machine.set_clock(now);
         soon(soon(fleet.lease("")).await.succeeded(Some(usage))).await;
     }
-    let spent = async || fleet.lease("").await.err().unwrap().not_now().unwrap().kind;
+    let spent = async || fleet.lease("").await.unwrap_err().not_now().unwrap().kind;
     assert_eq!(spent().await, FailureKind::Quota);
     let row = &machine.sandbox.fleet(&["usage", "--by=account,model", "--json"]).ok().json()[0];
     let counted = ["account", "model", "attempts", "usage", "billed_usd"].map(|key| &row[key]);

@@ -3,6 +3,7 @@
 
 mod adapters;
 mod answers;
+mod api;
 mod bounds;
 mod history;
 mod leases;

@@ -81,7 +81,7 @@ async fn asking_again_for_a_queued_job_is_no_sign_of_a_mended_login() {
     let fleet = machine.fleet(Puppet::default().fails(FailureKind::Auth.because("log in")));
     assert_eq!(soon(fleet.run("task")).await.status, Status::Failed);
     machine.set_clock(START + std::time::Duration::from_secs(5));
-    let queued = soon(fleet.route_queued("task", START)).await;
+    let queued = soon(fleet::internal::route_queued(&fleet, "task".into(), START)).await;
     assert_eq!(queued.error.map(|failure| failure.kind), Some(FailureKind::Auth));
     assert!(soon(fleet.route("task")).await.account.is_some());
 }

@@ -46,14 +46,18 @@ async fn library(sandbox: &Sandbox) {
     assert!(runs.into_iter().all(|outcome| outcome.unwrap().is_ok()));
     row(&[&"Library: the same as 2000 calls of `run` at once", &ms(started.elapsed())]);
 
-    let newest = || JobFilter { limit: Some(20), ..JobFilter::default() };
+    let mut newest = JobFilter::default();
+    newest.limit = Some(20);
     row(&[&"Library: `run`", &ms(each(async || drop(fleet.run("x").await.unwrap())).await)]);
     row(&[&"Library: `route`", &ms(each(async || drop(fleet.route("x").await.unwrap())).await)]);
     row(&[
         &"Library: `lease` and its end",
         &ms(each(async || fleet.lease("x").await.unwrap().succeeded(None).await.unwrap()).await),
     ]);
-    row(&[&"Library: `jobs`", &ms(each(async || drop(fleet.jobs(newest()).await.unwrap())).await)]);
+    row(&[
+        &"Library: `jobs`",
+        &ms(each(async || drop(fleet.jobs(newest.clone()).await.unwrap())).await),
+    ]);
     fleet.close().await;
 }
 

@@ -3,7 +3,10 @@
 use std::{collections::HashMap, num::NonZeroUsize};
 
 use anyhow::Result;
-use fleet::{Access, Batch, Export, Job, Options, Status, text};
+use fleet::{
+    Access, Batch, Job, Options, Status,
+    internal::{Export, text},
+};
 use fleet_cli::{
     BatchInput, BatchOutput,
     exit::{Exit, usage},
@@ -60,7 +63,7 @@ impl Args {
         if let Some(name) = &self.name {
             batch = batch.name(name);
         }
-        let export = batch.export(".".as_ref())?;
+        let export = Export::of(&batch, ".".as_ref())?;
         self.output.protect(&export.inputs)?;
         export.note.iter().for_each(output::note);
         let mut writer = self.output.open(&self.input, &["worker", "worker_job", "base"])?;
@@ -218,7 +221,7 @@ fn introduce(run: &Record, submission: &Submission, continues: bool) {
         line += ", each writing in a worktree of its own";
     }
     if continues {
-        let since = fleet::time::moment(run.since, &jiff::ZonedDateTime::now());
+        let since = fleet::internal::time::moment(run.since, &jiff::ZonedDateTime::now());
         line += &format!("; continuing the run begun at {since}");
     }
     output::note(line);

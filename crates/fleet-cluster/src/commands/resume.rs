@@ -1,7 +1,7 @@
 //! `fleet-cluster resume`.
 
 use anyhow::{Context, Result};
-use fleet::{Batch, FailureKind, Job, Status};
+use fleet::{Batch, FailureKind, Job, Status, internal::Export};
 use fleet_cli::{
     exit::{Exit, usage},
     interrupts::Interrupts,
@@ -71,7 +71,7 @@ impl Args {
             text => text.to_owned(),
         };
         let batch = Batch::new([text]).options(self.options.clone().into());
-        Ok(batch.export(".".as_ref())?.jobs.remove(0).1)
+        Ok(Export::of(&batch, ".".as_ref())?.jobs.remove(0).1)
     }
 
     async fn reply(&self, cluster: &Cluster, id: &str, named: Receipt, job: Job) -> Result<Placed> {

@@ -41,7 +41,7 @@ impl Args {
             .host(host.clone())
             .advice(fleet_cli::advice::for_command_line)
             .config()?;
-        let aliases = builder.aliases().map(str::to_owned).collect();
+        let aliases = fleet::internal::aliases(&builder).map(str::to_owned).collect();
         let fleet = builder.build()?;
         let policy = Policy::new(self.allowed, &fleet, host, aliases).await?;
         let interrupts = Interrupts::listen()?;

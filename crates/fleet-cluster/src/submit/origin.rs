@@ -6,7 +6,11 @@ use std::{
 };
 
 use anyhow::Result;
-use fleet::{Checkout, Fleet, Job, Options, Project, vendors::Host};
+use fleet::{
+    Fleet, Job, Options,
+    internal::{Checkout, Project},
+    vendors::Host,
+};
 use fleet_cli::output;
 use serde::{Deserialize, Serialize};
 
@@ -106,7 +110,7 @@ impl Origin {
             }
             conditions.model_is_alias =
                 options.model.as_ref().is_some_and(|model| self.aliases.contains(model));
-            applied.push((Job { options, ..job.clone() }, conditions));
+            applied.push((job.clone().options(options), conditions));
         }
         notes.iter().for_each(output::note);
         Ok(applied)
@@ -138,7 +142,8 @@ pub(crate) async fn aliases_among(
     if models.is_empty() {
         return Ok(models);
     }
-    let mut known: BTreeSet<_> = Fleet::builder().config()?.aliases().map(str::to_owned).collect();
+    let builder = Fleet::builder().config()?;
+    let mut known: BTreeSet<_> = fleet::internal::aliases(&builder).map(str::to_owned).collect();
     for worker in cluster.roster().await? {
         known.extend(worker.aliases);
     }

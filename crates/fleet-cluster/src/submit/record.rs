@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use fleet::Export;
+use fleet::internal::Export;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use fleet::{Failure, Status, time::after};
+use fleet::{Failure, Status, internal::time::after};
 use fleet_cli::output;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,8 @@
 use std::{pin::pin, sync::Arc};
 
 use fleet::{
-    Error, Event, Failure, FailureKind, Job, JobDetail, Outcome, Request, Result, Status, text,
+    Error, Event, Failure, FailureKind, Job, JobDetail, Outcome, Request, Result, Status,
+    internal::text,
 };
 use fleet_cli::{advice, output};
 use jiff::Timestamp;
@@ -168,12 +169,12 @@ impl<'a> Attempt<'a> {
             options.prefer = None;
         }
 
-        let id = Some(self.worker.cluster.id(Kind::Job, &self.order.job));
-        let request =
-            policy.confine(Job { id, prompt, options }, conditions, |job| match earlier {
-                Some(earlier) => Request::resume(earlier.summary.job, job),
-                None => Request::new(job),
-            })?;
+        let id = self.worker.cluster.id(Kind::Job, &self.order.job);
+        let job = Job::new(prompt).id(id).options(options);
+        let request = policy.confine(job, conditions, |job| match earlier {
+            Some(earlier) => Request::resume(earlier.summary.job, job),
+            None => Request::new(job),
+        })?;
         // Waiting for a reset is the cluster's business: another machine may have room now.
         let request = request.wait(std::time::Duration::ZERO);
         Ok(match self.order.retries {

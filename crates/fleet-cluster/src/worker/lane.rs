@@ -95,10 +95,10 @@ impl Server {
     /// Whether a job of this lane would start at once. Submitters are told why not.
     async fn has_room(&self) -> bool {
         let Worker { fleet, policy, .. } = &*self.worker;
-        let job = Job { options: self.lane.needs.clone(), ..Job::default() };
+        let job = Job::default().options(self.lane.needs.clone());
         let route = async {
             let request = policy.confine(job, &self.lane.conditions, Request::new)?;
-            fleet.route_queued(request, self.since).await
+            fleet::internal::route_queued(fleet, request, self.since).await
         };
         let Ok(route) = timeout(ROUTING_PATIENCE, route).await else { return false };
         let has_slot = route.as_ref().is_ok_and(|route| route.account.is_some());

@@ -8,7 +8,7 @@ mod policy;
 use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use fleet::{Fleet, text};
+use fleet::{Fleet, internal::text};
 use fleet_cli::{exit::Exit, interrupts::Interrupts, output};
 pub(crate) use policy::{Allowed, Policy};
 use tokio::{

@@ -6,8 +6,9 @@ use std::{
 };
 
 use fleet::{
-    Access, Checkout, Error, Fleet, Freshness, Grant, Job, Options, Repository, Request, Result,
-    Workspace, vendors::Host,
+    Access, Error, Fleet, Freshness, Grant, Job, Options, Request, Result, Workspace,
+    internal::{Checkout, Repository},
+    vendors::Host,
 };
 use fleet_cli::output;
 
@@ -141,7 +142,7 @@ impl Policy {
         granted.mcp = own.mcp.as_ref().map(|_| allowed.mcp.clone());
         granted.repository = own.repository.clone().filter(|url| allowed.repository.contains(url));
         let request = request(job).within(granted);
-        Ok(conditions.projects.iter().cloned().fold(request, Request::limited_by))
+        Ok(conditions.projects.iter().cloned().fold(request, fleet::internal::limited_by))
     }
 
     /// The commit that a job's folder is on, if the job works there and that is in a repository.

@@ -10,6 +10,7 @@ use fleet_core::{
 
 use crate::support::*;
 
+#[expect(clippy::large_enum_variant, reason = "a box would clutter the table")]
 enum Step {
     StartOn(&'static str),
     Take(Input),

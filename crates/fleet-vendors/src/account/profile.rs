@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     ffi::OsString,
+    fmt,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
@@ -41,6 +42,16 @@ pub struct Settings {
     pub withheld: Vec<String>,
 }
 
+/// It leaves out the command, the variables and the URLs, any of which may hold a key.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Settings")
+            .field("name", &self.name)
+            .field("home", &self.home)
+            .finish_non_exhaustive()
+    }
+}
+
 /// An account's settings on one machine.
 #[derive(Clone, Default)]
 pub struct Profile {
@@ -49,6 +60,15 @@ pub struct Profile {
     /// The machine.
     pub host: Host,
     inherited: OnceLock<BTreeMap<OsString, OsString>>,
+}
+
+impl fmt::Debug for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Profile")
+            .field("settings", &self.settings)
+            .field("host", &self.host)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Profile {

@@ -33,6 +33,8 @@ pub struct Acp {
     client: Client,
 }
 
+crate::debug::opaque!(Acp);
+
 impl Acp {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {

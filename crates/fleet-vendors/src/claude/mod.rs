@@ -65,6 +65,8 @@ pub struct Claude {
     spares: Spares,
 }
 
+crate::debug::opaque!(Claude);
+
 impl Claude {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {

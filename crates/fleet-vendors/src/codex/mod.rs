@@ -59,6 +59,8 @@ pub struct Codex {
     sandbox_works: OnceCell<()>,
 }
 
+crate::debug::opaque!(Codex);
+
 impl Default for Codex {
     fn default() -> Self {
         Self::new(Profile::default())

@@ -31,6 +31,8 @@ pub struct Command {
     profile: Profile,
 }
 
+crate::debug::opaque!(Command);
+
 impl Command {
     /// The account that `profile` describes. Its `command` is the program.
     pub fn new(profile: Profile) -> Self {

@@ -54,6 +54,8 @@ pub struct Copilot {
     on_plan: bool,
 }
 
+crate::debug::opaque!(Copilot);
+
 impl Default for Copilot {
     fn default() -> Self {
         Self::new(Profile::default())

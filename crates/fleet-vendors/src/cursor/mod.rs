@@ -78,6 +78,8 @@ pub struct Cursor {
     meter: Meter,
 }
 
+crate::debug::opaque!(Cursor);
+
 impl Default for Cursor {
     fn default() -> Self {
         Self::new(Profile::default())

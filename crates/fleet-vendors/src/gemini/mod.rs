@@ -63,6 +63,8 @@ pub struct Gemini {
     billing: Billing,
 }
 
+crate::debug::opaque!(Gemini);
+
 impl Default for Gemini {
     fn default() -> Self {
         Self::new(Profile::default())

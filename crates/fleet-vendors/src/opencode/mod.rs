@@ -67,6 +67,8 @@ pub struct OpenCode {
     client: Client,
 }
 
+crate::debug::opaque!(OpenCode);
+
 impl Default for OpenCode {
     fn default() -> Self {
         Self::new(Profile::default())

@@ -32,6 +32,7 @@ pub enum Freshness {
 /// Whether an account has room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum QuotaState {
     /// Some model has room.
     Ok,

@@ -1,6 +1,6 @@
 //! Puts a [`Fleet`] together.
 
-use std::{path::PathBuf, time::Duration};
+use std::{fmt, path::PathBuf, time::Duration};
 
 use fleet_core::{Hint, Options, adapter::McpServer};
 use fleet_process::Host;
@@ -16,6 +16,15 @@ use crate::{
 pub struct Builder {
     pub(crate) setup: Setup,
     history: Option<Duration>,
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("accounts", &self.setup.accounts)
+            .field("host", &self.setup.host)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Default for Builder {

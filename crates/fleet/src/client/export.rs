@@ -35,17 +35,17 @@ pub struct Export {
     pub note: Option<String>,
 }
 
-impl Batch {
+impl Export {
     /// Checks every job, gives it the batch's options, and reads the files that it names from
     /// `here`. No config applies, and `cwd` is not looked for: both belong to whoever runs the job.
-    pub fn export(&self, here: &Path) -> Result<Export> {
-        self.check_entries()?;
+    pub fn of(batch: &Batch, here: &Path) -> Result<Self> {
+        batch.check_entries()?;
         let (host, here) = (Host::default(), folder(here)?);
-        let mut granted = self.options.clone();
+        let mut granted = batch.options.clone();
         values::check_options(&granted)?;
         let mut inputs = BTreeSet::from_iter(files::load(&mut granted, &host, &here, false)?);
 
-        let confined = self.source.is_some();
+        let confined = batch.source.is_some();
         let mut complete = |mut own: Options| {
             values::check_options(&own)?;
             if confined {
@@ -58,28 +58,28 @@ impl Batch {
             options.system = options.system.as_deref().map(as_plain_text);
             Ok(options)
         };
-        let variants = self.variants.iter().map(|(own, first)| {
-            let at_its_line = |error: Error| error.at(self.place(&self.entries[*first]));
+        let variants = batch.variants.iter().map(|(own, first)| {
+            let at_its_line = |error: Error| error.at(batch.place(&batch.entries[*first]));
             let options = complete(own.clone()).map_err(at_its_line)?;
             Ok((content_digest(own, &options), options))
         });
         let variants = variants.collect::<Result<Vec<_>>>()?;
 
-        let digests = digests(self.entries.iter(), |variant| variants[variant].0);
-        let (key, name) = self.identity(&here.join(granted.cwd.unwrap_or_default()), &digests);
-        let jobs = (self.jobs().zip(self.entries.iter()))
-            .map(|(job, entry)| Job { options: variants[entry.variant].1.clone(), ..job });
+        let digests = digests(batch.entries.iter(), |variant| variants[variant].0);
+        let (key, name) = batch.identity(&here.join(granted.cwd.unwrap_or_default()), &digests);
+        let jobs = (batch.jobs().zip(batch.entries.iter()))
+            .map(|(job, entry)| job.options(variants[entry.variant].1.clone()));
         let mut lines = Vec::new();
         if confined {
-            lines.extend(self.entries.iter().map(|entry| entry.line));
+            lines.extend(batch.entries.iter().map(|entry| entry.line));
         }
-        Ok(Export {
+        Ok(Self {
             key,
             name,
             jobs: digests.into_iter().zip(jobs).collect(),
             lines,
             inputs: inputs.into_iter().collect(),
-            note: self.priority_note(|variant| variants[variant].1.priority),
+            note: batch.priority_note(|variant| variants[variant].1.priority),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Stored jobs: listing and following them, from any process.
 
-use std::{collections::VecDeque, path::Path};
+use std::{collections::VecDeque, fmt};
 
 use fleet_core::{
     Event, Failure, Options, Outcome,
@@ -47,6 +47,15 @@ pub struct Interactive {
     owner: JobId,
 }
 
+/// It leaves out the command's environment, which holds keys.
+impl fmt::Debug for Interactive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Interactive")
+            .field("program", &self.command.get_program())
+            .finish_non_exhaustive()
+    }
+}
+
 impl Drop for Interactive {
     fn drop(&mut self) {
         self.fleet.engine().send(Command::Unlock { owner: self.owner });
@@ -54,21 +63,9 @@ impl Drop for Interactive {
 }
 
 impl Fleet {
-    /// Whether `name` is a batch's name or id, or the start of such an id, and so not a job's.
-    pub async fn is_batch(&self, name: &str) -> Result<bool> {
-        let name = name.to_owned();
-        self.read(move |store, _| store.is_batch(&name)).await
-    }
-
     /// The stored jobs that match, newest first.
     pub async fn jobs(&self, filter: JobFilter) -> Result<Vec<JobSummary>> {
         self.read(move |store, holders| store.list(&filter, holders)).await
-    }
-
-    /// The id of the newest job whose folder is `folder`, contains it or is inside it.
-    pub async fn newest_job_near(&self, folder: &Path) -> Result<Option<String>> {
-        let folder = crate::submit::folder(folder)?;
-        self.read(move |store, _| store.newest_job_near(&folder)).await
     }
 
     /// A job, by its id or by a prefix that no other has. So it is for every method that takes one.

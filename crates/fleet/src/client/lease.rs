@@ -1,6 +1,6 @@
 //! Headroom for work that the caller runs itself.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use fleet_core::{Event, Failure, Quota, Usage, time::after};
 
@@ -18,6 +18,15 @@ use crate::{
 pub struct Lease {
     hold: Hold,
     fit: Fit,
+}
+
+impl fmt::Debug for Lease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lease")
+            .field("account", &self.account())
+            .field("model", &self.model())
+            .finish_non_exhaustive()
+    }
 }
 
 /// A slot, or a place in line for one, which is given up when this is dropped.

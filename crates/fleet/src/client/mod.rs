@@ -4,10 +4,10 @@ mod accounts;
 mod activity;
 mod batch;
 mod builder;
-mod elsewhere;
 mod export;
 mod follow_up;
 mod history;
+pub mod internal;
 mod lease;
 mod prune;
 mod route;
@@ -16,6 +16,7 @@ mod stop;
 mod tidy;
 
 use std::{
+    fmt,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
@@ -23,7 +24,6 @@ use std::{
 pub use accounts::{AccountHealth, AccountModels, AccountQuota, Freshness, QuotaState};
 pub use batch::{BatchControl, BatchInfo, BatchRun, FinishedRun};
 pub use builder::Builder;
-pub use export::Export;
 use fleet_core::batch::Halt;
 pub use history::{Interactive, JobDetail};
 pub use lease::Lease;
@@ -47,6 +47,16 @@ use crate::{
 /// Dropping the last clone kills whatever is still running. [`shutdown`](Self::shutdown) is gentler.
 #[derive(Clone)]
 pub struct Fleet(Arc<Shared>);
+
+impl fmt::Debug for Fleet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let setup = self.setup();
+        f.debug_struct("Fleet")
+            .field("accounts", &setup.accounts)
+            .field("host", &setup.host)
+            .finish_non_exhaustive()
+    }
+}
 
 struct Shared {
     setup: Arc<Setup>,

@@ -84,21 +84,11 @@ impl Fleet {
         Ok(self.explain(&routes[0], &view))
     }
 
-    /// As [`route`](Self::route), for a job that has been in the caller's own queue `since` then.
-    ///
-    /// It waits for no reading. Nor does it give an account that has failed since then another
-    /// try, as a new request would, so it can be asked again and again.
-    pub async fn route_queued(
+    pub(super) async fn route_each(
         &self,
-        request: impl Into<Request>,
+        needs: &Arc<[Needs]>,
         since: Timestamp,
-    ) -> Result<Route> {
-        let needs = [Needs::of(self.setup(), &self.spec_of(request.into())?, None)].into();
-        let Routing { routes, view } = self.route_each(&needs, since).await?;
-        Ok(self.explain(&routes[0], &view))
-    }
-
-    async fn route_each(&self, needs: &Arc<[Needs]>, since: Timestamp) -> Result<Routing> {
+    ) -> Result<Routing> {
         self.poll(|reply| Command::Route { needs: needs.clone(), since, reply }).await
     }
 
@@ -170,7 +160,7 @@ impl Fleet {
         })
     }
 
-    fn explain(&self, routed: &Routed, view: &View) -> Route {
+    pub(super) fn explain(&self, routed: &Routed, view: &View) -> Route {
         let setup = self.setup();
         let name = |index: usize| setup.accounts[index].name.clone();
         let now = view.now.to_zoned_datetime(setup.host.zone(None));

@@ -1,6 +1,6 @@
 //! One job: running it, and following it.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use fleet_core::{Event, Job, Options, Outcome};
 use fleet_process::Process;
@@ -84,12 +84,6 @@ impl Request {
         self
     }
 
-    /// Keeps the job to the `vendors` and `access` of a project file that is not on this machine.
-    pub fn limited_by(mut self, project: Project) -> Self {
-        self.projects.push(project);
-        self
-    }
-
     /// Sets how long to wait for a reset or an outage. The default is not at all.
     pub fn wait(mut self, wait: Duration) -> Self {
         self.wait = Some(wait);
@@ -111,6 +105,12 @@ pub struct Run {
     caller: Caller,
     job: String,
     signals: Signals,
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run").field("job", &self.job).finish_non_exhaustive()
+    }
 }
 
 impl Run {

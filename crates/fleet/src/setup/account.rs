@@ -1,6 +1,6 @@
 //! An adapter, with the limits that the user puts on it.
 
-use std::{num::NonZeroU32, path::PathBuf, sync::Arc};
+use std::{fmt, num::NonZeroU32, path::PathBuf, sync::Arc};
 
 use fleet_core::{
     Billing, Catalog,
@@ -33,6 +33,15 @@ pub struct Account {
     pub(crate) login_files: Vec<PathBuf>,
     /// The `TMPDIR` in its `env`.
     pub(crate) temporary_folder: Option<PathBuf>,
+}
+
+impl fmt::Debug for Account {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Account")
+            .field("name", &self.name)
+            .field("vendor", &self.vendor())
+            .finish_non_exhaustive()
+    }
 }
 
 impl<A: Adapter> From<A> for Account {

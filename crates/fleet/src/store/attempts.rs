@@ -41,6 +41,7 @@ pub struct AttemptDetail {
 
 /// What to group usage by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum UsageGroup {
     /// The account's name.
     Account,

@@ -15,6 +15,7 @@ use crate::{
 
 /// Where a job stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum JobState {
     /// A running fleet will start it when it can.
     Queued,
@@ -77,6 +78,7 @@ impl Serialize for JobState {
 
 /// Which jobs to list. The default is all of them.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct JobFilter {
     /// Only those in this state.
     pub state: Option<JobState>,

@@ -57,7 +57,7 @@ impl BatchOutput {
         if input.was_piped_from(path, batch) {
             return Err(would_lose("the job file"));
         }
-        self.protect(&fleet.batch_inputs(batch).await?)
+        self.protect(&fleet::internal::batch_inputs(fleet, batch).await?)
     }
 
     /// Keeps made-up outcomes from replacing real ones.

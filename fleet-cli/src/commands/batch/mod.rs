@@ -9,7 +9,10 @@ use std::{io::IsTerminal, num::NonZeroUsize, time::Duration};
 
 use anyhow::Result;
 pub use destination::BatchOutput;
-use fleet::{Batch, BatchInfo, Budget, FinishedRun, Fleet, Options, Rerun, text, time::between};
+use fleet::{
+    Batch, BatchInfo, Budget, FinishedRun, Fleet, Options, Rerun,
+    internal::{text, time::between},
+};
 pub(super) use follow::follow;
 pub use input::BatchInput;
 use jiff::Timestamp;
@@ -207,7 +210,7 @@ fn ask_how_to_repeat(last: FinishedRun) -> Result<Rerun> {
 
 fn introduce(info: &BatchInfo, retrying: bool) {
     let earlier = info.continues.map(|since| {
-        let since = fleet::time::moment(since, &jiff::ZonedDateTime::now());
+        let since = fleet::internal::time::moment(since, &jiff::ZonedDateTime::now());
         let verb = if retrying { "reopening" } else { "continuing" };
         format!("; {verb} the run begun at {since}, with {} carried over", info.carried_over)
     });

@@ -1,7 +1,7 @@
 //! `fleet batch --plan`.
 
 use anyhow::Result;
-use fleet::{Plan, text};
+use fleet::{Plan, internal::text};
 
 use crate::{
     exit::Exit,

@@ -2,7 +2,7 @@
 
 use std::{any::Any, fmt::Display};
 
-use fleet::{Outcome, text};
+use fleet::{Outcome, internal::text};
 use rmcp::model::{CallToolResult, ContentBlock, IntoContents};
 use serde_json::{Value, json};
 

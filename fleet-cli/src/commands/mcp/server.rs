@@ -3,8 +3,8 @@
 use std::{pin::pin, time::Duration};
 
 use fleet::{
-    Access, AccountModels, Event, Fleet, Freshness, Job, JobDetail, Options, Request, text,
-    time::parse_duration,
+    Access, AccountModels, Event, Fleet, Freshness, Job, JobDetail, Options, Request,
+    internal::{text, time::parse_duration},
 };
 use fleet_core::permissions::{Excess, excesses};
 use futures_util::TryStreamExt;
@@ -100,7 +100,7 @@ impl Server {
     #[tool(annotations(title = "Resume a job", read_only_hint = false))]
     async fn resume(&self, Parameters(ask): Parameters<params::Resume>, call: Call) -> Reply {
         let job = self.reachable(&ask.job).await?.summary.job;
-        let message = Job { id: None, prompt: ask.message, options: ask.options.parse()? };
+        let message = Job::new(ask.message).options(ask.options.parse()?);
         self.see_through(self.confine(Request::resume(job, message)), &call).await
     }
 
@@ -168,7 +168,7 @@ impl Server {
     fn new_job(&self, prompt: String, sent: JobOptions) -> Result<Request, Refusal> {
         let mut options = sent.parse()?;
         options.access.get_or_insert(Access::Read);
-        Ok(self.confine(Request::new(Job { id: None, prompt, options })))
+        Ok(self.confine(Request::new(Job::new(prompt).options(options))))
     }
 
     fn confine(&self, request: Request) -> Request {

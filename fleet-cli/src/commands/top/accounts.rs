@@ -2,8 +2,11 @@
 
 use console::{Alignment, measure_text_width, pad_str};
 use fleet::{
-    AccountQuota, QuotaState, Window, text,
-    time::{approximate, between},
+    AccountQuota, QuotaState, Window,
+    internal::{
+        text,
+        time::{approximate, between},
+    },
 };
 use jiff::Timestamp;
 use ratatui::{
@@ -122,10 +125,10 @@ fn trouble(account: &AccountQuota, now: Timestamp) -> Option<Span<'static>> {
     let reason = account.reason.as_deref().map(one_line);
     let word = match account.state {
         QuotaState::Ok => return None,
-        QuotaState::Unknown => return Some(reason.unwrap_or_default().dim()),
         QuotaState::Exhausted if reason.is_none() => return None,
         QuotaState::Exhausted => "out of quota",
         QuotaState::Held => "held",
+        _ => return Some(reason.unwrap_or_default().dim()),
     };
     let until = account.until.map(|at| format!(" for {}", approximate(between(now, at))));
     Some(format!("{word}{}: {}", until.unwrap_or_default(), reason.unwrap_or_default()).red())

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use fleet::{Window, time::between};
+use fleet::{Window, internal::time::between};
 use jiff::Timestamp;
 
 /// How far back a recent rate looks.

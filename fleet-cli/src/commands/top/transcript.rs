@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use console::measure_text_width;
-use fleet::{Event, text};
+use fleet::{Event, internal::text};
 use ratatui::{style::Style, text::Line};
 
 use crate::output::{aside, safe};

@@ -44,6 +44,8 @@ pub struct CursorAcp {
     client: Client,
 }
 
+crate::debug::opaque!(CursorAcp);
+
 impl Default for CursorAcp {
     fn default() -> Self {
         Self::new(Profile::default())

@@ -46,6 +46,8 @@ pub struct CursorCloud {
     meter: Meter,
 }
 
+crate::debug::opaque!(CursorCloud);
+
 /// Whose key it is.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

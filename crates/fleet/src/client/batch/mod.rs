@@ -2,7 +2,7 @@
 
 mod run;
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 pub use run::{BatchControl, BatchInfo, BatchRun};
@@ -88,20 +88,6 @@ impl Fleet {
             .filter(|job| !job.is_cut && !job.past.is_some_and(|past| past.is_ok))
             .count();
         Ok(last.row.finished_at.map(|finished_at| FinishedRun { finished_at, failures }))
-    }
-
-    /// How many jobs were not `ok` in the run that this batch [would repeat](Self::would_repeat).
-    pub async fn failures_last_time(&self, batch: &Batch) -> Result<usize> {
-        Ok(self.would_repeat(batch).await?.map_or(0, |run| run.failures))
-    }
-
-    /// Checks a batch, and lists the files that its options come from: the config, project files,
-    /// and those that `system` and `schema` name. A program's output should replace none of them.
-    #[doc(hidden)]
-    pub async fn batch_inputs(&self, batch: &Batch) -> Result<Vec<PathBuf>> {
-        let checked = self.check(batch.clone()).await?;
-        let config = crate::setup::config_path(&self.setup().host);
-        Ok(checked.prepared.inputs.iter().cloned().chain([config]).collect())
     }
 
     /// Waits until no process is running a batch, known by its name or id, and gives the outcomes

@@ -1,6 +1,9 @@
 //! A running batch, as its caller sees it.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    fmt,
+};
 
 use fleet_core::{Access, Event, Options, Outcome, batch::Halt};
 use futures_util::Stream;
@@ -64,8 +67,18 @@ pub struct BatchRun {
     to_finish: bool,
 }
 
+impl fmt::Debug for BatchRun {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BatchRun")
+            .field("info", &self.info)
+            .field("ended", &self.ended)
+            .field("halt", &self.halt)
+            .finish_non_exhaustive()
+    }
+}
+
 /// Ends a running batch early, from anywhere. The same batch, run again, continues.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct BatchControl {
     fleet: Fleet,
     caller: CallerId,

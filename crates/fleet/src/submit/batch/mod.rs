@@ -7,7 +7,7 @@ mod former;
 mod identity;
 mod recall;
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc, time::Duration};
 
 pub(crate) use check::CheckedBatch;
 pub(crate) use earlier::Earlier;
@@ -59,6 +59,15 @@ pub struct Batch {
     pub(crate) on_event: Option<EventHandler>,
 }
 
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch")
+            .field("name", &self.name)
+            .field("jobs", &self.entries.len())
+            .finish_non_exhaustive()
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Source {
     /// How errors name it.
@@ -95,7 +104,7 @@ impl Batch {
         batch
     }
 
-    pub(crate) fn push(&mut self, Job { id, prompt, options }: Job, line: usize) {
+    pub(crate) fn push(&mut self, Job { id, prompt, options, .. }: Job, line: usize) {
         let same_as_last =
             self.entries.last().map(|last| last.variant).filter(|&v| self.variants[v].0 == options);
         let variant = same_as_last.unwrap_or_else(|| {
@@ -116,10 +125,10 @@ impl Batch {
 
     /// The jobs, each with its own options and without the batch's.
     pub fn jobs(&self) -> impl ExactSizeIterator<Item = Job> {
-        self.entries.iter().map(|entry| Job {
-            id: entry.id.as_deref().map(Into::into),
-            prompt: entry.prompt.to_string(),
-            options: self.variants[entry.variant].0.clone(),
+        self.entries.iter().map(|entry| {
+            let mut job = Job::new(&*entry.prompt).options(self.variants[entry.variant].0.clone());
+            job.id = entry.id.as_deref().map(Into::into);
+            job
         })
     }
 

@@ -36,16 +36,6 @@ impl Format {
         path.extension()?.to_str()?.parse().ok()
     }
 
-    /// Whether `path` names a spreadsheet's own kind of file, which fleet neither reads nor writes.
-    pub fn is_workbook(path: &Path) -> bool {
-        ends_in(path, WORKBOOKS)
-    }
-
-    /// Whether `path` names any format that fleet neither reads nor writes, such as TOML or XML.
-    pub fn is_foreign(path: &Path) -> bool {
-        Self::is_workbook(path) || ends_in(path, FOREIGN)
-    }
-
     /// The format that text is meant to have, valid or not. It is `None` for a foreign one.
     pub(super) fn sniff(text: &str, rows: &Rows) -> Option<Self> {
         let has_checkbox = markdown::has_checkbox(text);
@@ -67,6 +57,16 @@ impl Format {
         };
         Some(format)
     }
+}
+
+/// Whether `path` names a spreadsheet's own kind of file, which fleet neither reads nor writes.
+pub fn is_workbook(path: &Path) -> bool {
+    ends_in(path, WORKBOOKS)
+}
+
+/// Whether `path` names any format that fleet neither reads nor writes, such as TOML or XML.
+pub fn is_foreign(path: &Path) -> bool {
+    is_workbook(path) || ends_in(path, FOREIGN)
 }
 
 fn ends_in(path: &Path, endings: &[&str]) -> bool {

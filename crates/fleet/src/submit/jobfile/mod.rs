@@ -17,7 +17,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use format::Format;
+pub use format::{Format, is_foreign, is_workbook};
 use rows::Rows;
 use template::Template;
 
@@ -76,13 +76,13 @@ impl JobFile {
         let path = path.as_ref();
         let cannot_read = |error| unreadable(path.display(), error);
         let file = File::open(path).map_err(cannot_read)?;
-        if self.format.is_none() && Format::is_workbook(path) {
+        if self.format.is_none() && is_workbook(path) {
             refuse!(
                 "{} is a workbook; save its sheet as \"CSV UTF-8\", and give that file",
                 path.display()
             );
         }
-        if self.format.is_none() && Format::is_foreign(path) {
+        if self.format.is_none() && is_foreign(path) {
             refuse!(
                 Input(Hint::Format),
                 "fleet does not read the format of {}; {FORMATS}",

@@ -203,11 +203,8 @@ impl Rows {
             let parsed = fields::parse_options(&options)?;
             self.last_options = (options, parsed);
         }
-        let job = Job {
-            id: id.as_ref().map(fields::parse_id).transpose()?,
-            prompt: prompt.text,
-            options: self.last_options.1.clone(),
-        };
+        let mut job = Job::new(prompt.text).options(self.last_options.1.clone());
+        job.id = id.as_ref().map(fields::parse_id).transpose()?;
         self.batch.push(job, line);
         self.keep_former_spelling(id, prompt.former);
         Ok(())

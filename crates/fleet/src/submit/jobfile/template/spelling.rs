@@ -11,7 +11,7 @@ use minijinja::{
     value::{Enumerator, Object, ObjectRepr, Serde, ValueKind},
 };
 
-use crate::{MAX_PROMPT_BYTES, submit::jobfile::value::Value};
+use crate::submit::{MAX_PROMPT_BYTES, jobfile::value::Value};
 
 /// The variable that holds the [`table`]. No template can write this name.
 pub(super) const TABLE: &str = "<spellings>";
