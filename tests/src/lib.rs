@@ -23,3 +23,8 @@ pub use sandbox::{Sandbox, built};
 #[cfg(unix)]
 pub use wait::is_alive;
 pub use wait::{eventually, eventually_async};
+
+/// Compiles the examples on the manual's page about the library.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct LibraryPage;
