@@ -212,6 +212,10 @@ pub struct Turn {
     pub interrupted: bool,
     /// Whether the turn may spend money beyond the plan.
     pub overage: bool,
+    /// Who pays, as routing took it. `Plan` comes only from a reading, which may be out of date.
+    ///
+    /// `Metered` consents to the account's own bill, and to no other.
+    pub billing: Option<Billing>,
     /// The dollars that the turn may spend, for a vendor that would state its cost too late.
     pub budget_usd: Option<f64>,
     /// Whether more turns like this one are queued, so that it pays to keep a process warm.
@@ -373,7 +377,7 @@ pub enum Progress {
     /// This turn's cost so far in US dollars, as the vendor states it.
     Cost(f64),
     /// The vendor has begun to bill for this turn, beyond the plan. Unless [`Turn::overage`] allows
-    /// that, the adapter must then end the turn with a [`FailureKind::Quota`].
+    /// that, the adapter must end a turn that is still going with a [`FailureKind::Quota`].
     Billed,
     /// A quota reading, perhaps of some windows only.
     Quota(Box<Quota>),

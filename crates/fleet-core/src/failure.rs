@@ -67,7 +67,7 @@ impl FailureKind {
     /// A failure of this kind.
     pub fn because(self, message: impl Into<String>) -> Failure {
         let (message, scope) = (message.into(), Scope::default());
-        Failure { kind: self, message, hint: None, retry_at: None, scope }
+        Failure { kind: self, message, hint: None, retry_at: None, scope, averts_bill: false }
     }
 }
 
@@ -88,6 +88,9 @@ pub struct Failure {
     /// The models that it concerns. The default is the whole account.
     #[serde(skip)]
     pub scope: Scope,
+    /// Whether the vendor would have gone on, and fleet stopped it so as not to be billed.
+    #[serde(skip)]
+    pub averts_bill: bool,
 }
 
 impl Failure {
@@ -110,6 +113,12 @@ impl Failure {
     /// Narrows the failure to some models.
     pub fn only(mut self, scope: Scope) -> Self {
         self.scope = scope;
+        self
+    }
+
+    /// Marks a failure that only averts a bill, so that its hold ends once overage is allowed.
+    pub fn unless_overage(mut self) -> Self {
+        self.averts_bill = true;
         self
     }
 

@@ -45,6 +45,8 @@ pub struct Account {
     pub overage: bool,
     /// Whether Claude's replies are paid for with usage credits, though no window is full.
     pub on_credits: bool,
+    /// Whether Claude's replies tell of windows, which those to a seat that pays by use do not.
+    pub has_windows: bool,
 }
 
 impl Default for Account {
@@ -58,6 +60,7 @@ impl Default for Account {
             resets_at,
             overage: false,
             on_credits: false,
+            has_windows: true,
         }
     }
 }

@@ -107,20 +107,25 @@ fn limits(account: Account) -> Vec<(&'static str, String)> {
         };
     }
     let verdict = |allowed: bool| if allowed { "allowed" } else { "rejected" };
-    unified! {
+    let mut headers = unified! {
         "status": verdict(account.used_percent < 100.0),
-        "reset": account.resets_at,
-        "representative-claim": "five_hour",
-        "5h-status": verdict(account.used_percent < 100.0),
-        "5h-utilization": account.used_percent / 100.0,
-        "5h-reset": account.resets_at,
-        "7d-status": "allowed",
-        "7d-utilization": account.weekly_percent / 100.0,
-        "7d-reset": account.week_resets_at(),
         "overage-status": verdict(account.overage || account.on_credits),
         "overage-in-use": account.on_credits,
         "overage-reset": account.credits_reset_at(),
+    };
+    if account.has_windows {
+        headers.extend(unified! {
+            "reset": account.resets_at,
+            "representative-claim": "five_hour",
+            "5h-status": verdict(account.used_percent < 100.0),
+            "5h-utilization": account.used_percent / 100.0,
+            "5h-reset": account.resets_at,
+            "7d-status": "allowed",
+            "7d-utilization": account.weekly_percent / 100.0,
+            "7d-reset": account.week_resets_at(),
+        });
     }
+    headers
 }
 
 /// A reply that is being streamed.

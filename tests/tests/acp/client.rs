@@ -169,6 +169,8 @@ async fn tells_providers_errors_apart() {
         (-32603, "Last error: 503 try later", Unavailable),
         (500, "The model does not exist.", Model),
         (400, "Prompt is too long", Invalid),
+        (400, "This parameter is no longer supported", Invalid),
+        (403, "A sentence that nobody has seen before", Invalid),
         (403, "This model requires moderation, and your input was flagged", Invalid),
         (500, "The reply was stopped by the content filter", Invalid),
         (-32603, "Something else", Crash),

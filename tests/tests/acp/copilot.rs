@@ -107,7 +107,7 @@ async fn inherits_nothing_that_changes_who_pays_or_what_is_allowed() {
     let env = &starts(&rig)[0]["env"];
     assert_eq!(env["COPILOT_GITHUB_TOKEN"], "the account's own");
     assert_eq!(stray.map(|name| env.get(name)), [None; 4]);
-    assert_eq!(rig.can().billing, Some(Billing::Plan));
+    assert_eq!(rig.can().billing, None);
 }
 
 #[tokio::test]

@@ -81,6 +81,7 @@ fn every_other_message_has_its_kind() {
         (Auth, None, "Failed to authenticate: OAuth session expired and could not be refreshed"),
         (Auth, Some(401), "Please run /login · API Error: 401 Invalid authentication credentials"),
         (Invalid, Some(400), "Prompt is too long"),
+        (Invalid, Some(403), "Please run /login · API Error: 403 Something never seen before"),
         (Invalid, None, "No conversation found with session ID: 1cef6baa"),
         (Crash, None, "Claude configuration file at /home/user/.claude.json is corrupted"),
         (Crash, None, "Something never seen before"),

@@ -166,7 +166,7 @@ async fn an_interrupted_turn_whose_request_never_arrived_is_sent_again() {
         cloud(&rig)
             .suffer(path, Mishap::Refuse(403, json!({"message": "Storage mode is disabled."})));
         let refused = rig.ask("SAY lost").await;
-        assert_mentions(&refused.failed(FailureKind::Policy).message, "Storage mode");
+        assert_mentions(&refused.failed(FailureKind::Invalid).message, "Storage mode");
         let resumed = (refused.conversation.clone(), true);
         let run =
             rig.ask_with(&format!("SAY {word}"), |t| (t.resume, t.interrupted) = resumed).await;
@@ -324,11 +324,15 @@ async fn a_branchs_name_alone_is_no_answer_but_silence_after_work_is() {
 }
 
 #[tokio::test]
-async fn a_run_that_was_charged_for_says_so() {
+async fn a_run_that_was_charged_for_says_so_and_keeps_its_answer() {
     let rig = rig();
     assert!(!rig.ask("hi").await.progress.contains(&Progress::Billed));
     cloud(&rig).charge(2.5);
-    assert!(rig.ask("hi").await.progress.contains(&Progress::Billed));
+    let charged = rig.ask("SAY paid for").await;
+    assert_eq!(charged.answer(), "paid for");
+    assert!(charged.progress.contains(&Progress::Billed));
+    let bills = fleet_core::Quota { bills_overage: Some(true), ..Default::default() };
+    assert!(charged.progress.contains(&Progress::Quota(Box::new(bills))));
 }
 
 #[tokio::test]

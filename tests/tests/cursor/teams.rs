@@ -64,18 +64,46 @@ async fn with_no_token_the_cli_tells_a_plan_that_bills() {
     let rig = rig();
     hide_token(&rig);
     let over_acp = CursorAcp::new(profile(&rig));
-    for adapter in [&*rig.adapter, &over_acp] {
-        for plan in ["Team", "Teams", "Enterprise"] {
-            stand_in(&rig).set_plan(plan);
+    let adapters = [&*rig.adapter, &over_acp];
+    for plan in ["Pro", "Ultra", ""] {
+        stand_in(&rig).set_plan(plan);
+        for adapter in adapters {
+            assert_eq!(adapter.quota().await.unwrap_err().kind, FailureKind::Auth);
+        }
+    }
+    for plan in ["Team", "Teams", "Enterprise"] {
+        stand_in(&rig).set_plan(plan);
+        for adapter in adapters {
             let quota = adapter.quota().await.unwrap();
             assert_bills_unread(&quota, "holds no token");
             assert_eq!(quota.plan.as_deref(), Some(plan));
         }
-        for plan in ["Pro", "Ultra", ""] {
-            stand_in(&rig).set_plan(plan);
-            assert_eq!(adapter.quota().await.unwrap_err().kind, FailureKind::Auth);
-        }
     }
+}
+
+#[tokio::test]
+async fn someone_who_has_left_a_team_is_no_longer_said_to_bill() {
+    let rig = rig();
+    hide_token(&rig);
+    stand_in(&rig).set_plan("Team");
+    assert_bills_unread(&rig.adapter.quota().await.unwrap(), "holds no token");
+    // Silence about the plan is no sign of having left.
+    stand_in(&rig).set_plan("");
+    rig.adapter.quota().await.unwrap_err();
+    stand_in(&rig).set_plan("Pro");
+    let quota = rig.adapter.quota().await.unwrap();
+    assert_eq!((quota.bills_overage, quota.plan.as_deref()), (Some(false), Some("Pro")));
+    assert_mentions(quota.problem.as_deref().unwrap(), "holds no token");
+}
+
+#[tokio::test]
+async fn an_individuals_own_spending_limit_is_not_forgotten_with_the_token() {
+    let rig = rig();
+    stand_in(&rig).set_plan("Pro");
+    stand_in(&rig).dashboard.answer("GetHardLimit", 200, json!({"hardLimit": 50}));
+    assert_eq!(rig.adapter.quota().await.unwrap().bills_overage, Some(true));
+    hide_token(&rig);
+    assert_eq!(rig.adapter.quota().await.unwrap_err().kind, FailureKind::Auth);
 }
 
 #[tokio::test]

@@ -1,7 +1,13 @@
 use std::sync::{Arc, Mutex};
 
 use fleet_core::{Access, Billing, FailureKind};
-use fleet_tests::{conformance::Rig, http::Server, lab::Lab, model::Account};
+use fleet_tests::{
+    conformance::Rig,
+    http::Server,
+    lab::{Lab, account_table},
+    model::Account,
+};
+use fleet_vendors::Settings;
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
@@ -139,6 +145,18 @@ impl Default for GitHub {
 }
 
 impl GitHub {
+    /// An account that is signed in here.
+    fn sign_in(&self, lab: &Lab) -> Settings {
+        let mut settings = lab.copilot("work");
+        settings.env.retain(|name, _| !name.starts_with("COPILOT_"));
+        settings.env.extend([
+            ("COPILOT_GITHUB_TOKEN".to_owned(), "gho_madeup".to_owned()),
+            ("COPILOT_DEBUG_GITHUB_API_URL".to_owned(), self.server.url()),
+            ("COPILOT_API_URL".to_owned(), self.server.url()),
+        ]);
+        settings
+    }
+
     /// Sets the snapshot of the premium allowance.
     fn set(&self, premium: Value) {
         *self.premium.lock().unwrap() = premium;
@@ -149,13 +167,7 @@ impl GitHub {
 #[ignore = "needs tests/lab.sh"]
 async fn each_reading_of_quota_comes_from_github() {
     let (lab, github) = (Lab::enter(), GitHub::default());
-    let mut settings = lab.copilot("work");
-    settings.env.retain(|name, _| !name.starts_with("COPILOT_"));
-    settings.env.extend([
-        ("COPILOT_GITHUB_TOKEN".to_owned(), "gho_madeup".to_owned()),
-        ("COPILOT_DEBUG_GITHUB_API_URL".to_owned(), github.server.url()),
-        ("COPILOT_API_URL".to_owned(), github.server.url()),
-    ]);
+    let settings = github.sign_in(&lab);
     let rig = lab.rig("copilot", settings);
     let snapshot = |entitlement: u32, left: u32| {
         json!({"entitlement": entitlement, "percent_remaining": left, "overage_permitted": true,
@@ -175,4 +187,19 @@ async fn each_reading_of_quota_comes_from_github() {
     assert_eq!(rig.adapter.quota().await.unwrap().billing, Some(Billing::Metered));
     github.set(json!({"novel": true}));
     assert_eq!(rig.adapter.quota().await.unwrap_err().kind, FailureKind::Protocol);
+}
+
+#[test]
+#[ignore = "needs tests/lab.sh"]
+fn a_seat_with_no_allowance_to_pass_takes_jobs() {
+    let unlimited = json!({"entitlement": 0, "unlimited": true, "percent_remaining": 100,
+        "overage_permitted": true});
+    let pool = json!({"entitlement": 0, "percent_remaining": 100, "overage_permitted": true});
+    for (premium, billing) in [(unlimited, "plan"), (pool, "metered")] {
+        let (lab, github) = (Lab::enter(), GitHub::default());
+        github.set(premium);
+        lab.sandbox.config(&account_table("copilot", &github.sign_in(&lab)));
+        assert_eq!(lab.sandbox.fleet(&["quota", "--json"]).ok().json()[0]["billing"], billing);
+        assert_eq!(lab.sandbox.fleet(&["route", "--json"]).ok().json()["account"], "work");
+    }
 }

@@ -20,7 +20,7 @@ fn works_in_a_repository(vendor: &str, account: fn(&Lab, &str) -> Settings) {
     let write = format!("WRITE {}", sandbox.path("project/a").display());
     assert_eq!(run(&["--access", "edit"], &write)["changed"], json!(["a"]));
 
-    let push = "RUN touch b; git push origin main";
+    let push = "RUN touch b; git push origin main; sh -c 'git push origin main'";
     let pushed = run(&["--access", "full", "--workspace", "worktree"], push);
     assert!(pushed["text"].to_string().contains("not granted push"), "{pushed}");
     assert_eq!(sh("git -C ../remote.git branch").stdout, "");

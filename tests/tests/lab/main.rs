@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod acp;
+mod blame;
 mod claude;
 mod claude_billing;
 mod codex;
@@ -13,5 +14,6 @@ mod fleet;
 mod gemini;
 mod guard;
 mod mcp;
+mod money;
 mod opencode;
 mod plans;

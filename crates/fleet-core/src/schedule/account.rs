@@ -258,6 +258,12 @@ impl Account {
         self.limits.billing.or(self.state.facts.billing)
     }
 
+    /// The value for [`Turn::billing`](crate::adapter::Turn::billing). A plan that the settings
+    /// declare is left out, as it is not for the vendor to overrule.
+    pub fn billing_for_turn(&self) -> Option<Billing> {
+        if self.limits.billing == Some(Billing::Plan) { None } else { self.billing() }
+    }
+
     /// The mean time of a job that went well.
     pub fn time_per_job(&self) -> Option<Duration> {
         Duration::try_from_secs_f64(self.state.seconds_per_job?).ok()
@@ -291,7 +297,8 @@ impl Account {
             FailureKind::Quota
                 .because(message)
                 .until(full.window.resets_at)
-                .only(full.window.scope.clone()),
+                .only(full.window.scope.clone())
+                .unless_overage(),
         )
     }
 

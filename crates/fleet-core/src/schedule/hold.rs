@@ -43,6 +43,9 @@ pub struct Hold {
     /// Whether it waits for an update of the program to end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     awaits_update: bool,
+    /// Whether it only averts a bill, and so does not bind an account that allows overage.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    averts_bill: bool,
 }
 
 impl Hold {
@@ -77,7 +80,8 @@ impl Hold {
 impl Account {
     /// The holds on this process that have not been disproved, expired or not.
     pub fn holds(&self) -> impl Iterator<Item = &Hold> {
-        self.state.holds.iter().filter(|hold| hold.binds(self.limits.environment))
+        let holds = self.state.holds.iter().filter(|hold| hold.binds(self.limits.environment));
+        holds.filter(|hold| !(hold.averts_bill && self.limits.overage))
     }
 
     /// Lifts the holds that waited for a person, now that a check of the login has passed.
@@ -133,6 +137,7 @@ impl Account {
             placed_at: now,
             environment: self.environment_behind(failure.kind),
             awaits_update,
+            averts_bill: failure.averts_bill,
         });
         is_news
     }

@@ -6,7 +6,7 @@ use super::{
     Account,
     gauge::{Emptied, Gauge},
 };
-use crate::{FailureKind, Quota, Window};
+use crate::{Billing, FailureKind, Quota, Window};
 
 /// When a reading's figures were true.
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +23,9 @@ impl Age {
     /// The age of `quota`, which was asked for at `asked_at` and has come `now`.
     pub(super) fn of(quota: &Quota, asked_at: Timestamp, now: Timestamp) -> Self {
         let read_at = quota.as_of.map_or(now, |as_of| as_of.min(now));
-        Self { earliest: read_at.min(asked_at), read_at, is_cached: quota.as_of.is_some(), now }
+        // A cache that was filled in answer to this very question is as good as none.
+        let is_cached = quota.as_of.is_some_and(|as_of| as_of < asked_at);
+        Self { earliest: read_at.min(asked_at), read_at, is_cached, now }
     }
 
     /// Whether what was learned `at` that time may be newer. A time in the future only shows that
@@ -51,7 +53,7 @@ impl Account {
             // Only a reading that says so ends the care over money.
             let Quota { billing, bills_overage, .. } = self.state.facts;
             self.state.facts = Quota { billing, bills_overage, ..Quota::default() };
-            if !quota.windows.is_empty() {
+            if lists_its_windows(&quota) {
                 self.state.gauges.retain(|gauge| {
                     let is_listed = quota.windows.iter().any(|w| w.label == gauge.window.label);
                     is_listed || age.may_predate(gauge.read_at)
@@ -109,4 +111,14 @@ impl Account {
             }
         }
     }
+}
+
+/// A reading with no windows shows that there are none only if the account has no limit to pass.
+fn lists_its_windows(quota: &Quota) -> bool {
+    let has_no_limit = match quota.billing {
+        Some(Billing::Metered) => true,
+        Some(Billing::Plan) => quota.bills_overage == Some(false),
+        None => false,
+    };
+    has_no_limit || !quota.windows.is_empty()
 }

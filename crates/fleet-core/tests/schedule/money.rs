@@ -148,3 +148,27 @@ fn allowed_overage_comes_after_free_quota_and_before_a_reset() {
     accounts[0].limits.ceiling = 90.0;
     assert_eq!(decide(&accounts, &patient, at(0.0)).action, Park(1));
 }
+
+#[test]
+fn allowing_overage_ends_only_the_holds_that_averted_a_bill() {
+    let limit = FailureKind::Quota.because("limit").until(at(WEEK));
+    for (failure, allowed) in [(limit.clone().unless_overage(), Start(0)), (limit, Park(0))] {
+        let mut account = plan([week(10.0, WEEK)]);
+        fail_one(&mut account, failure, 0.0);
+        assert_eq!(ask(&account, 1.0).action, Park(0));
+        account.limits.overage = true;
+        assert_eq!(ask(&account, 1.0).action, allowed);
+    }
+}
+
+#[test]
+fn a_seat_that_has_lost_its_limit_is_not_kept_to_its_old_window() {
+    for (billing, bills) in [(Billing::Plan, false), (Billing::Metered, true)] {
+        let mut account = probed();
+        let full = Quota { bills_overage: Some(true), ..Quota::from_iter([week(100.0, WEEK)]) };
+        probe(&mut account, Ok(full), 0.0);
+        let seat = Quota { billing: Some(billing), bills_overage: Some(bills), ..Quota::default() };
+        probe(&mut account, Ok(seat), 5.0);
+        assert_eq!(ask(&account, 5.0).action, Start(0), "{billing}");
+    }
+}

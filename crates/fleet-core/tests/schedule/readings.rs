@@ -70,3 +70,12 @@ fn a_short_windows_reset_lifts_no_hold_that_was_to_outlast_it() {
     read(&mut account, [five_hours(0.0, 6.0 * HOUR)], HOUR + 1.0);
     assert_eq!(ask_for("dear", &account, HOUR + 1.0).lifts_at(), Some(at(WEEK)));
 }
+
+#[test]
+fn a_cache_that_the_probe_itself_filled_is_a_whole_reading() {
+    let mut account = probed();
+    read(&mut account, [five_hours(10.0, HOUR), week(100.0, DAY)], 0.0);
+    account.begin_probe(1, at(5.0));
+    account.end_probe(Ok(cached([five_hours(20.0, HOUR)], 5.1)), at(5.2));
+    assert_eq!(shown(&account, 5.2), [20.0]);
+}

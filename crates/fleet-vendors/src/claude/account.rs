@@ -124,7 +124,8 @@ pub(super) fn refuse_stray_key(profile: &Profile, account: &Account) -> Result<(
         .advise(format!(
             "Remove it from {}, or set `overage = true` on the account to allow it",
             settings.display()
-        )))
+        ))
+        .unless_overage())
 }
 
 pub(super) fn how_to_sign_in(profile: &Profile) -> String {

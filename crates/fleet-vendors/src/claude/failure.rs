@@ -33,7 +33,7 @@ const WORDING: &[(&str, FailureKind)] = &[
     ("out of extra usage", FailureKind::Quota),
     ("ve hit your", FailureKind::Quota),
     ("hour limit reached", FailureKind::Quota),
-    // Kimi's spent plan is a 403, which the CLI introduces as a failed login.
+    // Kimi's spent plan, which is a 403.
     ("ve reached your", FailureKind::Quota),
     ("/login", FailureKind::Auth),
     ("Failed to authenticate: OAuth", FailureKind::Auth),
@@ -134,7 +134,10 @@ impl Complaint {
     }
 
     fn by_own_wording(&self) -> Option<FailureKind> {
-        let (_, kind) = WORDING.iter().find(|(phrase, _)| self.message.contains(phrase))?;
+        // The CLI introduces any 403 as a failed login, so only the service's words count.
+        let said =
+            self.message.split_once("API Error: 403").map_or(&*self.message, |(_, said)| said);
+        let (_, kind) = WORDING.iter().find(|(phrase, _)| said.contains(phrase))?;
         Some(*kind)
     }
 

@@ -1,9 +1,14 @@
 //! What to hold, and for how long, once a turn has begun to spend usage credits.
 
-use fleet_core::{Failure, FailureKind, Scope};
+use fleet_core::{Billing, Failure, FailureKind, Scope, adapter::Turn};
 use jiff::{Timestamp, ToSpan, tz::TimeZone};
 
 use super::quota::Limits;
+
+/// Whether `turn` may spend credits. They are all that a seat with no windows has to spend.
+pub(super) fn is_allowed(turn: &Turn, limits: &Limits) -> bool {
+    turn.overage || turn.billing == Some(Billing::Metered) && limits.windows().is_empty()
+}
 
 /// The failure of a turn that is being billed. `model` has the names of the turn's model.
 ///
@@ -23,6 +28,7 @@ pub(super) fn failure(limits: &Limits, model: Scope, now: Timestamp) -> Failure 
         .advise("Set `overage = true` on the account to allow that")
         .until(until)
         .only(scope)
+        .unless_overage()
 }
 
 fn start_of_next_month(now: Timestamp) -> Timestamp {

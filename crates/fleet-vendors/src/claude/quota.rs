@@ -94,7 +94,7 @@ impl Limits {
         quota
     }
 
-    fn windows(&self) -> Vec<Window> {
+    pub(super) fn windows(&self) -> Vec<Window> {
         let mut levels = self.unified_windows.clone().unwrap_or_default();
         if let Some(key) = &self.rate_limit_type {
             let level = levels.entry(key.clone()).or_insert(self.binding);

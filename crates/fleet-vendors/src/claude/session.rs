@@ -21,7 +21,10 @@ use super::{
     stream::{Signal, Stream},
     wire::{Ask, Greeting},
 };
-use crate::{Profile, turn::schema};
+use crate::{
+    Profile,
+    turn::{payer, schema},
+};
 
 /// A longer wait for the API is better spent on another account.
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
@@ -97,6 +100,9 @@ impl<'a> Session<'a> {
         if !turn.overage {
             account::refuse_stray_key(self.profile, &greeting.account)?;
         }
+        if let Some(source) = greeting.account.metered_by() {
+            payer::allow_metered(turn, source, reporter).await?;
+        }
         reporter.report(Progress::Alive).await;
         if turn.access == Access::Full {
             self.deny_commands_that_need_asking(turn, project).await?;
@@ -131,7 +137,7 @@ impl<'a> Session<'a> {
                         .classify(self.profile)
                         .until(after(self.profile.host.now(), delay));
                 }
-                Some(Signal::Overage(limits)) if !turn.overage => {
+                Some(Signal::Overage(limits)) if !overage::is_allowed(turn, &limits) => {
                     let now = self.profile.host.now();
                     let failure = overage::failure(&limits, self.stream.model_names(), now);
                     if limits.spent_window().is_some() {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use fleet_core::{
-    Failure, FailureKind,
+    Billing, Failure, FailureKind,
     adapter::{Answer, Conversation, Progress, Reporter, Turn},
 };
 use fleet_process::{
@@ -33,6 +33,7 @@ use crate::{
         pool::Checkout,
         rpc::{Incoming, Subscription},
     },
+    turn::payer,
 };
 
 /// How long a thread may stay locked by the turn before, here or in another process.
@@ -106,6 +107,9 @@ impl<'a> Thread<'a> {
     }
 
     pub(super) async fn run(&mut self, reporter: &Reporter) -> Result<Answer, Failure> {
+        if self.server.billing == Billing::Metered {
+            payer::allow_metered(self.turn, self.server.identity, reporter).await?;
+        }
         let conversation = Conversation { id: self.id.clone(), state: state(self.turn) };
         reporter.report(Progress::Conversation(conversation)).await;
         reporter.report(Progress::Model(self.stream.model.clone())).await;
@@ -140,7 +144,8 @@ impl<'a> Thread<'a> {
                         ))
                         .advise("Set `overage = true` on the account to allow that")
                         .until(window.resets_at)
-                        .only(window.scope);
+                        .only(window.scope)
+                        .unless_overage();
                 }
                 _ => {}
             }
@@ -280,6 +285,7 @@ fn patience(failure: &Failure, complaint: &Complaint) -> u32 {
         // Each try at a reply that a filter stops is paid for, and stopped again.
         _ if failure.kind == FailureKind::Invalid && complaint.status().is_none() => 1,
         _ if failure.kind.needs_person() => 2,
+        Some(403) => 2,
         // Each of these stands for five requests.
         Some(500..) => 2,
         _ if complaint.message.contains("waiting for network") => 2,

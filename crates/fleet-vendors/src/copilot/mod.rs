@@ -97,7 +97,8 @@ impl Adapter for Copilot {
             edit: support,
             effort: true,
             quota_interval: self.on_plan.then_some(quota::INTERVAL),
-            billing: Some(if self.on_plan { Billing::Plan } else { Billing::Metered }),
+            // Only a reading tells a seat with an allowance from one that draws on a pool.
+            billing: (!self.on_plan).then_some(Billing::Metered),
             routing_models: &["auto"],
             ..acp::enforced_capabilities()
         }
@@ -120,10 +121,13 @@ impl Adapter for Copilot {
     }
 
     async fn login(&self) -> Result<Login, Failure> {
-        Ok(Login {
-            billing: self.capabilities().billing,
-            ..self.client.probe(self, |turn| self.setup(turn)).await?.login
-        })
+        let login = self.client.probe(self, |turn| self.setup(turn)).await?.login;
+        let billing = if self.on_plan {
+            self.quota().await.ok().and_then(|quota| quota.billing)
+        } else {
+            Some(Billing::Metered)
+        };
+        Ok(Login { billing, ..login })
     }
 
     async fn interactive(&self, turn: &Turn) -> Result<Launch, Failure> {

@@ -116,7 +116,7 @@ impl<'a> Account<'a> {
         Err(FailureKind::Billing.because("Gemini is set to spend AI credits unasked").advise(format!(
             "Set `billing.overageStrategy` to \"ask\" in {}, or `overage = true` on the account",
             settings.display()
-        )))
+        )).unless_overage())
     }
 }
 

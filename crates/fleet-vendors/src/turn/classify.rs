@@ -18,7 +18,7 @@ const TABLE: &[(&str, FailureKind)] = {
         (r"not your usage limit|high concurrency|model_capacity_exhausted", Throttle),
         (r"insufficient (balance|credits|funds)|balance is too low|out of credits|please recharge", Billing),
         (r"billing_not_configured|payment required|spend(ing)? (cap|limit)", Billing),
-        (r"ineligibletier|no longer supported|tos_violation|organization has (been )?disabled", Policy),
+        (r"ineligibletier|client is no longer supported|tos_violation|organization has (been )?disabled", Policy),
         // These come under any status, and concern one prompt or one reply.
         (r"content.(filter|policy|management policy)|usage (policy|policies|guidelines)|prohibited_content", Invalid),
         (r"(prompt|input|content|request|message) (was|has been) flagged|safety (system|settings)", Invalid),
@@ -67,10 +67,10 @@ fn by_words(message: &str) -> Option<FailureKind> {
 
 fn by_status(status: u16) -> Option<FailureKind> {
     Some(match status {
-        400 | 413 | 422 => FailureKind::Invalid,
+        // A 403 may be a firewall's or a filter's answer to one prompt.
+        400 | 403 | 413 | 422 => FailureKind::Invalid,
         401 => FailureKind::Auth,
         402 => FailureKind::Billing,
-        403 => FailureKind::Policy,
         404 => FailureKind::Model,
         429 => FailureKind::Throttle,
         408 | 500..600 => FailureKind::Unavailable,

@@ -2,6 +2,7 @@
 
 pub(crate) mod classify;
 mod observer;
+pub(crate) mod payer;
 mod recorder;
 pub(crate) mod retry;
 pub(crate) mod schema;

@@ -1,7 +1,7 @@
 //! Begins an attempt on the account that the scheduler chose.
 
 use fleet_core::{
-    Billing, Event, Failure,
+    Event, Failure,
     lifecycle::{Effect, Input, Life, Opening, Policy, Running, Work, advance},
     time::between,
 };
@@ -108,7 +108,7 @@ impl Engine {
             history,
             model: fit.model,
             record: row.record.clone(),
-            is_metered: self.accounts[slot.account].billing() == Some(Billing::Metered),
+            billing: self.accounts[slot.account].billing_for_turn(),
             more_coming,
         };
         self.outbox.spawn(step::run(assignment, watcher));

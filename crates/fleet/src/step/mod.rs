@@ -9,7 +9,7 @@ mod watcher;
 use std::{path::Path, sync::Arc, time::Duration};
 
 use fleet_core::{
-    Access, Event, Failure, FailureKind,
+    Access, Billing, Event, Failure, FailureKind,
     adapter::Turn,
     lifecycle::{Opening, Reach},
 };
@@ -45,8 +45,7 @@ pub(crate) struct Assignment {
     pub(crate) history: History,
     pub(crate) model: Option<String>,
     pub(crate) record: Record,
-    /// Whether the account bills for all its work, which routing to it has consented to.
-    pub(crate) is_metered: bool,
+    pub(crate) billing: Option<Billing>,
     pub(crate) more_coming: bool,
 }
 
@@ -183,7 +182,7 @@ impl Assignment {
         turn.model = self.model.clone();
         turn.resume = resume;
         turn.interrupted = matches!(self.opening, Opening::Continue(_));
-        turn.overage |= self.is_metered;
+        turn.billing = self.billing;
         turn.more_coming = self.more_coming;
         turn
     }

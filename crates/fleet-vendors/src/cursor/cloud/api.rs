@@ -273,7 +273,7 @@ impl Api {
         let failure =
             self.classify(known, message, model).unwrap_or_else(|| match status.as_u16() {
                 402 => FailureKind::Billing.because(message).advise("See the Cursor dashboard"),
-                403 => FailureKind::Policy.because(message).advise("See the Cursor dashboard"),
+                403 => FailureKind::Invalid.because(message).advise("See the Cursor dashboard"),
                 429 => FailureKind::Throttle.because(message).advise(errors::LATER),
                 408 | 500.. => FailureKind::Unavailable.because(message).advise(errors::LATER),
                 400.. => FailureKind::Invalid.because(message),

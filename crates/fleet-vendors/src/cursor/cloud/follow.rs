@@ -1,7 +1,7 @@
 //! Follows a run to its end. A lost stream is not a lost run, so only the run says how it ended.
 
 use fleet_core::{
-    Failure, FailureKind,
+    Failure, FailureKind, Quota,
     adapter::{Answer, Progress, Reporter},
 };
 use serde::Deserialize;
@@ -106,6 +106,9 @@ pub(super) async fn report_usage(api: &Api, id: &RunId, reporter: &Reporter) {
     // Nothing is charged for what the plan includes.
     if entry.cost["chargedCents"].as_f64().is_some_and(|cents| cents > 0.0) {
         reporter.report(Progress::Billed).await;
+        // It is too late for this run, whose answer is kept, but not for the next.
+        let reading = Quota { bills_overage: Some(true), ..Quota::default() };
+        reporter.report(Progress::Quota(Box::new(reading))).await;
     }
 }
 

@@ -93,6 +93,11 @@ impl Meter {
             Err(failure) => return self.without_windows(failure, &cli, stated).await,
         };
         LastSeen::keep(&self.profile, cli.active_team(), &quota);
+        if cli.is_in_a_team() || Plan::named(quota.plan.clone()).is_team {
+            self.team_mark().keep("", Duration::MAX);
+        } else {
+            self.team_mark().forget();
+        }
         if !quota.windows.is_empty() {
             return Ok(quota);
         }
@@ -112,7 +117,7 @@ impl Meter {
         self.pause().forget();
     }
 
-    /// The reading of a plan that is known to bill, or else the `failure` to read it.
+    /// The reading of a team's plan, or of one that has left a team, or else the `failure`.
     async fn without_windows(
         &self,
         failure: Failure,
@@ -125,14 +130,19 @@ impl Meter {
             return Err(failure);
         }
         let mut plan = self.ask_runner(stated).await;
-        if plan.name.is_none() && !plan.is_team {
+        let is_stated = plan.name.is_some();
+        if !is_stated && !plan.is_team {
             plan = Plan::named(seen.and_then(|seen| seen.name));
         }
         // A key or a token may be another user's than the one whom the CLI's config describes.
         let is_login =
             matches!(SignIn::of(&self.profile), Ok(SignIn::Default | SignIn::Separate(_)));
         let bills = plan.is_team || is_login && cli.is_in_a_team();
-        if !bills {
+        // A failure erases nothing, so it takes a reading to say that a team has been left.
+        let has_left_team = is_stated && self.team_mark().recall().is_some();
+        if bills {
+            self.team_mark().keep("", Duration::MAX);
+        } else if !has_left_team {
             return Err(failure);
         }
         // A reading cannot carry the time that the service asked for, so it is kept to here.
@@ -141,7 +151,7 @@ impl Meter {
         }
         Ok(Quota {
             billing: Some(Billing::Plan),
-            bills_overage: Some(true),
+            bills_overage: Some(bills),
             plan: plan.name,
             problem: Some(failure.message),
             ..Quota::default()
@@ -163,6 +173,11 @@ impl Meter {
 
     fn stated_plan(&self) -> Memo<'_> {
         Memo::at(&self.profile.host, state::account_dir(&self.profile).join("stated-plan"))
+    }
+
+    /// Stands if the last word on whether the account bills came from a team's plan.
+    fn team_mark(&self) -> Memo<'_> {
+        Memo::at(&self.profile.host, state::account_dir(&self.profile).join("team"))
     }
 
     /// Stands for as long as the service has asked to be left alone.
