@@ -72,4 +72,5 @@ pub use registry::{VENDOR_NAMES, VENDORS};
 #[doc(hidden)]
 pub use replay::translate_acp;
 pub use secrecy::{ExposeSecret, SecretString};
+pub use transport::acp::erase_abandoned_logs;
 pub use turn::{Observer, Supervisor, Transcript};

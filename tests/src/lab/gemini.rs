@@ -4,6 +4,7 @@ use fleet_vendors::Settings;
 use serde_json::json;
 
 use super::Lab;
+use crate::model::Dictated;
 
 impl Lab {
     /// A Gemini API key, which the mock model knows by `name`.
@@ -21,6 +22,25 @@ impl Lab {
             [
                 ("GEMINI_API_KEY", format!("key-{name}")),
                 ("GOOGLE_GEMINI_BASE_URL", self.model.url()),
+            ],
+        )
+    }
+
+    /// A Google login, which the mock model knows by `name`.
+    pub fn gemini_login(&self, name: &str) -> Settings {
+        self.gemini(name);
+        let file = format!("home/{name}/.gemini/settings.json");
+        self.sandbox
+            .write(&file, self.sandbox.read(&file).replace("gemini-api-key", "oauth-personal"));
+        let plan =
+            json!({"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "lab"});
+        self.model.dictate(":loadCodeAssist", Dictated::json(200, plan));
+        self.account(
+            name,
+            [
+                ("GOOGLE_GENAI_USE_GCA", "true".to_owned()),
+                ("GOOGLE_CLOUD_ACCESS_TOKEN", format!("token-{name}")),
+                ("CODE_ASSIST_ENDPOINT", self.model.url()),
             ],
         )
     }

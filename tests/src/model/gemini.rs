@@ -9,8 +9,12 @@ const THINKING_TOKENS: u64 = 5;
 
 pub(super) fn complete(exchange: &Exchange, responder: Responder) {
     let path = &exchange.request.path;
-    let model = path.rsplit('/').next().and_then(|last| last.split(':').next()).unwrap_or_default();
-    let dialogue = dialogue(&exchange.body);
+    let in_path = path.rsplit('/').next().and_then(|last| last.split(':').next());
+    let model = exchange.body["model"].as_str().or(in_path).unwrap_or_default();
+    // Code Assist, which serves Google logins, wraps the same requests and responses.
+    let wrapped = exchange.body.get("request");
+    let wrap = |chunk: Value| if wrapped.is_some() { json!({"response": chunk}) } else { chunk };
+    let dialogue = dialogue(wrapped.unwrap_or(&exchange.body));
     let actions = match exchange.reply(model, &dialogue) {
         Ok(actions) => actions,
         Err(fault) => return refuse(fault, responder),
@@ -18,10 +22,11 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
     // The CLI streams its work, and not the request by which `auto` chooses a model.
     if !path.contains(":stream") {
         let choice = json!({"complexity_reasoning": "mock", "complexity_score": 1});
-        return responder.json(200, &[], &last(chunk(json!({"text": choice.to_string()})), "STOP"));
+        let reply = last(chunk(json!({"text": choice.to_string()})), "STOP");
+        return responder.json(200, &[], &wrap(reply));
     }
     let mut events = responder.events(&[]);
-    let mut send = |chunk: Value| events.send(&format!("data: {chunk}"));
+    let mut send = |chunk: Value| events.send(&format!("data: {}", wrap(chunk)));
     let mut finish = if dialogue.runs_out() {
         "MAX_TOKENS"
     } else if exchange.request.body.contains(FILTERED) {

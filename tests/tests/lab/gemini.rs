@@ -1,7 +1,11 @@
-use fleet_core::{Access, FailureKind, ToolKind};
+use std::{fs, path::PathBuf};
+
+use fleet_core::{Access, FailureKind, ToolKind, adapter::Turn};
 use fleet_tests::{
+    Sandbox,
     conformance::Rig,
-    lab::Lab,
+    eventually,
+    lab::{Lab, account_table},
     model::{Account, Fault, MockModel},
 };
 use serde_json::json;
@@ -87,6 +91,54 @@ async fn holds_subagents_to_the_access() {
 #[ignore = "needs tests/lab.sh"]
 async fn needs_a_whole_answer() {
     acp::needs_a_whole_answer(rig(Account::default())).await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn needs_a_whole_answer_under_a_google_login() {
+    let rig = acp::rig("gemini", Lab::gemini_login, "mcp_demo_ping", Account::default());
+    let first = rig.ask("SAY private matter").await;
+    let resume = |turn: &mut Turn| turn.resume = first.conversation.clone();
+    rig.ask_with("SAY half a\nFAIL length", resume).await.failed(FailureKind::Invalid);
+    assert!(!logs(&rig.sandbox).is_empty() && !logs(&rig.sandbox).contains("private"));
+    acp::needs_a_whole_answer(rig).await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn the_users_own_telemetry_is_not_taken_over() {
+    let rig = acp::rig("gemini", Lab::gemini_login, "mcp_demo_ping", Account::default());
+    let file = "home/work/.gemini/settings.json";
+    let mut settings: serde_json::Value = serde_json::from_str(&rig.sandbox.read(file)).unwrap();
+    settings["telemetry"] = json!({"enabled": true, "outfile": rig.sandbox.path("home/audit")});
+    rig.sandbox.write(file, settings.to_string());
+    assert_eq!(rig.ask("SAY hi").await.answer(), "hi");
+    assert!(rig.sandbox.path("home/audit").exists() && logs(&rig.sandbox).is_empty());
+}
+
+/// All that is in the folders where fleet has the CLI log.
+fn logs(sandbox: &Sandbox) -> String {
+    let list = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+    let files = list(sandbox.path("state/agent-logs")).flat_map(|folder| list(folder.path()));
+    files.flat_map(|file| fs::read_to_string(file.path())).collect()
+}
+
+#[test]
+#[ignore = "needs tests/lab.sh"]
+fn its_logs_end_with_fleet_or_are_pruned_if_that_is_killed() {
+    let lab = Lab::enter();
+    let sandbox = &lab.sandbox;
+    sandbox.config(&account_table("gemini", &lab.gemini("work")));
+    sandbox.fleet(&["run", "SAY private"]).ok();
+    assert_eq!(logs(sandbox), "");
+
+    let running = sandbox.start_fleet(&["run", "READ private\nSLEEP 600"]);
+    eventually("a reply is on record", || logs(sandbox).contains("private"));
+    sandbox.fleet(&["prune"]).ok();
+    assert!(logs(sandbox).contains("private"));
+    running.kill();
+    sandbox.fleet(&["prune"]).ok();
+    assert_eq!(logs(sandbox), "");
 }
 
 #[tokio::test]

@@ -7,15 +7,12 @@ use fleet_core::{
     adapter::{Launch, Turn},
 };
 use serde::Deserialize;
-use tempfile::TempDir;
 
-use super::account::Account;
-use crate::{
-    paths::cannot_write,
-    transport::acp::{self, Cut, DeadServer},
-};
+use super::{account::Account, telemetry};
+use crate::transport::acp::{self, Cut, DeadServer, LogFolder, Replies};
 
 const REPLIES: &str = "replies.jsonl";
+const TELEMETRY: &str = "telemetry.json";
 const DEBUG: &str = "debug.log";
 
 /// Gives `launch` a private folder to log in, which lasts as long as the process.
@@ -23,13 +20,14 @@ pub(super) fn open(
     account: &Account,
     turn: &Turn,
     launch: &mut Launch,
-) -> Result<TempDir, Failure> {
-    let parent = account.profile.private_dir("gemini/logs")?;
-    let folder = TempDir::new_in(&parent).map_err(|error| cannot_write(&parent, &error))?;
+) -> Result<LogFolder, Failure> {
+    let folder = LogFolder::new(account.profile)?;
     // Under a Google login, recording would hide the account's tier and its administrator's
     // controls from the CLI.
     if account.uses_public_api() {
         launch.arg("--record-responses").arg(folder.path().join(REPLIES));
+    } else if !telemetry::is_in_use(account) {
+        telemetry::send_to(&folder.path().join(TELEMETRY), launch);
     }
     if turn.has_mcp_servers() {
         launch.env("GEMINI_DEBUG_LOG_FILE", folder.path().join(DEBUG));
@@ -37,13 +35,22 @@ pub(super) fn open(
     Ok(folder)
 }
 
-/// Why the latest reply with this `opening` ended early, if it did.
-///
-/// The record names no session, so a reply is known by its text, and one with none is not known.
-pub(super) fn cut(folder: &Path, opening: &str) -> Option<Cut> {
-    if opening.is_empty() {
+/// Why the last of a session's `replies` ended early, if it did.
+pub(super) async fn cut(folder: &Path, session: &str, replies: Replies<'_>) -> Option<Cut> {
+    // The CLI itself tells why a reply has no text.
+    if replies.last_opening.is_empty() {
         return None;
     }
+    let events = folder.join(TELEMETRY);
+    if events.exists() {
+        telemetry::cut(&events, session, replies).await
+    } else {
+        recorded_cut(folder, replies.last_opening)
+    }
+}
+
+/// The record names no session, so a reply is known by its `opening`.
+fn recorded_cut(folder: &Path, opening: &str) -> Option<Cut> {
     let record = fs::read_to_string(folder.join(REPLIES)).ok()?;
     let mut replies = record.lines().rev().filter_map(|line| serde_json::from_str(line).ok());
     let reply: Reply = replies.find(|reply: &Reply| acp::opening(&reply.text()) == opening)?;

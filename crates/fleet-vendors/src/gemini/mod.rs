@@ -5,6 +5,7 @@ mod logs;
 mod policy;
 mod project;
 mod retries;
+mod telemetry;
 mod user_rules;
 
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use crate::{
     account::{credentials, logins},
     transport::{
         acp::{
-            self, Client, Counting, Cut, DeadServer, Dialect, Quirks, SessionRef, Setup,
+            self, Client, Counting, Cut, DeadServer, Dialect, Quirks, Replies, SessionRef, Setup,
             SideChannel,
         },
         pool::Lifespan,
@@ -106,9 +107,9 @@ impl Dialect for Gemini {
         logs::open(&Account::read(&self.profile), turn, launch).map(SideChannel::Logs)
     }
 
-    async fn cut(&self, session: SessionRef<'_>, opening: &str) -> Option<Cut> {
+    async fn cut(&self, session: SessionRef<'_>, replies: Replies<'_>) -> Option<Cut> {
         let SideChannel::Logs(folder) = session.side_channel else { return None };
-        logs::cut(folder.path(), opening)
+        logs::cut(folder.path(), session.id, replies).await
     }
 
     async fn dead_server(&self, session: SessionRef<'_>) -> Option<DeadServer> {

@@ -23,7 +23,7 @@ use crate::{
         logins::{self, XDG_DATA_HOME},
     },
     transport::acp::{
-        self, Client, Counting, Cut, DeadServer, Dialect, FailedRequest, Quirks, Review,
+        self, Client, Counting, Cut, DeadServer, Dialect, FailedRequest, Quirks, Replies, Review,
         SessionRef, Setup, SideChannel,
     },
     turn::version::LeastVersion,
@@ -136,7 +136,7 @@ impl Dialect for OpenCode {
         user_rules::review(session, call, locations).await
     }
 
-    async fn cut(&self, session: SessionRef<'_>, _: &str) -> Option<Cut> {
+    async fn cut(&self, session: SessionRef<'_>, _: Replies<'_>) -> Option<Cut> {
         server::cut(session).await
     }
 

@@ -110,6 +110,7 @@ fn remove_jobs(
     kept: &HashSet<JobId>,
     removal: Removal,
 ) -> Result<usize> {
+    fleet_vendors::erase_abandoned_logs(host);
     let holders = Holders::open(host)?;
     let delete = |store: &Store| {
         let old = choose(store, cutoff, &holders)?.into_iter().map(|(seq, _)| seq);

@@ -9,10 +9,10 @@ use fleet_core::{
 };
 use jiff::Timestamp;
 use serde_json::Value;
-use tempfile::TempDir;
 
 use super::{
     ending::{Cut, DeadServer},
+    log_folder::LogFolder,
     wire::Tokens,
 };
 use crate::{
@@ -64,8 +64,8 @@ pub(crate) trait Dialect: Sync {
         Review::Open { paths: Vec::new() }
     }
 
-    /// Finds out whether the model's last reply, which has this `opening`, ended early.
-    async fn cut(&self, _session: SessionRef<'_>, _opening: &str) -> Option<Cut> {
+    /// Finds out whether the last of the model's `replies` ended early.
+    async fn cut(&self, _session: SessionRef<'_>, _replies: Replies<'_>) -> Option<Cut> {
         None
     }
 
@@ -132,7 +132,7 @@ pub(crate) enum SideChannel {
     None,
     Server(Server),
     /// A folder of logs, which is removed with the process.
-    Logs(TempDir),
+    Logs(LogFolder),
 }
 
 /// An HTTP server that an agent runs beside the protocol.
@@ -147,6 +147,17 @@ pub(crate) struct SessionRef<'a> {
     pub(crate) id: &'a str,
     pub(crate) turn: &'a Turn,
     pub(crate) side_channel: &'a SideChannel,
+}
+
+/// What is known of the model's replies in a turn.
+#[derive(Clone, Copy)]
+pub(crate) struct Replies<'a> {
+    /// When the turn began.
+    pub(crate) since: Timestamp,
+    /// How many the agent has reported the tokens of.
+    pub(crate) count: usize,
+    /// The [`opening`](super::opening) of the last.
+    pub(crate) last_opening: &'a str,
 }
 
 /// What an agent's own rules make of a request for permission.

@@ -8,6 +8,7 @@ mod call;
 mod client;
 mod dialect;
 mod ending;
+mod log_folder;
 mod mode;
 mod permission;
 mod project;
@@ -17,11 +18,13 @@ mod wire;
 
 pub(crate) use client::Client;
 pub(crate) use dialect::{
-    Counting, Dialect, FailedRequest, ProgramText, Quirks, Review, Server, SessionRef, Setup,
-    Sharing, SideChannel, Signal,
+    Counting, Dialect, FailedRequest, ProgramText, Quirks, Replies, Review, Server, SessionRef,
+    Setup, Sharing, SideChannel, Signal,
 };
 pub(crate) use ending::{Cut, DeadServer};
 use fleet_core::adapter::{Capabilities, Launch, Progress, Support, ToolControl, Turn};
+pub(crate) use log_folder::LogFolder;
+pub use log_folder::erase_abandoned_logs;
 pub(crate) use permission::{exposed_paths, without_dots};
 pub(crate) use project::project_files;
 use serde_json::Value;

@@ -11,12 +11,13 @@ use fleet_process::{
     paths::resolve,
     suspension::{sleep, timeout},
 };
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
     agent::Agent,
     call::Folders,
-    dialect::{Dialect, FailedRequest, Review, SessionRef, Setup},
+    dialect::{Dialect, FailedRequest, Replies, Review, SessionRef, Setup},
     ending::{DeadServer, conclude},
     mode, permission,
     translate::{LastReply, Translator},
@@ -80,8 +81,8 @@ impl<'a> Session<'a> {
         if let Some(model) = self.turn.model.as_deref().or(self.opened.current_model()) {
             to.report(Progress::Model(model.to_owned())).await;
         }
-        let start = jiff::Timestamp::now();
-        let result = self.converse(to).await;
+        let start = Timestamp::now();
+        let result = self.converse(start, to).await;
         // The protocol's figures are whole only for a new session's first request.
         let mut cost = if self.turn.resume.is_none() { self.translator.cost } else { None };
         if (self.translator.used_tools() || self.turn.resume.is_some())
@@ -126,7 +127,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    async fn converse(&mut self, to: &Reporter) -> Result<Answer, Failure> {
+    async fn converse(&mut self, start: Timestamp, to: &Reporter) -> Result<Answer, Failure> {
         let mut messages = self.agent.rpc.subscribe(&self.id);
         let mut prompt = as_text(&self.turn.prompt);
         for _ in 0..=MAX_NUDGES {
@@ -134,7 +135,7 @@ impl<'a> Session<'a> {
             let ending = self.translator.finish(stop.usage);
             self.report(to).await;
             match ending {
-                LastReply::Answered => return self.judge_answer(&stop.stop_reason).await,
+                LastReply::Answered => return self.judge_answer(&stop.stop_reason, start).await,
                 LastReply::GaveUp => prompt = NUDGE.to_owned(),
                 LastReply::Error(error) => return self.judge_error(&error),
             }
@@ -144,12 +145,21 @@ impl<'a> Session<'a> {
             .advise("Give the job more access, or a prompt that leaves nothing to ask"))
     }
 
-    async fn judge_answer(&mut self, stop_reason: &str) -> Result<Answer, Failure> {
+    async fn judge_answer(
+        &mut self,
+        stop_reason: &str,
+        start: Timestamp,
+    ) -> Result<Answer, Failure> {
         self.servers_checked = false;
         self.check_servers().await?;
         let mut cut = self.translator.cut;
         if cut.is_none() {
-            cut = self.dialect.cut(self.session_ref(), self.translator.reply_opening()).await;
+            let replies = Replies {
+                since: start,
+                count: self.translator.meter_readings,
+                last_opening: self.translator.reply_opening(),
+            };
+            cut = self.dialect.cut(self.session_ref(), replies).await;
         }
         conclude(stop_reason, cut)
     }

@@ -40,7 +40,9 @@ pub(super) struct Translator {
     error_announced: bool,
     /// The start of the model's latest reply.
     reply: String,
-    /// Why that reply ended early, if the agent has said that it did.
+    /// How often the agent has reported how full the context is.
+    pub(super) meter_readings: usize,
+    /// Why the latest reply ended early, if the agent has said that it did.
     pub(super) cut: Option<Cut>,
     /// The MCP servers that the agent has lost, until they are taken.
     pub(super) dead_servers: Vec<DeadServer>,
@@ -74,6 +76,7 @@ impl Translator {
             declined: false,
             error_announced: false,
             reply: String::new(),
+            meter_readings: 0,
             cut: None,
             dead_servers: Vec::new(),
             failed_requests: 0,
@@ -117,6 +120,7 @@ impl Translator {
             Update::AgentThoughtChunk(chunk) => return self.think(chunk.content.text),
             Update::ToolCall(call) => self.track(call),
             Update::Meter { cost } => {
+                self.meter_readings += 1;
                 self.pass_notice();
                 self.cost = cost.filter(|cost| cost.currency == "USD").map(|cost| cost.amount);
                 self.progress.push(Progress::Alive);
