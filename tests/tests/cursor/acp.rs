@@ -1,6 +1,6 @@
 //! The rules of print mode, as they serve Cursor over ACP.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, time::SystemTime};
 
 use fleet_core::{Access, ToolKind};
 use fleet_tests::built;
@@ -95,4 +95,34 @@ async fn a_plan_of_cursors_own_is_no_edit() {
     let plan = rig.sandbox.path("home/.cursor/plans/a.plan.md").display().to_string();
     let run = rig.ask(&format!("{}WRITE a\nSAY done", unasked("edit", &plan, Value::Null))).await;
     assert_eq!(run.edited, ["a".to_owned()].into());
+}
+
+#[tokio::test]
+async fn an_edit_that_left_no_trace_is_a_refusal_though_it_reports_no_error() {
+    for access in [Access::Read, Access::Edit] {
+        let rig = rig(access);
+        let file = fs::File::create(rig.sandbox.path("project/old")).unwrap();
+        file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        let run = rig.ask(&format!("{}SAY done", unasked("edit", "old", Value::Null))).await;
+        assert!(run.refused.contains(&ToolKind::Edit) && run.edited.is_empty(), "{run:#?}");
+        // One that got past the rules is left for the guard to find.
+        let run = rig.ask("WRITE old\nSAY done").await;
+        assert!(run.refused.is_empty() && run.could_have_written, "{run:#?}");
+    }
+}
+
+#[tokio::test]
+async fn a_denied_folder_does_not_shut_a_job_out_of_its_own() {
+    let mut rig = rig(Access::Edit);
+    let secret = rig.sandbox.write("home/secret", "");
+    rig.template.deny = vec![rig.sandbox.path(""), secret];
+    let request = json!({"method": "session/request_permission", "params": {
+        "toolCall": {"toolCallId": "a", "kind": "read", "locations": [{"path": "own"}]},
+        "options": [{"optionId": "yes", "kind": "allow_once"}]}});
+    let run = rig.ask(&format!("CALL request {request}\nSAY done")).await;
+    assert!(run.refused.is_empty(), "{run:#?}");
+    let rules: Vec<String> = serde_json::from_value(denied(&rig)).unwrap();
+    let reads: Vec<_> = rules.iter().filter(|rule| rule.starts_with("Read")).collect();
+    assert!(!reads.is_empty() && reads.iter().all(|rule| rule.contains("secret")), "{reads:?}");
+    assert!(rig.can().deny_paths);
 }

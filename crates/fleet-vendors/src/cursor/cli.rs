@@ -114,7 +114,7 @@ impl Cli {
         self.vet_trust(turn)?;
         let mut launch = self.find(&turn.cwd).await?;
         let build = Build::of(&launch);
-        let mut denied = with_real_paths(&turn.deny);
+        let mut denied = paths_to_deny(turn);
         let data_dir = self.sign_in(launch.envs(&turn.env))?;
         self.hide_hooks(&mut launch, &mut denied)?;
         profile.host.record_user_env(&mut launch, &account::VARIABLES);
@@ -358,10 +358,17 @@ impl Cli {
 }
 
 /// Each path, and where it leads. Cursor matches a read's path as written, and a write's real one.
-fn with_real_paths(given: &[PathBuf]) -> Vec<PathBuf> {
-    let mut all = given.to_vec();
-    for real in given.iter().filter_map(|path| resolve(path)) {
-        all.push(dunce::simplified(&real).to_owned());
+///
+/// A deny rule has no exceptions, so a folder that holds the job's own is left out.
+fn paths_to_deny(turn: &Turn) -> Vec<PathBuf> {
+    let real = |path: &Path| resolve(path).map(|real| dunce::simplified(&real).to_owned());
+    let cwd = real(&turn.cwd).unwrap_or_else(|| turn.cwd.clone());
+    let mut all = Vec::new();
+    for given in &turn.deny {
+        let real = real(given).unwrap_or_else(|| given.clone());
+        if !cwd.starts_with(&real) {
+            all.extend([given.clone(), real]);
+        }
     }
     all
 }

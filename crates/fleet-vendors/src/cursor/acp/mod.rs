@@ -1,14 +1,16 @@
 //! Cursor, through `cursor-agent acp`. The account, its models and its quota are those of print mode.
 
+mod denials;
 mod errors;
 mod relay;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use denials::Denials;
 use errors::{explain, program_text};
 use fleet_core::{
-    Access, Billing, Catalog, Failure, FailureKind, Quota, Tool, ToolKind, ToolStatus,
+    Access, Billing, Catalog, Failure, FailureKind, Quota, Tool,
     adapter::{Adapter, Answer, Capabilities, Launch, Login, Reporter, Turn},
 };
 
@@ -71,19 +73,6 @@ fn within_its_folder(turn: &Turn) -> Turn {
     turn
 }
 
-/// Over ACP, a call that a deny rule stops is never asked about, and ends like any other.
-fn mark_denied(tool: &mut Tool, access: Access) {
-    let is_denied = match (tool.kind, tool.status) {
-        (ToolKind::Shell, ToolStatus::Done | ToolStatus::Failed) => access != Access::Full,
-        // An edit that seems to have worked is left for the check of the tree.
-        (ToolKind::Edit, ToolStatus::Failed) => access == Access::Read,
-        _ => false,
-    };
-    if is_denied {
-        tool.status = ToolStatus::Refused;
-    }
-}
-
 /// The account, as it runs one model.
 struct Running<'a> {
     profile: &'a Profile,
@@ -109,6 +98,7 @@ impl Adapter for CursorAcp {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             effort: true,
+            deny_paths: true,
             signs_in: false,
             quota_interval: Some(quota::INTERVAL),
             billing: Some(Billing::Plan),
@@ -128,6 +118,7 @@ impl Adapter for CursorAcp {
         // The session would name the model by an id of its own, which no catalog has.
         let mut turn = turn.clone();
         turn.model = Some(model.clone());
+        let denials = Denials::from_now(turn.access);
         let answering = within_its_folder(&turn);
         let resumed = turn.resume.as_ref().map(|chat| chat.id.clone()).unwrap_or_default();
         loop {
@@ -145,7 +136,7 @@ impl Adapter for CursorAcp {
             setup.launch.args(["--model", &model, "acp"]);
             let correct = |tool: &mut Tool| {
                 prepared.relabel(tool);
-                mark_denied(tool, turn.access);
+                denials.mark(tool);
             };
             let (client, dialect, answering) = (&self.client, &dialect, &answering);
             let run =
