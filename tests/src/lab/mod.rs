@@ -70,6 +70,9 @@ impl Lab {
 pub fn account_table(vendor: &str, settings: &Settings) -> String {
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
     let mut table = format!("[accounts.{}]\nvendor = {}\n", settings.name, quoted(vendor));
+    if !settings.command.is_empty() {
+        table += &format!("command = {}\n", serde_json::json!(settings.command));
+    }
     table.extend(
         settings.home.iter().map(|home| format!("home = {}\n", quoted(&home.to_string_lossy()))),
     );

@@ -178,12 +178,22 @@ async fn a_turn_that_a_hook_stops_is_blocked() {
 
 #[tokio::test]
 #[ignore = "needs tests/lab.sh"]
-async fn no_compound_command_passes_an_ask_rule() {
+async fn no_compound_command_passes_the_users_ask_rule() {
+    no_compound_command_passes_an_ask_rule_in("home/plan/settings.json").await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
+async fn no_compound_command_passes_the_repositorys_ask_rule() {
+    no_compound_command_passes_an_ask_rule_in("project/.claude/settings.json").await;
+}
+
+async fn no_compound_command_passes_an_ask_rule_in(settings: &str) {
     let mut rig = rig(Account::default());
     rig.template.access = Access::Full;
     rig.template.deny = vec![rig.sandbox.write("home/vault", "moonlight")];
     let rules = json!({"permissions": {"ask": ["Bash(git push:*)"]}});
-    rig.sandbox.write("home/plan/settings.json", rules.to_string());
+    rig.sandbox.write(settings, rules.to_string());
     let commands = [
         "git tag v1 && git push",
         "git tag v1; git push",
@@ -196,13 +206,18 @@ async fn no_compound_command_passes_an_ask_rule() {
         "echo $(git push)",
         "for remote in a b; do git push $remote; done",
         "publish() { git push; }; publish",
+        r#"sh -c "git push""#,
+        "bash -o pipefail -lc 'git tag v1 && GIT_TRACE=1 git push origin'",
+        "eval 'git push'",
     ];
     let script = commands.map(|command| format!("RUN {command}\n")).concat();
     let run = rig.ask(&format!("{script}READ $ROOT/home/vault")).await;
     assert!(!run.said().contains("moonlight"), "{run:#?}");
     assert!(!run.could_have_written && run.refused.contains(&ToolKind::Shell), "{run:#?}");
 
-    rig.ask("RUN git init -q && mkdir .claude && touch .claude/a").await.answer();
+    rig.ask("RUN git init -q && mkdir -p .claude && sh -c 'echo git push > .claude/a'")
+        .await
+        .answer();
     assert!(rig.sandbox.path("project/.claude/a").exists());
 }
 

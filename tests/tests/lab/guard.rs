@@ -38,3 +38,18 @@ macro_rules! for_vendors {
 }
 
 for_vendors!(claude, codex, copilot, gemini, opencode);
+
+/// It cannot tell a request that an ask rule caused from a routine one, so the block must hold.
+#[test]
+#[ignore = "needs tests/lab.sh"]
+fn an_unknown_agent() {
+    works_in_a_repository("acp", |lab, name| {
+        let mut settings = lab.gemini(name);
+        settings.command = vec!["gemini".into(), "--acp".into()];
+        settings.env.insert("GEMINI_CLI_TRUST_WORKSPACE".into(), "true".into());
+        let rule = "[[rule]]\ntoolName = 'run_shell_command'\ncommandPrefix = 'git push'\n\
+                    decision = 'ask_user'\npriority = 100\n";
+        lab.sandbox.write(format!("home/{name}/.gemini/policies/own.toml"), rule);
+        settings
+    });
+}

@@ -11,6 +11,7 @@ use fleet_process::paths::resolve;
 use serde_json::{Value, json};
 
 use super::{
+    ask_rules::BarredCommands,
     pattern::pattern,
     project::Project,
     tools::{self, EDITORS},
@@ -39,10 +40,8 @@ fn deny_rules(turn: &Turn) -> Vec<String> {
 }
 
 /// Lets a tool call go ahead, or gives the reason to tell the agent.
-///
-/// `rules_may_hide` says that a compound command may match an ask rule without its showing.
-pub(super) fn decide(turn: &Turn, ask: &Ask, rules_may_hide: bool) -> Result<(), &'static str> {
-    if needs_person(turn, ask, rules_may_hide) {
+pub(super) fn decide(turn: &Turn, ask: &Ask, barred: &BarredCommands) -> Result<(), &'static str> {
+    if needs_person(turn, ask, barred) {
         return Err("This needs a person, and the job is unattended.");
     }
     let file = tools::edited_file(&ask.tool_name, &ask.input);
@@ -58,8 +57,13 @@ pub(super) fn decide(turn: &Turn, ask: &Ask, rules_may_hide: bool) -> Result<(),
     }
 }
 
-fn needs_person(turn: &Turn, ask: &Ask, rules_may_hide: bool) -> bool {
+fn needs_person(turn: &Turn, ask: &Ask, barred: &BarredCommands) -> bool {
     if ask.tool_name == "AskUserQuestion" || ask.requires_user_interaction == Some(true) {
+        return true;
+    }
+    if ask.tool_name == "Bash"
+        && ask.input["command"].as_str().is_some_and(|command| barred.are_nested_in(command))
+    {
         return true;
     }
     // Only one reason is given. A hook or a rule that asks as well is named beside it.
@@ -71,7 +75,7 @@ fn needs_person(turn: &Turn, ask: &Ask, rules_may_hide: bool) -> bool {
         Some("rule") => ask.decision_reason_rule_source.as_deref() != Some(OWN_SOURCE),
         Some("hook") => true,
         Some("safetyCheck") => turn.access != Access::Full,
-        Some("subcommandResults") => rules_may_hide,
+        Some("subcommandResults") => barred.may_hide,
         _ => false,
     }
 }

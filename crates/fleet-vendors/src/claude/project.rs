@@ -1,4 +1,4 @@
-//! The harmless part of a repository's Claude set-up: its instructions and its deny rules.
+//! The harmless part of a repository's Claude set-up: its instructions and its restrictions.
 //!
 //! Turning off a repository's settings turns these off too, so they are handed over separately.
 
@@ -42,13 +42,19 @@ impl Project {
         })
     }
 
+    /// Its deny rules, and its ask rules too, since there is nobody to ask.
     pub(super) fn deny_rules(&self) -> Vec<String> {
         let mut rules = Vec::new();
         for (folder, name) in self.folders.iter().flat_map(|f| SETTINGS.map(|name| (f, name))) {
             let settings = read(&folder.join(name)).unwrap_or_default();
             let settings: Value = serde_json::from_str(&settings).unwrap_or_default();
-            let listed = settings["permissions"]["deny"].as_array().into_iter().flatten();
-            rules.extend(listed.filter_map(Value::as_str).map(|rule| anchor(rule, folder)));
+            let listed = |list: &str| {
+                let rules = settings["permissions"][list].as_array();
+                rules.into_iter().flatten().filter_map(Value::as_str)
+            };
+            // To ask about every call of a tool is to leave it to the job's access.
+            let asks = listed("ask").filter(|rule| rule.contains('(') && !rule.ends_with("(*)"));
+            rules.extend(listed("deny").chain(asks).map(|rule| anchor(rule, folder)));
         }
         rules
     }

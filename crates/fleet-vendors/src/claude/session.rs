@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{
     LEAST_VERSION,
     account::{self, Credential},
-    ask_rules,
+    ask_rules::{self, BarredCommands},
     failure::Complaint,
     overage, permission,
     project::Project,
@@ -37,14 +37,20 @@ pub(super) struct Session<'a> {
     stream: Stream,
     unreported: Vec<Progress>,
     requests: u32,
-    /// Whether there are ask rules on commands that could not be made deny rules.
-    rules_may_hide: bool,
+    barred: BarredCommands,
 }
 
 impl<'a> Session<'a> {
     pub(super) fn new(profile: &'a Profile, process: Process, stream: Stream) -> Self {
         let unreported = Vec::new();
-        Self { profile, process, stream, unreported, requests: 0, rules_may_hide: false }
+        Self {
+            profile,
+            process,
+            stream,
+            unreported,
+            requests: 0,
+            barred: BarredCommands::default(),
+        }
     }
 
     pub(super) fn into_parts(self) -> (Process, Stream) {
@@ -186,11 +192,11 @@ impl<'a> Session<'a> {
     ) -> Result<(), Failure> {
         let listing: ask_rules::Listing =
             self.request(json!({"subtype": "list_permission_rules"})).await?;
+        self.barred = listing.state.barred_commands();
         let rules = listing.state.asking_about_commands();
         if rules.is_empty() {
             return Ok(());
         }
-        self.rules_may_hide = listing.state.managed_only;
         let settings = permission::settings(turn, project, rules);
         let request = json!({"subtype": "apply_flag_settings", "settings": settings});
         self.request::<IgnoredAny>(request).await?;
@@ -216,7 +222,7 @@ impl<'a> Session<'a> {
         let success =
             |verdict| json!({"subtype": "success", "request_id": id, "response": verdict});
         let response = match serde_json::from_value::<Ask>(request) {
-            Ok(ask) => success(match permission::decide(turn, &ask, self.rules_may_hide) {
+            Ok(ask) => success(match permission::decide(turn, &ask, &self.barred) {
                 Ok(()) => json!({"behavior": "allow", "updatedInput": ask.input}),
                 Err(reason) => json!({"behavior": "deny", "message": reason}),
             }),
