@@ -3,6 +3,8 @@
 use fleet_tests::{Sandbox, built, cli::Ran};
 use serde_json::{Map, Value, json};
 
+use crate::files::{prompts, template};
+
 fn within_a_gigabyte(sandbox: &Sandbox, args: &[&str]) -> Ran {
     // macOS cannot set this limit.
     let line = "ulimit -v 1000000 2>/dev/null; exec \"$@\"";
@@ -20,14 +22,20 @@ fn a_template_cannot_write_or_loop_without_end() {
         )
     };
     let doubling = "{% set n = namespace(s=line) %}{% for a in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}";
+    let nesting = |times: u32, value: &str| {
+        format!(
+            "{{% set n = namespace(v=line) %}}{{% for a in range({times}) %}}{{% set n.v = {value} %}}{{% endfor %}}{{{{ n.v ~ '' }}}}"
+        )
+    };
     let cases = [
         (in_loops(99_999, "{{ line * 999 }}"), "jobs.txt:1: the template loops or writes too much"),
         (in_loops(99_999, "") + "{{ line }}", "jobs.txt:1: the template loops or writes too much"),
-        ("{{ [line] * 99999999 }}".to_owned(), "jobs.txt:1: the template loops or writes too much"),
-        (
-            "{{ [line * 999] * 999999 }}".to_owned(),
-            "jobs.txt:1: the template loops or writes too much",
-        ),
+        ("{{ [line] * 99999999 }}".to_owned(), "a list cannot be repeated"),
+        ("{{ ([line] * 30000000) ~ 'x' }}".to_owned(), "a list cannot be repeated"),
+        ("{{ 3000000 * line | list ~ 'x' }}".to_owned(), "a list cannot be repeated"),
+        (nesting(90_000, "[n.v]"), "nested more than 100 deep"),
+        (nesting(90_000, "{'k': n.v}"), "nested more than 100 deep"),
+        (nesting(50, "[n.v, n.v]"), "jobs.txt:1: the template loops or writes too much"),
         (doubling.to_owned(), "jobs.txt:1: the template loops or writes too much"),
         ("{{ line | indent(9999999999, true) }}".to_owned(), "jobs.txt:1: the template"),
         ("{{ line * 2000000 }}".to_owned(), "jobs.txt:1: the prompt is over the limit of 10 MB"),
@@ -41,6 +49,23 @@ fn a_template_cannot_write_or_loop_without_end() {
         within_a_gigabyte(&sandbox, &["batch", "jobs.txt", "-t", "@template"])
             .exits(2)
             .says(complaint);
+    }
+}
+
+#[test]
+fn those_limits_change_no_ordinary_template() {
+    for (source, prompt) in [
+        ("{{ '=' * 2 }}{{ 2*-line|length*2 }}{{ 2 * (line ~ 'c').0 }}", "==-8aa"),
+        ("{%set a,b=line,2*3-%} {{ a }}{{ b }}{{ range(*[1, 3]) | join }}", "ab612"),
+        ("{% set x | replace('a', 'é') %}{{ line }}{% endset %}{{ x * 2 }}", "ébéb"),
+        ("{% set x = absent %}{{ x | default(line) }}", "ab"),
+        ("{% set n = namespace(v=[]) %}{% set n.v = n.v + [line] %}{{ n.v | join }}", "ab"),
+        (
+            "é * {{ line }}{% raw %}{{ a * b }}{% endraw %}{# a * b #}{{ '*' }}",
+            "é * ab{{ a * b }}*",
+        ),
+    ] {
+        assert_eq!(prompts(&template(source), "ab"), [prompt], "{source}");
     }
 }
 

@@ -133,6 +133,21 @@ fn an_object_that_wraps_one_list_is_that_list() {
 }
 
 #[test]
+fn a_task_that_passes_is_done_already() {
+    let prd =
+        r#"{"userStories": [{"prompt": "a", "passes": true}, {"prompt": "b", "passes": false}]}"#;
+    assert_eq!(prompts(&JobFile::default(), prd), ["b"]);
+    assert_eq!(prompts(&template("{{ prompt }} {{ passes }}"), prd), ["a true", "b false"]);
+    let all_done = "stdin holds no jobs: every task has `passes: true`";
+    refused(&JobFile::default(), &prd.replace("false", "true"), all_done);
+
+    let sandbox = Sandbox::with_batch(1, &[]);
+    sandbox.write("project/prd.json", prd);
+    sandbox.fleet(&["batch", "prd.json"]).ok().says("1 task has `passes: true`, so it is not run");
+    assert_eq!(sandbox.agent_runs().len(), 1);
+}
+
+#[test]
 fn one_job_with_a_list_in_it_stays_one_job() {
     let job = r#"{"path": "a.rs", "bugs": [{"at": 1}, {"at": 2}]}"#;
     assert_eq!(prompts(&template("Fix {{ path }}"), job), ["Fix a.rs"]);

@@ -79,7 +79,7 @@ impl Export {
             jobs: digests.into_iter().zip(jobs).collect(),
             lines,
             inputs: inputs.into_iter().collect(),
-            note: batch.priority_note(|variant| variants[variant].1.priority),
+            note: batch.note(|variant| variants[variant].1.priority),
         })
     }
 }

@@ -77,7 +77,7 @@ impl Batch {
                 budget: self.budget,
                 takes_events: self.on_event.is_some(),
             },
-            note: self.priority_note(|variant| variants[variant].spec.options.priority),
+            note: self.note(|variant| variants[variant].spec.options.priority),
             inputs: resolver.into_files_read(),
             variants,
             needs,
@@ -85,11 +85,19 @@ impl Batch {
         })
     }
 
+    /// What the user should be told of how the file was read, given each variant's priority.
+    pub(crate) fn note(&self, priority: impl Fn(usize) -> Option<i32>) -> Option<String> {
+        let done = match self.done_already {
+            0 => None,
+            1 => Some("1 task has `passes: true`, so it is not run".to_owned()),
+            count => Some(format!("{count} tasks have `passes: true`, so they are not run")),
+        };
+        let notes = done.into_iter().chain(self.priority_note(priority));
+        notes.reduce(|first, second| format!("{first}. {second}"))
+    }
+
     /// Says so if a file's own priorities change its order. In many task lists 1 is the most urgent.
-    pub(crate) fn priority_note(
-        &self,
-        of_variant: impl Fn(usize) -> Option<i32>,
-    ) -> Option<String> {
+    fn priority_note(&self, of_variant: impl Fn(usize) -> Option<i32>) -> Option<String> {
         let has_priorities = self.variants.iter().any(|(own, _)| own.priority.is_some());
         if self.source.is_none() || !has_priorities {
             return None;

@@ -46,6 +46,8 @@ pub struct Batch {
     /// Where a job file came from. Its jobs can only narrow the batch's options.
     pub(crate) source: Option<Source>,
     pub(crate) former: Arc<FormerReading>,
+    /// How many of the file's tasks have `passes: true`, and so are no jobs.
+    pub(crate) done_already: usize,
     name: Option<String>,
     pub(crate) options: Options,
     at_once: Option<usize>,

@@ -136,7 +136,11 @@ impl JobFile {
         }
         let batch = rows.finish(as_lines);
         if batch.entries.is_empty() {
-            let why = if format == Format::Markdown { ": no task is unticked" } else { "" };
+            let why = match format {
+                Format::Markdown => ": no task is unticked",
+                _ if batch.done_already > 0 => ": every task has `passes: true`",
+                _ => "",
+            };
             refuse!("{label} holds no jobs{why}");
         }
         Ok(batch)

@@ -139,6 +139,10 @@ impl Rows {
         self.push(line, [(name, Value::Text(text.to_owned()))])
     }
 
+    pub(super) fn pass_over_done_task(&mut self) {
+        self.batch.done_already += 1;
+    }
+
     /// Adds an item of a JSON or YAML list.
     pub(super) fn push_item(&mut self, Item { line, value }: Item) -> Result<()> {
         match value {

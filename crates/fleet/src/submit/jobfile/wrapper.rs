@@ -11,6 +11,7 @@ use crate::Result;
 
 /// Options whose names, beside a list, describe the project and change nothing about its tasks.
 const DESCRIPTIVE: [&str; 2] = ["priority", "repository"];
+const PASSES: &str = "passes";
 
 pub(super) fn read(document: Item, rows: &mut Rows) -> Result<()> {
     let list = match &document.value {
@@ -22,9 +23,28 @@ pub(super) fn read(document: Item, rows: &mut Rows) -> Result<()> {
     };
     let Some(list) = list else { return rows.push_item(document) };
     for item in list {
-        rows.push_item(item.clone())?;
+        match unless_done(item, rows) {
+            Some(item) => rows.push_item(item)?,
+            None => rows.pass_over_done_task(),
+        }
     }
     Ok(())
+}
+
+/// The task without its `passes`, or `None` if that is true, as a `prd.json` ticks a task off.
+fn unless_done(task: &Item, rows: &Rows) -> Option<Item> {
+    let Value::Object(fields) = &task.value else { return Some(task.clone()) };
+    let is_tick = |(name, value): &Field| {
+        name == PASSES && !rows.wants(PASSES) && value.to_json().is_boolean()
+    };
+    match fields.iter().find(|field| is_tick(field)) {
+        None => Some(task.clone()),
+        Some((_, passes)) if passes.to_json() == true => None,
+        Some(_) => {
+            let others = fields.iter().filter(|field| !is_tick(field)).cloned();
+            Some(Item { line: task.line, value: Value::Object(others.collect()) })
+        }
+    }
 }
 
 /// The list of tasks that an object wraps. It is `None` if the object is a job itself.

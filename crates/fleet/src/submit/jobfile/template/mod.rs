@@ -1,11 +1,17 @@
 //! Makes prompts from a template and each job's fields.
 
 mod chains;
+mod checkpoints;
 mod spelling;
 
 use std::collections::BTreeMap;
 
-use minijinja::{Environment, ErrorKind, UndefinedBehavior, value::Serde};
+use minijinja::{
+    Environment, ErrorKind, UndefinedBehavior,
+    machinery::{Span, Token, tokenize},
+    syntax::SyntaxConfig,
+    value::Serde,
+};
 use spelling::Form;
 
 use super::{fields::normalise, value::Value};
@@ -21,6 +27,7 @@ const STEPS_EARNED_PER_JOB: u64 = 1_000;
 
 /// A job's values, by the names of their fields.
 pub(super) type Data = BTreeMap<String, Value>;
+type Lexeme<'a> = (Token<'a>, Span);
 type Context<'a> = BTreeMap<&'a str, minijinja::Value>;
 
 pub(super) struct Template {
@@ -43,12 +50,16 @@ impl Template {
             Error::Input(format!(
                 "the template is not valid: {error}; a column such as `File Path` is written {{{{ file_path }}}}").into())
         };
-        chains::check(source)?;
+        let lexemes: Vec<Lexeme> = tokenize(source, false, SyntaxConfig::default())
+            .collect::<Result<_, _>>()
+            .map_err(invalid)?;
+        chains::check(&lexemes)?;
         let mut environment = Environment::new();
+        let source = checkpoints::install(&mut environment, source, &lexemes);
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_fuel(Some(STEPS_PER_JOB));
         environment.set_formatter(spelling::print);
-        environment.add_template_owned(NAME, source.to_owned()).map_err(invalid)?;
+        environment.add_template_owned(NAME, source).map_err(invalid)?;
         let names = environment.get_template(NAME).map_err(invalid)?.undeclared_variables(false);
         if names.is_empty() {
             refuse!(
