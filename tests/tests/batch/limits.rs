@@ -55,7 +55,7 @@ fn a_template_cannot_write_or_loop_without_end() {
 #[test]
 fn those_limits_change_no_ordinary_template() {
     for (source, prompt) in [
-        ("{{ '=' * 2 }}{{ 2*-line|length*2 }}{{ 2 * (line ~ 'c').0 }}", "==-8aa"),
+        ("{{ '=' * 2 }}{{ 2*-(line|length)*2 }}{{ 2 * (line ~ 'c').0 }}", "==-8aa"),
         ("{%set a,b=line,2*3-%} {{ a }}{{ b }}{{ range(*[1, 3]) | join }}", "ab612"),
         ("{% set x | replace('a', 'é') %}{{ line }}{% endset %}{{ x * 2 }}", "ébéb"),
         ("{% set x = absent %}{{ x | default(line) }}", "ab"),

@@ -94,7 +94,7 @@ async fn a_plan_of_cursors_own_is_no_edit() {
     let rig = rig(Access::Edit);
     let plan = rig.sandbox.path("home/.cursor/plans/a.plan.md").display().to_string();
     let run = rig.ask(&format!("{}WRITE a\nSAY done", unasked("edit", &plan, Value::Null))).await;
-    assert_eq!(run.edited, ["a".to_owned()].into());
+    assert_eq!(run.edited, [rig.sandbox.path("project/a").display().to_string()].into());
 }
 
 #[tokio::test]

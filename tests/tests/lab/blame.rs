@@ -15,7 +15,9 @@ fn an_unfamiliar_403_holds_nothing(vendor: &str, account: fn(&Lab, &str) -> Sett
         lab.model.dictate(path, Dictated::json(403, json!({"type": "error", "error": error})));
     }
     let outcome = lab.sandbox.fleet(&["run", "--json", "SAY hi"]).exits(1).json();
-    assert_eq!(outcome["error"]["kind"], "invalid", "{outcome}");
+    // opencode does not pass the status on.
+    let kind = if vendor == "opencode" { "crash" } else { "invalid" };
+    assert_eq!(outcome["error"]["kind"], kind, "{outcome}");
     assert_ne!(lab.sandbox.fleet(&["quota", "--json"]).ok().json()[0]["state"], "held");
 }
 

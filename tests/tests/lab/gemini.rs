@@ -97,10 +97,11 @@ async fn needs_a_whole_answer() {
 #[ignore = "needs tests/lab.sh"]
 async fn needs_a_whole_answer_under_a_google_login() {
     let rig = acp::rig("gemini", Lab::gemini_login, "mcp_demo_ping", Account::default());
-    let first = rig.ask("SAY private matter").await;
+    let first = rig.ask("SAY marmalade").await;
     let resume = |turn: &mut Turn| turn.resume = first.conversation.clone();
     rig.ask_with("SAY half a\nFAIL length", resume).await.failed(FailureKind::Invalid);
-    assert!(!logs(&rig.sandbox).is_empty() && !logs(&rig.sandbox).contains("private"));
+    let logged = logs(&rig.sandbox);
+    assert!(logged.contains("api_response") && !logged.contains("marmalade"), "{logged}");
     acp::needs_a_whole_answer(rig).await;
 }
 

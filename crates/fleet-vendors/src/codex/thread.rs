@@ -285,7 +285,6 @@ fn patience(failure: &Failure, complaint: &Complaint) -> u32 {
         // Each try at a reply that a filter stops is paid for, and stopped again.
         _ if failure.kind == FailureKind::Invalid && complaint.status().is_none() => 1,
         _ if failure.kind.needs_person() => 2,
-        Some(403) => 2,
         // Each of these stands for five requests.
         Some(500..) => 2,
         _ if complaint.message.contains("waiting for network") => 2,

@@ -31,8 +31,11 @@ impl Snapshot {
 
     /// Whether the seat draws on its organisation's pool, which bills by use.
     fn is_pool(&self) -> bool {
-        let has_no_share =
-            self.entitlement_requests == 0.0 || self.is_unlimited() && self.token_based_billing;
+        let has_no_share = if self.is_unlimited() {
+            self.token_based_billing
+        } else {
+            self.entitlement_requests == 0.0
+        };
         has_no_share && self.overage_allowed_with_exhausted_quota
     }
 }

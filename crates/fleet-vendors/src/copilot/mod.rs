@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use fleet_core::{
-    Billing, Catalog, Failure, Quota,
+    Billing, Catalog, Failure, FailureKind, Quota,
     adapter::{Adapter, Answer, Capabilities, Launch, Login, Reporter, Support, Turn},
 };
 use regex_lite::Regex;
@@ -20,7 +20,7 @@ use crate::{
     Profile, Vendor,
     account::{credentials, logins},
     transport::acp::{self, Client, Counting, Dialect, ProgramText, Quirks, Setup},
-    turn::version::LeastVersion,
+    turn::{classify, version::LeastVersion},
 };
 
 pub(crate) const VENDOR: Vendor = Vendor {
@@ -80,6 +80,14 @@ impl Copilot {
 impl Dialect for Copilot {
     fn profile(&self) -> &Profile {
         &self.profile
+    }
+
+    fn explain(&self, status: Option<u16>, message: &str) -> Option<Failure> {
+        // It calls any 403 of a provider a failed login, and drops the provider's own words.
+        if message.contains("(HTTP 403)") {
+            return Some(FailureKind::Invalid.because(message));
+        }
+        classify::failure(&self.profile, status, message)
     }
 }
 

@@ -34,7 +34,7 @@ const TABLE: &[(&str, FailureKind)] = {
         (r"model\b.{0,120}(not found|does not exist|not (available|supported))|model_?not_?found|unknown model", Model),
         (r"context.(length|window)|(prompt|input) is too long|input token count", Invalid),
         (r"overloaded|high demand|at capacity|unavailable|server (had an )?error|bad gateway", Unavailable),
-        (r"econn|etimedout|enotfound|fetch failed|(unable to|cannot) connect|connection (error|reset|refused|closed)", Unavailable),
+        (r"\beconn|etimedout|enotfound|fetch failed|(unable to|cannot) connect|connection (error|reset|refused|closed)", Unavailable),
         (r"^terminated$|socket hang up|unexpected eof|error sending request", Unavailable),
     ]
 };

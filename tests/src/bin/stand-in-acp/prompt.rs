@@ -1,15 +1,16 @@
 //! A session, and what it does with a prompt.
 
 use std::{
-    fs,
+    env, fs,
     ops::ControlFlow::{self, Break, Continue},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio, exit},
     sync::atomic::{AtomicBool, Ordering},
     thread,
     time::{Duration, Instant},
 };
 
+use fleet_core::Scope;
 use fleet_tests::script::{self, Step, pieces};
 use serde_json::{Value, json};
 
@@ -57,7 +58,11 @@ impl Session {
             }
             Step::Read(path) => {
                 let said = self.call("read", json!({"locations": [{"path": path}]}), || {
-                    Continue(fs::read_to_string(self.cwd.join(&path)).unwrap_or_default())
+                    let file = self.cwd.join(&path);
+                    if is_cursor() && is_denied_to_cursor(&file) {
+                        return Continue(String::new());
+                    }
+                    Continue(fs::read_to_string(file).unwrap_or_default())
                 })?;
                 self.say(&said);
             }
@@ -182,6 +187,17 @@ impl Session {
         let params = json!({"sessionId": self.id, "update": update});
         send(json!({"method": "session/update", "params": params}));
     }
+}
+
+/// Whether a deny rule in Cursor's config forbids reading `file`.
+fn is_denied_to_cursor(file: &Path) -> bool {
+    let folder = PathBuf::from(env::var_os("CURSOR_CONFIG_DIR").unwrap());
+    let config: Value =
+        serde_json::from_slice(&fs::read(folder.join("cli-config.json")).unwrap()).unwrap();
+    let rules = config["permissions"]["deny"].as_array().unwrap().iter();
+    let mut globs =
+        rules.filter_map(|rule| rule.as_str()?.strip_prefix("Read(")?.strip_suffix(')'));
+    globs.any(|glob| Scope::only([glob]).contains(&file.to_string_lossy()))
 }
 
 fn stop(reason: &str) -> Value {

@@ -83,6 +83,11 @@ impl<'a> Session<'a> {
         }
         let start = Timestamp::now();
         let result = self.converse(start, to).await;
+        // An agent that answers one prompt with an error has not failed to start for every job.
+        let is_unexplained = result.as_ref().is_err_and(|error| error.kind == FailureKind::Crash);
+        if is_unexplained && self.agent.rpc.is_open() {
+            to.report(Progress::Authenticated).await;
+        }
         // The protocol's figures are whole only for a new session's first request.
         let mut cost = if self.turn.resume.is_none() { self.translator.cost } else { None };
         if (self.translator.used_tools() || self.turn.resume.is_some())
