@@ -39,7 +39,8 @@ pub fn processes_in(sandbox: &Sandbox) -> Vec<String> {
     };
     let root = sandbox.path("").display().to_string();
     let ours = all().filter(|pid| read(*pid, "environ").contains(&root) && is_running(*pid));
-    ours.map(|pid| read(pid, "cmdline")).collect()
+    // One that has ended since it was listed has no command line.
+    ours.map(|pid| read(pid, "cmdline")).filter(|line| !line.is_empty()).collect()
 }
 
 /// How many descriptors a process has open.

@@ -78,7 +78,7 @@ async fn an_error_between_events_on_stdout_is_read_too() {
 async fn an_unknown_model_is_named_without_the_whole_list() {
     let run = rig().ask_with("hi", |turn| turn.model = Some("gpt-9".into())).await;
     let message = &run.failed(Model).message;
-    assert_eq!(message, "Cannot use this model: gpt-9. `fleet models` lists the account's models");
+    assert_eq!(message, "Cannot use this model: gpt-9.");
 }
 
 #[tokio::test]

@@ -201,7 +201,7 @@ async fn a_refresh_asks_a_keychain_that_refused_and_ends_the_wait_for_all() {
     machine.security = "exit 51".to_owned();
     machine.unknown().await;
     machine.security = format!("echo {}", token("allowed"));
-    assert_mentions(&machine.unknown().await.message, "--refresh");
+    assert_mentions(&machine.unknown().await.message, "refresh");
     let refreshed = machine.cursor().refresh_quota().await.unwrap();
     assert_eq!(refreshed.source.as_deref(), Some("keychain"));
     machine.source_for("allowed").await;

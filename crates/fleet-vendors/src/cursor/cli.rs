@@ -9,7 +9,7 @@ use std::{
 };
 
 use fleet_core::{
-    Access, Billing, Catalog, Failure, FailureKind, Tool,
+    Access, Billing, Catalog, Failure, FailureKind, Hint, Tool,
     adapter::{Conversation, Launch, Login, Turn},
     text,
 };
@@ -197,7 +197,7 @@ impl Cli {
         if name.is_empty() || name.starts_with('-') {
             return Err(FailureKind::Model
                 .because(format!("{name:?} is not a model id"))
-                .advise(errors::SEE_MODELS));
+                .hinting(Hint::ListModels));
         }
         let carried = models::describe(name).effort;
         let effort = turn.effort.as_deref().filter(|effort| carried.as_deref() != Some(effort));

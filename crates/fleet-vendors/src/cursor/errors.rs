@@ -1,6 +1,6 @@
 //! What Cursor's error messages mean.
 
-use fleet_core::{Failure, FailureKind, Scope, text};
+use fleet_core::{Failure, FailureKind, Hint, Scope, text};
 
 use super::{account::sign_in_advice, models};
 use crate::Profile;
@@ -8,7 +8,6 @@ use crate::Profile;
 const LONGEST_MESSAGE: usize = 500;
 const UPDATE: &str = "Run `cursor-agent update`";
 const ASK_ADMIN: &str = "Ask the team's administrator, or use another account";
-pub(super) const SEE_MODELS: &str = "`fleet models` lists the account's models";
 pub(super) const LATER: &str = "Try again shortly";
 pub(super) const WAIT_FOR_RESET: &str = "Wait for the reset, or use another account or model";
 const CHECK_NETWORK: &str = "Check the network, and any HTTPS_PROXY in the account's `env`";
@@ -19,13 +18,13 @@ pub(super) const TRUST_ADVICE: &str =
 /// Phrases in lower case, what they mean, and the next step. The first row that matches decides.
 ///
 /// Messages quote paths, so no phrase is a word that a folder might be named.
-/// An `Auth` row with no advice gets the account's own way of signing in. What concerns one
-/// job, its folder or its access is `Invalid`, which keeps no other job off the account.
+/// An `Auth` row with no advice gets the account's own way of signing in, and a `Model` row a hint.
+/// What concerns one job, its folder or its access is `Invalid`, which holds no account.
 #[rustfmt::skip]
 const TABLE: &[(&[&str], FailureKind, &str)] = {
     use FailureKind::*;
     &[
-        (&["cannot use this model"], Model, SEE_MODELS),
+        (&["cannot use this model"], Model, ""),
         (&["not included in your"], Model, "Choose one of Cursor's own models, or buy credits"),
         (&["named models unavailable"], Model, "Use the model `auto`, or upgrade the plan"),
         (&["keychain is locked"], Auth, "Run `security unlock-keychain`, or give the account an API key"),
@@ -76,8 +75,14 @@ pub(crate) fn classify(profile: &Profile, said: &str, model: &str) -> Option<Fai
             let reset = profile.reset_in(message).filter(|reset| *reset > profile.host.now());
             failure.until(reset).only(limited_models(&lower, model)).advise(advice)
         }
-        FailureKind::Model if !model.is_empty() => {
-            failure.only(Scope::only([model])).advise(advice)
+        FailureKind::Model => {
+            let scope = if model.is_empty() { Scope::default() } else { Scope::only([model]) };
+            let failure = failure.only(scope);
+            if advice.is_empty() {
+                failure.hinting(Hint::ListModels)
+            } else {
+                failure.advise(advice)
+            }
         }
         _ => failure.advise(advice),
     })

@@ -8,11 +8,13 @@ use std::{
 };
 
 use fleet_core::adapter::Launch;
-use fleet_process::Platform;
+use fleet_process::{
+    Platform,
+    suspension::{sleep, timeout},
+};
 use jiff::Timestamp;
 use regex_lite::Regex;
 use serde::Deserialize;
-use tokio::time::{sleep, timeout};
 
 use super::account::Account;
 use crate::transport::acp::{Cut, Replies};

@@ -1,6 +1,6 @@
 //! Cursor's errors over ACP, which come as the last piece of the answer.
 
-use fleet_core::{Failure, FailureKind};
+use fleet_core::{Failure, FailureKind, Hint};
 
 use crate::{Profile, cursor::errors, transport::acp::ProgramText};
 
@@ -37,8 +37,8 @@ pub(super) fn explain(profile: &Profile, message: &str, model: &str) -> Option<F
         return Some(FailureKind::Invalid.because(message).advise("Reword the prompt"));
     }
     if message == CHECK_SETTINGS {
-        let advice = "Check that the plan has this model, and run `fleet doctor`";
-        return Some(FailureKind::Invalid.because(message).advise(advice));
+        let failure = FailureKind::Invalid.because(message).hinting(Hint::CheckHealth);
+        return Some(failure.advise("The plan may lack this model"));
     }
     errors::classify(profile, message, model)
 }

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use denials::Denials;
 use errors::{explain, program_text};
 use fleet_core::{
-    Access, Billing, Catalog, Failure, FailureKind, Quota, Tool,
+    Access, Billing, Catalog, Failure, FailureKind, Hint, Quota, Tool,
     adapter::{Adapter, Answer, Capabilities, Launch, Login, Reporter, Turn},
 };
 
@@ -172,7 +172,7 @@ impl Adapter for CursorAcp {
     async fn interactive(&self, _: &Turn) -> Result<Launch, Failure> {
         Err(FailureKind::Invalid
             .because("Cursor's own interface cannot open a conversation that was held over ACP")
-            .advise("Continue it with `fleet resume`"))
+            .hinting(Hint::Resume))
     }
 
     fn secrets(&self) -> Vec<String> {

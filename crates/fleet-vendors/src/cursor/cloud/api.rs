@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU32, sync::LazyLock, time::Duration};
 
-use fleet_core::{Failure, FailureKind, text, time::between};
+use fleet_core::{Failure, FailureKind, Hint, text, time::between};
 use governor::{DefaultKeyedRateLimiter, RateLimiter};
 use reqwest::{Method, RequestBuilder, Response};
 use secrecy::SecretString;
@@ -235,7 +235,7 @@ impl Api {
             "stream_unavailable" => (Unavailable, errors::LATER),
             "agent_busy" => (Unavailable, "Wait for the agent's run to end, or stop it"),
             "plan_required" => (Billing, "Upgrade the plan, or use another account"),
-            "invalid_model" => (Model, errors::SEE_MODELS),
+            "invalid_model" => return Some(Model.because(message).hinting(Hint::ListModels)),
             "repository_access" | "repository_required" => (
                 Invalid,
                 "Check the job's `repository`, and that Cursor has been given access to it",

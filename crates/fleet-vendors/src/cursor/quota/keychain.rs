@@ -98,7 +98,7 @@ pub(super) fn back_off(host: &Host) -> Memo<'_> {
 
 /// The token, or why there is none. After a dialog is denied, no process shows another for hours.
 pub(super) async fn read(keychain: &dyn Keychain, host: &Host) -> Result<SecretString, String> {
-    const ASK_AGAIN: &str = "`fleet quota --refresh` asks again";
+    const ASK_AGAIN: &str = "a refresh of the quota asks again";
     let mut lookup = keychain.read_silently().await;
     if let Lookup::Refused = lookup {
         if let Some((until, _)) = back_off(host).recall() {
