@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Account, Action, Call, Dialogue, Exchange, Fault, USAGE};
-use super::{items, serial, texts, typed_event};
+use super::{chat::FILTERED, items, serial, texts, typed_event};
 use crate::{
     http::{EventStream, Responder},
     script::pieces,
@@ -30,6 +30,9 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
     let calls = actions.iter().any(|action| matches!(action, Action::Call(_)));
     for action in actions {
         match action {
+            Action::Say(text) if exchange.request.body.contains(FILTERED) => {
+                response.decline(&text)
+            }
             Action::Say(text) => response.say(&text),
             Action::Think(text) => response.think(&text),
             Action::Pause(pause) => pause.wait(),
@@ -145,6 +148,14 @@ impl Response {
         }
         item["content"] = json!([{"type": "output_text", "text": text}]);
         self.done(item);
+    }
+
+    /// The model's own refusal, which is a part of its own kind in a reply that is complete.
+    fn decline(&mut self, text: &str) {
+        let id = format!("msg_{}", serial());
+        self.send(json!({"type": "response.refusal.delta", "item_id": id, "delta": text}));
+        let content = [json!({"type": "refusal", "refusal": text})];
+        self.done(json!({"type": "message", "id": id, "role": "assistant", "content": content}));
     }
 
     fn think(&mut self, text: &str) {

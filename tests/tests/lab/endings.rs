@@ -70,6 +70,14 @@ async fn a_filtered_reply_is_not_paid_for_five_times_more() {
 
 #[tokio::test]
 #[ignore = "needs tests/lab.sh"]
+async fn a_refusal_that_codex_drops_is_no_answer() {
+    let run = codex::rig(Account::default()).ask("UNSPEAKABLE\nSAY I cannot help").await;
+    run.failed(FailureKind::Empty);
+    assert_eq!(run.said(), "");
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
 async fn an_unfamiliar_400_is_invalid_and_shows_no_work() {
     for rig in both(Account::failing(Fault::Terms)) {
         let run = rig.ask("SAY hi").await;
