@@ -139,7 +139,7 @@ fn a_task_that_passes_is_done_already() {
     assert_eq!(prompts(&JobFile::default(), prd), ["b"]);
     assert_eq!(prompts(&template("{{ prompt }} {{ passes }}"), prd), ["a true", "b false"]);
     let all_done = "stdin holds no jobs: every task has `passes: true`";
-    refused(&JobFile::default(), &prd.replace("false", "true"), all_done);
+    refused(&JobFile::default(), prd.replace("false", "true"), all_done);
 
     let sandbox = Sandbox::with_batch(1, &[]);
     sandbox.write("project/prd.json", prd);

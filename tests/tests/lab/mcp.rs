@@ -31,6 +31,6 @@ fn claude_hands_a_job_to_another_account() {
 fn claude_is_told_why_it_cannot_have_more_access() {
     let lab = Lab::enter();
     let ran = claude_calls(&lab, "run", json!({"prompt": "WRITE a", "access": "full"}));
-    assert!(ran.stdout.contains("--access full"), "{ran:?}");
+    assert!(ran.stdout.contains("Only the user can allow"), "{ran:?}");
     assert!(lab.sandbox.agent_runs().is_empty());
 }
