@@ -11,7 +11,7 @@ use serde_json::{Value, value::RawValue};
 /// ```
 /// let text = r#"It needs {"python": 3.10}"#;
 /// let data = serde_json::json!({"python": 3.1});
-/// assert_eq!(fleet::data_as_typed(&data, text), r#"{"python":3.10}"#);
+/// assert_eq!(fleet::internal::data_as_typed(&data, text), r#"{"python":3.10}"#);
 /// ```
 pub fn data_as_typed(data: &Value, text: &str) -> String {
     let typed = closing_json(text).ok().and_then(|(json, _)| serde_json::from_str(json).ok());
