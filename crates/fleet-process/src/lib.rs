@@ -21,4 +21,4 @@ pub use lines::{Lines, Split};
 pub use mark::{Mark, Owner};
 pub use process::{Captured, MAX_LINE_BYTES, Output, Process};
 pub use redact::Redactor;
-pub use tree::kills_finished;
+pub use tree::{UntilKilled, kills_finished};

@@ -100,10 +100,14 @@ fn none_outlives_its_runtime() {
     assert_all_die(&sandbox, "last");
 }
 
-/// With its one blocking thread taken, the runtime can only end the orphan if it looks for it itself.
+/// With the one blocking thread taken, only a search on the async thread could find the orphan.
 #[cfg(target_os = "linux")]
 #[test]
 fn the_search_for_strays_is_kept_off_the_async_thread() {
+    use std::sync::Arc;
+
+    use fleet_process::{UntilKilled, kills_finished};
+
     let sandbox = Sandbox::default();
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.max_blocking_threads(1).enable_all().build().unwrap().block_on(async {
@@ -113,12 +117,15 @@ fn the_search_for_strays_is_kept_off_the_async_thread() {
         let (release, held) = std::sync::mpsc::channel::<()>();
         tokio::task::spawn_blocking(move || held.recv());
 
-        drop(process);
+        let lock = Arc::new(());
+        drop((process, UntilKilled::new(lock.clone())));
         eventually("the agent is dead", || !is_alive(&sandbox, "agent"));
         assert!(is_alive(&sandbox, "orphan"));
+        assert_eq!(Arc::strong_count(&lock), 2, "the lock is held while the orphan lives");
 
         drop(release);
-        fleet_process::kills_finished().await;
+        kills_finished().await;
+        eventually("the lock is given up", || Arc::strong_count(&lock) == 1);
     });
     assert_all_die(&sandbox, "setsid");
 }

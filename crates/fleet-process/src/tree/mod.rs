@@ -6,7 +6,7 @@ mod sweep;
 mod system;
 
 use sweep::Sweep;
-pub use sweep::kills_finished;
+pub use sweep::{UntilKilled, kills_finished};
 pub(crate) use system::{CAN_FREEZE, Tree, freeze_all, prepare, suspend, thaw_all, wake};
 
 use crate::mark::{Mark, Owner};

@@ -7,12 +7,22 @@ use std::{
 
 use tokio::{runtime::Handle, sync::Notify};
 
-static SWEEPS: Mutex<Sweeps> = Mutex::new(Sweeps { begun: 0, unfinished: BTreeSet::new() });
+static SWEEPS: Mutex<Sweeps> =
+    Mutex::new(Sweeps { begun: 0, unfinished: BTreeSet::new(), kept: Vec::new() });
 static FINISHED: Notify = Notify::const_new();
 
 struct Sweeps {
     begun: u64,
     unfinished: BTreeSet<u64>,
+    /// Values to drop, each once the sweeps up to a number have finished.
+    kept: Vec<(u64, Box<dyn Send>)>,
+}
+
+impl Sweeps {
+    /// The number up to which all have finished.
+    fn finished(&self) -> u64 {
+        self.unfinished.first().map_or(self.begun, |oldest| oldest - 1)
+    }
 }
 
 /// A sweep that has been begun.
@@ -38,6 +48,7 @@ impl Sweep {
     }
 
     /// It is cancel-safe.
+    #[cfg_attr(windows, expect(dead_code, reason = "a job object leaves no strays to wait for"))]
     pub(super) async fn finished(self) {
         until(|sweeps| !sweeps.unfinished.contains(&self.0)).await;
     }
@@ -47,7 +58,31 @@ impl Sweep {
 /// are those of every [`Mark`](crate::Mark) killed so far.
 pub async fn kills_finished() {
     let last = sweeps().begun;
-    until(|sweeps| sweeps.unfinished.first().is_none_or(|&oldest| oldest > last)).await;
+    until(|sweeps| sweeps.finished() >= last).await;
+}
+
+/// Holds a value, such as a lock, that must outlive the processes which are dropped before this is.
+///
+/// It is [`kills_finished`] for a future that may be dropped, and so cannot wait.
+pub struct UntilKilled(Option<Box<dyn Send>>);
+
+impl UntilKilled {
+    /// Holds `value`.
+    pub fn new(value: impl Send + 'static) -> Self {
+        Self(Some(Box::new(value)))
+    }
+}
+
+impl Drop for UntilKilled {
+    fn drop(&mut self) {
+        let mut sweeps = sweeps();
+        let last = sweeps.begun;
+        if sweeps.finished() < last
+            && let Some(value) = self.0.take()
+        {
+            sweeps.kept.push((last, value));
+        }
+    }
 }
 
 /// Does its work when it is dropped, since a runtime that is shutting down drops tasks unrun.
@@ -61,7 +96,13 @@ impl Drop for Task {
         if let Some(work) = self.work.take() {
             work();
         }
-        sweeps().unfinished.remove(&self.sweep.0);
+        let mut sweeps = sweeps();
+        sweeps.unfinished.remove(&self.sweep.0);
+        let finished = sweeps.finished();
+        let released: Vec<_> = sweeps.kept.extract_if(.., |(last, _)| *last <= finished).collect();
+        // Dropping a value may begin another sweep.
+        drop(sweeps);
+        drop(released);
         FINISHED.notify_waiters();
     }
 }

@@ -160,6 +160,7 @@ impl Closing {
     pub(crate) async fn finish(mut self, cleanup: impl Future) {
         self.tasks.shutdown().await;
         cleanup.await;
+        fleet_process::kills_finished().await;
         drop(self.presence);
     }
 }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fleet_process::Host;
+use fleet_process::{Host, UntilKilled};
 use futures_util::future::BoxFuture;
 
 use crate::{
@@ -58,7 +58,7 @@ impl Presence {
     /// `task`, during which this fleet counts as alive. So nobody takes over its slots and locks
     /// until the task has been dropped, and its agent killed.
     pub(super) fn outlast(&self, task: BoxFuture<'static, ()>) -> impl Future<Output = ()> + use<> {
-        let own = self.own.clone();
+        let own = UntilKilled::new(self.own.clone());
         async move {
             let _own = own;
             task.await;
