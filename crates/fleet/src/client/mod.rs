@@ -126,6 +126,10 @@ impl Fleet {
         if let Some(tidier) = &self.0.tidier {
             tidier.finish().await;
         }
+        // The program may exit before the engine's thread, or a clone, has let go of this.
+        if let Some(simulation) = &self.setup().simulation {
+            let _ = std::fs::remove_dir_all(simulation.path());
+        }
     }
 
     /// The id for a new run, batch or lease. Those are what make history, so old history goes now.
