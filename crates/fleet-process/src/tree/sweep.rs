@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    fmt,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
@@ -70,6 +71,12 @@ impl UntilKilled {
     /// Holds `value`.
     pub fn new(value: impl Send + 'static) -> Self {
         Self(Some(Box::new(value)))
+    }
+}
+
+impl fmt::Debug for UntilKilled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UntilKilled").finish_non_exhaustive()
     }
 }
 
