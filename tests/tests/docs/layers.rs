@@ -12,8 +12,8 @@ type ItemPath = Vec<String>;
 type Sources = BTreeMap<ItemPath, String>;
 
 #[test]
-fn the_vendor_and_process_crates_have_no_import_cycle() {
-    for name in ["fleet-process", "fleet-vendors"] {
+fn the_libraries_have_no_import_cycle() {
+    for name in ["fleet-process", "fleet-vendors", "fleet"] {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates").join(name);
         let mut sources = Sources::new();
         read_modules(&folder.join("src"), &[], &mut sources);

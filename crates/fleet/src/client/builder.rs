@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf, time::Duration};
 use fleet_core::{Hint, Options, adapter::McpServer};
 use fleet_process::Host;
 
-use super::{Fleet, Request, Tidier};
+use super::{Fleet, Pruned, Request, Tidier, prune};
 use crate::{
     Error, Result, config,
     error::refuse,
@@ -101,6 +101,16 @@ impl Builder {
     pub fn simulate(mut self) -> Result<Self> {
         simulate::apply(&mut self.setup)?;
         Ok(self)
+    }
+
+    /// As [`Fleet::prune`], without opening a fleet, so that it works on a full disk too.
+    pub async fn prune(&self, age: Duration) -> Result<Pruned> {
+        prune::erase_finished(&self.setup.host, age).await
+    }
+
+    /// As [`Fleet::prune_unfinished`], without opening a fleet.
+    pub async fn prune_unfinished(&self, age: Duration) -> Result<Pruned> {
+        prune::erase_idle(&self.setup.host, age).await
     }
 
     /// Opens the store.

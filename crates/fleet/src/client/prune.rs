@@ -6,7 +6,7 @@ use fleet_process::Host;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Builder, Fleet};
+use super::Fleet;
 use crate::{
     Result, blocking,
     ids::JobId,
@@ -44,28 +44,24 @@ impl Fleet {
     /// that is nowhere else, each with the rest of its batch.
     ///
     /// Their prompts and answers are erased from the store's files, which shrink. On a full disk
-    /// that can only be done while no fleet is open, with [`Builder::prune`].
+    /// that can only be done while no fleet is open, with [`Builder::prune`](crate::Builder::prune).
     pub async fn prune(&self, age: Duration) -> Result<Pruned> {
-        prune(&self.setup().host, age, FINISHED, Removal::Erase).await
+        erase_finished(&self.setup().host, age).await
     }
 
     /// As [`prune`](Self::prune), but it also deletes the unfinished jobs and batches that nothing
     /// is running, if no attempt of theirs began or ended within `age`. They cannot be continued.
     pub async fn prune_unfinished(&self, age: Duration) -> Result<Pruned> {
-        prune(&self.setup().host, age, IDLE, Removal::Erase).await
+        erase_idle(&self.setup().host, age).await
     }
 }
 
-impl Builder {
-    /// As [`Fleet::prune`], without opening a fleet, so that it works on a full disk too.
-    pub async fn prune(&self, age: Duration) -> Result<Pruned> {
-        prune(&self.setup.host, age, FINISHED, Removal::Erase).await
-    }
+pub(super) async fn erase_finished(host: &Host, age: Duration) -> Result<Pruned> {
+    prune(host, age, FINISHED, Removal::Erase).await
+}
 
-    /// As [`Fleet::prune_unfinished`], without opening a fleet.
-    pub async fn prune_unfinished(&self, age: Duration) -> Result<Pruned> {
-        prune(&self.setup.host, age, IDLE, Removal::Erase).await
-    }
+pub(super) async fn erase_idle(host: &Host, age: Duration) -> Result<Pruned> {
+    prune(host, age, IDLE, Removal::Erase).await
 }
 
 /// As [`Fleet::prune`], without rebuilding the store.

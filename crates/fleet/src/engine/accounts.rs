@@ -11,24 +11,8 @@ use fleet_core::{
 };
 use jiff::Timestamp;
 
-use super::{Command, Engine, telemetry};
+use super::{Command, Engine, Probe, View, telemetry};
 use crate::{Result, ids::HolderId, setup::Setup, store::Store};
-
-/// When to ask for an account's quota.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Probe {
-    WhenDue,
-    /// A job cannot start without the answer.
-    ForJob,
-    /// A person has asked for it.
-    ForPerson,
-}
-
-/// Every account as it was at one moment, for the client to report on.
-pub(crate) struct View {
-    pub(crate) accounts: Vec<Account>,
-    pub(crate) now: Timestamp,
-}
 
 /// A slot that this fleet holds.
 pub(super) struct Slot {

@@ -4,31 +4,14 @@ use std::collections::HashSet;
 
 use fleet_core::batch::Fate;
 
-use super::{Engine, Session, queue::Ticket};
+use super::{Accepted, Engine, Rival, Session, queue::Ticket};
 use crate::{
     Result,
-    ids::{BatchId, CallerId, JobId},
+    ids::{BatchId, CallerId},
     step::Outlet,
     store::{BatchRow, EarlierJob, NewJob},
     submit::batch::{CheckedBatch, Earlier},
 };
-
-/// A batch that the engine has begun to run.
-pub(crate) struct Accepted {
-    pub(crate) row: BatchRow,
-    /// Whether an earlier run began it.
-    pub(crate) continues: bool,
-    /// Its jobs, in the order of its entries.
-    pub(crate) jobs: Vec<JobId>,
-    /// Those of them that an earlier run finished.
-    pub(crate) carried_over: HashSet<JobId>,
-}
-
-/// A run of the same batch that another fleet is busy with.
-pub(crate) struct Rival {
-    pub(crate) row: BatchRow,
-    pub(crate) pid: Option<u32>,
-}
 
 impl Engine {
     pub(super) fn run_batch(

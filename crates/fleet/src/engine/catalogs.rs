@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use fleet_core::{Catalog, time::after};
 use jiff::Timestamp;
 
-use super::{Command, Engine};
+use super::{Command, Engine, Refetch};
 use crate::{
     Result,
     ids::HolderId,
@@ -17,15 +17,6 @@ use crate::{
 const LIFE: Duration = Duration::from_hours(6);
 /// A guess is kept only so that a CLI that cannot list its models is not asked for every job.
 const GUESS_LIFE: Duration = Duration::from_mins(1);
-
-/// When to fetch a catalog that the store has.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Refetch {
-    WhenOld,
-    /// Also if it is a guess, since whoever asks again may well have logged in since.
-    WhenOldOrGuessed,
-    Now,
-}
 
 pub(super) struct Catalogs {
     /// Each account's catalog, once it has been needed.

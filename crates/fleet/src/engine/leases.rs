@@ -1,51 +1,13 @@
 //! Slots for work that the caller runs itself.
 
 use fleet_core::{
-    Failure, FailureKind, Quota, Usage,
+    FailureKind, Quota,
     schedule::{Action, Ending, Waiter},
     time::between,
 };
-use jiff::Timestamp;
 
-use super::{Engine, Slot, telemetry};
-use crate::{
-    Error, Result,
-    ids::CallerId,
-    setup::Spent,
-    store::AttemptDetail,
-    submit::offers::{Fit, Needs},
-};
-
-pub(crate) struct LeaseRequest {
-    pub(crate) needs: Needs,
-    pub(crate) priority: i32,
-    pub(crate) since: Timestamp,
-    /// Until when it waits for a reset; `None` if it waits for nothing, not even a slot.
-    pub(crate) deadline: Option<Timestamp>,
-}
-
-pub(crate) enum LeaseAnswer {
-    Granted(Fit),
-    /// It is to ask again, once a slot, a reading or a catalog may have come.
-    Queued,
-    /// It is to ask again, and waits for a reset or the end of an outage.
-    Parked(Failure),
-}
-
-/// How a lease's work went.
-pub(crate) struct LeaseEnd {
-    pub(crate) failure: Option<Failure>,
-    pub(crate) usage: Option<Usage>,
-    pub(crate) worked: bool,
-}
-
-impl LeaseEnd {
-    /// One job's worth of work, whose result nobody gave.
-    pub(crate) fn unknown() -> Self {
-        let failure = Some(FailureKind::Stopped.because("the lease was dropped"));
-        Self { failure, usage: None, worked: true }
-    }
-}
+use super::{Engine, LeaseAnswer, LeaseEnd, LeaseRequest, Slot, telemetry};
+use crate::{Error, Result, ids::CallerId, setup::Spent, store::AttemptDetail};
 
 impl Engine {
     pub(super) fn lease(

@@ -15,6 +15,7 @@ mod jobs;
 mod launch;
 mod leases;
 mod locks;
+mod messages;
 mod outbox;
 mod presence;
 mod queue;
@@ -34,19 +35,17 @@ use std::{
 };
 
 use accounts::{Accounts, Slot};
-pub(crate) use accounts::{Probe, View};
-pub(crate) use batches::{Accepted, Rival};
 use catalogs::Catalogs;
-pub(crate) use catalogs::Refetch;
 pub(crate) use command::{Closing, Command, Mailbox, Reply};
 use fleet_core::{batch::Halt, time::between};
 use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 use launch::Attempt;
-pub(crate) use leases::{LeaseAnswer, LeaseEnd, LeaseRequest};
 use locks::Locks;
+pub(crate) use messages::{
+    Accepted, LeaseAnswer, LeaseEnd, LeaseRequest, Probe, Refetch, Rival, Routed, Routing, View,
+};
 use outbox::Outbox;
 use presence::Presence;
-pub(crate) use routing::{Routed, Routing};
 use session::Session;
 use suspension::Motion;
 

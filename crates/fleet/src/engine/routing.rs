@@ -8,25 +8,8 @@ use fleet_core::{
 };
 use jiff::{Timestamp, ZonedDateTime};
 
-use super::{Engine, Probe, View};
-use crate::{
-    Result,
-    setup::Setup,
-    submit::offers::{Needs, Offers},
-};
-
-/// A job's offers, and the latest decision among them.
-pub(crate) struct Routed {
-    pub(crate) offers: Offers,
-    pub(crate) demand: Demand,
-    pub(crate) decision: Decision,
-}
-
-/// Where some jobs would go, and the accounts as they were then.
-pub(crate) struct Routing {
-    pub(crate) routes: Vec<Routed>,
-    pub(crate) view: View,
-}
+use super::{Engine, Probe, Routed, Routing};
+use crate::{Result, setup::Setup, submit::offers::Needs};
 
 impl Engine {
     pub(super) fn route_each(
