@@ -238,7 +238,7 @@ impl Server {
 async fn attend<T>(call: &Call, job: &str, work: impl Future<Output = T>) -> Option<T> {
     let heartbeat = async {
         if let Some(token) = call.meta.get_progress_token() {
-            for beat in 1_u32.. {
+            for beat in 1..=u32::MAX {
                 let progress = ProgressNotificationParam::new(token.clone(), beat.into());
                 // A client that has gone is noticed by its closed stdin.
                 let _ =

@@ -8,7 +8,7 @@ use fleet_core::text;
 use super::{LineCounter, Rows, TITLE_LINES, fields::normalise, value::Value};
 use crate::{Problem, Result};
 
-const DELIMITERS: [u8; 4] = [b',', b'\t', b';', b'|'];
+const DELIMITERS: [u8; 4] = *b",\t;|";
 /// For a table of one column, in which a spreadsheet may leave commas unquoted. No text has it.
 const NO_DELIMITER: u8 = 0;
 
