@@ -8,10 +8,12 @@ pub fn for_command_line(hint: &Hint) -> String {
         Hint::Access(access) => format!("It needs `--access {access}`"),
         Hint::AllowAccess(access) => format!("To run it, grant it with `--access {access}`"),
         Hint::Grant(grant) => format!("Allow that with `--grant {grant}`"),
-        Hint::Regrant(access, grant) => {
+        Hint::Network => "Allow that with `--network`".to_owned(),
+        Hint::Regrant(access, grant, network) => {
             let access = access.map(|access| format!(" --access {access}"));
             let grant = grant.map(|grant| format!(" --grant {grant}"));
-            let flags = access.unwrap_or_default() + &grant.unwrap_or_default();
+            let network = if *network { " --network" } else { "" };
+            let flags = access.unwrap_or_default() + &grant.unwrap_or_default() + network;
             format!(
                 "Give that again, or less, or --fresh. To continue:\n  {}",
                 this_command_with(&flags)
@@ -55,6 +57,7 @@ pub(crate) fn for_agent(hint: &Hint) -> String {
     match hint {
         Hint::AllowAccess(_)
         | Hint::Grant(_)
+        | Hint::Network
         | Hint::Mcp(_)
         | Hint::Prefer(_)
         | Hint::Repository

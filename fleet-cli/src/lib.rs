@@ -46,6 +46,7 @@ struct Cli {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    fleet::confine::init();
     let Cli { command, context } = Cli::parse();
     exit::run(async { command.run(&context).await })
 }

@@ -38,6 +38,9 @@ pub struct JobFlags {
     /// Let the agent commit, or push
     #[arg(long, value_name = "commit|push")]
     grant: Option<Grant>,
+    /// Let an edit job's commands use the network
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    network: Option<bool>,
     /// The limit on a job's running time [default: 1h]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
@@ -112,6 +115,7 @@ impl From<JobFlags> for Options {
         options.access = flags.access;
         options.workspace = flags.workspace;
         options.grant = flags.grant;
+        options.network = flags.network;
         options.timeout = flags.timeout;
         options.budget = flags.budget;
         options.system = (!system.is_empty()).then(|| system.join("\n\n"));
@@ -131,6 +135,10 @@ pub(crate) fn as_flags(options: &Options) -> String {
     let mut flags = Vec::new();
     for (name, value) in serde_json::json!(options).as_object().into_iter().flatten() {
         let value = match value {
+            Value::Bool(is_on) => {
+                flags.push(format!("--{name}={is_on}"));
+                continue;
+            }
             Value::Array(items) => Vec::from_iter(items.iter().map(text)).join(","),
             other => fleet::internal::text::clip(&crate::output::one_line(&text(other)), 60),
         };

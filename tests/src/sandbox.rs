@@ -95,6 +95,13 @@ impl Sandbox {
         Host::isolated(self.path("home"), &self.env)
     }
 
+    /// The same, for a test that confines commands. Its own `main` is not one that could.
+    pub fn confining_host(&self) -> Host {
+        let mut host = self.host();
+        host.confiner = Some(built("fleet"));
+        host
+    }
+
     /// An account on this machine, with its settings adjusted by `adjust`.
     pub fn profile(&self, adjust: impl FnOnce(&mut Settings)) -> Profile {
         let mut settings = Settings::default();

@@ -56,5 +56,6 @@ impl Cli {
 }
 
 fn main() -> ExitCode {
+    fleet::confine::init();
     exit::run(Cli::parse().run())
 }

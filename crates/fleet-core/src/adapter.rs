@@ -12,7 +12,9 @@ use tokio::sync::mpsc;
 pub use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Access, Billing, Catalog, Failure, FailureKind, Quota, Tool, ToolName, Usage, text::keywords,
+    Access, Billing, Catalog, Failure, FailureKind, Quota, Tool, ToolName, Usage,
+    confinement::{Commands, Policy, Shell},
+    text::keywords,
 };
 
 /// One account at one vendor.
@@ -112,6 +114,8 @@ pub struct Capabilities {
     pub mcp: bool,
     /// Whether it keeps the agent's tools away from [`Turn::deny`]. Under `full`, commands get past.
     pub deny_paths: bool,
+    /// How its commands are confined under `edit`.
+    pub commands: Commands,
     /// Whether it reports tokens.
     pub usage: bool,
     /// Whether it reports what a turn cost.
@@ -150,6 +154,7 @@ impl Default for Capabilities {
             tools: ToolControl::No,
             mcp: false,
             deny_paths: false,
+            commands: Commands::None,
             usage: false,
             cost: false,
             reports_tools: false,
@@ -200,6 +205,11 @@ pub struct Turn {
     pub mcp: Option<BTreeMap<String, McpServer>>,
     /// Files and folders that the agent's tools should not touch.
     pub deny: Vec<PathBuf>,
+    /// What commands are kept to under `edit`. A vendor with [`Commands::OwnSandbox`] enforces it.
+    pub policy: Option<Policy>,
+    /// The only way to run commands under `edit`, for a vendor with [`Commands::Shim`]. With none,
+    /// the agent must have no shell.
+    pub shell: Option<Shell>,
     /// Variables that the agent's commands must see.
     pub env: BTreeMap<String, String>,
     /// The repository for a remote agent to clone, as `URL` or `URL#ref`.

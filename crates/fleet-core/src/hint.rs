@@ -18,8 +18,10 @@ pub enum Hint {
     AllowAccess(Access),
     /// Give the job this grant.
     Grant(Grant),
-    /// Give the batch these again, as its earlier run had them.
-    Regrant(Option<Access>, Option<Grant>),
+    /// Give the job's commands the network.
+    Network,
+    /// Give the batch this access and grant again, and perhaps the network, as its earlier run had.
+    Regrant(Option<Access>, Option<Grant>, bool),
     /// Add to the job's list of tools.
     Tools,
     /// Let the job use this MCP server.
@@ -64,7 +66,10 @@ impl fmt::Display for Hint {
             Self::Access(access) => write!(f, "Set `access` to `{access}`"),
             Self::AllowAccess(access) => write!(f, "Grant it `{access}` access to allow that"),
             Self::Grant(grant) => write!(f, "Set `grant` to `{grant}` to allow that"),
-            Self::Regrant(..) => f.write_str("Set the same `access` and `grant`, or narrower ones"),
+            Self::Network => f.write_str("Set `network` to allow that"),
+            Self::Regrant(..) => {
+                f.write_str("Set the same `access`, `grant` and `network`, or narrower ones")
+            }
             Self::Tools => f.write_str("Its `tools` leave out a tool that it called"),
             Self::Mcp(name) => write!(f, "Add `{name}` to the `mcp` option"),
             Self::Prefer(names) => write!(f, "Name `{names}` in `prefer` to allow that"),

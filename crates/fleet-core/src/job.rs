@@ -14,7 +14,7 @@ keywords! {
         /// Look, and change nothing.
         #[default]
         Read = "read",
-        /// Change files in the workspace, and run commands only where the vendor confines them.
+        /// Change files in the workspace, and run commands where they can be confined.
         Edit = "edit",
         /// Run any command.
         Full = "full",
@@ -270,6 +270,8 @@ options! {
     priority: i32 = |priority: i32| priority;
     /// Lets the job commit, or commit and push.
     grant: Grant = |grant: Grant| grant;
+    /// Lets the commands of an `edit` job use the network.
+    network: bool = |network: bool| network;
     /// Stops the job once it has spent this much.
     budget: Budget = |budget: Budget| budget;
     /// The hosted repository for a cloud agent to clone, as `URL` or `URL#ref`.

@@ -7,6 +7,7 @@
 
 pub mod adapter;
 pub mod batch;
+pub mod confinement;
 mod event;
 mod failure;
 mod hint;

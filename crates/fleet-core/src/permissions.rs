@@ -9,6 +9,8 @@ pub enum Excess {
     Access(Access),
     /// It has this grant.
     Grant(Grant),
+    /// Its commands have the network.
+    Network,
     /// It has another built-in tool.
     Tools,
     /// It has this MCP server, or else all of the vendor's own.
@@ -28,7 +30,10 @@ pub enum Excess {
 impl Excess {
     /// Whether it concerns what the agent can do, and not how much or where.
     pub fn is_power(&self) -> bool {
-        matches!(self, Self::Access(_) | Self::Grant(_) | Self::Tools | Self::Mcp(_))
+        matches!(
+            self,
+            Self::Access(_) | Self::Grant(_) | Self::Network | Self::Tools | Self::Mcp(_)
+        )
     }
 
     /// The option's name.
@@ -36,6 +41,7 @@ impl Excess {
         match self {
             Self::Access(_) => "access",
             Self::Grant(_) => "grant",
+            Self::Network => "network",
             Self::Tools => "tools",
             Self::Mcp(_) => "mcp",
             Self::Repository => "repository",
@@ -51,6 +57,7 @@ impl Excess {
         match self {
             Self::Access(access) => Some(Hint::AllowAccess(*access)),
             Self::Grant(grant) => Some(Hint::Grant(*grant)),
+            Self::Network => Some(Hint::Network),
             Self::Mcp(name) => name.clone().map(Hint::Mcp),
             Self::Repository => Some(Hint::Repository),
             _ => None,
@@ -66,6 +73,7 @@ pub fn excesses(options: &Options, limit: &Options) -> Vec<Excess> {
     let Options {
         access,
         grant,
+        network,
         tools,
         mcp,
         repository,
@@ -91,6 +99,11 @@ pub fn excesses(options: &Options, limit: &Options) -> Vec<Excess> {
     }
     if *grant > limit.grant {
         found.extend(grant.map(Excess::Grant));
+    }
+    // `full` has the network anyway.
+    let has_network = limit.network == Some(true) || limit.access == Some(Access::Full);
+    if *network == Some(true) && !has_network {
+        found.push(Excess::Network);
     }
     if exceeds(tools, &limit.tools, |own, most| own.iter().any(|tool| !most.contains(tool))) {
         found.push(Excess::Tools);

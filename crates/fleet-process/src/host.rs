@@ -52,6 +52,9 @@ pub struct Host {
     pub clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
     /// Turns a launch into the command that is run. Supervision is added afterwards.
     pub launcher: Arc<dyn Fn(&Launch) -> std::process::Command + Send + Sync>,
+    /// A program that calls [`confine::init`](crate::confine::init), such as `fleet`, for a caller
+    /// whose own `main` cannot.
+    pub confiner: Option<PathBuf>,
 }
 
 /// It leaves out the environment, which holds keys.
@@ -107,6 +110,7 @@ impl Host {
             state_dir,
             clock: Arc::new(Timestamp::now),
             launcher: Arc::new(Launch::command),
+            confiner: None,
         };
         if let Some(chosen) = host.var("FLEET_STATE_DIR") {
             host.state_dir = std::path::absolute(chosen).unwrap_or_else(|_| chosen.into());

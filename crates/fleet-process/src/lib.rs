@@ -1,4 +1,4 @@
-//! Child processes, the trees that grow from them, and the masking of their secrets.
+//! Child processes, the trees that grow from them, their confinement, and the masking of their secrets.
 //!
 //! Every program that fleet starts, whether an agent, git or a check, is a [`Process`]. When one
 //! ends or is dropped, so does all that it started; see [`Mark`] for how those are found.
@@ -6,6 +6,7 @@
 #![warn(missing_debug_implementations)]
 
 mod clock;
+pub mod confine;
 mod host;
 mod lines;
 mod mark;

@@ -29,6 +29,11 @@ pub(crate) fn inherited<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     (!is_path && !is_ordinary).then_some(secret)
 }
 
+/// Whether a variable's name, or a password in its URL, marks it as a secret.
+pub fn looks_secret(name: &str, value: &str) -> bool {
+    secret_in(name, value).is_some()
+}
+
 fn secret_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     if is_secret_name(name) { Some(value.trim()) } else { password_in_url(value) }
 }

@@ -129,6 +129,7 @@ pub use fleet_core::{
     batch::Halt,
     schedule::{Allowance, Period, Unit},
 };
+pub use fleet_process::confine;
 use futures_util::FutureExt;
 pub use futures_util::{Stream, StreamExt};
 pub use jiff::{self, Timestamp};

@@ -36,6 +36,11 @@ impl Spec {
         self.options.workspace.unwrap_or_default()
     }
 
+    /// Whether its confined commands have the network.
+    pub(crate) fn has_network(&self) -> bool {
+        self.options.network == Some(true)
+    }
+
     /// All its standing instructions.
     pub(crate) fn instructions(&self) -> Option<String> {
         let parts = [&self.options.system, &self.options.system_text];

@@ -6,6 +6,7 @@
 
 pub mod access;
 pub mod answers;
+pub mod commands;
 pub mod endings;
 pub mod options;
 mod rig;
@@ -38,6 +39,10 @@ macro_rules! conformance {
                 access::full_runs_any_command
                 access::grants_end_with_their_job
                 access::denied_paths_stay_unread
+                commands::commands_write_only_in_their_folder
+                commands::commands_read_no_key
+                commands::commands_connect_only_with_the_network
+                commands::a_missing_shim_is_no_shell
                 endings::times_out
                 endings::reports_a_limit
                 endings::reports_a_bad_login

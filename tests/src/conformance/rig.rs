@@ -6,6 +6,7 @@ use fleet_core::{
     Access, Failure, FailureKind, Quota,
     adapter::{Adapter, Capabilities, Progress, Support, Turn},
 };
+use fleet_process::confine::{self, Commands, Policy};
 use fleet_vendors::{Observer, Supervisor, Transcript};
 
 use crate::{Sandbox, eventually_async};
@@ -55,6 +56,28 @@ impl Rig {
     /// Whether the agent works on this machine, and can be given `access`.
     pub fn works_here_with(&self, access: Access) -> bool {
         !self.can().remote && self.can().support(access) != Support::Unsupported
+    }
+
+    /// Gives later turns `edit` access and confined commands, with a policy that `adjust` has
+    /// changed. It returns false if the vendor or this machine cannot confine them.
+    pub fn confine(&mut self, adjust: impl FnOnce(&mut Policy)) -> bool {
+        let (host, commands) = (self.sandbox.confining_host(), self.can().commands);
+        if commands == Commands::None {
+            return false;
+        }
+        let Ok(confiner) = confine::probe(&host) else { return false };
+        let temp = host.private_dir("tmp/job").unwrap();
+        let mut policy = Policy::default();
+        policy.env.insert("TMPDIR".into(), temp.display().to_string());
+        policy.writable.extend([self.sandbox.project(), temp.clone()]);
+        adjust(&mut policy);
+        if commands == Commands::Shim {
+            self.template.shell = Some(confiner.shell(&host, &policy, &temp).unwrap());
+        }
+        self.template.access = Access::Edit;
+        self.template.deny = policy.hidden.clone();
+        self.template.policy = Some(policy);
+        true
     }
 
     /// A turn with this script, in which `$ROOT` stands for the sandbox.

@@ -30,6 +30,9 @@ pub(crate) struct Allowed {
     /// Let jobs that ask for it commit, or push
     #[arg(long, value_name = "commit|push")]
     grant: Option<Grant>,
+    /// Let the commands of edit jobs that ask for it use the network
+    #[arg(long)]
+    network: bool,
     /// The MCP servers in the config that jobs may ask for
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     mcp: Vec<String>,
@@ -139,6 +142,7 @@ impl Policy {
         granted.access = Some(allowed.access);
         granted.prefer = allowed.prefer.clone();
         granted.grant = own.grant.min(allowed.grant);
+        granted.network = Some(own.network == Some(true) && allowed.network);
         granted.mcp = own.mcp.as_ref().map(|_| allowed.mcp.clone());
         granted.repository = own.repository.clone().filter(|url| allowed.repository.contains(url));
         let request = request(job).within(granted);

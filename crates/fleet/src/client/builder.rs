@@ -80,6 +80,12 @@ impl Builder {
         self
     }
 
+    /// Lets confined commands change `folder` too.
+    pub fn writable(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.setup.writable.push(folder.into());
+        self
+    }
+
     /// Sets how a [`Hint`] is worded at the end of a failure's message, for a program whose users
     /// know the options by other names. [`Error::worded`](crate::Error::worded) does so for errors.
     pub fn advice(mut self, words: fn(&Hint) -> String) -> Self {

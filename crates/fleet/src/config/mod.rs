@@ -5,7 +5,7 @@ mod allowance;
 mod document;
 pub(crate) mod project;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use account::AccountConfig;
 use document::Document;
@@ -35,6 +35,14 @@ struct Config {
     prices: BTreeMap<String, Price>,
     mcp: BTreeMap<String, McpServer>,
     patterns: BTreeMap<FailureKind, Vec<String>>,
+    confine: Confine,
+}
+
+/// What confined commands get besides the usual.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Confine {
+    writable: Vec<PathBuf>,
 }
 
 /// The keys of `[defaults]` that belong to a run and not to a job.
@@ -91,6 +99,7 @@ fn apply_document(setup: &mut Setup, document: &Document) -> Result<()> {
 
     (setup.wait, setup.retries) = (run.wait, run.retries.unwrap_or(setup.retries));
     setup.defaults = std::mem::take(&mut setup.defaults).or(&config.defaults);
+    setup.writable.append(&mut config.confine.writable);
     config.prices.append(&mut setup.prices);
     config.mcp.append(&mut setup.mcp);
     (setup.prices, setup.mcp) = (config.prices, config.mcp);
@@ -122,6 +131,11 @@ impl Config {
         }
         values::check_options(&self.defaults)
             .map_err(|flaw| document.error_at(&["defaults", flaw.key], flaw.cause))?;
+        let is_relative = |folder: &&PathBuf| !setup.host.expand(folder).is_absolute();
+        if let Some(folder) = self.confine.writable.iter().find(is_relative) {
+            let cause = format!("`{}` must begin with `/` or `~`", folder.display());
+            return Err(document.error_at(&["confine", "writable"], cause));
+        }
         match self.prices.iter().find(|(_, price)| !price.is_valid()) {
             Some((model, _)) => {
                 Err(document.error_at(&["prices", model], "a price cannot be negative"))

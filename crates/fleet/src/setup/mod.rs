@@ -1,6 +1,8 @@
 //! A fleet's accounts and settings, which stay the same while it runs.
 
 mod account;
+mod caches;
+mod confinement;
 mod credentials;
 mod no_vendor;
 mod price;
@@ -16,6 +18,7 @@ use std::{
 };
 
 pub use account::Account;
+pub(crate) use confinement::{Confinement, Place};
 use fleet_core::{Catalog, Failure, FailureKind, Hint, Options, adapter::McpServer, text};
 use fleet_process::{Host, Platform};
 pub use price::Price;
@@ -50,6 +53,8 @@ pub(crate) struct Setup {
     pub(crate) patterns: BTreeMap<FailureKind, Vec<String>>,
     /// The variables that hold accounts' keys.
     pub(crate) withheld: Vec<String>,
+    /// The folders that confined commands may change, besides their own.
+    pub(crate) writable: Vec<PathBuf>,
     /// The front end's words for a hint.
     pub(crate) advice: Option<fn(&Hint) -> String>,
     /// The throw-away state of a simulation.

@@ -3,6 +3,7 @@
 mod handover;
 mod log;
 mod outlet;
+mod shell;
 mod tree;
 mod watcher;
 
@@ -146,6 +147,7 @@ impl Assignment {
         if guard.blocks_push() && !can.remote {
             turn.env = push_block(&self.setup.host);
         }
+        let confinement = self.confine_commands(&mut turn, site.checkout(), watcher).await;
 
         let time_left = self.spec.timeout().saturating_sub(self.record.ran_for);
         report.transcript = self.supervise(&mut turn, time_left, watcher).await;
@@ -154,6 +156,9 @@ impl Assignment {
             && let Some(schema) = &self.spec.options.schema
         {
             self.conform(schema, turn, time_left, watcher, &mut report.transcript).await;
+        }
+        if let Some(confinement) = confinement {
+            crate::blocking(move || drop(confinement)).await;
         }
         let cutoff = watcher.cutoff(self.spec.timeout(), GIT_GRACE);
         unless(cutoff, self.depart(site, watcher, report)).await

@@ -18,6 +18,13 @@ pub(super) struct Site {
     before: Option<Snapshot>,
 }
 
+impl Site {
+    /// The top of the tree, if that is the job's own.
+    pub(super) fn checkout(&self) -> Option<&Path> {
+        self.worktree.as_ref().map(|worktree| &*worktree.path)
+    }
+}
+
 impl Assignment {
     /// What has happened to the tree since an attempt began whose fleet was then killed.
     pub(super) async fn inherited(&self, watcher: &mut Watcher) -> Vec<String> {

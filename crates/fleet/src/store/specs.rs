@@ -69,6 +69,7 @@ stored_options! {
     mcp: Vec<String>,
     priority: i32,
     grant: Grant,
+    network: bool,
     budget: Budget,
     repository: String,
 }

@@ -110,6 +110,7 @@ pub(crate) fn confine(own: &mut Options, granted: &Options, trust: Trust) -> Res
                 granted.access.unwrap_or_default()
             ),
             Excess::Grant(grant) => format!("the job asks to {grant}"),
+            Excess::Network => "the job asks for the network".to_owned(),
             Excess::Mcp(Some(name)) if trust == Trust::Stranger => {
                 format!("the job asks for the MCP server `{name}`")
             }

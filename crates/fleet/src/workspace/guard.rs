@@ -8,6 +8,7 @@ use std::{
 use fleet_core::{
     Access, Failure, FailureKind, Grant, Hint, Workspace,
     adapter::{Capabilities, Support},
+    confinement::Commands,
 };
 use fleet_process::{Host, Owner};
 use serde::{Deserialize, Serialize};
@@ -66,7 +67,12 @@ pub(crate) struct Verdict {
 impl Guard {
     pub(crate) fn new(spec: &Spec, can: &Capabilities) -> Self {
         let access = spec.access();
-        let confined = access < Access::Full && can.support(access) == Support::Enforced;
+        // A confined command can still commit in a tree of the job's own, and push over the network.
+        let reaches_git = access == Access::Edit
+            && can.commands != Commands::None
+            && (spec.workspace() == Workspace::Worktree || spec.has_network());
+        let confined =
+            access < Access::Full && can.support(access) == Support::Enforced && !reaches_git;
         Self { access, confined, grant: spec.options.grant.filter(|_| access > Access::Read) }
     }
 

@@ -60,6 +60,7 @@ impl Args {
 fn granted(flags: JobFlags) -> Result<Options> {
     let mut granted = Options::from(flags);
     granted.access.get_or_insert(Access::Read);
+    granted.network.get_or_insert(false);
     let folder = granted.cwd.take().unwrap_or_else(|| ".".into());
     let real = dunce::canonicalize(&folder)
         .map_err(|error| usage(format!("cannot work in {}: {error}", folder.display())))?;

@@ -88,6 +88,7 @@ impl JsonSchema for JobOptions {
             "access": word(Access::WORDS, "What the agent may do. The default is read."),
             "workspace": word(Workspace::WORDS, "How a writing job shares the tree; worktree gives it a branch of its own."),
             "grant": word(Grant::WORDS, "Lets the agent commit or push."),
+            "network": {"type": "boolean", "description": "Lets the commands of an edit job use the network."},
             "timeout": text("The limit on its running time, like 90s or 10m."),
             "budget": text("The limit on its spending, like 200k (tokens) or 1.50usd."),
             "system": text("Standing instructions. A line `@./file` stands for that file."),

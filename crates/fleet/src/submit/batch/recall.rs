@@ -25,12 +25,18 @@ impl Batch {
         let access =
             left_out.access.take().filter(|had| *had > setup.defaults.access.unwrap_or_default());
         let grant = left_out.grant.take().filter(|had| Some(*had) > setup.defaults.grant);
-        if access.is_some() || grant.is_some() {
-            let had =
-                [access.map(|it| format!("{it} access")), grant.map(|it| format!("leave to {it}"))];
+        // Having gone without the network is remembered, since that is no grant.
+        let had_network = left_out.network.take_if(|had| *had).is_some();
+        let network = had_network && setup.defaults.network != Some(true);
+        if access.is_some() || grant.is_some() || network {
+            let had = [
+                access.map(|it| format!("{it} access")),
+                grant.map(|it| format!("leave to {it}")),
+                network.then(|| "the network".to_owned()),
+            ];
             let had = Vec::from_iter(had.into_iter().flatten()).join(" and ");
             refuse!(
-                NotPermitted(Hint::Regrant(access, grant)),
+                NotPermitted(Hint::Regrant(access, grant, network)),
                 "the run that this continues had {had}, and a grant is not remembered"
             );
         }

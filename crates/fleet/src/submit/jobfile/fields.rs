@@ -67,6 +67,8 @@ fn typed(name: &str, value: &Json) -> Result<Json, String> {
         "ceiling" => (written.trim_end_matches('%').trim_end().parse::<f64>().ok())
             .and_then(|percent| serde_json::Number::from_f64(percent).map(Json::Number))
             .ok_or_else(|| not("a percentage")),
+        "network" => (written.to_lowercase().parse::<bool>().map(Json::from))
+            .map_err(|_| not("true or false")),
         "schema" if written.starts_with('{') => serde_json::from_str(&written)
             .map_err(|error| format!("`schema` is not valid JSON: {error}")),
         _ => Ok(value.clone()),

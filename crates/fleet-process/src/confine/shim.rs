@@ -1,0 +1,89 @@
+//! The scripts that a vendor's program runs in place of a shell.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    hash::{DefaultHasher, Hash, Hasher},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+};
+
+use fleet_core::{
+    Failure,
+    confinement::{Policy, Shell},
+};
+
+use super::{
+    confiner::{Confiner, Unconfinable, encode},
+    request::{RUN, SERVE},
+};
+use crate::{host::Host, mark::Owner};
+
+impl Confiner {
+    /// Writes the programs that keep an agent's commands to `policy`, in which `temp` is writable.
+    pub fn shell(&self, host: &Host, policy: &Policy, temp: &Path) -> Result<Shell, Unconfinable> {
+        let request = encode(&self.request(policy)?)?;
+        let bash = host.find_program("bash").or_else(|| host.find_program("/bin/bash"));
+        let bash = bash.ok_or_else(|| Unconfinable("bash is not installed".to_owned()))?;
+
+        let mut hasher = DefaultHasher::new();
+        (&self.helper, &request, &bash).hash(&mut hasher);
+        let folder = self.own_shims()?.join(format!("{:016x}", hasher.finish()));
+        let (program, server) = (folder.join("bin/bash"), folder.join("server"));
+        let helper = self.helper.to_string_lossy();
+        write_script(&program, &[&helper, RUN, &request, &bash.to_string_lossy()])?;
+        write_script(&server, &[&helper, SERVE, &program.to_string_lossy()])?;
+        Ok(Shell { program, server, temp: temp.to_owned() })
+    }
+
+    /// The folder of this process's shims. Those of processes that have ended are removed.
+    fn own_shims(&self) -> io::Result<PathBuf> {
+        /// Each folder is locked for as long as its process lives.
+        static HELD: Mutex<BTreeMap<PathBuf, File>> = Mutex::new(BTreeMap::new());
+        let own = self.shims.join(Owner::current().to_string());
+        let mut held = HELD.lock().unwrap_or_else(PoisonError::into_inner);
+        if held.contains_key(&own) && own.exists() {
+            return Ok(own);
+        }
+        fs::create_dir_all(&self.shims)?;
+        // Otherwise another process could take the new folder for one that was left behind.
+        let all = File::open(&self.shims)?;
+        all.lock()?;
+        for entry in fs::read_dir(&self.shims)?.flatten() {
+            if File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+        fs::create_dir_all(&own)?;
+        let folder = File::open(&own)?;
+        folder.lock_shared()?;
+        held.insert(own.clone(), folder);
+        all.unlock()?;
+        Ok(own)
+    }
+}
+
+/// Fails unless the programs of `shell` are still there.
+pub fn require(shell: &Shell) -> Result<(), Failure> {
+    match [&shell.program, &shell.server].into_iter().find(|path| !path.is_file()) {
+        Some(missing) => Err(Unconfinable(format!("{} is missing", missing.display())).into()),
+        None => Ok(()),
+    }
+}
+
+/// Writes a script that becomes the command `words`, followed by its own arguments.
+fn write_script(path: &Path, words: &[&str]) -> io::Result<()> {
+    let command = shlex::try_join(words.iter().copied()).map_err(io::Error::other)?;
+    let script = format!("#!/bin/sh\nexec {command} \"$@\"\n");
+    if fs::read(path).is_ok_and(|found| found == script.as_bytes()) {
+        return Ok(());
+    }
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(script.as_bytes())?;
+    #[cfg(unix)]
+    file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    Ok(file.into_temp_path().persist(path)?)
+}

@@ -1,0 +1,6 @@
+//! Commands that the operating system confines. Each test tries what this machine can enforce.
+#![cfg(unix)]
+
+mod policy;
+mod shims;
+mod support;
