@@ -93,13 +93,15 @@ impl WorkerRow {
         let best = worker.lanes.values().min_by_key(|standing| match standing {
             Standing::Able => 0,
             Standing::Blocked(_) => 1,
-            Standing::Unfit(_) => 2,
+            Standing::Unfit(_) | Standing::LacksAccounts(_) => 2,
         });
         let (state, reason) = match best {
             _ if worker.draining => ("draining", None),
             None | Some(Standing::Able) => ("ready", None),
             Some(Standing::Blocked(failure)) => ("blocked", Some(failure.message.clone())),
-            Some(Standing::Unfit(reason)) => ("unfit", Some(reason.clone())),
+            Some(Standing::Unfit(reason) | Standing::LacksAccounts(reason)) => {
+                ("unfit", Some(reason.clone()))
+            }
         };
         let running = worker.running.keys().cloned().collect();
         Self { name: worker.name.clone(), state, reason, running }
