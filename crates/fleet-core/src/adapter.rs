@@ -210,6 +210,8 @@ pub struct Turn {
     /// The only way to run commands under `edit`, for a vendor with [`Commands::Shim`]. With none,
     /// the agent must have no shell.
     pub shell: Option<Shell>,
+    /// Under `read`, the working tree that the system may be asked to keep read-only.
+    pub project: Option<PathBuf>,
     /// Variables that the agent's commands must see.
     pub env: BTreeMap<String, String>,
     /// The repository for a remote agent to clone, as `URL` or `URL#ref`.

@@ -8,7 +8,8 @@ fn it_restricts_vendors_and_access_in_every_folder_below() {
     site.write("project/.fleet.toml", "vendors = ['command']\naccess = 'read'");
     site.write("project/sub/.fleet.toml", "vendors = ['command', 'claude']\naccess = 'full'");
     site.refuses("-C sub --prefer claude", "allows only");
-    let outcome = site.job("claude,one -C sub --access full", "WRITE new").fails("guard", "new");
+    let outcome = site.job("claude,one -C sub --access full", "hello").ok();
+    assert_eq!(outcome["access"], "read");
     assert_eq!(outcome.notes("lowers access")["account"], "one");
     assert!(site.claude.starts().is_empty());
 }

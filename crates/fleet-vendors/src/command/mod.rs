@@ -5,10 +5,10 @@ use std::{path::Path, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use fleet_core::{
     Failure, FailureKind,
-    adapter::{Adapter, Answer, Capabilities, Login, Progress, Reporter, Turn},
+    adapter::{Adapter, Answer, Capabilities, Launch, Login, Progress, Reporter, Turn},
     text,
 };
-use fleet_process::{Host, Process};
+use fleet_process::{Host, Process, confine};
 
 use crate::{Profile, Settings, Vendor};
 
@@ -44,6 +44,16 @@ impl Command {
         let command = command.into_iter().map(Into::into).collect();
         Self::new(Profile::new(Settings { command, ..Settings::default() }, Host::default()))
     }
+
+    /// `launch` with `project` read-only, where the system can do that. The guard covers the rest.
+    async fn keep_from_writing(&self, launch: Launch, project: &Path) -> Launch {
+        let host = self.profile.host.clone();
+        let Ok(Ok(confiner)) = tokio::task::spawn_blocking(move || confine::probe(&host)).await
+        else {
+            return launch;
+        };
+        confiner.protect(&launch, project).unwrap_or(launch)
+    }
 }
 
 #[async_trait]
@@ -61,6 +71,9 @@ impl Adapter for Command {
         launch.envs(&turn.env).env("FLEET_ACCESS", turn.access.as_str());
         launch.env("FLEET_MODEL", turn.model.as_deref().unwrap_or_default());
         launch.env("FLEET_EFFORT", turn.effort.as_deref().unwrap_or_default());
+        if let Some(project) = &turn.project {
+            launch = self.keep_from_writing(launch, project).await;
+        }
         let mut process = Process::spawn(&self.profile.host, &launch).await?;
         process.send(&turn.prompt);
         process.close_stdin();

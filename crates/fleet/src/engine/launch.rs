@@ -70,7 +70,7 @@ impl Engine {
         }
         let written_tree = ticket.spec.written_tree();
         if let Some(tree) = written_tree {
-            let writer = Writer::new(&setup.host, tree, &ticket.spec);
+            let writer = Writer::new(&setup.host, tree);
             self.store.begin_write(&writer, job, self.presence.id())?;
         }
 

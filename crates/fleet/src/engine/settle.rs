@@ -19,7 +19,7 @@ use crate::{
     spec::Spec,
     step::{Report, Update, from_top},
     store::{AttemptDetail, NewAttempt},
-    workspace::{Changes, Guard, Verdict, Writer},
+    workspace::{Changes, Evidence, Guard, Verdict, Writer},
 };
 
 impl Engine {
@@ -45,7 +45,7 @@ impl Engine {
             Update::Edited(path) => {
                 let spec = &attempt.job.ticket.spec;
                 if let Some(tree) = shared_tree(spec) {
-                    let mut writer = Writer::new(&self.setup.host, tree, spec);
+                    let mut writer = Writer::new(&self.setup.host, tree);
                     writer.certain = true;
                     let changes = Changes::of_files([from_top(tree, spec.cwd(), &path)]);
                     self.store.log_write(&writer, job, &changes, self.now)?;
@@ -145,10 +145,22 @@ impl Engine {
             let mut others = Vec::new();
             if shared_tree(spec).is_some() && !changes.is_empty() {
                 others = self.store.other_writes(job.ticket.job, slot.claim.since)?;
-                others.retain(|(other, _)| other.works_beside(tree));
+                others.retain(|(other, _)| other.touches(tree));
             }
+            let mut edited = transcript.edited.clone();
+            for (nested, did) in others.extract_if(.., |(other, _)| other.is_nested()) {
+                edited.extend(
+                    nested.paths(&did).map(|path| from_top(tree, tree, &path.to_string_lossy())),
+                );
+            }
+            let evidence = match shared_tree(spec) {
+                Some(_) => {
+                    Evidence::Traces { edited, git: std::mem::take(&mut report.git_effects) }
+                }
+                None => Evidence::Alone,
+            };
             let guard = Guard::new(spec, &self.setup.accounts[slot.account].capabilities);
-            let verdict = verdict.insert(guard.judge(tree, changes, &transcript.edited, &others));
+            let verdict = verdict.insert(guard.judge(tree, changes, &evidence, &others));
             if let Some(breach) = verdict.failure.take() {
                 transcript.failure = Some(breach);
             }

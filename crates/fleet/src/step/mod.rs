@@ -7,10 +7,15 @@ mod shell;
 mod tree;
 mod watcher;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use fleet_core::{
-    Access, Billing, Event, Failure, FailureKind,
+    Access, Billing, Event, Failure, FailureKind, Workspace,
     adapter::Turn,
     lifecycle::{Opening, Reach},
 };
@@ -23,12 +28,12 @@ pub(crate) use tree::from_top;
 pub(crate) use watcher::{Meter, Update, Watcher};
 
 use crate::{
-    schema,
+    blocking, schema,
     setup::{Account, Setup, Spent},
     spec::Spec,
     store::Record,
     unless_panic,
-    workspace::{Bounds, Changes, Guard, push_block},
+    workspace::{Bounds, Changes, GitEffect, GitTrace, Guard, push_block},
 };
 
 /// How long git may go on once its job is to end. That is mostly enough to commit what was done.
@@ -64,6 +69,8 @@ pub(crate) struct Report {
     pub(crate) uncommitted: bool,
     /// What happened to the tree, if it was looked at.
     pub(crate) changes: Option<Changes>,
+    /// What the agent's git commands may have changed there.
+    pub(crate) git_effects: BTreeSet<GitEffect>,
     /// The files that an earlier attempt changed before its fleet was killed.
     pub(crate) inherited: Vec<String>,
     /// The events that have not been stored yet.
@@ -149,6 +156,10 @@ impl Assignment {
         }
         let confinement = self.confine_commands(&mut turn, site.checkout(), watcher).await;
 
+        if turn.access == Access::Read {
+            turn.project = self.project_to_protect();
+        }
+        let trace = self.trace_git(guard, &mut turn)?;
         let time_left = self.spec.timeout().saturating_sub(self.record.ran_for);
         report.transcript = self.supervise(&mut turn, time_left, watcher).await;
         report.answered = report.transcript.failure.is_none();
@@ -161,7 +172,38 @@ impl Assignment {
             crate::blocking(move || drop(confinement)).await;
         }
         let cutoff = watcher.cutoff(self.spec.timeout(), GIT_GRACE);
-        unless(cutoff, self.depart(site, watcher, report)).await
+        unless(cutoff, self.depart(site, watcher, report)).await?;
+        if let (Some(trace), Some(tree), Some(changes)) =
+            (trace, self.spec.tree.clone(), &report.changes)
+            && !changes.is_empty()
+        {
+            report.git_effects = blocking(move || trace.effects(&tree)).await;
+        }
+        Ok(())
+    }
+
+    /// The tree that a reader shares with others, unless it holds what any program has to write in.
+    fn project_to_protect(&self) -> Option<PathBuf> {
+        let host = &self.setup.host;
+        let tree =
+            self.spec.tree.clone().filter(|_| self.spec.workspace() != Workspace::Worktree)?;
+        let temp = host.var("TMPDIR").map_or_else(std::env::temp_dir, PathBuf::from);
+        let mut needed =
+            [&host.home, &host.state_dir, &temp].into_iter().flat_map(dunce::canonicalize);
+        (!needed.any(|folder| folder.starts_with(&tree))).then_some(tree)
+    }
+
+    /// Has the agent's git commands logged, if they could change a tree in which others work too.
+    fn trace_git(&self, guard: Guard, turn: &mut Turn) -> Result<Option<GitTrace>, Failure> {
+        let shares_tree = self.spec.tree.is_some() && self.spec.workspace() != Workspace::Worktree;
+        if !shares_tree || !guard.is_needed() || self.account().capabilities.remote {
+            return Ok(None);
+        }
+        let trace = GitTrace::begin(&self.setup.host).map_err(|error| {
+            FailureKind::Invalid.because(format!("cannot watch the job's git commands: {error}"))
+        })?;
+        turn.env.extend([trace.variable()]);
+        Ok(Some(trace))
     }
 
     fn turn(&self, cwd: &Path, inherited: &[String]) -> Turn {

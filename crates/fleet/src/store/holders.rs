@@ -13,7 +13,7 @@ use std::{
 use fleet_process::{Host, Owner};
 
 use super::{FOLDER, io_error, private_file};
-use crate::{Result, ids::HolderId};
+use crate::{Result, ids::HolderId, workspace::GitTrace};
 
 const FLEETS_PER_PROCESS: u64 = 10_000_000;
 
@@ -92,6 +92,7 @@ impl Holders {
         }
         // Its watchdog does this too, but may not have finished, or may have been killed with it.
         Self::owner(holder).kill_orphans();
+        GitTrace::erase_all(&self.folder.with_file_name(""), Self::owner(holder));
         let _ = fs::remove_file(path);
         false
     }

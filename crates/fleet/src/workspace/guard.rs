@@ -14,7 +14,7 @@ use fleet_process::{Host, Owner};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Changes,
+    Changes, Evidence,
     git::{SETTING_COUNT, setting_variables},
 };
 use crate::spec::Spec;
@@ -32,7 +32,6 @@ pub(crate) struct Guard {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Writer {
     tree: PathBuf,
-    grant: Option<Grant>,
     /// The processes whose jobs it runs inside of. Its changes are those jobs' own.
     inside: Vec<u64>,
     /// Whether its tools named the changes. Otherwise they only came about while it ran.
@@ -40,15 +39,24 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn new(host: &Host, tree: &Path, spec: &Spec) -> Self {
+    pub(crate) fn new(host: &Host, tree: &Path) -> Self {
         let inside = Owner::ancestors(host).iter().map(|owner| owner.0).collect();
-        Self { tree: tree.to_owned(), grant: spec.options.grant, inside, certain: false }
+        Self { tree: tree.to_owned(), inside, certain: false }
     }
 
-    /// Whether it could account for a change that a job of this process finds in `tree`.
-    pub(crate) fn works_beside(&self, tree: &Path) -> bool {
-        (self.tree.starts_with(tree) || tree.starts_with(&self.tree))
-            && !self.inside.contains(&Owner::current().0)
+    /// Whether it works in or around `tree`.
+    pub(crate) fn touches(&self, tree: &Path) -> bool {
+        self.tree.starts_with(tree) || tree.starts_with(&self.tree)
+    }
+
+    /// Whether it runs inside a job of this process.
+    pub(crate) fn is_nested(&self) -> bool {
+        self.inside.contains(&Owner::current().0)
+    }
+
+    /// The files that it `did` change.
+    pub(crate) fn paths(&self, did: &Option<Changes>) -> impl Iterator<Item = PathBuf> {
+        did.iter().flat_map(|did| &did.files).map(|file| self.tree.join(file))
     }
 }
 
@@ -90,53 +98,27 @@ impl Guard {
         !self.confined && self.grant < Some(Grant::Push)
     }
 
-    /// Judges the `changes` in `tree`, of which the agent's editing tools named those in `edited`.
+    /// Judges the `changes` in `tree`, where `others` were writing too.
     pub(crate) fn judge(
         &self,
         tree: &Path,
         mut changes: Changes,
-        edited: &BTreeSet<String>,
+        evidence: &Evidence,
         others: &[Neighbour],
     ) -> Verdict {
-        let reads = self.access == Access::Read;
-        // A reader gets the benefit of any doubt. A writer's list had better be too long than short.
-        let mut excuse = |certain: bool| {
-            let others = || others.iter().filter(move |(other, _)| other.certain == certain);
-            let theirs: BTreeSet<PathBuf> = others()
-                .filter_map(|(other, did)| Some((other, did.as_ref()?)))
-                .flat_map(|(other, did)| did.files.iter().map(|file| other.tree.join(file)))
-                .collect();
-            let unknown = others().any(|(_, did)| did.is_none());
-            let is_theirs = |file: &String| {
-                !edited.contains(file) && (unknown || theirs.contains(&tree.join(file)))
-            };
-            changes.files.extract_if(.., is_theirs).count()
-        };
-        excuse(true);
-        let note = (reads && excuse(false) > 0).then(|| {
-            "files changed while another job was writing in the same tree, and are taken to be that \
-             job's work"
-                .to_owned()
-        });
-        let explains = |grant: Grant, happened: fn(&Changes) -> bool| {
-            others.iter().any(|(other, did)| {
-                (reads || other.grant >= Some(grant)) && did.as_ref().is_none_or(happened)
-            })
-        };
-        changes.head_moved &= !explains(Grant::Commit, |did| did.head_moved);
-        changes.stash_changed &=
-            !explains(Grant::Commit, |did| did.stash_changed || did.head_moved);
-        if explains(Grant::Commit, |did| did.head_moved || !did.staged.is_empty()) {
-            changes.staged.clear();
+        if let Evidence::Traces { edited, .. } = evidence {
+            let named_by_others = others.iter().filter(|(other, _)| other.certain);
+            let theirs: BTreeSet<PathBuf> =
+                named_by_others.flat_map(|(other, did)| other.paths(did)).collect();
+            changes
+                .files
+                .retain(|file| edited.contains(file) || !theirs.contains(&tree.join(file)));
         }
-        if explains(Grant::Push, |did| !did.pushed.is_empty()) {
-            changes.pushed.clear();
-        }
-        let failure = self.breach(&changes, edited);
-        Verdict { failure, changes, note }
+        let untraced = evidence.take_untraced(&mut changes, self.access > Access::Read);
+        Verdict { failure: self.breach(&changes), changes, note: untraced.untraced_note() }
     }
 
-    fn breach(&self, changes: &Changes, edited: &BTreeSet<String>) -> Option<Failure> {
+    fn breach(&self, changes: &Changes) -> Option<Failure> {
         let Changes { files, head_moved, staged, stash_changed, machinery, pushed } = changes;
         let breach = |what: &str| FailureKind::Guard.because(what);
         let reads = self.access == Access::Read;
@@ -145,7 +127,7 @@ impl Guard {
             true => breach(what).advise("A `read` job may not"),
             false => breach(what).hinting(Hint::Grant(grant)),
         };
-        const UNASKED: &str = "while this `read` job was able to write";
+
         Some(if !machinery.is_empty() {
             breach(&format!("the job changed git's {}", listed(machinery)))
                 .advise("Check that before you run git here")
@@ -154,28 +136,39 @@ impl Guard {
         } else if *head_moved && lacks(Grant::Commit) {
             ungranted("the job made a commit, reset or checkout", Grant::Commit)
         } else if reads && *stash_changed {
-            breach(&format!("git's stash changed {UNASKED}. `git fsck` finds dropped entries"))
+            breach("a `read` job changed git's stash. `git fsck` finds dropped entries")
         } else if reads && files.is_empty() && !staged.is_empty() {
             breach(&format!(
-                "git's index changed for {} {UNASKED}. It is left as it is",
+                "git's index changed for {}, by a `read` job. It is left as it is",
                 listed(staged)
             ))
         } else if !reads || files.is_empty() {
             return None;
-        } else if files.is_subset(edited) {
+        } else {
             breach(&format!(
                 "a `read` job changed {}. The files are left as they are",
                 listed(files)
             ))
-        } else {
-            breach(&format!("{} changed {UNASKED}. The files are left as they are", listed(files)))
-                .advise("Something else may have been writing there")
-                .hinting(Hint::Workspace(Workspace::Worktree))
         })
     }
 }
 
 impl Changes {
+    /// Tells of changes that nothing traces to the job.
+    fn untraced_note(&self) -> Option<String> {
+        let mut names = Vec::from_iter(self.machinery.iter().map(|name| format!("git's {name}")));
+        names.extend(self.head_moved.then(|| "HEAD".to_owned()));
+        names.extend(self.stash_changed.then(|| "the stash".to_owned()));
+        names.extend(self.pushed.iter().chain(&self.files).cloned());
+        if names.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "{} changed while the job ran, and nothing shows that the job did that",
+            listed(&names)
+        ))
+    }
+
     /// What a person should know about changes that may as well be their own.
     pub(crate) fn unwatched_note(&self) -> Option<String> {
         let moved = self.head_moved.then(|| "HEAD".to_owned());

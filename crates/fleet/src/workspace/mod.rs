@@ -3,8 +3,10 @@
 //! All of this uses the `git` program and holds for every vendor alike.
 
 mod bounds;
+mod evidence;
 mod fingerprint;
 mod git;
+mod git_trace;
 mod guard;
 mod leaks;
 mod outputs;
@@ -15,6 +17,8 @@ mod worktree;
 use std::path::{Path, PathBuf};
 
 pub(crate) use bounds::Bounds;
+pub(crate) use evidence::Evidence;
+pub(crate) use git_trace::{GitEffect, GitTrace};
 pub(crate) use guard::{Guard, Verdict, Writer, listed, push_block};
 pub(crate) use leaks::files_with_secrets;
 pub use outputs::declare_output;

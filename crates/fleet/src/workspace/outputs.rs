@@ -5,6 +5,8 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
+use fleet_process::Host;
+
 static DECLARED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Names a file that this process writes while jobs run, so that no job is taken to have changed
@@ -13,12 +15,17 @@ pub fn declare_output(file: impl AsRef<Path>) {
     DECLARED.lock().unwrap_or_else(PoisonError::into_inner).extend(std::path::absolute(file));
 }
 
-/// A test of whether a real path is one of those files.
-pub(super) fn own_outputs() -> impl Fn(&Path) -> bool {
+/// A test of whether a real path in `tree` is one of those files, or is fleet's state.
+pub(super) fn own_outputs(host: &Host, tree: &Path) -> impl Fn(&Path) -> bool + use<> {
+    // A job's own checkout is inside the state folder, and not the other way round.
+    let state = dunce::canonicalize(&host.state_dir).ok().filter(|state| !tree.starts_with(state));
     let declared = DECLARED.lock().unwrap_or_else(PoisonError::into_inner).clone();
     let declared: Vec<PathBuf> = declared.iter().flat_map(dunce::canonicalize).collect();
     let is_stream = standard_streams();
-    move |path| declared.iter().any(|file| file == path) || is_stream(path)
+    move |path| {
+        let is_state = state.as_ref().is_some_and(|state| path.starts_with(state));
+        is_state || declared.iter().any(|file| file == path) || is_stream(path)
+    }
 }
 
 #[cfg(unix)]

@@ -115,7 +115,7 @@ impl Snapshot {
             tree,
             ..Self::default()
         };
-        let is_own_output = own_outputs();
+        let is_own_output = own_outputs(host, &snapshot.tree);
         for entry in entries(status) {
             let header = |name: &str| {
                 Some(String::from_utf8_lossy(entry.strip_prefix(name.as_bytes())?).into_owned())
