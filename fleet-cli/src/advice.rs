@@ -9,15 +9,15 @@ pub fn for_command_line(hint: &Hint) -> String {
         Hint::AllowAccess(access) => format!("To run it, grant it with `--access {access}`"),
         Hint::Grant(grant) => format!("Allow that with `--grant {grant}`"),
         Hint::Network => "Allow that with `--network`".to_owned(),
-        Hint::Regrant(access, grant, network) => {
-            let access = access.map(|access| format!(" --access {access}"));
-            let grant = grant.map(|grant| format!(" --grant {grant}"));
-            let network = if *network { " --network" } else { "" };
-            let flags = access.unwrap_or_default() + &grant.unwrap_or_default() + network;
-            format!(
-                "Give that again, or less, or --fresh. To continue:\n  {}",
-                this_command_with(&flags)
-            )
+        Hint::Repeat(options) => {
+            let mut flags = Vec::new();
+            for (name, value) in options {
+                flags.push(format!("--{name}"));
+                if name != "network" {
+                    flags.push(value.clone());
+                }
+            }
+            format!("Give that again, or --fresh. To continue:\n  {}", this_command_with(flags))
         }
         Hint::Tools => "Its `--tools` list leaves out a tool that it called".to_owned(),
         Hint::Mcp(name) => format!("Grant it with `--mcp {name}`"),
@@ -94,14 +94,12 @@ pub fn on_error(error: &anyhow::Error) -> String {
 }
 
 /// This process's command line with more `flags`, quoted for a shell.
-fn this_command_with(flags: &str) -> String {
+fn this_command_with(flags: Vec<String>) -> String {
     let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     let mut words: Vec<String> = words.filter(|word| word != "--detached").collect();
     // No flag can follow `--`.
-    let operands =
-        words.split_off(words.iter().position(|word| word == "--").unwrap_or(words.len()));
-    let quoted = |words: &[String]| {
-        shlex::try_join(words.iter().map(String::as_str)).expect("an argument has no NUL")
-    };
-    format!("fleet {}{flags} {}", quoted(&words), quoted(&operands)).trim_end().to_owned()
+    let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+    words.splice(end..end, flags);
+    let line = shlex::try_join(words.iter().map(String::as_str));
+    format!("fleet {}", line.unwrap_or_default())
 }

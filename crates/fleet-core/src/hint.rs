@@ -20,8 +20,8 @@ pub enum Hint {
     Grant(Grant),
     /// Give the job's commands the network.
     Network,
-    /// Give the batch this access and grant again, and perhaps the network, as its earlier run had.
-    Regrant(Option<Access>, Option<Grant>, bool),
+    /// Give the batch these options again, each with its value, as its earlier run had them.
+    Repeat(Vec<(String, String)>),
     /// Add to the job's list of tools.
     Tools,
     /// Let the job use this MCP server.
@@ -67,8 +67,9 @@ impl fmt::Display for Hint {
             Self::AllowAccess(access) => write!(f, "Grant it `{access}` access to allow that"),
             Self::Grant(grant) => write!(f, "Set `grant` to `{grant}` to allow that"),
             Self::Network => f.write_str("Set `network` to allow that"),
-            Self::Regrant(..) => {
-                f.write_str("Set the same `access`, `grant` and `network`, or narrower ones")
+            Self::Repeat(options) => {
+                let names = Vec::from_iter(options.iter().map(|(name, _)| format!("`{name}`")));
+                write!(f, "Set {} again, or run it afresh", names.join(" and "))
             }
             Self::Tools => f.write_str("Its `tools` leave out a tool that it called"),
             Self::Mcp(name) => write!(f, "Add `{name}` to the `mcp` option"),

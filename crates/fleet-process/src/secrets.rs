@@ -49,10 +49,15 @@ fn is_secret_name(name: &str) -> bool {
     name.split('_').any(is_mark) && !is_description
 }
 
-/// The password of `scheme://user:password@host`.
+/// The password of `scheme://user:password@host`, or the token of `scheme://token@host`.
 fn password_in_url(value: &str) -> Option<&str> {
+    const SHORTEST_TOKEN_IN_URL: usize = 20;
     let (_, rest) = value.split_once("://")?;
     let authority = rest.split('/').next()?;
     let (login, _) = authority.rsplit_once('@')?;
-    Some(login.split_once(':')?.1)
+    match login.split_once(':') {
+        Some((_, password)) => Some(password),
+        // Hosts of repositories take a token in the place of the name.
+        None => Some(login).filter(|token| token.len() >= SHORTEST_TOKEN_IN_URL),
+    }
 }

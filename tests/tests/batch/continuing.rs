@@ -117,7 +117,7 @@ fn a_batch_from_stdin_is_known_by_the_jobs_that_it_shares() {
     let args = [&["batch", "-"], &HALTING[..]].concat();
     let run = |jobs| sandbox.fleet_with_input(&args, jobs).outcomes();
     assert_eq!(run("SAY x\nFAIL crash\nSAY x"), ["x ok", " failed"]);
-    assert_eq!(run("SAY x\nSAY y"), ["x ok earlier", "y ok"]);
+    assert_eq!(run("SAY x\nSAY y"), ["x ok", "y ok"]);
     assert_eq!(run("SAY x\nFAIL crash\nSAY x"), ["x ok earlier", " failed earlier", "x ok"]);
 }
 
@@ -190,6 +190,7 @@ fn a_row_whose_folder_is_gone_blocks_the_rest_only_if_it_has_to_run() {
     sandbox.fleet(&batch_with(&HALTING)).exits(1);
     std::fs::remove_dir_all(sandbox.path("project/one")).unwrap();
 
+    sandbox.fleet(&batch_with(&["--access", "edit"])).exits(2).says("jobs.jsonl:1: cannot work in");
     // Being refused, this must leave the earlier run as it was.
     sandbox.fleet(&batch_with(&["--fresh"])).exits(2).says("jobs.jsonl:1: cannot work in");
     assert_eq!(sandbox.fleet(&["jobs", "--json"]).ok().json().as_array().unwrap().len(), 3);
@@ -226,6 +227,59 @@ fn a_grant_that_is_left_out_is_asked_for() {
     assert_eq!(sandbox.agent_runs().len(), 2);
     let narrower = sandbox.fleet(&batch_with(&["--access", "read", "--grant", "commit"]));
     assert_eq!(narrower.outcomes(), ["a ok earlier", "b failed earlier", "c ok"]);
+}
+
+#[test]
+fn a_template_that_is_left_out_is_asked_for() {
+    let sandbox = Sandbox::with_batch(1, &[]);
+    sandbox.write("project/list.txt", "SAY a\nFAIL crash\nSAY b");
+    sandbox
+        .fleet(&[&["batch", "list.txt", "-t", "Do:\n{{ line }}"], &HALTING[..]].concat())
+        .exits(1);
+    sandbox.fleet(&["batch", "list.txt"]).exits(2).says("list.txt --template 'Do:\n{{ line }}'");
+    assert_eq!(sandbox.agent_runs().len(), 2);
+}
+
+#[test]
+fn finished_rows_that_come_back_reopen_a_run_that_finished_without_them() {
+    let sandbox = unfinished(&[]);
+    let whole = sandbox.read("project/jobs.jsonl");
+    sandbox.job_file([json!({"id": "c", "prompt": "SAY three"})]);
+    for _ in 0..2 {
+        assert_eq!(sandbox.fleet(&BATCH).ok().outcomes(), ["c ok"]);
+    }
+    sandbox.write("project/jobs.jsonl", whole);
+    assert_eq!(
+        sandbox.fleet(&BATCH).outcomes(),
+        ["a ok earlier", "b failed earlier", "c ok earlier"]
+    );
+}
+
+#[test]
+fn last_nights_run_is_not_reopened() {
+    let sandbox = unfinished(&[]);
+    let whole = sandbox.read("project/jobs.jsonl");
+    sandbox.job_file([json!({"id": "c", "prompt": "SAY three"})]);
+    sandbox.fleet(&BATCH).ok();
+    sandbox
+        .store()
+        .execute("UPDATE batches SET finished_at = finished_at - 24 * 3600000", [])
+        .unwrap();
+    sandbox.write("project/jobs.jsonl", whole);
+    assert_eq!(sandbox.fleet(&BATCH).outcomes(), ["a ok", "b ok", "c ok"]);
+}
+
+#[test]
+fn a_name_in_two_folders_means_the_one_that_the_command_is_in() {
+    let sandbox = Sandbox::with_batch(1, &[("a", "READ name")]);
+    for (folder, name) in [("project", "here"), ("other", "there")] {
+        sandbox.write(format!("{folder}/name"), name);
+        sandbox.fleet(&batch_with(&["--name", "night", "--cwd", &format!("../{folder}")])).ok();
+    }
+    assert_eq!(sandbox.fleet(&["wait", "night"]).ok().json()["text"], "here");
+    let mut from_home = sandbox.command(fleet_tests::built("fleet"));
+    from_home.args(["stop", "night"]).current_dir(sandbox.path("home"));
+    sandbox.start(&mut from_home).finish().exits(2).says("`night` could be b-");
 }
 
 #[test]

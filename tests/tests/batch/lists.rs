@@ -179,3 +179,15 @@ fn a_template_can_be_in_a_file() {
     let missing = sandbox.fleet_with_input(&["batch", "-", "-t", "@absent.j2"], "a.rs");
     missing.exits(2).says("absent.j2 does not exist");
 }
+
+#[test]
+fn a_task_that_html_would_swallow_is_not_lost() {
+    let text = "- [ ] one\n\n<details><summary>More</summary>\n- [ ] two\n</details>\n";
+    refused(&JobFile::default(), text, "stdin:4: this looks like a task");
+}
+
+#[test]
+fn a_trackers_priority_is_passed_over_by_a_template() {
+    let export = "Summary,Priority\nFix it,High\n";
+    assert_eq!(prompts(&JobFile::default().template("{{ summary }}"), export), ["Fix it"]);
+}

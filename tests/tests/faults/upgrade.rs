@@ -224,3 +224,19 @@ fn a_running_fleet_writes_nothing_once_a_newer_one_has_migrated_its_store() {
     assert_eq!((states.as_str(), sandbox.agent_runs().len()), ("running,queued", 1));
     assert_eq!(format(&sandbox), 999);
 }
+
+#[test]
+fn an_older_fleets_batch_keeps_its_options_and_asks_for_its_grants() {
+    let machine = Upgraded::new();
+    let sql =
+        "UPDATE specs SET spec = json_set(spec, '$.options.access', 'edit', '$.options.model', 'm')
+               WHERE seq IN (SELECT spec FROM jobs WHERE batch IS NOT NULL)";
+    machine.sandbox.store().execute(sql, []).unwrap();
+    machine
+        .sandbox
+        .fleet(&["batch", "jobs.csv"])
+        .exits(2)
+        .says("fleet batch jobs.csv --access edit");
+    let continued = machine.sandbox.fleet(&["batch", "jobs.csv", "--access", "edit"]).exits(1);
+    continued.says("keeping that run's --model m --prefer a").says("2 carried over");
+}

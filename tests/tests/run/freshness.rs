@@ -49,3 +49,14 @@ fn only_its_own_ceiling_bars_an_account_with_no_quota_source() {
     sandbox.config(&(agent("main") + "ceiling = 50"));
     sandbox.fleet(&["run", "hi"]).exits(69).says("give it an `allowance`, or remove the ceiling");
 }
+
+#[test]
+fn a_plan_counts_on_no_account_that_cannot_be_read() {
+    let sandbox = long_unread();
+    reads(&sandbox, "main", &json!("plenty"));
+    sandbox.config(&(gauged("main") + "ceiling = 50\nquota_interval = '1h'"));
+    sandbox.fleet(&["quota", "--refresh"]).ok();
+    let plan = sandbox.fleet(&["batch", "tasks.txt", "--plan", "--json"]).ok().json();
+    assert_eq!(plan["unplaced"], 4);
+    assert!(plan["guesses"].to_string().contains("its quota cannot be read"), "{plan}");
+}

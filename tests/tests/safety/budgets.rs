@@ -70,6 +70,7 @@ fn a_spent_batch_starts_no_more_and_can_be_continued() {
     for _ in 0..2 {
         assert_eq!(run("80").exits(1).says("budget of 80 tokens").lines().len(), 2);
     }
+    site.batch("-j 1", &jobs).exits(1).says("keeping that run's --batch-budget of 80 tokens");
     let carried: Vec<_> =
         run("1k").ok().lines().iter().map(|o| o["carried_over"] == true).collect();
     assert_eq!(carried, [true, true, false, false]);

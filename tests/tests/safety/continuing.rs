@@ -25,6 +25,20 @@ fn a_forgotten_worktree_flag_keeps_the_rest_out_of_the_checkout() {
 }
 
 #[test]
+fn so_does_one_that_a_project_file_asked_for_and_that_is_gone() {
+    let site = Site::new();
+    site.write("project/.fleet.toml", "[defaults]\nworkspace = 'worktree'");
+    site.write("home/jobs.txt", JOBS);
+    let run = || {
+        site.begin("batch --prefer two --halt 1 --retries 0 --access edit", "../home/jobs.txt")
+            .finish()
+    };
+    run().exits(1);
+    site.sh("rm .fleet.toml");
+    assert!(run().lines()[2]["branch"].is_string());
+}
+
+#[test]
 fn more_access_repeats_no_job_that_changed_files() {
     let site = halted("--access edit");
     let ran = site.begin("batch --access full --retries 0 --ordered", "../home/jobs.txt").finish();

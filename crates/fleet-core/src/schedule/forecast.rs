@@ -74,10 +74,12 @@ struct Group {
 
 impl Group {
     fn new(accounts: &[Account], demand: &Demand, left: usize, now: Timestamp) -> Self {
-        // A forecast assumes the readings that it needs, but not one that can never come.
+        // A forecast assumes the readings that it needs, but not one that has been asked for in vain.
         let judged = demand.offers.iter().zip(decide(accounts, demand, now).verdicts);
         let offers = judged
-            .filter(|(_, verdict)| !matches!(verdict, Err(Obstacle::Unmeasured { .. })))
+            .filter(|(_, verdict)| {
+                !matches!(verdict, Err(Obstacle::Unmeasured { .. } | Obstacle::Blind { .. }))
+            })
             .map(|(offer, _)| offer.clone())
             .collect();
         let demand = Demand { offers, patience: Duration::MAX, ..demand.clone() };

@@ -18,7 +18,7 @@ impl Obstacle {
     pub fn describe(&self, now: &ZonedDateTime) -> String {
         match self {
             Self::Metered => {
-                "it is metered; name it with --prefer, or give it an `allowance`".into()
+                "it is metered; the user must name it in `prefer`, or give it an `allowance`".into()
             }
             Self::OutsidePlan => {
                 "its plan does not include the model; `overage = true` would pay for it".into()

@@ -1,6 +1,9 @@
 //! Asks the scheduler what it would do, and runs nothing.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use fleet_core::{
     Failure,
@@ -114,6 +117,7 @@ impl Fleet {
         let (needs, since) = (checked.prepared.needs.clone(), self.setup().host.now());
         let Routing { routes, view: View { accounts, now } } =
             self.route_when_read(needs.into(), since).await?;
+        let unread = self.unread_accounts(&routes, now);
         let mut work: Vec<_> = routes.into_iter().map(|routed| (routed.demand, 0)).collect();
         let shared = Arc::clone(&checked);
         let last = self.read(move |store, _| shared.last_run(store)).await?;
@@ -156,8 +160,29 @@ impl Fleet {
                 .guesses
                 .iter()
                 .map(|(index, guess)| format!("{}: {guess}", name(*index)))
+                .chain(unread)
                 .collect(),
         })
+    }
+
+    /// Says which accounts a forecast leaves out, since their quota cannot be read.
+    fn unread_accounts(&self, routes: &[Routed], now: Timestamp) -> BTreeSet<String> {
+        let mut lines = BTreeSet::new();
+        for routed in routes {
+            for (offer, verdict) in routed.demand.offers.iter().zip(&routed.decision.verdicts) {
+                if let Err(obstacle @ (Obstacle::Blind { .. } | Obstacle::Unmeasured { .. })) =
+                    verdict
+                {
+                    let why =
+                        obstacle.describe(&now.to_zoned_datetime(self.setup().host.zone(None)));
+                    lines.insert(format!(
+                        "{}: it takes no job while {why}",
+                        self.setup().accounts[offer.account].name
+                    ));
+                }
+            }
+        }
+        lines
     }
 
     pub(super) fn explain(&self, routed: &Routed, view: &View) -> Route {

@@ -2,10 +2,17 @@
 //!
 //! Trees and conversations stay locked meanwhile, since a frozen agent may be halfway through them.
 
+use std::time::Duration;
+
+use fleet_core::time::after;
 use fleet_process::suspension::Frozen;
+use jiff::Timestamp;
 
 use super::Engine;
 use crate::Result;
+
+/// A fleet is often woken only to be stopped. Its agents must have that signal before they can act.
+const LAST_WORD: Duration = Duration::from_millis(100);
 
 /// Whether the engine's agents are running.
 #[derive(Default)]
@@ -15,7 +22,7 @@ pub(super) enum Motion {
     /// They are frozen, and the engine stays out of the store, so that it cannot be caught there.
     Suspended(Frozen),
     /// They are frozen until the slots that were lent are back.
-    Resuming { _frozen: Frozen },
+    Resuming { _frozen: Frozen, thaw_at: Option<Timestamp> },
 }
 
 impl Engine {
@@ -32,15 +39,18 @@ impl Engine {
 
     pub(super) fn resume(&mut self) {
         self.motion = match std::mem::take(&mut self.motion) {
-            Motion::Suspended(frozen) => Motion::Resuming { _frozen: frozen },
+            Motion::Suspended(frozen) => Motion::Resuming { _frozen: frozen, thaw_at: None },
             other => other,
         };
     }
 
     /// Lets the agents go on if they have their slots back, or if one of them has to end.
     pub(super) fn thaw_when_ready(&mut self) {
-        if !matches!(self.motion, Motion::Resuming { .. }) {
-            return;
+        let Motion::Resuming { thaw_at, .. } = &mut self.motion else { return };
+        let soon = after(self.now, LAST_WORD);
+        let at = *thaw_at.get_or_insert(soon);
+        if self.now < at && at <= soon {
+            return self.alarm.set(Some(at));
         }
         let owner = self.presence.id().as_owner();
         let mut has_slots = true;

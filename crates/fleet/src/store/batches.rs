@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use fleet_core::{Options, batch::Past};
+use fleet_core::{Budget, Options, batch::Past};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
 use super::{Json, Store, json, specs::StoredOptions, time};
 use crate::{
     Error, Result,
+    error::refuse,
     ids::{BatchId, HolderId, JobId, JobKey, SpecId},
 };
 
@@ -24,6 +25,8 @@ pub(crate) struct BatchRow {
     pub(crate) folder: Option<String>,
     /// What it was last given for all its jobs.
     pub(crate) options: Options,
+    pub(crate) template: Option<String>,
+    pub(crate) budget: Option<Budget>,
     /// Whether any job has been cut from its list.
     pub(crate) has_cuts: bool,
 }
@@ -51,6 +54,8 @@ fn batch_row(row: &Row) -> rusqlite::Result<BatchRow> {
         finished_at: time(row, "finished_at")?,
         folder: row.get("folder")?,
         options: json::<StoredOptions>(row, "options")?.unwrap_or_default().into(),
+        template: row.get("template")?,
+        budget: json(row, "budget")?,
         has_cuts: row.get("has_cuts")?,
     })
 }
@@ -70,16 +75,12 @@ impl Store {
     }
 
     /// Stores what a run is known by, and what it has been given.
-    pub(crate) fn describe_batch(
-        &self,
-        seq: BatchId,
-        key: &str,
-        folder: &str,
-        options: &Options,
-    ) -> Result<()> {
-        let sql = "UPDATE batches SET key = ?, folder = ?, options = ? WHERE seq = ?";
-        let options = Json(StoredOptions::from(options.clone()));
-        self.execute(sql, params![key, folder, options, seq]).map(drop)
+    pub(crate) fn describe_batch(&self, run: &BatchRow) -> Result<()> {
+        let sql = "UPDATE batches SET key = ?, folder = ?, options = ?, template = ?, budget = ? WHERE seq = ?";
+        let options = Json(StoredOptions::from(run.options.clone()));
+        let values =
+            params![run.key, run.folder, options, run.template, run.budget.map(Json), run.seq];
+        self.execute(sql, values).map(drop)
     }
 
     /// Gives a job the digest and id that it has today, and the prompt too if it may yet be run.
@@ -101,20 +102,26 @@ impl Store {
         row.ok_or_else(|| Error::NotFound("the batch has been pruned".into()))
     }
 
-    pub(crate) fn named_batch(&self, name: &str) -> Result<Option<BatchId>> {
-        let sql = "SELECT max(seq) FROM batches WHERE name = ? AND name != ''";
-        Ok(self.row(sql, [name], |row| row.get(0))?.flatten())
+    /// The latest run of this name in each folder that has one.
+    fn runs_named(&self, name: &str) -> Result<Vec<BatchRow>> {
+        let sql = format!(
+            "{SELECT_BATCHES} WHERE seq IN (
+                 SELECT max(seq) FROM batches WHERE name = ? AND name != '' GROUP BY folder)"
+        );
+        self.rows(&sql, [name], batch_row)
     }
 
     /// Whether `name` can only mean a batch.
     pub(crate) fn is_batch(&self, name: &str) -> Result<bool> {
-        Ok(name.starts_with(Self::BATCH_PREFIX) || self.named_batch(name)?.is_some())
+        Ok(name.starts_with(Self::BATCH_PREFIX) || !self.runs_named(name)?.is_empty())
     }
 
-    /// The latest batch of this name, or the one whose id starts so.
+    /// The latest run of this name, or the one whose id starts so.
     pub(crate) fn find_batch(&self, name_or_prefix: &str) -> Result<BatchId> {
-        if let Some(seq) = self.named_batch(name_or_prefix)? {
-            return Ok(seq);
+        match &self.runs_named(name_or_prefix)?[..] {
+            [] => {}
+            [only] => return Ok(only.seq),
+            several => return nearest(name_or_prefix, several),
         }
         let sql = "SELECT seq, id FROM batches WHERE id >= ?1 AND id < ?1 || '~' LIMIT 4";
         self.find(sql, "batch", name_or_prefix).map(BatchId)
@@ -225,7 +232,28 @@ impl Store {
         self.execute("UPDATE jobs SET batch = ? WHERE seq = ?", params![batch, job]).map(drop)
     }
 
+    /// Whether a run has jobs that were stopped with it, and wait for it to be continued.
+    pub(crate) fn was_stopped(&self, batch: BatchId) -> Result<bool> {
+        let sql = "SELECT 1 FROM jobs WHERE batch = ? AND state = 'stopped' AND NOT settled";
+        Ok(self.row(sql, [batch], |_| Ok(()))?.is_some())
+    }
+
     pub(crate) fn batch_jobs(&self, batch: BatchId) -> Result<Vec<JobId>> {
         self.rows("SELECT seq FROM jobs WHERE batch = ? ORDER BY seq", [batch], |row| row.get(0))
     }
+}
+
+/// Of the `runs` that have one name in different folders, the one that this process is in.
+fn nearest(name: &str, runs: &[BatchRow]) -> Result<BatchId> {
+    let here = dunce::canonicalize(".").unwrap_or_default();
+    let around =
+        runs.iter().filter(|run| run.folder.as_ref().is_some_and(|it| here.starts_with(it)));
+    if let Some(run) = around.max_by_key(|run| &run.folder) {
+        return Ok(run.seq);
+    }
+    let describe = |run: &BatchRow| {
+        format!("{} in {}", run.id, run.folder.as_deref().unwrap_or("an unknown folder"))
+    };
+    let choices = Vec::from_iter(runs.iter().map(describe)).join(" or ");
+    refuse!(Ambiguous, "`{name}` could be {choices}; give the id")
 }

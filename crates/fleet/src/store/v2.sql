@@ -20,15 +20,41 @@ UPDATE jobs SET record = json_set(
         'attempts', json(coalesce(record -> '$.attempts', '[]'))))
 WHERE json_valid(record);
 
--- The folder that a run was begun in, and the options that it was given for all its jobs.
+-- The folder that a run was begun in, and what it was given for all its jobs.
 ALTER TABLE batches ADD COLUMN folder TEXT;
 ALTER TABLE batches ADD COLUMN options TEXT;
+ALTER TABLE batches ADD COLUMN template TEXT;
+ALTER TABLE batches ADD COLUMN budget TEXT;
 
--- Format 1 did not keep those. Where every job had a worktree, that much must not be forgotten.
-UPDATE batches SET options = json_object('workspace', 'worktree')
-WHERE NOT EXISTS (
-    SELECT 1 FROM specs WHERE seq IN (SELECT spec FROM jobs WHERE batch = batches.seq)
-    AND specs.spec ->> '$.options.workspace' IS NOT 'worktree');
+-- Format 1 did not keep those, so the options that all of a run's jobs have stand for them.
+CREATE TEMP TABLE batch_specs AS
+SELECT batch, specs.spec FROM (SELECT DISTINCT batch, spec FROM jobs WHERE batch IS NOT NULL) AS used
+JOIN specs ON specs.seq = used.spec WHERE json_valid(specs.spec);
+CREATE INDEX temp.batch_specs_by_batch ON batch_specs (batch);
+
+UPDATE batches SET options = (
+    SELECT json_group_object(name, json(value)) FROM (
+        SELECT option.key AS name, min(spec -> option.fullkey) AS value
+        FROM batch_specs, json_each(spec, '$.options') AS option
+        WHERE batch = batches.seq
+            -- An account that only a job file named has no consent to its bills.
+            AND NOT (option.key = 'prefer' AND EXISTS (
+                SELECT value FROM json_each(option.value)
+                INTERSECT SELECT value FROM json_each(spec, '$.accounts')
+                EXCEPT SELECT value FROM json_each(spec, '$.named')))
+        GROUP BY name
+        HAVING count(DISTINCT spec -> option.fullkey) = 1
+            AND count(*) = (SELECT count(*) FROM batch_specs WHERE batch = batches.seq)));
+
+-- A row can only have lowered its access, so the most that any has is what the run was given.
+UPDATE batches SET folder = options ->> '$.cwd', options = json_patch(options, json_object(
+    'cwd', NULL,
+    'access', (SELECT max(spec ->> '$.options.access') FILTER (WHERE spec ->> '$.options.access' != 'read')
+               FROM batch_specs WHERE batch = batches.seq)));
+DROP TABLE batch_specs;
+
+-- A list with no name or file is found by its folder, and then by its jobs.
+UPDATE batches SET key = 'unnamed' || substr(key, instr(key, char(10))) WHERE key LIKE 'content %';
 
 -- The jobs that a run's list once had, and may have again. One that never began has no `job`.
 CREATE TABLE cut_jobs (

@@ -122,7 +122,8 @@ impl Args {
     }
 
     async fn execute(&self, context: &Context, fleet: &Fleet, mut batch: Batch) -> Result<Exit> {
-        let has_person = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        let has_keys = std::io::stdin().is_terminal() || self.input.is_stdin();
+        let has_person = has_keys && std::io::stderr().is_terminal();
         if has_person
             && !self.fresh
             && !self.retry_failed
@@ -182,13 +183,23 @@ impl Args {
     }
 }
 
+/// Asks at the terminal, even if stdin has carried the jobs.
+fn ask(question: &str) -> Result<String> {
+    if std::io::stdin().is_terminal() {
+        return super::init::ask(question);
+    }
+    let terminal = console::Term::stderr();
+    terminal.write_str(question)?;
+    Ok(terminal.read_line()?.trim().to_lowercase())
+}
+
 fn ask_how_to_repeat(last: FinishedRun) -> Result<Rerun> {
     if last.failures == 0 {
         output::warn(format!(
             "this batch was finished {}, with every job ok",
             output::ago(last.finished_at)
         ));
-        return match super::init::ask("Run it all again? [y/N] ")?.as_str() {
+        return match ask("Run it all again? [y/N] ")?.as_str() {
             "y" | "yes" => Ok(Rerun::Fresh),
             _ => Err(usage(
                 "nothing was run; --fresh repeats it, and --retry-failed prints its outcomes",
@@ -199,7 +210,7 @@ fn ask_how_to_repeat(last: FinishedRun) -> Result<Rerun> {
         "the last run of this batch ended with {} not ok",
         text::count(last.failures, "job")
     ));
-    match super::init::ask("Run [a]ll jobs again, only the [f]ailed ones, or [n]one? ")?.as_str() {
+    match ask("Run [a]ll jobs again, only the [f]ailed ones, or [n]one? ")?.as_str() {
         "a" | "all" => Ok(Rerun::Fresh),
         "f" | "failed" => Ok(Rerun::RetryFailed),
         _ => Err(usage(
@@ -218,5 +229,8 @@ fn introduce(info: &BatchInfo, retrying: bool) {
     output::note(format!("batch {id}: {jobs} with {access} access{}", earlier.unwrap_or_default()));
     if info.remembered != Options::default() {
         output::warn(format!("keeping that run's {}", as_flags(&info.remembered)));
+    }
+    if let Some(budget) = info.remembered_budget {
+        output::warn(format!("keeping that run's --batch-budget of {budget}"));
     }
 }

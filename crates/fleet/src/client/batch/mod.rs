@@ -4,6 +4,7 @@ mod run;
 
 use std::sync::Arc;
 
+use fleet_core::batch::Halt;
 use jiff::Timestamp;
 pub use run::{BatchControl, BatchInfo, BatchRun};
 
@@ -96,9 +97,13 @@ impl Fleet {
         let batch = batch.to_owned();
         let seq = self.read(move |store, _| store.find_batch(&batch)).await?;
         self.batch_at_rest(seq).await?;
-        let (row, jobs) =
-            self.read(move |store, _| Ok((store.batch(seq)?, store.batch_jobs(seq)?))).await?;
-        Ok(BatchRun::at_rest(self, &row, jobs))
+        let fleet = self.clone();
+        self.read(move |store, _| {
+            let mut run = BatchRun::at_rest(&fleet, &store.batch(seq)?, store.batch_jobs(seq)?);
+            run.halt = store.was_stopped(seq)?.then_some(Halt::Stopped);
+            Ok(run)
+        })
+        .await
     }
 
     pub(super) async fn batch_at_rest(&self, seq: BatchId) -> Result<()> {

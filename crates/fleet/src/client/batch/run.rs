@@ -5,7 +5,7 @@ use std::{
     fmt,
 };
 
-use fleet_core::{Access, Event, Options, Outcome, batch::Halt};
+use fleet_core::{Access, Budget, Event, Options, Outcome, batch::Halt};
 use futures_util::Stream;
 use jiff::Timestamp;
 
@@ -36,6 +36,8 @@ pub struct BatchInfo {
     pub continues: Option<Timestamp>,
     /// The options that this run left out, and takes from the one that it continues.
     pub remembered: Options,
+    /// The same for the batch's budget.
+    pub remembered_budget: Option<Budget>,
     /// The most access that any of its jobs has.
     pub access: Access,
     /// The accounts that may see any of its jobs.
@@ -52,7 +54,7 @@ pub struct BatchRun {
     info: BatchInfo,
     /// Present until the engine has nothing more to run.
     live: Option<(Caller, Signals)>,
-    halt: Option<Halt>,
+    pub(super) halt: Option<Halt>,
     on_note: Option<NoteHandler>,
     on_event: Option<EventHandler>,
     carried_over: HashSet<JobId>,
@@ -238,6 +240,7 @@ impl BatchRun {
                 carried_over: 0,
                 continues: None,
                 remembered: Options::default(),
+                remembered_budget: None,
                 access: Access::Read,
                 accounts: Vec::new(),
             },
@@ -262,7 +265,7 @@ impl BatchRun {
         checked: &CheckedBatch,
         accepted: Accepted,
     ) -> Self {
-        let CheckedBatch { batch, prepared, remembered } = checked;
+        let CheckedBatch { batch, prepared, remembered, remembered_budget } = checked;
         let Accepted { row, continues, jobs, carried_over } = accepted;
         let mut run = Self::at_rest(&caller.fleet, &row, jobs);
 
@@ -273,6 +276,7 @@ impl BatchRun {
         run.info.access =
             prepared.variants.iter().map(|it| it.spec.access()).max().unwrap_or_default();
         run.info.remembered.clone_from(remembered);
+        run.info.remembered_budget = *remembered_budget;
         run.info.carried_over = carried_over.len();
         run.info.continues = continues.then_some(row.created_at);
 

@@ -6,7 +6,9 @@ use std::{
     sync::Arc,
 };
 
-use fleet_core::{Options, text};
+use fleet_core::{Budget, Options, Workspace, text};
+
+use jiff::Timestamp;
 
 use super::{Batch, Entry, MAX_JOBS, content_digest, digests, former::FormerIdentity};
 use crate::{
@@ -31,7 +33,12 @@ impl Batch {
         let remembered = remembered.unset_in(&self.options);
         let mut batch = self.clone();
         batch.options = batch.options.or(&remembered);
-        Ok(CheckedBatch { prepared: batch.prepare(setup)?, batch, remembered })
+        Ok(CheckedBatch {
+            prepared: batch.prepare(setup)?,
+            batch,
+            remembered,
+            remembered_budget: None,
+        })
     }
 
     fn prepare(&self, setup: &Setup) -> Result<Prepared> {
@@ -68,6 +75,8 @@ impl Batch {
             key: self.key(folder).unwrap_or_else(|| format!("2 {identity}")),
             former: self.former_identity(folder, &digests, of_variant, of_no_options),
             folder: folder.display().to_string(),
+            workspace: inherited.workspace,
+            checked_at: setup.host.now(),
             name,
             rules: Rules {
                 at_once: self.at_once,
@@ -148,6 +157,7 @@ pub(crate) struct CheckedBatch {
     pub(crate) prepared: Prepared,
     /// The options that it takes from the run that it continues.
     pub(crate) remembered: Options,
+    pub(crate) remembered_budget: Option<Budget>,
 }
 
 impl CheckedBatch {
@@ -172,6 +182,9 @@ pub(crate) struct Prepared {
     pub(crate) key: String,
     pub(crate) former: FormerIdentity,
     pub(crate) folder: String,
+    /// The workspace of jobs that name none, wherever it was set.
+    pub(crate) workspace: Option<Workspace>,
+    pub(crate) checked_at: Timestamp,
     pub(crate) name: String,
     pub(crate) rules: Rules,
     pub(crate) variants: Vec<Variant>,

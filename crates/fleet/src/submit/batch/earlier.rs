@@ -1,8 +1,8 @@
 //! The earlier run of a batch: finding it, and what it leaves to be done.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
-use fleet_core::batch::Fate;
+use fleet_core::{Workspace, batch::Fate, time::between};
 
 use super::{CheckedBatch, Rerun};
 use crate::{
@@ -15,6 +15,10 @@ use crate::{
 /// How many finished runs are looked through for the jobs of a pipe.
 const RECENT_RUNS: u32 = 16;
 
+/// For how long jobs that come back reopen a run that finished without them. It is under a day, so
+/// that a nightly batch is never given last night's answers.
+const REOPENS_FOR: Duration = Duration::from_hours(12);
+
 /// A run of a batch, beside today's list of jobs.
 pub(crate) struct Earlier {
     pub(crate) row: BatchRow,
@@ -22,7 +26,7 @@ pub(crate) struct Earlier {
     pub(crate) jobs: HashMap<JobKey, EarlierJob>,
     /// How many of today's jobs it has.
     pub(crate) shared: usize,
-    /// Whether it is unfinished, or was finished only by cutting jobs that are now back.
+    /// Whether it is unfinished, or has just finished without jobs that are now back.
     pub(crate) has_work_left: bool,
     /// The index of each job that the store has under the digest that fleet 0.1 gave it.
     respelt: Vec<usize>,
@@ -41,13 +45,12 @@ impl CheckedBatch {
                 continue;
             }
             let run = Earlier::load(store, row, self)?;
-            if last.is_none() && self.is_known_by_key(&run.row) {
-                return Ok(Some(run));
-            }
             // A few of a long run's jobs may have been run by themselves since.
             let is_better = match &last {
-                Some(last) => run.has_work_left && run.shared > last.shared,
-                None => run.shared > 0,
+                Some(last) => {
+                    run.has_work_left && run.shared > last.shared && self.is_same_as(&run)
+                }
+                None => self.is_same_as(&run),
             };
             if is_better && last.insert(run).has_work_left {
                 break;
@@ -56,11 +59,15 @@ impl CheckedBatch {
         Ok(last)
     }
 
-    /// Whether a run that has this batch's key is a run of it, whatever its jobs.
-    fn is_known_by_key(&self, run: &BatchRow) -> bool {
-        match self.batch.name {
-            Some(_) => run.folder.as_ref() == Some(&self.prepared.folder),
-            None => !self.batch.is_from_pipe(),
+    /// Whether a run that has one of this batch's keys is a run of it.
+    fn is_same_as(&self, run: &Earlier) -> bool {
+        let (own, its) = (self.batch.entries.len(), run.jobs.len());
+        // One common line is no evidence, and the wrong run would lend its options and answers.
+        let shares_most = run.shared * 2 > own.min(its);
+        match (&self.batch.name, &self.batch.source) {
+            (Some(_), _) => shares_most || run.row.folder.as_ref() == Some(&self.prepared.folder),
+            (None, Some(source)) => shares_most || source.file.is_some(),
+            (None, None) => run.shared == own && own == its,
         }
     }
 
@@ -88,9 +95,7 @@ impl CheckedBatch {
             None | Some(EarlierJob { seq: None, .. }) => Fate::Repeated,
             Some(EarlierJob { past: None, .. }) => Fate::Continued,
             Some(EarlierJob { past: Some(past), .. }) => {
-                let access =
-                    if variant.gone.is_some() { past.access } else { variant.spec.access() };
-                self.batch.rerun.fate(*past, access)
+                self.batch.rerun.fate(*past, variant.spec.access())
             }
         };
         match &variant.gone {
@@ -119,10 +124,14 @@ impl Earlier {
         if run.row.key != checked.prepared.key {
             run.respell(checked);
         }
+        let is_recent = run
+            .row
+            .finished_at
+            .is_some_and(|at| between(at, checked.prepared.checked_at) < REOPENS_FOR);
         for index in 0..checked.batch.entries.len() {
             if let Some(job) = run.jobs.get(&checked.job_key(index)) {
                 run.shared += 1;
-                run.has_work_left |= job.is_cut && job.past.is_none();
+                run.has_work_left |= job.is_cut && is_recent;
             }
         }
         Ok(run)
@@ -154,6 +163,17 @@ impl Earlier {
         // The folder is part of what the batch is known by, and so is never taken over.
         let mut options = batch.options.clone();
         options.cwd = None;
-        store.describe_batch(self.row.seq, &prepared.key, &prepared.folder, &options)
+        // A project file that asked for it may be gone next time, as on another branch.
+        if prepared.workspace == Some(Workspace::Worktree) {
+            options.workspace = prepared.workspace;
+        }
+        store.describe_batch(&BatchRow {
+            key: prepared.key.clone(),
+            folder: Some(prepared.folder.clone()),
+            options,
+            template: batch.template().map(str::to_owned),
+            budget: batch.budget,
+            ..self.row.clone()
+        })
     }
 }

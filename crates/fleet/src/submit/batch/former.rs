@@ -38,10 +38,7 @@ impl Batch {
         of_no_options: blake3::Hash,
     ) -> FormerIdentity {
         let (former, successors): (Vec<_>, Vec<_>) = match &*self.former {
-            FormerReading::Respelt(respelt) if respelt.is_empty() => {
-                let (key, _) = self.identity(folder, current);
-                return FormerIdentity { key, changed: Vec::new() };
-            }
+            FormerReading::Respelt(respelt) if respelt.is_empty() => Default::default(),
             FormerReading::Respelt(respelt) => {
                 let entries = self.entries.iter().enumerate();
                 let entries = entries.map(|(index, entry)| respelt.get(&index).unwrap_or(entry));
@@ -60,7 +57,6 @@ impl Batch {
                 changed.push((*digest, index));
             }
         }
-        let (key, _) = self.identity(folder, &former);
-        FormerIdentity { key, changed }
+        FormerIdentity { key: self.former_key(folder), changed }
     }
 }

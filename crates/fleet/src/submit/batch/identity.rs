@@ -38,8 +38,16 @@ impl Batch {
         }
     }
 
-    pub(super) fn is_from_pipe(&self) -> bool {
-        self.name.is_none() && self.source.as_ref().is_some_and(|source| source.file.is_none())
+    /// The key of the runs that fleet 0.1 began, as the store's migration has left it.
+    pub(super) fn former_key(&self, folder: &Path) -> String {
+        match self.identity(folder, &[]) {
+            (_, name) if name.is_empty() => format!("unnamed\n{}", folder.display()),
+            (key, _) => key,
+        }
+    }
+
+    pub(super) fn template(&self) -> Option<&str> {
+        self.source.as_ref()?.template.as_deref()
     }
 }
 

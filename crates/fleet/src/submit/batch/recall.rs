@@ -1,8 +1,8 @@
-//! Gives a batch the options of the run that it continues, where it leaves them out.
+//! Gives a batch what the run that it continues was given, where it leaves that out.
 
 use fleet_core::{Hint, Options};
 
-use super::{Batch, CheckedBatch, Rerun};
+use super::{Batch, CheckedBatch, Earlier, Rerun};
 use crate::{Result, error::refuse, setup::Setup, store::Store, submit::Resolver};
 
 impl Batch {
@@ -12,35 +12,39 @@ impl Batch {
         if self.rerun == Rerun::Fresh {
             return plain;
         }
-        let mut given = match &plain {
-            Ok(plain) => plain.options_of_continued_run(store)?,
+        let mut run = match &plain {
+            Ok(plain) => plain.continued_run(store)?,
             Err(_) => None,
         };
-        if given.is_none() {
-            given = self.try_earlier_options(setup, store, plain.is_ok())?;
+        if run.is_none() {
+            run = self.try_earlier_options(setup, store, plain.is_ok())?;
         }
-        let mut left_out = given.unwrap_or_default().unset_in(&self.options);
+        let Some(Earlier { row, shared, .. }) = run else { return plain };
 
-        // A grant is given each time. The config's default counts, if it is as much.
-        let access =
-            left_out.access.take().filter(|had| *had > setup.defaults.access.unwrap_or_default());
-        let grant = left_out.grant.take().filter(|had| Some(*had) > setup.defaults.grant);
-        // Having gone without the network is remembered, since that is no grant.
-        let had_network = left_out.network.take_if(|had| *had).is_some();
-        let network = had_network && setup.defaults.network != Some(true);
-        if access.is_some() || grant.is_some() || network {
-            let had = [
-                access.map(|it| format!("{it} access")),
-                grant.map(|it| format!("leave to {it}")),
-                network.then(|| "the network".to_owned()),
-            ];
-            let had = Vec::from_iter(had.into_iter().flatten()).join(" and ");
+        let mut left_out = row.options.unset_in(&self.options);
+        let mut to_repeat = take_grants(&mut left_out, &setup.defaults);
+        // The jobs have been read by now, and without it they are other jobs.
+        if let (Some(template), None, 0) = (row.template, self.template(), shared) {
+            to_repeat.push(("template".to_owned(), template));
+        }
+        if !to_repeat.is_empty() {
+            let names = Vec::from_iter(to_repeat.iter().map(|(name, _)| format!("`{name}`")));
+            let (id, names) = (row.id, names.join(" and "));
             refuse!(
-                NotPermitted(Hint::Regrant(access, grant, network)),
-                "the run that this continues had {had}, and a grant is not remembered"
+                NotPermitted(Hint::Repeat(to_repeat)),
+                "this continues {id}, whose {names} fleet does not give by itself"
             );
         }
-        if left_out == Options::default() { plain } else { self.check(setup, left_out) }
+
+        let budget = self.budget.or(row.budget);
+        if left_out == Options::default() && budget == self.budget {
+            return plain;
+        }
+        let mut checked = Self { budget, ..self.clone() }.check(setup, left_out)?;
+        if self.budget.is_none() {
+            checked.remembered_budget = budget;
+        }
+        Ok(checked)
     }
 
     /// Looks for a run that only its own options make this batch match: because they are part of
@@ -50,19 +54,19 @@ impl Batch {
         setup: &Setup,
         store: &Store,
         is_valid: bool,
-    ) -> Result<Option<Options>> {
-        let Some(key) = self.key(Resolver::new(setup, self.options.clone())?.base()) else {
-            return Ok(None);
-        };
-        for run in store.runs([&key, &key], (self.rerun == Rerun::RetryFailed).into())? {
+    ) -> Result<Option<Earlier>> {
+        let resolver = Resolver::new(setup, self.options.clone())?;
+        let Some(key) = self.key(resolver.base()) else { return Ok(None) };
+        let former = self.former_key(resolver.base());
+        for run in store.runs([&key, &former], (self.rerun == Rerun::RetryFailed).into())? {
             let more = run.options.unset_in(&self.options);
             let has_content =
                 more.system.is_some() || more.system_text.is_some() || more.schema.is_some();
             if (has_content || !is_valid)
                 && let Ok(checked) = self.check(setup, more)
-                && let Some(given) = checked.options_of_continued_run(store)?
+                && let Some(run) = checked.continued_run(store)?
             {
-                return Ok(Some(given));
+                return Ok(Some(run));
             }
         }
         Ok(None)
@@ -70,10 +74,29 @@ impl Batch {
 }
 
 impl CheckedBatch {
-    fn options_of_continued_run(&self, store: &Store) -> Result<Option<Options>> {
-        match self.last_run(store)? {
-            Some(last) if self.continues(Some(&last), None)? => Ok(Some(last.row.options)),
-            _ => Ok(None),
-        }
+    fn continued_run(&self, store: &Store) -> Result<Option<Earlier>> {
+        let last = self.last_run(store)?;
+        Ok(if self.continues(last.as_ref(), None)? { last } else { None })
     }
+}
+
+/// Takes the grants out of `options`, since they are given each time. It lists those that the
+/// config's `defaults` do not give.
+fn take_grants(options: &mut Options, defaults: &Options) -> Vec<(String, String)> {
+    let mut grants = Vec::new();
+    if let Some(access) = options.access.take()
+        && access > defaults.access.unwrap_or_default()
+    {
+        grants.push(("access".to_owned(), access.to_string()));
+    }
+    if let Some(grant) = options.grant.take()
+        && Some(grant) > defaults.grant
+    {
+        grants.push(("grant".to_owned(), grant.to_string()));
+    }
+    // Having gone without the network is remembered, since that is no grant.
+    if options.network.take_if(|had| *had).is_some() && defaults.network != Some(true) {
+        grants.push(("network".to_owned(), true.to_string()));
+    }
+    grants
 }

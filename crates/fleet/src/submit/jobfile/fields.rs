@@ -29,6 +29,12 @@ pub(super) fn misspelt(name: &str) -> Option<&'static str> {
     known().filter(comparable).find(|known| strsim::damerau_levenshtein(known, name) == 1)
 }
 
+/// Whether this is a tracker's priority, such as `High` or `P1`, which says nothing to fleet.
+pub(super) fn is_worded_priority(name: &str, value: &Value) -> bool {
+    name == "priority"
+        && matches!(value, Value::Text(text) if text.trim().starts_with(char::is_alphabetic))
+}
+
 pub(super) fn parse_id(value: &Value) -> Result<String, String> {
     match value {
         Value::Text(typed) | Value::Literal(typed) => Ok(typed.clone()),
@@ -39,9 +45,10 @@ pub(super) fn parse_id(value: &Value) -> Result<String, String> {
 /// The value of the option `name`. Where that takes text, `model: 4.10` means "4.10".
 pub(super) fn option_value(name: &str, value: &Value) -> Json {
     match (name, value) {
-        ("model" | "effort" | "cwd" | "prefer" | "system", Value::Literal(typed)) => {
-            typed.as_str().into()
-        }
+        (
+            "model" | "effort" | "cwd" | "prefer" | "system" | "system_text",
+            Value::Literal(typed),
+        ) => typed.as_str().into(),
         _ => value.to_json(),
     }
 }

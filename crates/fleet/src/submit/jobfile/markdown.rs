@@ -23,8 +23,7 @@ pub(super) fn is_likely(text: &str) -> bool {
 pub(super) fn read(text: &str, rows: &mut Rows) -> Result<()> {
     let checklist = Checklist::parse(text);
     if let Some(line) = checklist.stray_checkbox(text) {
-        let why =
-            "this looks like a task, and Markdown does not take it for one; write `- [ ] Task`";
+        let why = "this looks like a task, and Markdown does not take it for one; write `- [ ] Task`, with a blank line after any HTML";
         return Err(rows.error(line, why));
     }
     if checklist.checkboxes.is_empty() {
@@ -50,7 +49,7 @@ struct Checklist {
     tasks: Vec<Range<usize>>,
     /// The `[` of every item, ticked or not.
     checkboxes: Vec<usize>,
-    /// Code and HTML, in which a checklist is only an example.
+    /// Code and comments, in which a checklist is only an example.
     examples: Vec<Range<usize>>,
 }
 
@@ -62,7 +61,12 @@ impl Checklist {
             match event {
                 Event::Start(Tag::Item) => item_ends.push(range.end),
                 Event::End(TagEnd::Item) => drop(item_ends.pop()),
-                Event::Start(Tag::CodeBlock(_) | Tag::HtmlBlock) => checklist.examples.push(range),
+                Event::Start(Tag::CodeBlock(_)) => checklist.examples.push(range),
+                Event::Start(Tag::HtmlBlock)
+                    if text[range.clone()].trim_start().starts_with("<!--") =>
+                {
+                    checklist.examples.push(range)
+                }
                 Event::TaskListMarker(ticked) => {
                     let start = range.start + text[range].find('[').unwrap_or(0);
                     checklist.checkboxes.push(start);

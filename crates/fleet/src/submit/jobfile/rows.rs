@@ -239,6 +239,8 @@ impl Rows {
             // A field that the template uses is data, even if an option has the same name.
             if self.wants(&name) {
                 row.data.insert(name, value);
+            } else if self.has_template() && fields::is_worded_priority(&name, &value) {
+                row.others.push(name);
             } else if name != "id" && !value.is_blank() {
                 let value = fields::option_value(&name, &value);
                 row.options.insert(name, value);
