@@ -35,6 +35,15 @@ pub struct JobFlags {
     /// How writing jobs share a tree: exclusive (the default), shared or worktree
     #[arg(long)]
     workspace: Option<Workspace>,
+    /// The revision that worktree jobs start from [default: HEAD]
+    #[arg(long, value_name = "REV")]
+    base: Option<String>,
+    /// Untracked files to bring into a worktree, such as .env; may be repeated
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    copy: Option<Vec<String>>,
+    /// A shell command that makes a new worktree ready, such as 'npm ci'; '' for none
+    #[arg(long, value_name = "COMMAND")]
+    setup: Option<String>,
     /// Let the agent commit, or push
     #[arg(long, value_name = "commit|push")]
     grant: Option<Grant>,
@@ -114,6 +123,10 @@ impl From<JobFlags> for Options {
         options.cwd = flags.cwd;
         options.access = flags.access;
         options.workspace = flags.workspace;
+        options.base = flags.base;
+        options.copy =
+            flags.copy.map(|globs| globs.into_iter().filter(|it| !it.is_empty()).collect());
+        options.setup = flags.setup;
         options.grant = flags.grant;
         options.network = flags.network;
         options.timeout = flags.timeout;

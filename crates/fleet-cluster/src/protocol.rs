@@ -272,9 +272,9 @@ impl Leg {
             let changes = match needs_worktree(&order.task.options) {
                 false => String::new(),
                 true if is_at_home => {
-                    ", with any changes in the conversation's worktree".to_owned()
+                    ", with any changes kept for the conversation's branch".to_owned()
                 }
-                true => format!(", with any changes in the worktree of the branch fleet/{job}"),
+                true => format!(", with any changes kept for the branch fleet/{job}"),
             };
             return Some(format!(
                 "{worker} was lost while it ran this{changes}; see `fleet show {job}` there"
@@ -291,7 +291,10 @@ impl Lane {
         let mut needs = options.clone();
         needs.timeout = None;
         needs.priority = None;
-        needs.workspace = None;
+        // A worker refuses a `base` that comes without a worktree.
+        if needs.base.is_none() {
+            needs.workspace = None;
+        }
         needs.system = None;
         needs.system_text = None;
         needs.schema = None;

@@ -99,6 +99,11 @@ impl Failure {
         FailureKind::Stopped.because("the job was stopped")
     }
 
+    /// Whether the job's checkout could not be set up, so that no other job's could be either.
+    pub fn is_of_setup(&self) -> bool {
+        self.hint == Some(Hint::MendSetup)
+    }
+
     /// Orders obstacles by when they lift. Those that need a person come last.
     pub fn lifting_order(&self) -> impl Ord + use<> {
         (self.kind.needs_person(), self.retry_at.unwrap_or(Timestamp::MAX))

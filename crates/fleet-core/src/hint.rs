@@ -58,6 +58,8 @@ pub enum Hint {
     CheckHealth,
     /// Continue the conversation with another message.
     Resume,
+    /// Mend the command in the option `setup`, or what it needs.
+    MendSetup,
 }
 
 impl fmt::Display for Hint {
@@ -95,6 +97,7 @@ impl fmt::Display for Hint {
             Self::ListJobs(None) => f.write_str("List the jobs to find its id"),
             Self::ListJobs(Some(batch)) => write!(f, "List the jobs of batch {batch}"),
             Self::ListModels => f.write_str("List the account's models"),
+            Self::MendSetup => f.write_str("Mend `setup`, and run it again"),
             Self::Resume => f.write_str("Continue it with another message"),
         }
     }

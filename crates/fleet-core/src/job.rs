@@ -45,7 +45,7 @@ keywords! {
         Exclusive = "exclusive",
         /// Any number of jobs at once.
         Shared = "shared",
-        /// A git worktree and branch of the job's own.
+        /// A private checkout, and a branch of the job's own.
         Worktree = "worktree",
     }
 }
@@ -276,6 +276,13 @@ options! {
     budget: Budget = |budget: Budget| budget;
     /// The hosted repository for a cloud agent to clone, as `URL` or `URL#ref`.
     repository: String = |url: impl Into<String>| url.into();
+    /// The revision that a `worktree` job starts from. The default is `HEAD`.
+    base: String = |revision: impl Into<String>| revision.into();
+    /// The untracked files that a `worktree` job gets, as patterns like those in `.gitignore`.
+    #[serde(deserialize_with = "list")]
+    copy: Vec<String> = |patterns: impl IntoIterator<Item: Into<String>>| strings(patterns);
+    /// A shell command that makes a `worktree` job's checkout ready, such as `npm ci`.
+    setup: String = |command: impl Into<String>| command.into();
 }
 
 impl Options {

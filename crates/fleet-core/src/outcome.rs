@@ -151,10 +151,10 @@ pub struct Outcome {
     /// The branch that holds the changes of a job that ran in a worktree or in the cloud.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
-    /// Whether the job's worktree holds work that is not on its branch. A note says where, and why.
+    /// Whether a `worktree` job left work that is not on its branch. A note says where, and why.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uncommitted: bool,
-    /// The commit that the job's worktree started from. On a cluster, every job in a repository has one.
+    /// The commit that a `worktree` job started from. On a cluster, every job in a repository has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<String>,
     /// When it ended.

@@ -25,6 +25,12 @@ pub enum Excess {
     Budget,
     /// It can run for longer.
     Timeout,
+    /// It chooses the commit whose scripts `setup` runs.
+    Base,
+    /// It gets other untracked files.
+    Copy,
+    /// It names another command.
+    Setup,
 }
 
 impl Excess {
@@ -49,6 +55,9 @@ impl Excess {
             Self::Ceiling => "ceiling",
             Self::Budget => "budget",
             Self::Timeout => "timeout",
+            Self::Base => "base",
+            Self::Copy => "copy",
+            Self::Setup => "setup",
         }
     }
 
@@ -81,6 +90,9 @@ pub fn excesses(options: &Options, limit: &Options) -> Vec<Excess> {
         ceiling,
         budget,
         timeout,
+        base,
+        copy,
+        setup,
         prefer: _,
         cwd: _,
         strategy: _,
@@ -133,6 +145,18 @@ pub fn excesses(options: &Options, limit: &Options) -> Vec<Excess> {
     }
     if exceeds(timeout, &limit.timeout, |own, most| own > most) {
         found.push(Excess::Timeout);
+    }
+    let runs_command = setup.as_ref().is_some_and(|command| !command.is_empty());
+    if runs_command && *setup != limit.setup {
+        found.push(Excess::Setup);
+    }
+    // `setup` has the network and credentials, which are not for the scripts of just any commit.
+    if runs_command && *base != limit.base {
+        found.push(Excess::Base);
+    }
+    // Leaving out a pattern that begins with `!` brings more files, so only all or none will do.
+    if copy.as_ref().is_some_and(|patterns| !patterns.is_empty()) && *copy != limit.copy {
+        found.push(Excess::Copy);
     }
     found
 }

@@ -45,6 +45,8 @@ fn each_option_is_wider_in_one_direction() {
         (job(), job().tools([ToolName::Read]), Excess::Tools),
         (job().tools([ToolName::Read]), job().tools([]), Excess::Tools),
         (job().mcp(["a", "b"]), job().mcp(["a"]), Excess::Mcp(Some("b".into()))),
+        (job().setup("make"), job(), Excess::Setup),
+        (job().copy([".env"]), job(), Excess::Copy),
         (job().repository("url"), job(), Excess::Repository),
         (
             job().workspace(Workspace::Shared),

@@ -172,7 +172,27 @@ impl Host {
 
     /// A folder under the state folder that only the user can enter. It is made if need be.
     pub fn private_dir(&self, relative: impl AsRef<Path>) -> io::Result<PathBuf> {
-        let folder = self.state_dir.join(relative);
+        Self::make_private(self.state_dir.join(relative))
+    }
+
+    /// Where the folders go that builds run in, or have as `HOME`.
+    ///
+    /// That is the state folder, unless it has a space in its path, as it does by default on macOS.
+    /// Many native builds break on one.
+    pub fn build_root(&self) -> PathBuf {
+        let has_space = self.state_dir.as_os_str().as_encoded_bytes().contains(&b' ');
+        if self.platform == Platform::MacOs && has_space {
+            return self.home.join(".local/state/fleet");
+        }
+        self.state_dir.clone()
+    }
+
+    /// As [`private_dir`](Self::private_dir), under the [`build_root`](Self::build_root).
+    pub fn build_dir(&self, relative: impl AsRef<Path>) -> io::Result<PathBuf> {
+        Self::make_private(self.build_root().join(relative))
+    }
+
+    fn make_private(folder: PathBuf) -> io::Result<PathBuf> {
         let mut builder = std::fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

@@ -20,6 +20,8 @@ pub(crate) struct Spec {
     pub(crate) named: Vec<String>,
     /// The top of the git working tree that holds `cwd`.
     pub(crate) tree: Option<PathBuf>,
+    /// The commit that its batch's worktrees start from.
+    pub(crate) pinned: Option<String>,
     pub(crate) notes: Vec<String>,
 }
 
@@ -39,6 +41,11 @@ impl Spec {
     /// Whether its confined commands have the network.
     pub(crate) fn has_network(&self) -> bool {
         self.options.network == Some(true)
+    }
+
+    /// The command that makes its checkout ready.
+    pub(crate) fn setup(&self) -> Option<&str> {
+        self.options.setup.as_deref().filter(|command| !command.trim().is_empty())
     }
 
     /// All its standing instructions.

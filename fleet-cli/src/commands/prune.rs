@@ -11,7 +11,7 @@ use crate::{
     output::{self, Stdout},
 };
 
-/// Delete old jobs, with their events, usage and worktrees
+/// Delete old jobs, with their events, usage and merged branches, and idle checkouts
 ///
 /// Their prompts and answers are erased from the store's files, and the space is given back.
 ///

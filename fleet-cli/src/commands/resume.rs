@@ -84,5 +84,8 @@ async fn open(fleet: &Fleet, job: &str) -> Result<Exit> {
     // Ctrl-C is the vendor's to handle, and must not make us let go of the conversation.
     let _signals = Signals::listen()?;
     let status = conversation.command.status().context("cannot open the vendor's interface")?;
+    if let Some(note) = conversation.close().await? {
+        eprintln!("{note}");
+    }
     Ok(if status.success() { Exit::Ok } else { Exit::Failed })
 }

@@ -5,6 +5,7 @@ mod adapters;
 mod answers;
 mod api;
 mod bounds;
+mod checkouts;
 mod history;
 mod leases;
 mod metrics;

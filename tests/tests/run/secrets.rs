@@ -66,8 +66,8 @@ fn a_key_in_a_files_name_is_blanked() {
     assert_eq!(outcome["changed"], json!(["a-[redacted]"]));
     ask(&sandbox, "run --access edit", "SAY the tree is dirty now").ok();
     sandbox.set("FLEET_CONFINE", "off");
-let noted = ask(&sandbox, "run", "RUN touch b-$WORK_KEY").ok().json();
-assert_has(&noted["notes"][0], "b-[redacted]");
+    let noted = ask(&sandbox, "run", "RUN touch b-$WORK_KEY").ok().json();
+    assert_has(&noted["notes"][0], "b-[redacted]");
     assert_kept(&sandbox, &[API_KEY]);
 }
 

@@ -49,8 +49,10 @@ fn it_survives_the_death_of_fleet() {
         held.running.kill();
         site.write("gate", "");
         let outcome = site.fleet(&["resume", "--json", "--last"]).json();
-        let outcome = outcome.ok().changed(&["first"]).notes("git's config changed");
-        if workspace == "worktree" {
+        let outcome = outcome.ok().changed(&["first"]);
+        if workspace == "exclusive" {
+            outcome.notes("git's config changed");
+        } else {
             assert_eq!(
                 site.sh(&format!("git diff --name-only main {}", outcome.get_str("branch"))),
                 "first"

@@ -3,6 +3,7 @@
 
 mod budgets;
 mod changes;
+mod checkouts;
 mod continuing;
 mod cost;
 mod guards;
@@ -11,7 +12,9 @@ mod options;
 mod planted;
 mod project;
 mod pushes;
+mod repositories;
 mod schema;
+mod setup;
 mod site;
 mod workspaces;
 mod worktrees;

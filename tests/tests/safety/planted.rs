@@ -47,9 +47,13 @@ fn not_in_the_job_that_planted_it_nor_in_the_next() {
 #[test]
 fn not_while_committing_a_worktree() {
     let (site, plant) = trapped();
-    site.job(IN_WORKTREE, &format!("RUN {plant}\nWRITE new")).fails("guard", "hooks/");
-    site.sh("touch a.txt");
-    assert_unsprung(&site);
+    site.job(IN_WORKTREE, &format!("RUN {plant}\nWRITE new")).ok().changed(&["new"]);
+    site.job(IN_WORKTREE, "RUN touch a.txt; git status; git commit -qam x --dry-run").ok();
+    site.sh("touch a.txt; git status");
+    assert!(!site.path("sprung").exists());
+    // The trap does work on a git that obeys the job's repository.
+    site.job(IN_WORKTREE, &format!("RUN {plant}; git status")).ok();
+    assert!(site.path("sprung").exists());
 }
 
 #[test]
@@ -67,12 +71,12 @@ fn not_in_a_repository_that_the_agent_made_inside_its_worktree() {
 fn a_file_that_needs_a_filter_is_not_committed_without_it() {
     let site = Site::new();
     site.sh("echo '*.key filter=crypt' > .gitattributes && git add . && git commit -qm crypt \
-             && git config filter.crypt.clean 'tr a-z n-za-m'");
+             && echo 'tr a-z n-za-m' > crypt && git config filter.crypt.clean 'sh crypt'");
     let plain = site.job(IN_WORKTREE, "WRITE plain").ok();
     assert_eq!(site.sh(&format!("git show {}:plain", plain.get_str("branch"))), "hello");
     let secret = site.job(IN_WORKTREE, "WRITE my.key").ok().notes("need a git filter");
     assert_eq!(site.sh(&format!("git diff --name-only main {}", secret.get_str("branch"))), "");
-    assert_eq!(site.read(format!("state/worktrees/{}/my.key", secret.get_str("job"))), "hello\n");
+    assert_eq!(site.set_aside(&secret, "uncommitted/my.key"), "hello\n");
     site.sh("echo clear > old.key && git add . && git commit -qm key");
     assert_eq!(site.job(IN_WORKTREE, "READ old.key").ok().notes("filter")["text"], "pyrne");
 }

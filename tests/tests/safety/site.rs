@@ -1,6 +1,9 @@
 //! A sandbox with a repository, and an account at each kind of stand-in.
 
-use std::{ops::Deref, path::PathBuf};
+use std::{
+    ops::{Deref, DerefMut},
+    path::PathBuf,
+};
 
 use fleet_tests::{
     Sandbox,
@@ -12,6 +15,9 @@ use fleet_tests::{
     plan::Plan,
 };
 use serde_json::Value;
+
+/// How to run a writing job in a checkout of its own.
+pub(crate) const APART: &str = "one --access edit --workspace worktree";
 
 /// `one` and `two` are programs that report nothing, and `cursor` ignores its rules.
 pub(crate) struct Site {
@@ -25,6 +31,12 @@ impl Deref for Site {
 
     fn deref(&self) -> &Sandbox {
         &self.sandbox
+    }
+}
+
+impl DerefMut for Site {
+    fn deref_mut(&mut self) -> &mut Sandbox {
+        &mut self.sandbox
     }
 }
 
@@ -100,6 +112,25 @@ impl Site {
         let lines: String = jobs.iter().map(|job| format!("{job}\n")).collect();
         let file = self.write("jobs.jsonl", lines);
         self.begin(&format!("batch --ordered {flags}"), file.to_str().unwrap()).finish()
+    }
+
+    /// The files that differ between `main` and a job's branch, a line for each.
+    #[track_caller]
+    pub(crate) fn committed(&self, outcome: &Value) -> String {
+        self.sh(&format!("git diff --name-only main {}", outcome.get_str("branch")))
+    }
+
+    /// The text of a file that was set aside for a job.
+    #[track_caller]
+    pub(crate) fn set_aside(&self, outcome: &Value, path: &str) -> String {
+        let file = self.path("state/set-aside").join(outcome.get_str("job")).join(path);
+        std::fs::read_to_string(file).unwrap_or_else(|_| panic!("no {path} for {outcome:#}"))
+    }
+
+    /// Commits a `.gitignore` of these words.
+    pub(crate) fn ignore(&self, patterns: &str) {
+        self.write("project/.gitignore", patterns.replace(' ', "\n"));
+        self.sh("git add .gitignore && git commit -qm ignore");
     }
 
     /// Asserts that a run is refused before it starts.

@@ -1,14 +1,10 @@
-//! A worktree and branch for each conversation.
+//! A branch for each conversation.
+
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::site::{Checks, Site};
-
-const APART: &str = "one --access edit --workspace worktree";
-
-fn folder(site: &Site, outcome: &Value) -> String {
-    site.path("state/worktrees").join(outcome.get_str("job")).display().to_string()
-}
+use crate::site::{APART, Checks, Site};
 
 fn prune(site: &Site) -> Value {
     site.fleet(&["prune", "--json", "--older-than", "0"]).ok().json()
@@ -37,7 +33,10 @@ fn every_kind_of_change_is_committed_even_with_no_identity() {
 RUN touch b.txt/in ./-f ':(x)*' "$(printf 'a\nb')" "$(printf '\377')""#;
     let outcome = site.job(APART, work).ok();
     assert_eq!(outcome["notes"], json!([]));
-    assert_eq!(site.sh(&format!("git -C {} status -s", folder(&site, &outcome))), "");
+    let committed = [r#""\377""#, r#""a\nb""#, "-f", ":(x)*", "a.txt", "b.txt", "b.txt/in", "link"];
+    let listed =
+        site.sh(&format!("git diff --no-renames --name-only main {}", outcome.get_str("branch")));
+    assert_eq!(BTreeSet::from_iter(listed.lines()), committed.into());
 }
 
 #[test]
@@ -85,7 +84,8 @@ fn the_work_of_a_failed_job_is_on_its_branch() {
 fn a_reader_that_wrote_in_one_fails_and_nothing_is_committed() {
     let site = Site::new();
     let outcome = site.job("one --workspace worktree", "WRITE new").fails("guard", "new");
-    assert_eq!(site.sh(&format!("git -C {} status -s", folder(&site, &outcome))), "?? new");
+    assert_eq!(site.committed(&outcome), "");
+    assert_eq!(site.set_aside(&outcome, "uncommitted/new"), "hello\n");
 }
 
 #[test]
@@ -98,20 +98,22 @@ fn prune_removes_only_what_holds_no_work() {
     for outcome in [&merged, &dirty, &deleted] {
         site.sh(&format!("git merge -q --no-edit {}", outcome.get_str("branch")));
     }
-    site.sh(&format!("touch {}/mine; rm -r {}", folder(&site, &dirty), folder(&site, &deleted)));
+    site.resume(&dirty, "", "RUN git init -q mine").ok();
+    site.sh(&format!("git branch -qd {}", deleted.get_str("branch")));
 
     let mut kept = [&unmerged, &dirty, &ignored].map(|outcome| outcome.get_str("branch"));
     kept.sort_unstable();
     assert_eq!(prune(&site), json!({"jobs": 2, "unmerged": kept}));
     assert_eq!(site.sh("git branch --list 'fleet/*' --format='%(refname:short)'"), kept.join("\n"));
-    assert_eq!(site.sh("git worktree list").lines().count(), 4);
+    assert_eq!(site.sh("ls ../state/checkouts; git for-each-ref refs/fleet"), "");
 }
 
 #[test]
 fn one_that_was_deleted_by_hand_comes_back_from_its_branch() {
     let site = Site::new();
     let first = site.job(APART, "WRITE new").ok();
-    site.sh(&format!("rm -r {}", folder(&site, &first)));
+    site.sh("rm -r ../state/checkouts/1/tree");
+    assert_eq!(site.resume(&first, "", "READ new").ok()["text"], "hello");
     assert_eq!(prune(&site)["jobs"], 0);
     assert_eq!(site.resume(&first, "", "READ new").ok()["text"], "hello");
 }
@@ -120,10 +122,8 @@ fn one_that_was_deleted_by_hand_comes_back_from_its_branch() {
 fn a_branch_that_a_person_has_checked_out_is_left_alone() {
     let site = Site::new();
     let first = site.job(APART, "WRITE new").ok();
-    let (path, branch) = (folder(&site, &first), first.get_str("branch"));
-    site.sh(&format!(
-        "git merge -q {branch} && git worktree remove {path} && git checkout -q {branch}"
-    ));
+    let branch = first.get_str("branch");
+    site.sh(&format!("git merge -q {branch} && git checkout -q {branch}"));
     site.resume(&first, "", "WRITE more").fails("invalid", branch);
     assert_eq!(prune(&site)["jobs"], 0);
     assert_eq!(site.sh("git status -sb"), format!("## {branch}"));
@@ -158,5 +158,5 @@ fn ignored_output_beside_merged_work_is_kept() {
     let outcome = site.job(APART, "WRITE new\nWRITE out").ok().notes("ignored files");
     site.sh(&format!("git merge -q {}", outcome.get_str("branch")));
     assert_eq!(prune(&site)["jobs"], 0);
-    assert_eq!(site.sh(&format!("cat {}/out", folder(&site, &outcome))), "hello");
+    assert_eq!(site.set_aside(&outcome, "ignored/out"), "hello\n");
 }

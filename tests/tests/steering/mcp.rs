@@ -142,6 +142,8 @@ fn a_caller_can_only_narrow_what_the_flags_grant() {
         ("prefer", json!(["claude"]), "cannot add `claude`"),
         ("mcp", json!(["demo"]), "`demo`. Only the user"),
         ("repository", json!("https://example.com/a"), "URL"),
+        ("setup", json!("true"), "`setup`"),
+        ("copy", json!([".env"]), "`copy`"),
         ("cwd", json!(".."), "inside"),
         ("cwd", json!("link"), "inside"),
         ("cwd", json!("~"), "inside"),

@@ -4,13 +4,14 @@
 
 mod agent;
 mod batches;
+mod checkouts;
 mod interfaces;
 mod measure;
 mod repository;
 mod runs;
 mod vendors;
 
-const GROUPS: [(&str, fn()); 10] = [
+const GROUPS: [(&str, fn()); 11] = [
     ("throughput", batches::throughput),
     ("run", runs::overhead),
     ("failover", runs::failover),
@@ -21,6 +22,7 @@ const GROUPS: [(&str, fn()); 10] = [
     ("idle", batches::idle),
     ("interfaces", interfaces::compare),
     ("repository", repository::compare),
+    ("checkouts", checkouts::compare),
 ];
 
 fn main() {

@@ -1,8 +1,8 @@
-//! Guards and worktrees, beside the git commands that a script would run for the same ends.
+//! The guard, beside the git commands that a script would run for the same end.
 
 use fleet_tests::Sandbox;
 
-use crate::measure::{NO_OP, fleet, ms, prompts, race, row, shell, time, times};
+use crate::measure::{NO_OP, fleet, ms, race, row, shell, time, times};
 
 pub(crate) fn compare() {
     for files in [100, 50_000] {
@@ -28,34 +28,9 @@ pub(crate) fn compare() {
             ),
         ]);
     }
-
-    let sandbox = repository(1000);
-    sandbox.config("[accounts.command]\ncommand = ['sh', '-c', 'cat >new']\n");
-    prompts(&sandbox, "../jobs.txt", 20);
-    let job = "w=../tmp/$$-{#}; flock ../lock git worktree add -q -b b$$-{#} $w && cd $w && echo {} >new && git add -A && git commit -qm {}";
-    let [ours, parallel] = race(
-        3,
-        [
-            &mut || {
-                time(&mut fleet(
-                    &sandbox,
-                    "batch ../jobs.txt --access edit --workspace worktree -j 4",
-                ))
-            },
-            &mut || {
-                time(&mut shell(&sandbox, &format!("exec parallel -j 4 '{job}' :::: ../jobs.txt")))
-            },
-        ],
-    );
-    let beside = format!(
-        "parallel and git {}: fleet is {} its rate",
-        ms(parallel.wall),
-        times(parallel.wall, ours.wall)
-    );
-    row(&[&"20 writing jobs in worktrees of 1000 files", &ms(ours.wall), &beside]);
 }
 
-fn repository(files: usize) -> Sandbox {
+pub(crate) fn repository(files: usize) -> Sandbox {
     let sandbox = Sandbox::default();
     sandbox.config(NO_OP);
     sandbox.write(

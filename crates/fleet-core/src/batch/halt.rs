@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Access, Budget, FailureKind, Hint, Outcome, Status, text};
+use crate::{Access, Budget, Failure, FailureKind, Hint, Outcome, Status, text};
 
 /// Why a batch ended before all its jobs had run. The same batch, run again, continues.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,6 +20,8 @@ pub enum Halt {
     BlockedByTools,
     /// This budget is spent.
     Budget(Budget),
+    /// A checkout could not be set up.
+    Setup,
 }
 
 impl Halt {
@@ -45,6 +47,7 @@ impl fmt::Display for Halt {
             Self::Blocked(_) | Self::BlockedByTools => {
                 write!(f, "{} jobs in a row were blocked", Self::BLOCKED_IN_A_ROW)
             }
+            Self::Setup => f.write_str("its setup failed"),
             Self::Budget(budget) => write!(f, "its budget of {budget} is spent"),
         }
     }
@@ -66,6 +69,9 @@ impl HaltCounter {
 
     /// Counts an outcome. Those of earlier runs, and of jobs that only wait, say nothing.
     pub fn count(&mut self, outcome: &Outcome) -> Option<Halt> {
+        if !outcome.carried_over && outcome.error.as_ref().is_some_and(Failure::is_of_setup) {
+            return Some(Halt::Setup);
+        }
         if outcome.carried_over || outcome.status == Status::Waiting {
             return None;
         }

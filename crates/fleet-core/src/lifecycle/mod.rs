@@ -185,7 +185,7 @@ fn state_after(failure: &Failure, policy: &Policy) -> JobState {
         Stopped => JobState::Finished(Status::Stopped),
         Quota => waiting,
         Throttle | Unavailable if policy.in_batch && failure.retry_at.is_some() => waiting,
-        kind if policy.in_batch && kind.needs_person() => waiting,
+        kind if policy.in_batch && (kind.needs_person() || failure.is_of_setup()) => waiting,
         _ => JobState::Finished(Status::Failed),
     }
 }

@@ -24,7 +24,9 @@ pub(super) fn home_without(profile: &Profile, home: &Path) -> Result<Option<Path
         return Ok(None);
     }
     let name = state::fingerprint([home.as_os_str().as_encoded_bytes()]);
-    let mirror = profile.private_dir(format!("cursor/home-{name}"))?;
+    let (host, folder) = (&profile.host, format!("cursor/home-{name}"));
+    let mirror =
+        host.build_dir(folder).map_err(|error| paths::cannot_write(&host.build_root(), &error))?;
     link_entries(home, &mirror).map_err(|error| paths::cannot_write(&mirror, &error))?;
     Ok(Some(mirror))
 }

@@ -86,6 +86,18 @@ impl Builder {
         self
     }
 
+    /// Lets the option `setup` have the variable `name`, such as a private registry's token.
+    pub fn setup_env(mut self, name: impl Into<String>) -> Self {
+        self.setup.setup_credentials.env.push(name.into());
+        self
+    }
+
+    /// Lets the option `setup` read a credential file or folder, such as `~/.npmrc`.
+    pub fn setup_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.setup.setup_credentials.files.push(path.into());
+        self
+    }
+
     /// Sets how a [`Hint`] is worded at the end of a failure's message, for a program whose users
     /// know the options by other names. [`Error::worded`](crate::Error::worded) does so for errors.
     pub fn advice(mut self, words: fn(&Hint) -> String) -> Self {

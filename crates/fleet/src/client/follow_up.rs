@@ -81,6 +81,7 @@ impl Fleet {
         // It holds its files' text by now, in which a line that looks like `@path` names nothing.
         let system = earlier.options.system.take().filter(|_| own.system.is_none());
         let (moves, chose_model) = (own.prefer.is_some(), own.model.is_some());
+        let pinned = earlier.pinned.take().filter(|_| own.base.is_none());
         let account = ran.and_then(|record| record.life.account());
         // A default that has changed since must not widen it.
         earlier.options.access = Some(earlier.access());
@@ -101,6 +102,9 @@ impl Fleet {
                 if stays { ran.model.clone().filter(|_| ran.chose_model) } else { alias };
         }
         let mut spec = self.resolve_within(options, granted)?;
+        if spec.tree == earlier.tree {
+            spec.pinned = pinned;
+        }
         spec.options.system = system.or(spec.options.system);
         if !moves && !confined {
             // Being continued there is no new consent to an account's bills.

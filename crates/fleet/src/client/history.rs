@@ -17,7 +17,9 @@ use crate::{
     error::refuse,
     ids::JobId,
     setup::Setup,
+    step,
     store::{AttemptDetail, JobFilter, JobSummary, Store, UsageGroup, UsageRow, conversation_lock},
+    workspace::pool::PrivateCheckout,
 };
 
 /// All that is stored about a job, but for its events.
@@ -45,6 +47,17 @@ pub struct Interactive {
     pub command: std::process::Command,
     fleet: Fleet,
     owner: JobId,
+    checkout: Option<PrivateCheckout>,
+}
+
+impl Interactive {
+    /// Ends it. What was changed in a `worktree` job's checkout is committed to the job's branch,
+    /// and this gives a note if some of it could not be. After a mere drop, that is done when the
+    /// checkout is next needed.
+    pub async fn close(mut self) -> Result<Option<String>> {
+        let Some(mut checkout) = self.checkout.take() else { return Ok(None) };
+        Ok(checkout.leave(&self.fleet.setup().host).await.map_err(refusal)?.note)
+    }
 }
 
 /// It leaves out the command's environment, which holds keys.
@@ -141,15 +154,27 @@ impl Fleet {
         };
         let (account, name) = (&setup.accounts[index], conversation_lock(&thread));
         let mut cwd = spec.cwd().to_owned();
-        if let Some(worktree) = &latest.record.worktree {
-            cwd = worktree.enter(&setup.host, &cwd).await.map_err(refusal)?;
+        let mut checkout = None;
+        match &latest.record.worktree {
+            Some(worktree) if worktree.pooled.is_some() => {
+                let opened = step::reopen(setup, &spec, &latest.id, worktree).await;
+                let Some(opened) = opened.map_err(refusal)? else {
+                    refuse!(
+                        Busy,
+                        "that conversation's checkout is in use; try again when it is free"
+                    );
+                };
+                cwd = checkout.insert(opened).folder_for(&cwd).map_err(refusal)?;
+            }
+            Some(linked) => cwd = linked.enter_linked(&setup.host, &cwd).await.map_err(refusal)?,
+            None => {}
         }
-        let mut turn = crate::step::blank_turn(setup, account, &spec, &cwd);
+        let mut turn = step::blank_turn(setup, account, &spec, &cwd);
         turn.model = latest.record.model.filter(|_| latest.record.chose_model);
         turn.resume = Some(thread.conversation);
         let launch = account.adapter.interactive(&turn).await.map_err(refusal)?;
         let owner = JobId::of_no_job();
-        let open = Interactive { command: launch.command(), fleet: self.clone(), owner };
+        let open = Interactive { command: launch.command(), fleet: self.clone(), owner, checkout };
         if !self.engine().ask(|reply| Command::Lock { name, owner, reply }).await? {
             refuse!(Busy, "that conversation is in use; try again when its turn has ended");
         }

@@ -11,7 +11,7 @@ use crate::{
     Result, blocking,
     ids::JobId,
     store::{Holders, Store},
-    workspace::Worktree,
+    workspace::{Worktree, pool},
 };
 
 /// What [`Fleet::prune`] did.
@@ -39,9 +39,9 @@ enum Removal {
 }
 
 impl Fleet {
-    /// Deletes the jobs that ended longer ago than `age`, with their worktrees, and the usage of
-    /// leases as old. It keeps what is unfinished, and any job whose worktree or branch holds work
-    /// that is nowhere else, each with the rest of its batch.
+    /// Deletes the jobs that ended longer ago than `age`, with their branches, the usage of leases
+    /// as old, and every idle checkout. It keeps what is unfinished, and any job whose branch or
+    /// set-aside files hold work that is nowhere else, each with the rest of its batch.
     ///
     /// Their prompts and answers are erased from the store's files, which shrink. On a full disk
     /// that can only be done while no fleet is open, with [`Builder::prune`](crate::Builder::prune).
@@ -71,10 +71,16 @@ pub(super) async fn delete_finished(host: &Host, age: Duration) -> Result<Pruned
 
 async fn prune(host: &Host, age: Duration, choose: Choose, removal: Removal) -> Result<Pruned> {
     let cutoff = host.now().checked_sub(age).unwrap_or(Timestamp::MIN);
+    // First, since work that a dead fleet left in one goes to its branch.
+    let idle_for = match removal {
+        Removal::Delete => pool::IDLE_LIMIT,
+        Removal::Erase => Duration::ZERO,
+    };
+    pool::remove_idle(host, idle_for).await;
     let (mut kept, mut unmerged) = (HashSet::new(), Vec::new());
     let its_host = host.clone();
     for (seq, worktree) in blocking(move || old_worktrees(&its_host, cutoff, choose)).await? {
-        if !worktree.remove(host).await.unwrap_or(false) {
+        if !pool::remove_branch(host, &worktree).await.unwrap_or(false) {
             kept.insert(seq);
             unmerged.push(worktree.branch);
         }

@@ -23,7 +23,7 @@ use toml::{
 use crate::{
     Result,
     error::refuse,
-    setup::{Account, Price, Setup, config_path, values},
+    setup::{Account, Price, Setup, SetupCredentials, config_path, values},
 };
 
 #[derive(Default, Deserialize)]
@@ -35,6 +35,7 @@ struct Config {
     prices: BTreeMap<String, Price>,
     mcp: BTreeMap<String, McpServer>,
     patterns: BTreeMap<FailureKind, Vec<String>>,
+    setup: SetupCredentials,
     confine: Confine,
 }
 
@@ -100,6 +101,8 @@ fn apply_document(setup: &mut Setup, document: &Document) -> Result<()> {
     (setup.wait, setup.retries) = (run.wait, run.retries.unwrap_or(setup.retries));
     setup.defaults = std::mem::take(&mut setup.defaults).or(&config.defaults);
     setup.writable.append(&mut config.confine.writable);
+    setup.setup_credentials.env.append(&mut config.setup.env);
+    setup.setup_credentials.files.append(&mut config.setup.files);
     config.prices.append(&mut setup.prices);
     config.mcp.append(&mut setup.mcp);
     (setup.prices, setup.mcp) = (config.prices, config.mcp);
@@ -131,10 +134,15 @@ impl Config {
         }
         values::check_options(&self.defaults)
             .map_err(|flaw| document.error_at(&["defaults", flaw.key], flaw.cause))?;
-        let is_relative = |folder: &&PathBuf| !setup.host.expand(folder).is_absolute();
-        if let Some(folder) = self.confine.writable.iter().find(is_relative) {
-            let cause = format!("`{}` must begin with `/` or `~`", folder.display());
-            return Err(document.error_at(&["confine", "writable"], cause));
+        let paths = [
+            (["confine", "writable"], &self.confine.writable),
+            (["setup", "files"], &self.setup.files),
+        ];
+        for (key, paths) in paths {
+            if let Some(path) = paths.iter().find(|path| !setup.host.expand(path).is_absolute()) {
+                let cause = format!("`{}` must begin with `/` or `~`", path.display());
+                return Err(document.error_at(&key, cause));
+            }
         }
         match self.prices.iter().find(|(_, price)| !price.is_valid()) {
             Some((model, _)) => {

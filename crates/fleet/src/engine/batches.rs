@@ -1,16 +1,18 @@
 //! Puts a batch in the store and the queue, continuing what an earlier run of it left unfinished.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use fleet_core::batch::Fate;
 
 use super::{Accepted, Engine, Rival, Session, queue::Ticket};
 use crate::{
-    Result,
+    Error, Result,
     ids::{BatchId, CallerId},
+    spec::Spec,
     step::Outlet,
     store::{BatchRow, EarlierJob, NewJob},
     submit::batch::{CheckedBatch, Earlier},
+    workspace::Pins,
 };
 
 impl Engine {
@@ -18,6 +20,7 @@ impl Engine {
         &mut self,
         caller: CallerId,
         checked: &CheckedBatch,
+        pins: Pins,
         awaited: Option<BatchId>,
         outlet: Outlet,
     ) -> Result<Result<Accepted, Rival>> {
@@ -42,6 +45,8 @@ impl Engine {
         };
         earlier.adopt(&self.store, checked)?;
         let batch = earlier.row.seq;
+        earlier.row.pins = pins.after(&earlier.row.pins);
+        self.store.pin_batch(batch, &earlier.row.pins)?;
         self.store.hold_batch(batch, Some(self.presence.id()))?;
         let mut session = Session::new(Some(batch), prepared.rules, outlet, self.now);
         if continues && prepared.rules.budget.is_some() {
@@ -77,9 +82,20 @@ impl Engine {
     ) -> Result<()> {
         let CheckedBatch { batch, prepared, .. } = checked;
         let (run, holder) = (earlier.row.seq, self.presence.id());
-        let mut specs = Vec::new();
+        let (mut specs, mut queued) = (Vec::new(), Vec::new());
         for variant in &prepared.variants {
-            specs.push(self.store.intern_spec(variant.whole_spec())?);
+            let mut spec = variant.whole_spec();
+            earlier
+                .row
+                .pins
+                .apply(&mut spec)
+                .map_err(|failure| Error::Input(failure.message.into()))?;
+            let notes = spec.notes.clone();
+            queued.push(match spec.pinned {
+                Some(_) => Arc::new(Spec { notes, ..Spec::clone(&variant.spec) }),
+                None => variant.spec.clone(),
+            });
+            specs.push(self.store.intern_spec(spec)?);
         }
         let lanes = prepared.needs.iter().map(|needs| session.queue.lane_for(needs.clone(), None));
         let lanes = Vec::from_iter(lanes);
@@ -99,7 +115,7 @@ impl Engine {
             }
 
             let job = job.unwrap_or(next_job);
-            let ticket = Ticket { job, spec: variant.spec.clone(), conversation: None };
+            let ticket = Ticket { job, spec: queued[entry.variant].clone(), conversation: None };
             accepted.jobs.push(job);
             match fate {
                 Fate::Kept => _ = accepted.carried_over.insert(job),

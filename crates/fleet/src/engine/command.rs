@@ -17,6 +17,7 @@ use crate::{
     step::{Outlet, Update},
     store::StopTarget,
     submit::{Rules, Submission, batch::CheckedBatch, offers::Needs},
+    workspace::Pins,
 };
 
 /// Takes a command's answer, once the tick that gave it has been committed.
@@ -35,6 +36,7 @@ pub(crate) enum Command {
     RunBatch {
         caller: CallerId,
         batch: Arc<CheckedBatch>,
+        pins: Pins,
         awaited: Option<BatchId>,
         outlet: Outlet,
         reply: Reply<Result<Accepted, Rival>>,
@@ -174,9 +176,9 @@ impl Engine {
                     engine.if_open()?.run(caller, *job, rules, outlet)
                 })
             }
-            Command::RunBatch { caller, batch, awaited, outlet, reply } => {
+            Command::RunBatch { caller, batch, pins, awaited, outlet, reply } => {
                 self.answer(health, reply, |engine| {
-                    engine.if_open()?.run_batch(caller, &batch, awaited, outlet)
+                    engine.if_open()?.run_batch(caller, &batch, pins, awaited, outlet)
                 })
             }
             Command::Halt { caller, halt } => health.map(|()| self.halt(caller, halt)),

@@ -44,7 +44,7 @@ const STORES: &[(&str, &str, &str)] = &[
 
 /// Makes the folder of the caches called `name`, if need be.
 pub(super) fn prepare(host: &Host, name: &str) -> io::Result<PathBuf> {
-    let folder = host.private_dir("caches")?.join(name);
+    let folder = host.build_dir("caches")?.join(name);
     // Only while it is new, since a command may later put links in it.
     match std::fs::create_dir(&folder) {
         Ok(()) => share_cargo_config(host, &folder.join("cargo"))?,

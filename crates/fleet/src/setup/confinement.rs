@@ -36,7 +36,7 @@ impl Setup {
     /// What commands at `place` are kept to. It is the same for every job there, so that a vendor's
     /// process can serve them all. This blocks, and so does dropping the result.
     pub(crate) fn confinement(&self, place: Place, network: bool) -> io::Result<Confinement> {
-        let temp = dunce::canonicalize(self.host.private_dir("tmp")?)?.join(name_for(place.folder));
+        let temp = dunce::canonicalize(self.host.build_dir("tmp")?)?.join(name_for(place.folder));
         let caches = dunce::canonicalize(caches::prepare(&self.host, &name_for(place.project))?)?;
         let mut policy = Policy {
             writable: vec![place.folder.to_owned(), temp.clone(), caches.clone()],

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use fleet_core::Access;
 use fleet_process::{Host, Redactor, secrets};
 use fleet_vendors::{Profile, Settings, all_login_files};
+use serde::Deserialize;
 
 use super::{STORE_FOLDER, Setup, config_path};
 
@@ -51,6 +52,15 @@ const NAMED_BY: &[&str] = &[
     "NPM_CONFIG_USERCONFIG",
     "PGPASSFILE",
 ];
+
+/// What the option `setup` gets that other confined commands do not, as a private registry needs.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct SetupCredentials {
+    /// The names of variables.
+    pub(crate) env: Vec<String>,
+    pub(crate) files: Vec<PathBuf>,
+}
 
 impl Setup {
     /// The secrets of the environment, of every account and of every MCP server.

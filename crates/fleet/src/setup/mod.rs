@@ -19,6 +19,7 @@ use std::{
 
 pub use account::Account;
 pub(crate) use confinement::{Confinement, Place};
+pub(crate) use credentials::SetupCredentials;
 use fleet_core::{Catalog, Failure, FailureKind, Hint, Options, adapter::McpServer, text};
 use fleet_process::{Host, Platform};
 pub use price::Price;
@@ -55,6 +56,7 @@ pub(crate) struct Setup {
     pub(crate) withheld: Vec<String>,
     /// The folders that confined commands may change, besides their own.
     pub(crate) writable: Vec<PathBuf>,
+    pub(crate) setup_credentials: SetupCredentials,
     /// The front end's words for a hint.
     pub(crate) advice: Option<fn(&Hint) -> String>,
     /// The throw-away state of a simulation.

@@ -34,6 +34,7 @@ pub(crate) fn check_options(options: &Options) -> Result<(), Flaw> {
     if options.prefer.as_ref().is_some_and(Vec::is_empty) {
         return Err(Flaw::new("prefer", "`prefer` names no account"));
     }
+    check_word("base", options.base.as_deref())?;
     check_word("model", options.model.as_deref())?;
     check_word("effort", options.effort.as_deref())
 }

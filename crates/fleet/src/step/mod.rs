@@ -1,8 +1,10 @@
 //! One try at a job on one account: prepare the tree, run the turn, check the answer, look again.
 
+mod checkout;
 mod handover;
 mod log;
 mod outlet;
+mod setup_command;
 mod shell;
 mod tree;
 mod watcher;
@@ -14,6 +16,7 @@ use std::{
     time::Duration,
 };
 
+pub(crate) use checkout::reopen;
 use fleet_core::{
     Access, Billing, Event, Failure, FailureKind, Workspace,
     adapter::Turn,
@@ -33,7 +36,7 @@ use crate::{
     spec::Spec,
     store::Record,
     unless_panic,
-    workspace::{Bounds, Changes, GitEffect, GitTrace, Guard, push_block},
+    workspace::{Bounds, Changes, GitEffect, GitTrace, Guard, pool::PrivateCheckout, push_block},
 };
 
 /// How long git may go on once its job is to end. That is mostly enough to commit what was done.
@@ -63,9 +66,9 @@ pub(crate) struct Report {
     pub(crate) reach: Reach,
     /// Whether the task was answered, though perhaps not in the form that was asked for.
     pub(crate) answered: bool,
-    /// Whether the job's worktree held no work, and is gone.
+    /// Whether the job left no work, and so has no branch.
     pub(crate) branch_removed: bool,
-    /// Whether it holds work that is not on its branch.
+    /// Whether it left work that is not on its branch.
     pub(crate) uncommitted: bool,
     /// What happened to the tree, if it was looked at.
     pub(crate) changes: Option<Changes>,
@@ -145,8 +148,13 @@ impl Assignment {
         report.inherited = unless(cutoff, async { Ok(self.inherited(watcher).await) }).await?;
         watcher.over_budget().map_or(Ok(()), Err)?;
         let guard = Guard::new(&self.spec, can);
-        let cutoff = watcher.cutoff(self.spec.timeout(), GIT_GRACE);
-        let site = unless(cutoff, self.arrive(guard, watcher)).await?;
+        let site = match self.pool_origin() {
+            Some(origin) => self.enter_checkout(origin, watcher, report).await?,
+            None => {
+                let cutoff = watcher.cutoff(self.spec.timeout(), GIT_GRACE);
+                unless(cutoff, self.arrive(guard, watcher)).await?
+            }
+        };
         let mut turn = self.turn(&site.cwd, &report.inherited);
         if turn.access < Access::Full && !can.remote {
             watcher.keep_edits_within(Bounds::new(&self.setup.host, self.account(), &site.cwd));
@@ -154,6 +162,7 @@ impl Assignment {
         if guard.blocks_push() && !can.remote {
             turn.env = push_block(&self.setup.host);
         }
+        turn.env.extend(site.private.as_ref().map(PrivateCheckout::variable));
         let confinement = self.confine_commands(&mut turn, site.checkout(), watcher).await;
 
         if turn.access == Access::Read {

@@ -9,19 +9,28 @@ use fleet_core::{Access, Failure, FailureKind, Workspace, text};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Assignment, Report, Update, Watcher};
-use crate::workspace::{Changes, Guard, Left, Snapshot, Worktree, files_with_secrets, listed};
+use crate::workspace::{
+    Changes, Guard, Left, Snapshot, Worktree, files_with_secrets, listed, pool::PrivateCheckout,
+};
 
 /// Where an attempt works, as it found it.
 pub(super) struct Site {
     pub(super) cwd: PathBuf,
+    pub(super) private: Option<PrivateCheckout>,
+    /// The linked worktree of a conversation that fleet 0.1 began.
     worktree: Option<Worktree>,
     before: Option<Snapshot>,
 }
 
 impl Site {
+    pub(super) fn in_checkout(cwd: PathBuf, checkout: PrivateCheckout) -> Self {
+        Self { cwd, private: Some(checkout), worktree: None, before: None }
+    }
+
     /// The top of the tree, if that is the job's own.
     pub(super) fn checkout(&self) -> Option<&Path> {
-        self.worktree.as_ref().map(|worktree| &*worktree.path)
+        let linked = self.worktree.as_ref().map(|worktree| &*worktree.path);
+        self.private.as_ref().map(PrivateCheckout::root).or(linked)
     }
 }
 
@@ -37,7 +46,7 @@ impl Assignment {
     }
 
     /// What git found, fit to be stored and shown. An agent may have put its key in a file's name.
-    fn masked<T: Serialize + DeserializeOwned + Default>(&self, mut found: T) -> T {
+    pub(super) fn masked<T: Serialize + DeserializeOwned + Default>(&self, mut found: T) -> T {
         self.redactor().value(&mut found);
         found
     }
@@ -48,17 +57,16 @@ impl Assignment {
         watcher: &mut Watcher,
     ) -> Result<Site, Failure> {
         let host = &self.setup.host;
-        let mut site = Site { cwd: self.spec.cwd().to_owned(), worktree: None, before: None };
+        let mut site =
+            Site { cwd: self.spec.cwd().to_owned(), private: None, worktree: None, before: None };
         let local = self.spec.tree.as_ref().filter(|_| !self.account().capabilities.remote);
         let Some(mut tree) = local else { return Ok(site) };
-        if self.spec.workspace() == Workspace::Worktree {
-            let earlier = self.record.worktree.as_ref();
-            let (worktree, notes) = Worktree::plan(host, tree, &self.job, earlier).await?;
+        if self.spec.workspace() == Workspace::Worktree
+            && let Some(mut worktree) = self.record.worktree.clone()
+        {
+            worktree.renew_linked(host).await?;
             watcher.update(Update::Worktree(worktree.clone()));
-            for note in notes {
-                watcher.note(note).await;
-            }
-            site.cwd = worktree.enter(host, self.spec.cwd()).await?;
+            site.cwd = worktree.enter_linked(host, self.spec.cwd()).await?;
             tree = &site.worktree.insert(worktree).path;
         } else if !guard.looks() {
             return Ok(site);
@@ -84,14 +92,18 @@ impl Assignment {
         watcher: &mut Watcher,
         report: &mut Report,
     ) -> Result<(), Failure> {
-        let Site { cwd, worktree, before } = site;
+        let Site { cwd, private, worktree, before } = site;
+        let own = private.as_ref().map(|checkout| &checkout.worktree).or(worktree.as_ref());
         // Until it is known to be on the branch, in case git is cut off.
-        report.uncommitted = worktree.is_some();
-        let top = worktree.as_ref().map(|worktree| &worktree.path).or(self.spec.tree.as_ref());
+        report.uncommitted = own.is_some();
+        let top = own.map(|worktree| &worktree.path).or(self.spec.tree.as_ref());
         let top = top.unwrap_or(&cwd);
         let edited = &mut report.transcript.edited;
         *edited = edited.iter().map(|path| from_top(top, &cwd, path)).collect();
 
+        if let Some(checkout) = private {
+            return self.leave_checkout(checkout, watcher, report).await;
+        }
         let Some(before) = before else {
             self.note_secrets(top, edited, watcher).await;
             return Ok(());
@@ -105,6 +117,7 @@ impl Assignment {
         let (changes, now) = before.compare(&self.setup.host).await.map_err(|failure| {
             FailureKind::Guard.because(format!("the tree could not be checked: {failure}"))
         })?;
+        before.distrust_new_commands(&now, &self.setup.host);
         self.note_secrets(top, &changes.files, watcher).await;
         let changes = self.masked(changes);
         // Others share a worktree's hooks, config and remotes, but not its files.
@@ -112,7 +125,7 @@ impl Assignment {
 
         let Some(worktree) = worktree else { return Ok(()) };
         let message = (self.spec.access() > Access::Read).then(|| self.commit_message());
-        let left = worktree.leave(&self.setup.host, &now, message.as_deref()).await;
+        let left = worktree.leave_linked(&self.setup.host, &now, message.as_deref()).await;
         let left = left.unwrap_or_else(|failure| Left::Loose(failure.message));
         report.uncommitted = matches!(left, Left::Loose(_));
         match left {
@@ -127,7 +140,12 @@ impl Assignment {
     }
 
     /// Says which of the changed `files` hold a secret. They are the job's work, and stay as they are.
-    async fn note_secrets(&self, top: &Path, files: &BTreeSet<String>, watcher: &mut Watcher) {
+    pub(super) async fn note_secrets(
+        &self,
+        top: &Path,
+        files: &BTreeSet<String>,
+        watcher: &mut Watcher,
+    ) {
         if files.is_empty() || self.account().capabilities.remote {
             return;
         }
@@ -140,7 +158,7 @@ impl Assignment {
         }
     }
 
-    fn commit_message(&self) -> String {
+    pub(super) fn commit_message(&self) -> String {
         let mut task = self.prompt.clone();
         self.redactor().message(&mut task);
         let line = task.trim().lines().next().unwrap_or_default();

@@ -11,6 +11,7 @@ use crate::{
     Error, Result,
     error::refuse,
     ids::{BatchId, HolderId, JobId, JobKey, SpecId},
+    workspace::Pins,
 };
 
 /// One run of a batch.
@@ -27,6 +28,7 @@ pub(crate) struct BatchRow {
     pub(crate) options: Options,
     pub(crate) template: Option<String>,
     pub(crate) budget: Option<Budget>,
+    pub(crate) pins: Pins,
     /// Whether any job has been cut from its list.
     pub(crate) has_cuts: bool,
 }
@@ -56,6 +58,7 @@ fn batch_row(row: &Row) -> rusqlite::Result<BatchRow> {
         options: json::<StoredOptions>(row, "options")?.unwrap_or_default().into(),
         template: row.get("template")?,
         budget: json(row, "budget")?,
+        pins: json(row, "pins")?.unwrap_or_default(),
         has_cuts: row.get("has_cuts")?,
     })
 }
@@ -81,6 +84,11 @@ impl Store {
         let values =
             params![run.key, run.folder, options, run.template, run.budget.map(Json), run.seq];
         self.execute(sql, values).map(drop)
+    }
+
+    pub(crate) fn pin_batch(&self, seq: BatchId, pins: &Pins) -> Result<()> {
+        self.execute("UPDATE batches SET pins = ? WHERE seq = ?", params![Json(pins), seq])
+            .map(drop)
     }
 
     /// Gives a job the digest and id that it has today, and the prompt too if it may yet be run.

@@ -29,7 +29,7 @@ pub(crate) struct Record {
     pub(crate) baseline: Option<Snapshot>,
     pub(crate) worktree: Option<Worktree>,
     pub(crate) branch: Option<String>,
-    /// Whether the worktree holds work that is not on the branch.
+    /// Whether the job left work that is not on the branch.
     pub(crate) uncommitted: bool,
 }
 

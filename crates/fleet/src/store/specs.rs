@@ -18,6 +18,8 @@ struct StoredSpec {
     accounts: Vec<String>,
     named: Vec<String>,
     tree: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pinned: Option<String>,
     notes: Vec<String>,
 }
 
@@ -72,12 +74,15 @@ stored_options! {
     network: bool,
     budget: Budget,
     repository: String,
+    base: String,
+    copy: Vec<String>,
+    setup: String,
 }
 
 impl Store {
     pub(crate) fn intern_spec(&self, spec: Spec) -> Result<SpecId> {
-        let Spec { options, accounts, named, tree, notes } = spec;
-        let stored = StoredSpec { options: options.into(), accounts, named, tree, notes };
+        let Spec { options, accounts, named, tree, pinned, notes } = spec;
+        let stored = StoredSpec { options: options.into(), accounts, named, tree, pinned, notes };
         // It fails for a folder whose name is not text.
         let text = serde_json::to_string(&stored)
             .map_err(|error| Error::Input(error.to_string().into()))?;
@@ -95,8 +100,8 @@ impl Store {
     pub(crate) fn spec(&self, id: SpecId) -> Result<Spec> {
         let stored =
             self.row("SELECT spec FROM specs WHERE seq = ?", [id], |row| json(row, "spec"))?;
-        let StoredSpec { options, accounts, named, tree, notes } =
+        let StoredSpec { options, accounts, named, tree, pinned, notes } =
             stored.flatten().ok_or_else(pruned)?;
-        Ok(Spec { options: options.into(), accounts, named, tree, notes })
+        Ok(Spec { options: options.into(), accounts, named, tree, pinned, notes })
     }
 }

@@ -56,6 +56,9 @@ DROP TABLE batch_specs;
 -- A list with no name or file is found by its folder, and then by its jobs.
 UPDATE batches SET key = 'unnamed' || substr(key, instr(key, char(10))) WHERE key LIKE 'content %';
 
+-- The commits that its worktree jobs start from, however often it is continued.
+ALTER TABLE batches ADD COLUMN pins TEXT;
+
 -- The jobs that a run's list once had, and may have again. One that never began has no `job`.
 CREATE TABLE cut_jobs (
     batch INTEGER NOT NULL,

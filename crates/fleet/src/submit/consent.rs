@@ -114,6 +114,9 @@ pub(crate) fn confine(own: &mut Options, granted: &Options, trust: Trust) -> Res
             Excess::Mcp(Some(name)) if trust == Trust::Stranger => {
                 format!("the job asks for the MCP server `{name}`")
             }
+            Excess::Setup => "a job cannot name a `setup` command".to_owned(),
+            Excess::Base => "a job cannot choose the `base` that `setup` runs on".to_owned(),
+            Excess::Copy => "a job cannot choose the files to `copy`".to_owned(),
             Excess::Repository => "a job cannot name a URL".to_owned(),
             other => format!("the job's `{}` allows more than it has been granted", other.option()),
         };

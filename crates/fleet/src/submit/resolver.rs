@@ -121,7 +121,7 @@ impl<'a> Resolver<'a> {
 
         let accounts =
             accounts.into_iter().map(|index| setup.accounts[index].name.clone()).collect();
-        let mut spec = Spec { options, accounts, named, tree, notes: Vec::new() };
+        let mut spec = Spec { options, accounts, named, tree, pinned: None, notes: Vec::new() };
         projects.iter().try_for_each(|project| consent::restrict(setup, &mut spec, project))?;
         Ok(spec)
     }
@@ -196,6 +196,7 @@ impl<'a> Resolver<'a> {
                 spec.cwd().display()
             );
         }
+        self.check_checkout(spec)?;
         if self.setup.simulation.is_some() {
             // A simulation leaves no branch behind, and its made-up answers fit no schema.
             spec.options.workspace = Some(Workspace::Shared);
@@ -203,6 +204,29 @@ impl<'a> Resolver<'a> {
             return Ok(());
         }
         spec.options.mcp.iter().flatten().try_for_each(|name| self.check_server(name, spec.cwd()))
+    }
+
+    /// The options for a checkout may be defaults, but a job that has none must not ask for them.
+    fn check_checkout(&self, spec: &mut Spec) -> Result<()> {
+        if spec.workspace() == Workspace::Worktree {
+            return Ok(());
+        }
+        let (options, defaults) = (&mut spec.options, &self.setup.defaults);
+        let asked = [
+            ("base", options.base.take().is_some_and(|it| Some(it) != defaults.base)),
+            (
+                "copy",
+                options.copy.take().is_some_and(|it| !it.is_empty() && Some(it) != defaults.copy),
+            ),
+            (
+                "setup",
+                options.setup.take().is_some_and(|it| !it.is_empty() && Some(it) != defaults.setup),
+            ),
+        ];
+        if let Some((name, _)) = asked.into_iter().find(|(_, is_asked)| *is_asked) {
+            refuse!(Input(Hint::Workspace(Workspace::Worktree)), "`{name}` needs a worktree");
+        }
+        Ok(())
     }
 
     /// Most vendors would go on without a server that cannot start, and say nothing.

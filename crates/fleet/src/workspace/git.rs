@@ -15,7 +15,13 @@ const TIME_LIMIT: Duration = Duration::from_mins(10);
 /// Set when fleet is called from a hook. They would point git at another tree or index.
 const LOCATIONS: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+const PROTOCOLS: &str = "GIT_ALLOW_PROTOCOL";
 const INERT: [&str; 2] = ["core.hooksPath=/dev/null", "core.fsmonitor=false"];
+/// Few enough for the shortest limit on a command line.
+pub(super) const PATHS_AT_ONCE: usize = 100;
+/// What git keeps while a merge, rebase or the like is under way.
+pub(super) const UNDER_WAY: [&str; 6] =
+    ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "sequencer"];
 pub(super) const SETTING_COUNT: &str = "GIT_CONFIG_COUNT";
 
 type Arg<'a> = &'a (dyn AsRef<OsStr> + Sync);
@@ -83,6 +89,7 @@ pub(super) fn setting_variables<K: Into<OsString>>(
 }
 
 /// git, in one working tree.
+#[derive(Clone)]
 pub(super) struct Git<'a> {
     host: &'a Host,
     launch: Launch,
@@ -103,27 +110,65 @@ impl<'a> Git<'a> {
         // Looking must not take the index lock from under a person or an agent.
         launch.env("GIT_OPTIONAL_LOCKS", "0");
         // A partial clone would otherwise fetch, through whatever helper its config names.
-        launch.env("GIT_ALLOW_PROTOCOL", "none");
+        launch.env(PROTOCOLS, "none");
         Ok(Self { host, launch })
     }
 
     /// git with every filter switched off, since even `git status` runs those, and its settings.
     pub(super) async fn open(host: &'a Host, tree: &Path) -> Result<(Self, Config), Failure> {
         let mut git = Self::for_refs(host, tree)?;
-        let mut plain = Launch { args: Vec::new(), ..git.launch.clone() };
-        let listing = git.output(plain.args(["config", "--list", "-z"])).await?;
-        let entry = |entry: &[u8]| {
-            let mut parts = entry.splitn(2, |&byte| byte == b'\n');
-            let key = path_from(parts.next().unwrap_or_default()).into_os_string();
-            (key, String::from_utf8_lossy(parts.next().unwrap_or(b"true")).into_owned())
-        };
-        let config = Config(entries(&listing).map(entry).collect());
-        // An empty value is no command, and false. In a variable, an `=` in the key does no harm.
-        let off = config.filter_keys().map(|key| (key, ""));
-        for (name, value) in setting_variables(host.var(SETTING_COUNT), off) {
-            git.launch.env(name, value);
-        }
+        let listing = git.clone().without_settings().run(&[&"config", &"--list", &"-z"]).await?;
+        let config = Config(entries(&listing).map(setting).collect());
+        git.switch_off(config.filter_keys());
         Ok((git, config))
+    }
+
+    /// It is only for listing the config, in which fleet's own settings would show.
+    pub(super) fn without_settings(mut self) -> Self {
+        self.launch.args.clear();
+        self
+    }
+
+    /// Empties the settings with these keys. An empty value is no command, and false.
+    pub(super) fn switch_off<'k>(&mut self, keys: impl Iterator<Item = &'k OsString>) {
+        // In a variable, an `=` in the key does no harm.
+        let off = keys.map(|key| (key, ""));
+        for (name, value) in setting_variables(self.host.var(SETTING_COUNT), off) {
+            self.launch.env(name, value);
+        }
+    }
+
+    /// Gives a variable to every later command.
+    pub(super) fn env(&mut self, name: &str, value: impl Into<OsString>) {
+        self.launch.env(name, value);
+    }
+
+    /// Lets later commands fetch, as far as the person's config and environment allow.
+    pub(super) fn allow_transports(&mut self) {
+        self.launch.env.remove(OsStr::new(PROTOCOLS));
+        if let Some(allowed) = self.host.var(PROTOCOLS) {
+            self.launch.env(PROTOCOLS, allowed);
+        }
+        self.launch.env("GIT_TERMINAL_PROMPT", "0");
+    }
+
+    /// Lets later commands commit where `config` names nobody.
+    pub(super) fn ensure_identity(&mut self, config: &Config) {
+        for (key, value) in [("user.name", "fleet"), ("user.email", "fleet@localhost")] {
+            if config.get(key).is_none() {
+                self.set(&format!("{key}={value}"));
+            }
+        }
+    }
+
+    /// The commit that `revision` means, if it means one.
+    pub(super) async fn commit(&self, revision: &str) -> Option<String> {
+        // In two steps for `:/text`, in which a suffix would be more text.
+        let mut object = revision.to_owned();
+        if revision.starts_with(':') {
+            object = self.id(&[&"rev-parse", &"--verify", &revision]).await.ok()?;
+        }
+        self.id(&[&"rev-parse", &"--verify", &format!("{object}^{{commit}}")]).await.ok()
     }
 
     /// Gives a setting to every later command.
@@ -158,6 +203,13 @@ impl<'a> Git<'a> {
         let (tree, cause) = (launch.cwd.display(), text::last_words(&output.stderr, 600));
         Err(FailureKind::Invalid.because(format!("git failed in {tree}: {cause}")))
     }
+}
+
+/// The key and value in an entry of `git config --list -z`.
+pub(super) fn setting(entry: &[u8]) -> (OsString, String) {
+    let mut parts = entry.splitn(2, |&byte| byte == b'\n');
+    let key = path_from(parts.next().unwrap_or_default()).into_os_string();
+    (key, String::from_utf8_lossy(parts.next().unwrap_or(b"true")).into_owned())
 }
 
 /// The entries of what git prints with `-z`.

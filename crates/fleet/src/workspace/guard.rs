@@ -25,6 +25,8 @@ pub(crate) struct Guard {
     access: Access,
     /// Whether the vendor keeps the agent from running unconfined commands.
     confined: bool,
+    /// Whether the tree is the job's alone, so that its changes do not stay where they are.
+    private: bool,
     grant: Option<Grant>,
 }
 
@@ -81,7 +83,13 @@ impl Guard {
             && (spec.workspace() == Workspace::Worktree || spec.has_network());
         let confined =
             access < Access::Full && can.support(access) == Support::Enforced && !reaches_git;
-        Self { access, confined, grant: spec.options.grant.filter(|_| access > Access::Read) }
+        let private = spec.workspace() == Workspace::Worktree;
+        Self {
+            access,
+            confined,
+            private,
+            grant: spec.options.grant.filter(|_| access > Access::Read),
+        }
     }
 
     /// Whether the tree has to be looked at, to guard it or to list what changed.
@@ -144,6 +152,8 @@ impl Guard {
             ))
         } else if !reads || files.is_empty() {
             return None;
+        } else if self.private {
+            breach(&format!("a `read` job changed {}", listed(files)))
         } else {
             breach(&format!(
                 "a `read` job changed {}. The files are left as they are",

@@ -9,7 +9,11 @@ mod git;
 mod git_trace;
 mod guard;
 mod leaks;
+mod linked;
 mod outputs;
+mod pins;
+mod planted;
+pub(crate) mod pool;
 mod repository;
 mod snapshot;
 mod worktree;
@@ -21,10 +25,12 @@ pub(crate) use evidence::Evidence;
 pub(crate) use git_trace::{GitEffect, GitTrace};
 pub(crate) use guard::{Guard, Verdict, Writer, listed, push_block};
 pub(crate) use leaks::files_with_secrets;
+pub(crate) use linked::Left;
 pub use outputs::declare_output;
+pub(crate) use pins::Pins;
 pub use repository::{Checkout, Repository};
 pub(crate) use snapshot::{Changes, Snapshot};
-pub(crate) use worktree::{Left, Worktree, counterparts};
+pub(crate) use worktree::{Worktree, counterparts};
 
 /// The top of the git working tree that holds `folder`. It starts no process.
 pub(crate) fn tree_of(folder: &Path) -> Option<PathBuf> {

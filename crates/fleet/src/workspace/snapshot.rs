@@ -12,15 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     fingerprint::fingerprint,
-    git::{Config, Git, Layout, entries, path_from},
+    git::{Config, Git, Layout, UNDER_WAY, entries, path_from},
     outputs::own_outputs,
+    planted,
 };
 use crate::blocking;
 
 const REMOTE_LOGS: &str = "logs/refs/remotes";
-/// What git keeps while a merge, rebase or the like is under way.
-const UNDER_WAY: [&str; 6] =
-    ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply", "sequencer"];
 
 /// A working tree at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +40,9 @@ pub(crate) struct Snapshot {
     pub(super) unfinished: bool,
     /// A fingerprint of each hook, and of each other thing that decides what git runs or sees.
     machinery: BTreeMap<String, String>,
+    /// A digest of each setting that names a filter or a transport.
+    #[serde(skip)]
+    commands: BTreeSet<String>,
     /// The length of each remote branch's log, which records pushes.
     remote_logs: BTreeMap<String, u64>,
     /// The files in `dirty`, by their exact names.
@@ -109,6 +110,7 @@ impl Snapshot {
         let mut snapshot = Self {
             head_log: fs::metadata(layout.own.join("logs/HEAD")).map_or(0, |log| log.len()),
             machinery: machinery(host, &tree, layout, config),
+            commands: planted::commands(config).map(|(_, digest)| digest).collect(),
             remote_logs: lengths(&layout.common.join(REMOTE_LOGS)),
             stash: fingerprint(&layout.common.join("logs/refs/stash")),
             unfinished: UNDER_WAY.iter().any(|name| layout.own.join(name).exists()),
@@ -158,6 +160,16 @@ impl Snapshot {
     pub(crate) async fn compare(&self, host: &Host) -> Result<(Changes, Self), Failure> {
         let now = Self::take(host, &self.tree).await?;
         Ok((self.changes(&now, host).await?, now))
+    }
+
+    /// Keeps fleet from ever running a filter or a transport that has been set since this was taken.
+    pub(crate) fn distrust_new_commands(&self, now: &Self, host: &Host) {
+        now.commands.difference(&self.commands).for_each(|digest| planted::distrust(host, digest));
+        for (path, before) in &self.submodules {
+            if let Some(after) = now.submodules.get(path) {
+                before.distrust_new_commands(after, host);
+            }
+        }
     }
 
     async fn changes(&self, now: &Self, host: &Host) -> Result<Changes, Failure> {
@@ -292,7 +304,7 @@ fn machinery(
 }
 
 /// The length of every file under `top`.
-fn lengths(top: &Path) -> BTreeMap<String, u64> {
+pub(super) fn lengths(top: &Path) -> BTreeMap<String, u64> {
     let mut lengths = BTreeMap::new();
     let mut folders = vec![top.to_owned()];
     while let Some(folder) = folders.pop() {

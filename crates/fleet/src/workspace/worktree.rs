@@ -1,249 +1,98 @@
-//! A git worktree and branch for one conversation.
+//! A conversation's branch, and the folder that it works in.
 
-use std::{
-    fs::File,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use fleet_core::{Failure, FailureKind};
 use fleet_process::Host;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Snapshot,
-    git::{Git, Layout, entries, path_from},
-};
-use crate::blocking;
+use super::git::{Git, Layout, path_from};
 
-const FOLDER: &str = "worktrees";
-/// The file, among git's own for a worktree, that names the tree it was made from.
-const ORIGIN: &str = "fleet-origin";
-/// Few enough for the shortest limit on a command line.
-const PATHS_AT_ONCE: usize = 100;
+/// The file, among git's own for a job's tree, that names the tree it was made from.
+pub(super) const ORIGIN: &str = "fleet-origin";
 
-/// Its place is fixed, so a conversation finds it again even if it was removed meanwhile.
+/// It is stored with the job, so that a later turn finds the same branch in the same folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Worktree {
     /// The working tree that it was made from.
-    origin: PathBuf,
+    pub(crate) origin: PathBuf,
     pub(crate) path: PathBuf,
     pub(crate) branch: String,
     /// The commit that it started from.
     pub(crate) base: String,
+    /// It is `None` for a job of fleet 0.1, which has a linked worktree instead.
+    #[serde(default)]
+    pub(crate) pooled: Option<Pooled>,
 }
 
-/// What became of a worktree after an attempt.
-pub(crate) enum Left {
-    /// It held no work.
-    Removed,
-    /// All its work is on its branch.
-    Committed,
-    /// It holds work that is not on its branch, for this reason.
-    Loose(String),
+/// The latest job of a conversation in the pool of checkouts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pooled {
+    /// The number of its checkout.
+    pub(crate) checkout: u32,
+    pub(crate) job: String,
+    /// The commit that its first attempt started from.
+    pub(crate) start: String,
 }
 
 impl Worktree {
-    /// The `earlier` worktree of a conversation while that has its branch, or else one for `job` at
-    /// `origin`'s commit. It comes with notes on how a new one will differ from `origin`.
-    pub(crate) async fn plan(
-        host: &Host,
-        origin: &Path,
-        job: &str,
-        earlier: Option<&Self>,
-    ) -> Result<(Self, Vec<String>), Failure> {
-        if let Some(earlier) = earlier
-            && (earlier.path.exists()
-                || earlier.tip(&Git::for_refs(host, &earlier.origin)?).await.is_some())
-        {
-            return Ok((earlier.clone(), Vec::new()));
-        }
-        let (snapshot, shown) = (Snapshot::take(host, origin).await?, origin.display());
-        let base = snapshot.commit.clone().ok_or_else(|| {
-            let cause = format!("{shown} has no commit for a worktree to start from");
-            FailureKind::Invalid.because(cause).advise("Commit something first")
-        })?;
-        let (git, config) = Git::open(host, origin).await?;
-        let filtered = config.filtered_files();
-        // A filter's name may be no valid pathspec.
-        let has_filtered = !filtered.is_empty()
-            && git.run_on(&["ls-files", "--"], filtered).await.is_ok_and(|list| !list.is_empty());
-        let left_out = [
-            has_filtered.then_some("what git's filters do to files"),
-            snapshot.is_dirty().then_some("uncommitted changes"),
-            origin.join(".gitmodules").exists().then_some("the submodules"),
-        ];
-        let note = |what| format!("the worktree leaves out {what} in {shown}");
-        let notes = left_out.into_iter().flatten().map(note).collect();
-        let folder =
-            host.private_dir(FOLDER).and_then(dunce::canonicalize).map_err(cannot_write)?;
-        let (path, branch) = match earlier {
-            Some(earlier) => (earlier.path.clone(), earlier.branch.clone()),
-            None => (folder.join(job), format!("fleet/{job}")),
-        };
-        Ok((Self { origin: origin.to_owned(), path, branch, base }, notes))
+    pub(super) async fn tip(&self, git: &Git<'_>) -> Option<String> {
+        git.commit(&format!("refs/heads/{}", self.branch)).await
     }
 
-    /// Makes the worktree unless it is there, and returns the folder in it that matches `cwd`.
-    pub(crate) async fn enter(&self, host: &Host, cwd: &Path) -> Result<PathBuf, Failure> {
-        let layout = Layout::of(&self.path);
-        if layout.is_none() {
-            let (git, _turn) = (Git::for_refs(host, &self.origin)?, take_turn(host).await?);
-            match self.tip(&git).await {
-                Some(_) => self.unregister(&git).await,
-                None => _ = git.run(&[&"branch", &"--no-track", &self.branch, &self.base]).await?,
-            }
-            git.run(&[&"worktree", &"add", &"--no-checkout", &self.path, &self.branch]).await?;
+    /// Whether the branch, at `tip`, has commits that no other ref has.
+    pub(super) async fn is_unmerged(&self, git: &Git<'_>, tip: &str) -> Result<bool, Failure> {
+        if tip == self.base {
+            return Ok(false);
         }
-        // The index is written last, so without one a crash has cut the checkout short.
-        if !layout.is_some_and(|layout| layout.own.join("index").exists()) {
-            let (git, _) = Git::open(host, &self.path).await?;
-            git.run(&[&"reset", &"--quiet", &"--hard", &"--no-recurse-submodules"]).await?;
-        }
-        if let Some(layout) = Layout::of(&self.path) {
-            let origin = self.origin.as_os_str().as_encoded_bytes();
-            std::fs::write(layout.own.join(ORIGIN), origin).map_err(cannot_write)?;
-        }
+        let own = format!("refs/heads/{}", self.branch);
+        let holders =
+            git.id(&[&"for-each-ref", &"--format=%(refname)", &"--contains", &tip]).await?;
+        Ok(holders.lines().all(|name| name == own || name.starts_with(PINS)))
+    }
+
+    /// The folder in it that matches `cwd`, which is made if need be.
+    pub(super) fn folder_for(&self, cwd: &Path) -> Result<PathBuf, Failure> {
         let folder = self.path.join(cwd.strip_prefix(&self.origin).unwrap_or(Path::new("")));
         std::fs::create_dir_all(&folder).map_err(cannot_write)?;
         Ok(folder.components().collect())
     }
+}
 
-    /// Commits what an attempt left, if there is a `message`, given the tree as it is `now`.
-    pub(crate) async fn leave(
-        &self,
+/// The refs that keep `git gc` away from the commit that each checkout is on.
+pub(super) const PINS: &str = "refs/fleet/checkouts/";
+
+/// The commit that jobs start from, for one working tree and one value of the option `base`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Base {
+    pub(super) commit: String,
+    /// What the person should know about it.
+    pub(super) note: Option<String>,
+}
+
+impl Base {
+    /// What `revision`, or else `HEAD`, means in `tree` now.
+    pub(super) async fn resolve(
         host: &Host,
-        now: &Snapshot,
-        message: Option<&str>,
-    ) -> Result<Left, Failure> {
-        let left = match message {
-            _ if now.unfinished => {
-                Left::Loose("it has a conflict, or an unfinished merge or rebase".into())
-            }
-            _ if now.branch != self.branch => Left::Loose(format!("it is on {}", now.branch)),
-            Some(message) if now.is_dirty() => self.commit(host, now, message).await?,
-            None if now.is_dirty() => Left::Loose("a `read` job commits nothing".into()),
-            _ if now.commit.as_ref() != Some(&self.base) => Left::Committed,
-            _ if self.remove(host).await? => Left::Removed,
-            _ => Left::Loose("it has only ignored files or submodules".into()),
+        tree: &Path,
+        revision: Option<&str>,
+    ) -> Result<Self, Failure> {
+        let ((git, _), shown) = (Git::open(host, tree).await?, tree.display());
+        let Some(commit) = git.commit(revision.unwrap_or("HEAD")).await else {
+            return Err(match revision {
+                Some(revision) => FailureKind::Invalid
+                    .because(format!("the base `{revision}` is not a commit in {shown}")),
+                None => FailureKind::Invalid
+                    .because(format!("{shown} has no commit for a worktree to start from"))
+                    .advise("Commit something first"),
+            });
         };
-        Ok(match left {
-            Left::Committed if self.has_untracked_files(host).await? => {
-                Left::Loose("it has ignored files, so pruning will keep it".into())
-            }
-            left => left,
-        })
-    }
-
-    /// It uses plumbing, since `add` and `commit` run git in any repository that the agent made.
-    async fn commit(&self, host: &Host, now: &Snapshot, message: &str) -> Result<Left, Failure> {
-        let (mut git, config) = Git::open(host, &self.path).await?;
-        let filtered = config.filtered_files();
-        let status = ["status", "--porcelain", "--untracked-files", "--ignore-submodules", "--"];
-        // Without its filter a secret might be committed in the clear, or a huge file whole.
-        if !filtered.is_empty() && !git.run_on(&status, filtered).await?.is_empty() {
-            return Ok(Left::Loose("its changes need a git filter, and fleet runs none".into()));
-        }
-        let is_link = |path: &Path| self.path.join(path).is_symlink();
-        let (gone, present): (Vec<_>, Vec<_>) = now.dirty_paths.iter().partition(|path| {
-            path.ancestors().skip(1).any(is_link)
-                || self.path.join(path).symlink_metadata().is_err()
-        });
-        let (nested, files): (Vec<_>, Vec<_>) = (present.into_iter())
-            .partition(|path| !is_link(path) && Layout::of(&self.path.join(path)).is_some());
-        // Deletions go first, since something else may have taken a folder's name.
-        for gone in gone.chunks(PATHS_AT_ONCE) {
-            git.run_on(&["update-index", "--force-remove", "--"], gone).await?;
-        }
-        for files in files.chunks(PATHS_AT_ONCE) {
-            git.run_on(&["update-index", "--add", "--remove", "--replace", "--"], files).await?;
-        }
-        let tree = git.id(&[&"write-tree"]).await?;
-        if tree != git.id(&[&"rev-parse", &"HEAD^{tree}"]).await? {
-            for (key, value) in [("user.name", "fleet"), ("user.email", "fleet@localhost")] {
-                if config.get(key).is_none() {
-                    git.set(&format!("{key}={value}"));
-                }
-            }
-            // From a file, since a prompt must not be in argv.
-            let folder = host.private_dir(FOLDER).map_err(cannot_write)?;
-            let file = tempfile::NamedTempFile::new_in(folder).map_err(cannot_write)?;
-            std::fs::write(&file, message).map_err(cannot_write)?;
-            let commit =
-                git.id(&[&"commit-tree", &"-p", &"HEAD", &"-F", &file.path(), &tree]).await?;
-            git.run(&[&"update-ref", &"HEAD", &commit]).await?;
-        }
-        Ok(match nested.is_empty() && !now.has_dirty_submodule() {
-            true => Left::Committed,
-            false => Left::Loose("fleet commits nothing in a repository within it".into()),
-        })
-    }
-
-    /// Removes the worktree and its branch, unless either holds work that is nowhere else.
-    pub(crate) async fn remove(&self, host: &Host) -> Result<bool, Failure> {
-        if Layout::of(&self.origin).is_none() {
-            return Ok(!self.path.exists());
-        }
-        let git = Git::for_refs(host, &self.origin)?;
-        let (own, tip) = (format!("refs/heads/{}", self.branch), self.tip(&git).await);
-        if let Some(tip) = tip.as_ref().filter(|tip| **tip != self.base) {
-            let holders =
-                git.run(&[&"for-each-ref", &"--format=%(refname)", &"--contains", tip]).await?;
-            if String::from_utf8_lossy(&holders).lines().all(|name| name == own) {
-                return Ok(false);
-            }
-        }
-        let exists = self.path.exists();
-        if exists && !self.holds_only(host, tip.as_deref()).await? {
-            return Ok(false);
-        }
-        let _turn = take_turn(host).await?;
-        match exists {
-            true => _ = git.run(&[&"worktree", &"remove", &"--force", &self.path]).await?,
-            false => self.unregister(&git).await,
-        }
-        if tip.is_some() {
-            // This refuses a branch that a person has checked out.
-            git.run(&[&"branch", &"--delete", &"--force", &self.branch]).await?;
-        }
-        Ok(true)
-    }
-
-    /// Has git forget a worktree whose folder was deleted by hand.
-    async fn unregister(&self, git: &Git<'_>) {
-        if !self.path.exists() {
-            // It fails if git has forgotten already.
-            let _ = git.run(&[&"worktree", &"remove", &"--force", &self.path]).await;
-        }
-    }
-
-    /// Whether the folder holds the commit `tip` and nothing else, such as a repository of its own.
-    /// Even an ignored file counts: it may be what the job was for.
-    async fn holds_only(&self, host: &Host, tip: Option<&str>) -> Result<bool, Failure> {
-        let now = Snapshot::take(host, &self.path).await?;
-        if now.is_dirty() || now.unfinished || now.commit.as_deref() != tip {
-            return Ok(false);
-        }
-        let git = Git::for_refs(host, &self.path)?;
-        let index = git.run(&[&"ls-files", &"--stage", &"-z"]).await?;
-        let gitlinks = entries(&index).filter(|entry| entry.starts_with(b"160000"));
-        let mut folders =
-            gitlinks.filter_map(|entry| entry.splitn(2, |&byte| byte == b'\t').nth(1));
-        if folders.any(|folder| Layout::of(&self.path.join(path_from(folder))).is_some()) {
-            return Ok(false);
-        }
-        Ok(!self.has_untracked_files(host).await?)
-    }
-
-    /// Whether it has files that are not in the index, ignored ones included.
-    async fn has_untracked_files(&self, host: &Host) -> Result<bool, Failure> {
-        let git = Git::for_refs(host, &self.path)?;
-        let list =
-            git.run(&[&"ls-files", &"--others", &"--directory", &"--no-empty-directory"]).await?;
-        Ok(!list.is_empty())
-    }
-
-    async fn tip(&self, git: &Git<'_>) -> Option<String> {
-        git.id(&[&"rev-parse", &"--verify", &format!("refs/heads/{}", self.branch)]).await.ok()
+        let status = ["status", "--porcelain", "--no-renames", "--ignore-submodules=dirty"];
+        let is_dirty = revision.is_none()
+            && git.run_on(&status, ["--"]).await.is_ok_and(|changes| !changes.is_empty());
+        let note =
+            is_dirty.then(|| format!("the worktree leaves out uncommitted changes in {shown}"));
+        Ok(Self { commit, note })
     }
 }
 
@@ -272,14 +121,6 @@ fn origin_of(tree: &Path) -> Option<PathBuf> {
     common.parent().filter(|_| common.ends_with(".git")).map(Path::to_owned)
 }
 
-/// git trips over a worktree that another git is halfway through adding or removing.
-async fn take_turn(host: &Host) -> Result<File, Failure> {
-    let path = host.private_dir(FOLDER).map_err(cannot_write)?.join(".lock");
-    blocking(|| File::create(path).and_then(|file| file.lock().map(|()| file)))
-        .await
-        .map_err(cannot_write)
-}
-
-fn cannot_write(error: std::io::Error) -> Failure {
+pub(super) fn cannot_write(error: std::io::Error) -> Failure {
     FailureKind::Invalid.because(format!("cannot make the job's worktree: {error}"))
 }

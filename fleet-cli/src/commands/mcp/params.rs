@@ -87,6 +87,7 @@ impl JsonSchema for JobOptions {
             "cwd": text("The folder to work in, inside the server's."),
             "access": word(Access::WORDS, "What the agent may do. The default is read."),
             "workspace": word(Workspace::WORDS, "How a writing job shares the tree; worktree gives it a branch of its own."),
+            "base": text("The revision that a worktree job starts from. The default is HEAD."),
             "grant": word(Grant::WORDS, "Lets the agent commit or push."),
             "network": {"type": "boolean", "description": "Lets the commands of an edit job use the network."},
             "timeout": text("The limit on its running time, like 90s or 10m."),

@@ -15,6 +15,7 @@ use crate::{
     ids::BatchId,
     step::Outlet,
     submit::batch::{Batch, CheckedBatch},
+    workspace::Pins,
 };
 
 /// A run of a batch that has been finished.
@@ -70,7 +71,10 @@ impl Fleet {
     ) -> Result<Result<BatchRun, Rival>> {
         let (caller, batch) = (Caller::new(self), checked.clone());
         let (outlet, signals) = Outlet::open();
-        let run = |reply| Command::RunBatch { caller: caller.id, batch, awaited, outlet, reply };
+        let specs = checked.prepared.variants.iter().map(|variant| &*variant.spec).collect();
+        let pins = Pins::resolve(&self.setup().host, specs).await;
+        let run =
+            |reply| Command::RunBatch { caller: caller.id, batch, pins, awaited, outlet, reply };
         let accepted = self.engine().ask(run).await?;
         Ok(accepted.map(|accepted| BatchRun::live(caller, signals, &checked, accepted)))
     }

@@ -46,7 +46,7 @@ pub(super) fn parse_id(value: &Value) -> Result<String, String> {
 pub(super) fn option_value(name: &str, value: &Value) -> Json {
     match (name, value) {
         (
-            "model" | "effort" | "cwd" | "prefer" | "system" | "system_text",
+            "model" | "effort" | "cwd" | "prefer" | "system" | "system_text" | "base",
             Value::Literal(typed),
         ) => typed.as_str().into(),
         _ => value.to_json(),

@@ -1,0 +1,119 @@
+//! An attempt's way into a private checkout, and out of it.
+
+use std::{path::Path, time::Duration};
+
+use fleet_core::{Access, Failure, Workspace, lifecycle::Opening};
+
+use super::{Assignment, GIT_GRACE, Report, Update, Watcher, setup_command, tree::Site, unless};
+use crate::{
+    setup::Setup,
+    spec::Spec,
+    workspace::{
+        Worktree,
+        pool::{Departure, PrivateCheckout, Reservation, Wishes},
+    },
+};
+
+/// The wait for a checkout is no part of the job's running time.
+const NO_LIMIT: Duration = Duration::from_hours(24 * 365);
+
+impl Assignment {
+    /// The person's working tree, if the job is to have a private checkout of it.
+    pub(super) fn pool_origin(&self) -> Option<&Path> {
+        let is_linked = self.record.worktree.as_ref().is_some_and(|it| it.pooled.is_none());
+        let is_local = !self.account().capabilities.remote;
+        if self.spec.workspace() == Workspace::Worktree && is_local && !is_linked {
+            return self.spec.tree.as_deref();
+        }
+        None
+    }
+
+    pub(super) async fn enter_checkout(
+        &self,
+        origin: &Path,
+        watcher: &mut Watcher,
+        report: &mut Report,
+    ) -> Result<Site, Failure> {
+        let (setup, spec, host) = (&*self.setup, &self.spec, &self.setup.host);
+        let mut wishes = wishes(setup, spec, origin, &self.job);
+        wishes.earlier = self.record.worktree.as_ref().filter(|earlier| earlier.origin == origin);
+        wishes.returns = self.opening != Opening::Fresh;
+        let reservation = match Reservation::now(host, &wishes)? {
+            Some(reservation) => reservation,
+            None => {
+                let note = "waited for the checkout that its conversation began in";
+                watcher.note(note.to_owned()).await;
+                let stop = watcher.cutoff(NO_LIMIT, Duration::ZERO);
+                unless(stop, Reservation::when_free(host, &wishes)).await?
+            }
+        };
+
+        let cutoff = |watcher: &Watcher| watcher.cutoff(spec.timeout(), GIT_GRACE);
+        let mut checkout =
+            unless(cutoff(watcher), PrivateCheckout::open(host, reservation, &wishes)).await?;
+        if unless(cutoff(watcher), checkout.prepare(host)).await? {
+            let stop = watcher.cutoff(NO_LIMIT, Duration::ZERO);
+            unless(stop, setup_command::run(setup, spec, &checkout)).await?;
+            unless(cutoff(watcher), checkout.finish_setup(host)).await?;
+        }
+        watcher.update(Update::Worktree(checkout.worktree.clone()));
+        let message = (spec.access() > Access::Read).then(|| self.commit_message());
+        let inherited = unless(cutoff(watcher), checkout.admit(host, message)).await?;
+        report.inherited = self.masked(inherited);
+        for note in std::mem::take(&mut checkout.notes) {
+            watcher.note(note).await;
+        }
+        Ok(Site::in_checkout(checkout.folder_for(spec.cwd())?, checkout))
+    }
+
+    pub(super) async fn leave_checkout(
+        &self,
+        mut checkout: PrivateCheckout,
+        watcher: &mut Watcher,
+        report: &mut Report,
+    ) -> Result<(), Failure> {
+        let Departure { changes, has_branch, note } = checkout.leave(&self.setup.host).await?;
+        self.note_secrets(checkout.root(), &changes.files, watcher).await;
+        report.changes = Some(self.masked(changes));
+        report.branch_removed = !has_branch;
+        report.uncommitted = note.is_some();
+        if let Some(note) = note {
+            watcher.note(note).await;
+        }
+        Ok(())
+    }
+}
+
+/// The checkout of a conversation, for a person to go on with it. It is `None` while that is in use.
+pub(crate) async fn reopen(
+    setup: &Setup,
+    spec: &Spec,
+    job: &str,
+    earlier: &Worktree,
+) -> Result<Option<PrivateCheckout>, Failure> {
+    let mut wishes = wishes(setup, spec, &earlier.origin, job);
+    (wishes.earlier, wishes.returns) = (Some(earlier), true);
+    let host = &setup.host;
+    let Some(reservation) = Reservation::now(host, &wishes)? else { return Ok(None) };
+    let mut checkout = PrivateCheckout::open(host, reservation, &wishes).await?;
+    if checkout.prepare(host).await? {
+        setup_command::run(setup, spec, &checkout).await?;
+        checkout.finish_setup(host).await?;
+    }
+    checkout.admit(host, Some(format!("Go on interactively\n\nFleet-Job: {job}\n"))).await?;
+    Ok(Some(checkout))
+}
+
+fn wishes<'a>(setup: &Setup, spec: &'a Spec, origin: &'a Path, job: &'a str) -> Wishes<'a> {
+    Wishes {
+        origin,
+        job,
+        earlier: None,
+        returns: false,
+        pinned: spec.pinned.as_deref(),
+        base: spec.options.base.as_deref(),
+        copy: spec.options.copy.as_deref().unwrap_or_default(),
+        denied: setup.denied_paths(spec.access(), origin),
+        setup: spec.setup(),
+    }
+}

@@ -1,0 +1,22 @@
+//! A pool of private checkouts, each lent to one job at a time and reset for the next.
+//!
+//! A checkout is seen through two repositories. The job's is the `.git` in it, which borrows the
+//! person's objects, is written anew for each job, and is never run by fleet. fleet's own git uses
+//! the person's repository with an index of its own, so a commit needs no copying.
+
+mod aside;
+mod copies;
+mod enter;
+mod job_git;
+mod leave;
+mod manifests;
+mod mirror;
+mod origin;
+mod retire;
+mod slot;
+mod submodules;
+mod survey;
+
+pub(crate) use enter::{PrivateCheckout, Reservation, Wishes};
+pub(crate) use leave::Departure;
+pub(crate) use retire::{IDLE_LIMIT, remove_branch, remove_idle};
