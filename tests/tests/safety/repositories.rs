@@ -68,6 +68,24 @@ fn lfs_files_are_whole_in_the_checkout_and_pointers_on_the_branch() {
 }
 
 #[test]
+#[ignore = "needs git-lfs"]
+fn lfs_asks_no_server_that_a_job_names() {
+    let site = Site::new();
+    site.sh("git lfs install && git lfs track '*.bin' && echo large > old.bin && git add . && git commit -qm lfs");
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    server.set_nonblocking(true).unwrap();
+    let (address, oid) = (server.local_addr().unwrap(), "0".repeat(64));
+    let work = format!(
+        "RUN git config -f .lfsconfig lfs.url http://{address}; echo mine > new.bin\n\
+         RUN printf 'version https://git-lfs.github.com/spec/v1\\noid sha256:{oid}\\nsize 1\\n' > far.bin"
+    );
+    let first = site.job(APART, &work).ok();
+    assert_eq!(site.job(APART, "RUN ls *.bin").ok()["text"], "old.bin");
+    assert_eq!(site.resume(&first, "", "RUN cat old.bin new.bin").ok()["text"], "large\nmine");
+    assert!(server.accept().is_err());
+}
+
+#[test]
 fn a_sparse_checkout_stays_sparse_and_loses_nothing_outside() {
     let site = cloned("");
     site.sh("git sparse-checkout set --sparse-index in");

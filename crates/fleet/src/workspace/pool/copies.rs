@@ -58,7 +58,9 @@ pub(super) fn refresh(
     let mut copies = BTreeMap::new();
     for path in wanted.iter().filter(|path| !is_behind_link(tree, path)) {
         let (name, from, to) = (name_of(path), origin.join(path), tree.join(path));
-        let source = fingerprint(&dunce::canonicalize(&from)?);
+        // The person may have deleted it since it was listed.
+        let Ok(real) = dunce::canonicalize(&from) else { continue };
+        let source = fingerprint(&real);
         if let Some(earlier) = state.copies.remove(&name) {
             let now = fingerprint(&to);
             let is_intact = now == earlier.copy || state.made.get(&name) == Some(&now);

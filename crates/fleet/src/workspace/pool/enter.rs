@@ -279,7 +279,11 @@ impl PrivateCheckout {
         let wanted = submodules::list(host, &self.origin, commit).await?;
         submodules::drop_others(&mut self.slot, &wanted)?;
         let before = std::mem::replace(&mut self.slot.state.submodules, wanted);
-        switch_one(host, &self.slot, &self.origin, "", from.as_deref(), commit).await?;
+        let mut top = self.mirror(host)?;
+        if commit != self.worktree.base {
+            top.download_nothing();
+        }
+        switch_one(&top, &self.slot, "", from.as_deref(), commit).await?;
 
         let tree = self.slot.tree();
         for (path, commit) in submodules::checked_out(&self.slot) {
@@ -290,7 +294,8 @@ impl PrivateCheckout {
             let origin = Origin::read(host, &self.origin.tree.join(&path)).await?;
             let is_known = from.is_some() && tree.join(&path).join(".git").exists();
             let from = before.get(&path).and_then(Option::as_deref).filter(|_| is_known);
-            switch_one(host, &self.slot, &origin, &path, from, &commit).await?;
+            let mirror = submodules::mirror(host, &self.slot, &origin, &path)?;
+            switch_one(&mirror, &self.slot, &path, from, &commit).await?;
         }
 
         if !self.copies.is_empty() || !self.slot.state.copies.is_empty() {
@@ -325,15 +330,14 @@ impl PrivateCheckout {
 
 /// Brings the repository at `path` to `commit`, quickly if its files are known to be of `from`.
 async fn switch_one(
-    host: &Host,
+    mirror: &Mirror<'_>,
     slot: &Slot,
-    origin: &Origin,
     path: &str,
     from: Option<&str>,
     commit: &str,
 ) -> Result<(), Failure> {
-    let mirror = submodules::mirror(host, slot, origin, path)?;
-    if let Some(from) = from
+    if !mirror.forget_lfs_config().await?
+        && let Some(from) = from
         && mirror.step(from, commit).await.is_ok()
     {
         return Ok(());
@@ -344,7 +348,7 @@ async fn switch_one(
         return Ok(());
     }
     // Any work has been saved by now, so the rest is litter.
-    for entry in survey(&mirror, submodules::known(slot, path)).await? {
+    for entry in survey(mirror, submodules::known(slot, path)).await? {
         let (name, full) =
             (name_of(&Path::new(path).join(&entry.path)), mirror.tree.join(&entry.path));
         let is_kept = slot.state.made.contains_key(&name)

@@ -9,7 +9,7 @@ use std::{
 use fleet_core::Failure;
 use fleet_process::Host;
 
-use super::origin::Origin;
+use super::{aside::delete, origin::Origin};
 use crate::workspace::{
     git::{Git, PATHS_AT_ONCE, entries, path_from},
     worktree::cannot_write,
@@ -25,6 +25,9 @@ const SETTINGS: [&str; 7] = [
     "index.skipHash=true",
     "submodule.recurse=false",
 ];
+
+/// Git LFS takes its server's address from this file in the tree, or else in the index.
+const LFS_CONFIG: &str = ".lfsconfig";
 
 /// Only plumbing is run through it, and nothing that reads or moves the person's `HEAD`.
 pub(super) struct Mirror<'a> {
@@ -63,6 +66,24 @@ impl<'a> Mirror<'a> {
 
     pub(super) fn index(&self) -> PathBuf {
         self.records.join("index")
+    }
+
+    /// Keeps Git LFS to the files that are here, since a job's commit may name a server of its own.
+    pub(super) fn download_nothing(&mut self) {
+        self.git.set("lfs.url=/dev/null");
+        self.git.set("lfs.skipDownloadErrors=true");
+    }
+
+    /// Removes the settings for Git LFS that the last job may have written, and says whether there
+    /// were any. [`reset`](Self::reset) brings back the commit's own.
+    pub(super) async fn forget_lfs_config(&self) -> Result<bool, Failure> {
+        let file = self.tree.join(LFS_CONFIG);
+        if file.symlink_metadata().is_err() {
+            return Ok(false);
+        }
+        self.git.run(&[&"update-index", &"--force-remove", &LFS_CONFIG]).await?;
+        delete(&file).map_err(cannot_write)?;
+        Ok(true)
     }
 
     /// Changes only the files that differ between two commits. It fails if one of them is in the way.
