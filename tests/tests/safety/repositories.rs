@@ -20,7 +20,7 @@ fn cloned(flags: &str) -> Site {
 fn submodules_are_there_and_work_in_them_is_set_aside() {
     let site = Site::new();
     site.sh("git config --global protocol.file.allow always && git clone -q . ../inner && git clone -q . ../lib \
-             && git -C ../lib submodule -q add ../inner deep && git -C ../lib commit -qm deep \
+             && git -C ../lib submodule -q add \"$PWD/../inner\" deep && git -C ../lib commit -qm deep \
              && git submodule -q add \"$PWD/../lib\" lib && git submodule -q update --init --recursive \
              && git commit -qm lib");
     let look =

@@ -6,7 +6,10 @@ use fleet_core::{Failure, FailureKind};
 use fleet_process::Host;
 use serde::{Deserialize, Serialize};
 
-use super::git::{Git, Layout, path_from};
+use super::{
+    git::{Config, Git, Layout, entries, path_from},
+    outputs::own_outputs,
+};
 
 /// The file, among git's own for a job's tree, that names the tree it was made from.
 pub(super) const ORIGIN: &str = "fleet-origin";
@@ -77,7 +80,7 @@ impl Base {
         tree: &Path,
         revision: Option<&str>,
     ) -> Result<Self, Failure> {
-        let ((git, _), shown) = (Git::open(host, tree).await?, tree.display());
+        let ((git, config), shown) = (Git::open(host, tree).await?, tree.display());
         let Some(commit) = git.commit(revision.unwrap_or("HEAD")).await else {
             return Err(match revision {
                 Some(revision) => FailureKind::Invalid
@@ -87,13 +90,22 @@ impl Base {
                     .advise("Commit something first"),
             });
         };
-        let status = ["status", "--porcelain", "--no-renames", "--ignore-submodules=dirty"];
-        let is_dirty = revision.is_none()
-            && git.run_on(&status, ["--"]).await.is_ok_and(|changes| !changes.is_empty());
+        let is_dirty = revision.is_none() && is_dirty(host, &git, &config, tree).await;
         let note =
             is_dirty.then(|| format!("the worktree leaves out uncommitted changes in {shown}"));
         Ok(Self { commit, note })
     }
+}
+
+/// Whether the person has uncommitted changes. With filters off, git cannot tell for filtered files.
+async fn is_dirty(host: &Host, git: &Git<'_>, config: &Config, tree: &Path) -> bool {
+    let status = ["status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty", "--"];
+    let filtered = config.filtered_files().into_iter();
+    let unfiltered = filtered.map(|pathspec| pathspec.replacen(":(", ":(exclude,", 1));
+    let Ok(changes) = git.run_on(&status, unfiltered).await else { return false };
+    let is_own_output = own_outputs(host, tree);
+    let mut paths = entries(&changes).filter_map(|entry| entry.get("XY ".len()..)).map(path_from);
+    paths.any(|path| !is_own_output(&tree.join(path)))
 }
 
 /// `folder`, and then the same place in each tree that its worktree comes from.

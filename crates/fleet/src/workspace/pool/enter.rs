@@ -275,6 +275,7 @@ impl PrivateCheckout {
     /// Brings the files to `commit`, with its submodules and the copies.
     async fn switch(&mut self, host: &Host, commit: &str) -> Result<(), Failure> {
         let from = self.slot.state.commit.take();
+        self.slot.state.left_by = None;
         self.slot.save().map_err(cannot_write)?;
         let wanted = submodules::list(host, &self.origin, commit).await?;
         submodules::drop_others(&mut self.slot, &wanted)?;

@@ -59,6 +59,7 @@ pub(super) async fn vacate(
     };
     slot.state.tenant = None;
     slot.state.left_at = Some(host.now());
+    slot.state.left_by = Some(std::process::id());
     slot.save().map_err(cannot_write)?;
     Ok(departure)
 }

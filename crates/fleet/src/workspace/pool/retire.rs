@@ -47,8 +47,11 @@ pub(super) async fn recover(
         let left = leave::vacate(host, slot, origin.as_ref().map_err(Clone::clone), true).await?;
         return Ok(left.note.map(|note| (Some(branch), note)));
     }
-    let is_fresh = idle_for(host, &slot.state).is_some_and(|idle| idle < MOMENT);
-    if is_fresh || slot.state.commit.is_none() || !slot.tree().exists() {
+    // Otherwise a reset or `setup` was cut short, and what it left is litter.
+    let Some(left_by) = slot.state.left_by else { return Ok(None) };
+    let is_fresh = left_by == std::process::id()
+        && idle_for(host, &slot.state).is_some_and(|idle| idle < MOMENT);
+    if is_fresh || !slot.tree().exists() {
         return Ok(None);
     }
     let Ok(origin) = Origin::read(host, &tree).await else { return Ok(None) };

@@ -43,6 +43,8 @@ pub(super) struct State {
     /// A fingerprint of each thing that `setup` made or changed.
     pub(super) made: BTreeMap<String, String>,
     pub(super) left_at: Option<Timestamp>,
+    /// The process that took the last job's work out, unless fleet has touched the files since.
+    pub(super) left_by: Option<u32>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
