@@ -228,7 +228,8 @@ impl Order {
     pub(crate) fn receipt(&self, mut outcome: Outcome) -> Receipt {
         let legs = &self.trail.legs;
         let summaries = || legs.iter().filter_map(|leg| leg.summary.as_ref());
-        (outcome.job, outcome.id) = (self.job.clone(), self.task.id.clone());
+        outcome.job = self.job.clone();
+        outcome.id = self.task.id.clone();
         outcome.attempts = summaries().flat_map(|leg| leg.attempts.clone()).collect();
         outcome.usage = summaries().filter_map(|leg| leg.usage).reduce(|a, b| a + b);
         outcome.cost = summaries().filter_map(|leg| leg.cost).reduce(|a, b| a + b);

@@ -31,6 +31,11 @@ impl Drop for Frozen {
     }
 }
 
+/// Whether another process is suspended. It may block.
+pub fn is_suspended(pid: u32) -> bool {
+    tree::is_suspended(pid)
+}
+
 /// Has another process go on if it is suspended, and says whether it was. It may block.
 pub fn wake(pid: u32) -> bool {
     tree::wake(pid)

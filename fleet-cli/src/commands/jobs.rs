@@ -94,7 +94,7 @@ fn print(jobs: &[JobSummary]) -> Result<()> {
 
 /// How long the job has been running, or has been over, or else has existed.
 pub(super) fn age(job: &JobSummary, now: Timestamp) -> String {
-    let started_at = job.started_at.filter(|_| job.state == JobState::Running);
+    let started_at = if job.state == JobState::Running { job.started_at } else { None };
     let since = job.finished_at.or(started_at).unwrap_or(job.created_at);
     fleet::internal::time::approximate(fleet::internal::time::between(since, now))
 }

@@ -181,9 +181,10 @@ impl Invocation {
             match (shown, event) {
                 (Err(error), _) if !error.is::<ClosedPipe>() => return Err(error),
                 (_, Some(Event::Done { outcome })) => {
-                    return Ok(interrupted
-                        .filter(|_| !outcome.is_ok())
-                        .unwrap_or(Exit::of_outcome(&outcome)));
+                    return Ok(match interrupted {
+                        Some(signal) if !outcome.is_ok() => signal,
+                        _ => Exit::of_outcome(&outcome),
+                    });
                 }
                 (Err(_), _) if interrupted.is_none() => {
                     interrupted = Some(Exit::ClosedPipe);

@@ -45,11 +45,8 @@ impl Args {
         };
         let attempts = job.attempts.iter().zip(1..).map(|(attempt, number)| {
             let ended = attempt.error.map_or("ok", |kind| kind.as_str());
-            let (account, took, why) = (
-                one_line(&attempt.account),
-                took(attempt.duration_ms),
-                one_line(&attempt.reason).replace("; ", "\n   "),
-            );
+            let (account, took, why) =
+                (one_line(&attempt.account), took(attempt.duration_ms), one_line(&attempt.reason));
             format!("{number}. {account}: {ended} after {took}\n   {why}\n")
         });
         section("Attempts", &attempts.collect::<String>())?;

@@ -31,6 +31,9 @@ impl Args {
             return super::batch::follow(fleet, &mut run, Some(writer), &mut Interrupts::listen()?)
                 .await;
         }
+        if let Some(cause) = fleet.show(&self.id).await?.waiting {
+            crate::output::note(format!("waiting: {cause}"));
+        }
         let Some(outcome) = fleet.wait(&self.id).await? else {
             bail!(
                 "the process that had the job ended before it did; `fleet resume {}` continues it",

@@ -125,8 +125,7 @@ impl Tally {
     /// Counts an outcome.
     pub fn add(&mut self, outcome: &Outcome) {
         *self.statuses.entry(outcome.status).or_default() += 1;
-        if let Some(failure) = outcome.error.as_ref().filter(|_| outcome.status == Status::Waiting)
-        {
+        if let (Status::Waiting, Some(failure)) = (outcome.status, &outcome.error) {
             let sooner = |known: &Failure| failure.lifting_order() < known.lifting_order();
             if self.obstacle.as_ref().is_none_or(sooner) {
                 self.obstacle = Some(failure.clone());
@@ -162,7 +161,7 @@ impl Tally {
         let all_ok = self.count(Status::Ok) == self.jobs;
         halt.inspect(|why| error(format!("the batch is unfinished: {why}")));
         if let Some(obstacle) = &self.obstacle {
-            let reset = obstacle.retry_at.filter(|_| !obstacle.kind.needs_person());
+            let reset = if obstacle.kind.needs_person() { None } else { obstacle.retry_at };
             let reset = reset.map(|at| format!(". The earliest reset is at {}", when(at)));
             let waiting = text::count(self.count(Status::Waiting), "job");
             error(format!("{waiting} cannot run yet: {obstacle}{}", reset.unwrap_or_default()));

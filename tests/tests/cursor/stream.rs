@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use fleet_core::{ToolStatus, adapter::Progress};
-use fleet_vendors::cursor::{Ending, replay};
+use fleet_vendors::cursor::{StreamEnd, replay};
 use serde_json::{Value, json};
 
 use crate::*;
@@ -65,7 +65,11 @@ fn any_run_in_any_chunks_says_each_thing_once() {
         events.push(result(&all));
         let output = printed(&events);
         let whole = replay([&*output]);
-        assert_eq!((said(&whole.0), &whole.1), (all, &Some(Ending::Answered(None))), "seed {seed}");
+        assert_eq!(
+            (said(&whole.0), &whole.1),
+            (all, &Some(StreamEnd::Answered(None))),
+            "seed {seed}"
+        );
 
         let mut rest = &output[..];
         let chunks = std::iter::from_fn(|| {
@@ -78,9 +82,12 @@ fn any_run_in_any_chunks_says_each_thing_once() {
 #[test]
 fn the_result_has_the_last_word() {
     let (progress, ending) = replay([&*printed(&[delta("half"), result("half and half")])]);
-    assert_eq!((said(&progress).as_str(), ending), ("half and half", Some(Ending::Answered(None))));
+    assert_eq!(
+        (said(&progress).as_str(), ending),
+        ("half and half", Some(StreamEnd::Answered(None)))
+    );
     let (_, ending) = replay([&*printed(&[delta("draft"), result("final")])]);
-    assert_eq!(ending, Some(Ending::Answered(Some("final".into()))));
+    assert_eq!(ending, Some(StreamEnd::Answered(Some("final".into()))));
 }
 
 #[tokio::test]

@@ -1,11 +1,11 @@
 //! fleet on a machine where things go wrong.
 #![cfg(unix)]
 
+#[cfg(target_os = "linux")]
+mod chaos;
 mod clock;
 mod disk;
 mod folders;
-#[cfg(target_os = "linux")]
-mod ordeal;
 mod prune;
 #[cfg(target_os = "linux")]
 mod soak;

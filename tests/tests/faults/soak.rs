@@ -15,19 +15,19 @@ use fleet_tests::{
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::ordeal::{Ordeal, moody_account, setting};
+use crate::chaos::{Chaos, moody_account, setting};
 
 const KEY: &str = "planted-7f3a9c1e5b2d8046";
 const MOODS: [&str; 6] = ["limit", "throttle", "crash", "hang", "rubbish", "children"];
 
 #[test]
 fn a_batch_that_is_killed_again_and_again_ends_each_job_once() {
-    let mut ordeal = Ordeal::new(150, 1, &["crash", "crash", "children", "children"]);
-    ordeal.sandbox.config(&(moody_account("a", 3) + &moody_account("b", 1)));
-    ordeal.run(40);
-    ordeal.check();
-    assert!(ordeal.kills >= 10, "only {} kills", ordeal.kills);
-    assert!(ordeal.most_at_once("a") <= 3 && ordeal.most_at_once("b") == 1);
+    let mut chaos = Chaos::new(150, 1, &["crash", "crash", "children", "children"]);
+    chaos.sandbox.config(&(moody_account("a", 3) + &moody_account("b", 1)));
+    chaos.run(40);
+    chaos.check();
+    assert!(chaos.kills >= 10, "only {} kills", chaos.kills);
+    assert!(chaos.most_at_once("a") <= 3 && chaos.most_at_once("b") == 1);
 }
 
 /// A quota service that tells the truth, lies, stalls, hangs up, or echoes the token in an error.
@@ -66,9 +66,9 @@ fn assert_no_file_holds(path: &Path, secret: &str) {
 #[test]
 fn eight_fleets_over_faulty_vendors_end_each_job_once() {
     let jobs = setting("FLEET_SOAK_JOBS", 240);
-    let mut ordeal = Ordeal::new(jobs, 8, &MOODS.repeat(2 + jobs / 250));
-    let quota = unreliable_quota(ordeal.random.fork());
-    let sandbox = &mut ordeal.sandbox;
+    let mut chaos = Chaos::new(jobs, 8, &MOODS.repeat(2 + jobs / 250));
+    let quota = unreliable_quota(chaos.random.fork());
+    let sandbox = &mut chaos.sandbox;
     sandbox.set("MOODY_API_KEY", KEY);
     let [lied_about, nearly_full] = ["liar", "full"].map(|name| StandIn::install(sandbox, name));
     nearly_full.dashboard.set_used(60.0, 60.0, Timestamp::now() + Duration::from_hours(240));
@@ -95,31 +95,30 @@ fn eight_fleets_over_faulty_vendors_end_each_job_once() {
     // An account whose quota has never been read is not kept from work.
     sandbox.fleet(&["quota", "full"]).ok();
 
-    ordeal.run(12 + jobs / 50);
-    ordeal.check();
-    let lives = ordeal.lives();
+    chaos.run(12 + jobs / 50);
+    chaos.check();
+    let lives = chaos.lives();
     let runs_on = |account| lives.iter().filter(|life| life.account == account).count();
     for (account, slots) in [("a", 4), ("b", 3), ("rationed", 2), ("liar", 2), ("full", 0)] {
-        let most = ordeal.most_at_once(account);
+        let most = chaos.most_at_once(account);
         println!("{account}: {} runs, at most {most} at once", runs_on(account));
         assert!(most <= slots, "{account} has {slots} slots");
     }
     let failures = "SELECT group_concat(n, ', ') FROM
                     (SELECT count(*) || ' ' || error AS n FROM attempts WHERE error NOT NULL GROUP BY error)";
-    let failures: String =
-        ordeal.sandbox.store().query_row(failures, [], |row| row.get(0)).unwrap();
+    let failures: String = chaos.sandbox.store().query_row(failures, [], |row| row.get(0)).unwrap();
     let (kills, descriptors, probes) =
-        (ordeal.kills, ordeal.most_descriptors, quota.requests().len());
+        (chaos.kills, chaos.most_descriptors, quota.requests().len());
     println!("{jobs} jobs, {kills} kills, {probes} probes, {descriptors} descriptors; {failures}");
     assert!(kills > 0 && probes > 0 && descriptors < 100);
     let counted = "SELECT count(*) FROM attempts WHERE account = 'rationed' AND error IS NULL";
     assert!(
-        ordeal.sandbox.store().query_row(counted, [], |row| row.get::<_, i64>(0)).unwrap() <= 20
+        chaos.sandbox.store().query_row(counted, [], |row| row.get::<_, i64>(0)).unwrap() <= 20
     );
     for secret in [KEY, &jwt("user_1", FAR_FUTURE)] {
         ["state", "runs", "tmp"]
             .iter()
-            .for_each(|f| assert_no_file_holds(&ordeal.sandbox.path(f), secret));
+            .for_each(|f| assert_no_file_holds(&chaos.sandbox.path(f), secret));
     }
 }
 

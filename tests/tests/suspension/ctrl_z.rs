@@ -64,6 +64,8 @@ fn stop_ends_its_job_however_it_was_suspended() {
         sandbox.until_started(1);
         fleet.signal(signal);
         eventually("fleet is stopped", || is_stopped(fleet.id()));
+        let waiter = sandbox.start_fleet(&["wait", &running_job(&sandbox)]);
+        waiter.until_it_says("is suspended");
         sandbox.fleet(&["stop", &running_job(&sandbox)]).ok().says("is stopped");
         assert_eq!(fleet.finish().json()["status"], "stopped");
         assert!(!is_alive(agent(&sandbox, 0)));

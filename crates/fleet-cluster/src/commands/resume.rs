@@ -109,7 +109,7 @@ impl Args {
         }
         let anywhere = Lane::of(&job.options, &conditions);
         let follows = trail.legs.last().map(|leg| leg.local.clone());
-        let holder = follows.as_ref().map(|local| local.worker.clone()).filter(|_| stays);
+        let holder = if stays { follows.as_ref().map(|local| local.worker.clone()) } else { None };
         let trail =
             Trail { follows, root: trail.root, stays, history: trail.history, ..Trail::default() };
 

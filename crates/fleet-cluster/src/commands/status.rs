@@ -58,7 +58,9 @@ struct BatchRow {
 impl Args {
     pub(crate) async fn run(self, cluster: &Cluster) -> Result<Exit> {
         let records = Record::find(cluster, self.batch.as_deref()).await?;
-        if let Some(name) = self.batch.filter(|_| records.is_empty()) {
+        if records.is_empty()
+            && let Some(name) = self.batch
+        {
             return Err(usage(format!("there is no batch {name}; see `fleet-cluster status`")));
         }
         let roster = cluster.roster().await?;

@@ -126,7 +126,7 @@ impl<'a> Submission<'a> {
                     Outlook::Refused { reasons, lacks_accounts } => {
                         try_join_all(added.iter().map(|(id, _)| self.cluster.close(id))).await?;
                         let job = self.orders.iter().position(|order| order.lane == *id);
-                        let job = job.filter(|_| self.lanes.len() > 1);
+                        let job = if self.lanes.len() > 1 { job } else { None };
                         return Ok(Some(Refusal { job, reasons, lacks_accounts }));
                     }
                     Outlook::Served | Outlook::Blocked(_) | Outlook::Unattended => {}
@@ -193,7 +193,8 @@ impl<'a> Submission<'a> {
         let mut placed = receipt.placed;
         let obstacle = self.pending.borrow_mut().end(order, placed.outcome.status);
         if placed.outcome.status == Status::Stopped && obstacle.is_some() {
-            (placed.outcome.status, placed.outcome.error) = (Status::Waiting, obstacle);
+            placed.outcome.status = Status::Waiting;
+            placed.outcome.error = obstacle;
         }
         Ok(placed)
     }

@@ -114,7 +114,7 @@ impl<'a> Attempt<'a> {
 
     async fn run(&self, turn: Turn) -> Result<Outcome> {
         let trail = &self.order.trail;
-        let last = trail.legs.last().filter(|_| !trail.is_narrowed);
+        let last = if trail.is_narrowed { None } else { trail.legs.last() };
         let begun = self.own(last.map(|leg| &leg.local)).await;
         let outcome = match begun.as_ref().and_then(|begun| begun.outcome.clone()).filter(is_final)
         {
@@ -158,7 +158,7 @@ impl<'a> Attempt<'a> {
     async fn request(&self, begun: Option<JobDetail>) -> Result<Request> {
         let (Order { task, conditions, trail, .. }, policy) = (self.order, &self.worker.policy);
         let mut options = task.options.clone();
-        let follows = self.own(trail.follows.as_ref().filter(|_| !trail.under_way)).await;
+        let follows = if trail.under_way { None } else { self.own(trail.follows.as_ref()).await };
         let (earlier, prompt) = match (begun, follows) {
             (Some(begun), _) => (Some(begun), String::new()),
             (None, Some(follows)) => (Some(follows), task.prompt.clone()),
@@ -229,10 +229,12 @@ fn fit(mut receipt: Receipt) -> Receipt {
     let advice = format!("This is its start; `fleet show {job}` on {worker} has all of it");
     let outcome = &mut placed.outcome;
     outcome.text = text::clip(&outcome.text, EXCERPT_BYTES);
-    (outcome.data, outcome.changed) = (None, None);
+    outcome.data = None;
+    outcome.changed = None;
     let failure = FailureKind::Invalid.because(cause).advise(advice);
     if outcome.is_ok() {
-        (outcome.status, outcome.error) = (Status::Incomplete, Some(failure));
+        outcome.status = Status::Incomplete;
+        outcome.error = Some(failure);
     } else {
         outcome.notes.push(failure.message);
     }

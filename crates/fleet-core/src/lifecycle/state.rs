@@ -182,7 +182,7 @@ impl Life {
 
     /// The conversation of a turn that was cut off, which is the place to go on.
     pub fn unfinished_thread(&self) -> Option<&Thread> {
-        self.thread.as_ref().filter(|_| self.work == Work::Begun)
+        if self.work == Work::Begun { self.thread.as_ref() } else { None }
     }
 
     /// The account of its conversation, or else of its latest attempt.

@@ -284,7 +284,10 @@ impl Account {
 
     /// The failure that should stop a running job, because it has begun to cost money.
     pub fn overrun(&self, claim: &Claim, now: Timestamp) -> Option<Failure> {
-        let mut gauges = self.state.gauges.iter().filter(|_| self.must_not_fill());
+        if !self.must_not_fill() {
+            return None;
+        }
+        let mut gauges = self.state.gauges.iter();
         let full = gauges.find(|gauge| {
             let window = &gauge.window;
             window.used_percent >= 100.0

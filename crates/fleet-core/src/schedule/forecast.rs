@@ -198,14 +198,17 @@ fn stand_in(account: &Account, now: Timestamp) -> Account {
         copy.assume(&claim.model, 1, now);
     }
     for hold in copy.state.holds.iter_mut().filter(|h| h.kind.needs_person() && h.is_active(now)) {
-        (hold.until, hold.stated) = (Timestamp::MAX, true);
+        hold.until = Timestamp::MAX;
+        hold.stated = true;
     }
     // Pacing comes to the same as jobs that take longer.
     let rate = copy.limits.starts_per_minute.take();
     let paced = rate.map_or(0.0, |rate| 60.0 * copy.limits.slots as f64 / f64::from(rate.get()));
     copy.state.seconds_per_job = Some(account.usual_time().as_secs_f64().max(paced));
-    (copy.limits.quota_interval, copy.limits.signs_in) = (None, false);
-    (copy.state.lowered_slots, copy.state.probe) = Default::default();
+    copy.limits.quota_interval = None;
+    copy.limits.signs_in = false;
+    copy.state.lowered_slots = None;
+    copy.state.probe = Default::default();
     copy
 }
 
@@ -236,12 +239,15 @@ fn extrapolate(forecast: &mut Forecast, groups: &[Group], began: Timestamp) {
         for account in takers() {
             let share = ((left as f64 * played[account] / weight).round() as usize).min(left);
             counts[account] = counts[account].saturating_add(share);
-            (left, weight) = (left - share, weight - played[account]);
+            left = left - share;
+            weight = weight - played[account];
         }
         forecast.unplaced = forecast.unplaced.saturating_add(left);
     }
     let growth = taken(forecast).iter().zip(&played).map(|(all, p)| all / p).fold(1.0, f64::max);
-    if let Some(end) = forecast.finishes_at.as_mut().filter(|_| growth > 1.0) {
+    if growth > 1.0
+        && let Some(end) = &mut forecast.finishes_at
+    {
         let takes = Duration::try_from_secs_f64(between(began, *end).as_secs_f64() * growth);
         *end = after(began, takes.unwrap_or(Duration::MAX));
     }

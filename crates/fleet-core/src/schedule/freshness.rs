@@ -84,7 +84,10 @@ impl Case<'_> {
         };
         let life = life + PROBE_GRACE;
         let good_until = |room: &Room| {
-            let read_at = room.read_at.filter(|_| !self.is_no_longer_reported(room))?;
+            if self.is_no_longer_reported(room) {
+                return None;
+            }
+            let read_at = room.read_at?;
             // A reading from the future means that the clock was set back, so its age is unknown.
             if between(self.now, read_at) > life {
                 return Some(Timestamp::MIN);

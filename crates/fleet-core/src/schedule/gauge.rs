@@ -189,7 +189,8 @@ impl Gauge {
             cost.jobs += cost.unread;
             // Old evidence fades, since jobs and plans change.
             if cost.jobs > 100.0 && cost.moved > 20.0 {
-                (cost.moved, cost.jobs) = (cost.moved * 0.8, cost.jobs * 0.8);
+                cost.moved = cost.moved * 0.8;
+                cost.jobs = cost.jobs * 0.8;
             }
         }
     }
@@ -220,7 +221,8 @@ impl Gauge {
     /// For a forecast: empties the window if it has reset, and gives it a reset if it has none.
     pub(super) fn assume_reset(&mut self, now: Timestamp) {
         if self.has_reset(now) {
-            (self.window.used_percent, self.rounded_off) = (0.0, 0.0);
+            self.window.used_percent = 0.0;
+            self.rounded_off = 0.0;
             self.models.iter_mut().for_each(|cost| cost.unread = 0.0);
         }
         let length = self.length();

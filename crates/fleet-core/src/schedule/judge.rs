@@ -201,7 +201,7 @@ impl Case<'_> {
         let Account { limits, state, .. } = self.account;
         let slots = self.account.slots();
         // Those in line may be waiting for the very job that this one runs inside.
-        let waiter = self.demand.waiter.filter(|_| self.demand.inside.is_empty());
+        let waiter = if self.demand.inside.is_empty() { self.demand.waiter } else { None };
         let ahead = waiter.map_or(0, |waiter| state.line.ahead_of(waiter, self.now));
         if self.occupants().count() + ahead >= slots {
             return Err(Obstacle::Busy { slots });

@@ -57,14 +57,16 @@ impl Account {
         let probe = &mut self.state.probe;
         if probe.owner.take_if(|asking| *asking == owner).is_some() {
             probe.abandoned = true;
-            probe.due_at = probe.asked_at.filter(|_| can_wait).map(|at| after(at, pause));
+            probe.due_at = if can_wait { probe.asked_at.map(|at| after(at, pause)) } else { None };
         }
     }
 
     /// When the quota may next be asked for; `None` if it cannot be, or is being asked for now.
     pub fn probe_due(&self, now: Timestamp) -> Option<Timestamp> {
         let probe = &self.state.probe;
-        self.limits.quota_interval.filter(|_| probe.owner.is_none())?;
+        if self.limits.quota_interval.is_none() || probe.owner.is_some() {
+            return None;
+        }
         if self.probe_failed_elsewhere() {
             return Some(now);
         }
@@ -83,7 +85,7 @@ impl Account {
 
     /// Why the last probe failed, if it did.
     pub fn probe_problem(&self) -> Option<&str> {
-        self.state.probe.problem.as_deref().filter(|_| !self.probe_failed_elsewhere())
+        if self.probe_failed_elsewhere() { None } else { self.state.probe.problem.as_deref() }
     }
 
     /// Whether the last probe failed only in other environments, which says nothing about this one.

@@ -7,7 +7,9 @@ mod system;
 
 use sweep::Sweep;
 pub use sweep::{UntilKilled, kills_finished};
-pub(crate) use system::{CAN_FREEZE, Tree, freeze_all, prepare, suspend, thaw_all, wake};
+pub(crate) use system::{
+    CAN_FREEZE, Tree, freeze_all, is_suspended, prepare, suspend, thaw_all, wake,
+};
 
 use crate::mark::{Mark, Owner};
 

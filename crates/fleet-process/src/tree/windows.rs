@@ -62,3 +62,7 @@ pub(crate) fn wake(_pid: u32) -> bool {
 }
 
 pub(crate) fn suspend(_pid: u32) {}
+
+pub(crate) fn is_suspended(_pid: u32) -> bool {
+    false
+}

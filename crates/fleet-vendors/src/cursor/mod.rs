@@ -42,7 +42,7 @@ pub use models::parse as parse_models;
 pub use quota::{Keychain, Lookup, QuotaReport};
 use quota::{Meter, Runner};
 #[doc(hidden)]
-pub use stream::Ending;
+pub use stream::StreamEnd;
 
 use crate::{
     Profile, Vendor,
@@ -186,7 +186,9 @@ fn refuse_tool_lists(turn: &Turn) -> Result<(), Failure> {
 
 /// Reads print-mode output that arrives in `chunks`, as a turn does. It is for tests and fuzzers.
 #[doc(hidden)]
-pub fn replay<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> (Vec<Progress>, Option<Ending>) {
+pub fn replay<'a>(
+    chunks: impl IntoIterator<Item = &'a [u8]>,
+) -> (Vec<Progress>, Option<StreamEnd>) {
     use fleet_process::{Lines, MAX_LINE_BYTES, Split};
 
     let (mut lines, mut stream) = (Lines::new(MAX_LINE_BYTES), stream::Stream::default());

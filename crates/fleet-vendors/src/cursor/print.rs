@@ -13,7 +13,7 @@ use super::{
     chat,
     cli::{Attendance, Cli, Prepared},
     errors,
-    stream::{Ending, Stream},
+    stream::{Stream, StreamEnd},
 };
 
 /// An update that lands in the middle of a batch would change the program under it.
@@ -131,8 +131,8 @@ impl Run<'_> {
             };
             self.report().await;
             match ending {
-                Some(Ending::Answered(text)) => return Ok(Answer { text, ..Answer::default() }),
-                Some(Ending::Failed(said)) => {
+                Some(StreamEnd::Answered(text)) => return Ok(Answer { text, ..Answer::default() }),
+                Some(StreamEnd::Failed(said)) => {
                     return Err(self.failure(&said, "Cursor reported an error"));
                 }
                 None => {}
@@ -140,7 +140,7 @@ impl Run<'_> {
         }
     }
 
-    fn complain(&mut self, line: &str) -> Option<Ending> {
+    fn complain(&mut self, line: &str) -> Option<StreamEnd> {
         if line.is_empty() || line.starts_with('{') {
             return None;
         }
@@ -150,7 +150,7 @@ impl Run<'_> {
         // Some builds go on to wait for an answer that cannot come.
         let asks_for_trust = line.to_ascii_lowercase().contains(errors::UNTRUSTED);
         (asks_for_trust && !self.stream.began())
-            .then(|| Ending::Failed(format!("{line} for {}", self.turn.cwd.display())))
+            .then(|| StreamEnd::Failed(format!("{line} for {}", self.turn.cwd.display())))
     }
 
     async fn report(&mut self) {

@@ -24,7 +24,7 @@ const LONGEST_DETAIL: usize = 2000;
 
 /// How a stream ended.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ending {
+pub enum StreamEnd {
     /// With a result. The text is the answer, where it is not what was streamed.
     Answered(Option<String>),
     /// With an error, in Cursor's words.
@@ -114,7 +114,7 @@ impl From<Tokens> for Usage {
 
 impl Stream {
     /// Takes the next line. After one that gives an ending, no more are expected.
-    pub(super) fn feed(&mut self, line: &[u8]) -> Option<Ending> {
+    pub(super) fn feed(&mut self, line: &[u8]) -> Option<StreamEnd> {
         let (line, _) = encoding_rs::UTF_8.decode_without_bom_handling(line);
         let Ok(event) = serde_json::from_str::<Event>(&line) else {
             // What is left of a broken event may hold the agent's words.
@@ -173,7 +173,7 @@ impl Stream {
         self.plain.trim_start_matches('\n').trim_end()
     }
 
-    fn translate(&mut self, event: Event) -> Option<Ending> {
+    fn translate(&mut self, event: Event) -> Option<StreamEnd> {
         match (&*event.kind, event.subtype.as_deref()) {
             ("system", Some("init")) => self.progress.push(Progress::Authenticated),
             ("thinking", _) => {
@@ -269,22 +269,22 @@ impl Stream {
         status
     }
 
-    fn result(&mut self, event: &Event) -> Ending {
+    fn result(&mut self, event: &Event) -> StreamEnd {
         self.progress.extend(parse::<Tokens>(event.usage).map(Usage::from).map(Progress::Usage));
         let unsuccessful = event.subtype.as_deref().is_some_and(|subtype| subtype != "success");
         if event.kind == "error" || event.is_error == Some(true) || unsuccessful {
             let reason = event.error.or(event.message).or(event.result);
             let written = || reason.map(|reason| reason.get().to_owned()).unwrap_or_default();
-            return Ending::Failed(parse(reason).unwrap_or_else(written));
+            return StreamEnd::Failed(parse(reason).unwrap_or_else(written));
         }
         let result: String = parse(event.result).unwrap_or_default();
         if let Some(rest) = result.strip_prefix(&self.said) {
             self.say(rest.to_owned());
-            return Ending::Answered(None);
+            return StreamEnd::Answered(None);
         }
         self.close_segment();
         let agrees = result.is_empty() || result.ends_with(&self.said[self.last_segment..]);
-        Ending::Answered((!agrees).then_some(result))
+        StreamEnd::Answered((!agrees).then_some(result))
     }
 }
 

@@ -6,6 +6,7 @@ use fleet_core::{
     Event, Failure, Options, Outcome,
     lifecycle::{self, Wait},
 };
+use fleet_process::suspension::is_suspended;
 use futures_util::Stream;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -35,7 +36,7 @@ pub struct JobDetail {
     pub attempts: Vec<AttemptDetail>,
     /// How it ended, if it has.
     pub outcome: Option<Outcome>,
-    /// What it waits for, if it is queued until a reset or the end of an outage.
+    /// What it waits for, if that is a reset, the end of an outage or its suspended process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<String>,
 }
@@ -87,7 +88,13 @@ impl Fleet {
         self.read(move |store, holders| {
             let row = store.job(seq)?;
             let summary = JobSummary { prompt: row.prompt, ..store.summary(seq, holders)? };
+            let pid = row.holder.and_then(|holder| holders.pid(holder));
             let waiting = match row.record.life.state {
+                _ if let Some(pid) = pid
+                    && is_suspended(pid) =>
+                {
+                    Some(format!("its process, {pid}, is suspended"))
+                }
                 lifecycle::JobState::Queued(Wait::Reset(cause)) if summary.state.is_active() => {
                     Some(cause.message)
                 }

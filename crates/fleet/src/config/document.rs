@@ -60,7 +60,8 @@ impl<'a> Document<'a> {
             let Some((key, value)) = table.and_then(|table| table.get_key_value(*name)) else {
                 break;
             };
-            (table, span) = (value.get_ref().as_table(), key.span());
+            table = value.get_ref().as_table();
+            span = key.span();
         }
         self.error(span, message)
     }

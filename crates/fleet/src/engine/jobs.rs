@@ -236,9 +236,10 @@ impl Engine {
         advance(&mut row.record.life, Input::GiveUp, &Policy::default(), self.now);
         let is_running = row.check_idle(&self.presence.others).is_err();
         let state = &row.record.life.state;
-        let Some(status) = state.status().filter(|_| *state != before && !is_running) else {
+        if is_running || *state == before {
             return Ok(false);
-        };
+        }
+        let status = state.status().expect("it has just been given up");
         let mut outcome = match self.store.outcome(job)? {
             Some(outcome) => outcome,
             None => self.outcome(&row, &self.store.spec(row.spec)?, status),

@@ -218,8 +218,10 @@ impl Engine {
     /// commands. A stop must not wait with them.
     fn wait_for_store(&mut self, commands: &[Command], since: Instant) {
         for command in commands {
-            if let Command::Halt { caller, halt: Halt::Stopped } = command {
-                self.halt(*caller, Halt::Stopped);
+            match command {
+                Command::Halt { caller, halt: Halt::Stopped } => self.halt(*caller, Halt::Stopped),
+                Command::WindDown { halt, .. } => self.halt_all(*halt),
+                _ => {}
             }
         }
         if since.elapsed() > QUIET_WAIT {

@@ -24,15 +24,19 @@ impl Engine {
     /// Halts all work, and says whether none is left. A lease cannot be stopped, and so is dropped.
     pub(super) fn wind_down(&mut self, halt: Halt) -> Result<bool> {
         self.is_winding_down = true;
-        for caller in Vec::from_iter(self.sessions.keys().copied()) {
-            self.halt(caller, halt);
-        }
+        self.halt_all(halt);
         if halt == Halt::Stopped {
             for caller in Vec::from_iter(self.leases.keys().copied()) {
                 self.end_lease(caller, &LeaseEnd::unknown())?;
             }
         }
         Ok(self.sessions.is_empty() && self.leases.is_empty())
+    }
+
+    pub(super) fn halt_all(&mut self, halt: Halt) {
+        for caller in Vec::from_iter(self.sessions.keys().copied()) {
+            self.halt(caller, halt);
+        }
     }
 
     /// The engine, unless it takes no more work.

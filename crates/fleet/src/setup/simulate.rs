@@ -57,7 +57,8 @@ pub(crate) fn apply(setup: &mut Setup) -> Result<()> {
             }),
         });
         account.limits.leases_only = real.iter().any(|it| it.name == name && it.limits.leases_only);
-        (account.name, account.limits.implicit) = (name, index >= in_use);
+        account.name = name;
+        account.limits.implicit = index >= in_use;
         setup.accounts.push(account.slots(2));
     }
     Ok(())
@@ -86,7 +87,8 @@ impl Simulated {
     fn period(&self) -> MutexGuard<'_, Period> {
         let mut period = self.period.lock().unwrap_or_else(PoisonError::into_inner);
         if period.ends_at.is_some_and(|end| end <= self.host.now()) {
-            (period.ends_at, period.jobs) = (None, 0);
+            period.ends_at = None;
+            period.jobs = 0;
         }
         period
     }

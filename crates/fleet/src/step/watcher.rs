@@ -50,8 +50,7 @@ impl Meter {
         let routers = account.capabilities.routing_models;
         let routed = self.models.iter().any(|model| routers.contains(&model.as_str()));
         let price = self.models.iter().find_map(|model| self.setup.price(account, model));
-        let price = price.filter(|_| !routed);
-        Spent::new(usage, reported, price, self.billed)
+        Spent::new(usage, reported, if routed { None } else { price }, self.billed)
     }
 }
 

@@ -43,7 +43,10 @@ fn content(path: &Path, stamp @ (size, touched): Stamp) -> Option<blake3::Hash> 
         return Some(*hash);
     }
     let settled = touched.and_then(|at| at.elapsed().ok()).is_some_and(|age| age > CLOCK_TICK);
-    let file = File::open(path).ok().filter(|_| size <= LARGEST_HASHED)?;
+    if size > LARGEST_HASHED {
+        return None;
+    }
+    let file = File::open(path).ok()?;
     let hash = blake3::Hasher::new().update_reader(file).ok()?.finalize();
     let mut hashes = hashes();
     if hashes.len() >= MOST_REMEMBERED {

@@ -74,7 +74,7 @@ pub(crate) async fn follow(
     }
     let exit = tally.finish(run.halt().map(crate::advice::on_halt));
     // A signal that came too late to halt anything leaves the batch finished.
-    Ok(interrupted.filter(|_| run.halt().is_some()).unwrap_or(exit))
+    Ok(if run.halt().is_some() { interrupted.unwrap_or(exit) } else { exit })
 }
 
 /// Writes on another thread. A pager must not keep this one from hearing a signal, or from drawing.

@@ -13,10 +13,8 @@ pub(super) fn show(plan: &Plan, json: bool) -> Result<Exit> {
     if json {
         return stdout.json(plan).map(|()| Exit::Ok);
     }
-    let (now, later) = plan
-        .accounts
-        .iter()
-        .fold((0, 0), |(now, later), share| (now + share.now, later + share.later));
+    let now: usize = plan.accounts.iter().map(|share| share.now).sum();
+    let later: usize = plan.accounts.iter().map(|share| share.later).sum();
     let counts = [
         (plan.done, "done already"),
         (now, "fit now"),

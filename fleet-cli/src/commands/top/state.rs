@@ -66,7 +66,8 @@ impl State {
 
     pub(super) fn take_activity(&mut self, activity: Activity) {
         let selected = self.selected().map(|job| job.job.clone());
-        (self.running, self.queued) = (activity.running.len(), activity.queue_length);
+        self.running = activity.running.len();
+        self.queued = activity.queue_length;
         self.jobs = [activity.running, activity.queued, activity.ended].concat();
         let row = self.jobs.iter().position(|job| Some(&job.job) == selected.as_ref());
         self.select(row.filter(|&row| self.chosen || row < self.running).unwrap_or(0));

@@ -60,7 +60,8 @@ fn wrap(line: &str, width: usize) -> Vec<&str> {
         if filled + wide > width && at > start && c != ' ' {
             let end = line[start..at].rfind(' ').map_or(at, |space| start + space + 1);
             rows.push(&line[start..end]);
-            (start, filled) = (end, measure_text_width(&line[end..at]));
+            start = end;
+            filled = measure_text_width(&line[end..at]);
         }
         filled += wide;
     }

@@ -58,6 +58,10 @@ fn leaders() -> MutexGuard<'static, Vec<Pid>> {
     LEADERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+pub(crate) fn is_suspended(pid: u32) -> bool {
+    Pid::from_raw(pid.cast_signed()).is_some_and(census::is_stopped)
+}
+
 pub(crate) fn wake(pid: u32) -> bool {
     let stopped = Pid::from_raw(pid.cast_signed()).filter(|&pid| census::is_stopped(pid));
     stopped.is_some_and(|pid| rustix::process::kill_process(pid, Signal::CONT).is_ok())

@@ -8,7 +8,7 @@ mod watchdog;
 
 use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus, sync::Once, time::Duration};
 
-pub(crate) use freezer::{CAN_FREEZE, freeze_all, suspend, thaw_all, wake};
+pub(crate) use freezer::{CAN_FREEZE, freeze_all, is_suspended, suspend, thaw_all, wake};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 

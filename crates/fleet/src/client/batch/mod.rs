@@ -5,6 +5,7 @@ mod run;
 use std::sync::Arc;
 
 use fleet_core::batch::Halt;
+use fleet_process::suspension::is_suspended;
 use jiff::Timestamp;
 pub use run::{BatchControl, BatchInfo, BatchRun};
 
@@ -47,7 +48,11 @@ impl Fleet {
             if let (Some(tell), None) = (&batch.on_note, awaited) {
                 let process =
                     pid.map_or("another process".to_owned(), |pid| format!("process {pid}"));
-                tell(&format!("{process} is running this batch ({}); waiting for it", row.id));
+                let state = if pid.is_some_and(is_suspended) { ", and is suspended" } else { "" };
+                tell(&format!(
+                    "{process} is running this batch ({}){state}; waiting for it",
+                    row.id
+                ));
             }
             let seq = *awaited.insert(row.seq);
             self.batch_at_rest(seq).await?;

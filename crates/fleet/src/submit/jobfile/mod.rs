@@ -94,7 +94,7 @@ impl JobFile {
             refuse!("{}: a job file is at most 1 GB; split it", path.display());
         }
         // A pipe's name, as in `<(ls)`, says nothing about which batch it carries.
-        let real: Option<PathBuf> = dunce::canonicalize(path).ok().filter(|_| metadata.is_file());
+        let real = if metadata.is_file() { dunce::canonicalize(path).ok() } else { None };
         self.parse(file, self.source(path.display().to_string(), real), Format::of(path))
     }
 

@@ -18,7 +18,7 @@ const LOG_LINE: u64 = 24;
 /// How long the batches may go with no agent stirring.
 const PATIENCE: Duration = Duration::from_mins(3);
 
-pub(crate) struct Ordeal {
+pub(crate) struct Chaos {
     pub(crate) sandbox: Sandbox,
     pub(crate) random: fastrand::Rng,
     /// Every fleet process that has ended.
@@ -50,7 +50,7 @@ pub(crate) fn moody_account(name: &str, slots: usize) -> String {
     )
 }
 
-impl Ordeal {
+impl Chaos {
     /// Deals `jobs` into `batches`. Each of the `moods` is given to a job at random.
     pub(crate) fn new(jobs: usize, batches: usize, moods: &[&str]) -> Self {
         let seed = setting("FLEET_SOAK_SEED", 1);
