@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the real vendor CLIs against the mock model: with an empty environment, made-up logins, and
-# a network namespace that has only loopback. It needs Linux, npm, unshare and ip.
+# a network namespace that has only loopback. It needs Linux, npm, Python, unshare and ip.
 #
 #   tests/lab.sh [FILTER...]          the lab tests, or those that match
 #   tests/lab.sh --exec COMMAND...    any other command, in the same conditions
@@ -28,6 +28,14 @@ if ! installed; then
   npm install --prefix "$lab" --save-exact --no-audit --no-fund "${pinned[@]}" >&2
 fi
 
+# Agents run this, cargo and npm under confinement.
+python=$cache/pytest
+if [ ! -x "$python/bin/pytest" ]; then
+  python3 -m venv "$python"
+  "$python/bin/pip" install -q pytest >&2
+fi
+tools=$(rustc --print sysroot)/bin:$python/bin
+
 if [ "${1:-}" = --exec ]; then
   shift
   command=("${@:?--exec needs a command}")
@@ -47,5 +55,5 @@ isolate=(unshare --net)
 "${isolate[@]}" env -i \
   PATH="$(dirname "$(command -v node)"):/usr/bin:/bin:/usr/sbin:/sbin" \
   HOME="$scratch" LANG=C.UTF-8 \
-  FLEET_LAB_BIN="$lab/node_modules/.bin" FLEET_LAB_SCRATCH="$scratch" \
+  FLEET_LAB_BIN="$lab/node_modules/.bin" FLEET_LAB_SCRATCH="$scratch" FLEET_LAB_TOOLS="$tools" \
   sh -c 'ip link set lo up && exec "$@"' sh "${command[@]}"

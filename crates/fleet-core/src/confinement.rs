@@ -46,6 +46,8 @@ keywords! {
 pub struct Shell {
     /// A stand-in for bash. It is named `bash`, and is alone in its folder.
     pub program: PathBuf,
+    /// The same, for a vendor that gives it a command line as its only argument.
+    pub prefix: PathBuf,
     /// A stdio MCP server that takes no arguments. Its one tool, `shell`, runs a `command`.
     pub server: PathBuf,
     /// The commands' temporary folder, which is their `TMPDIR`.

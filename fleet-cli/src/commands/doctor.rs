@@ -57,7 +57,7 @@ fn report(health: &AccountHealth, quota: &AccountQuota) -> String {
         metered.then(|| "metered".into()),
     ];
     let facts = one_line(&facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
-    let caveat = match (quota.state, &quota.reason) {
+    let mut caveat = match (quota.state, &quota.reason) {
         (QuotaState::Unknown, Some(why)) => format!("\n  quota unknown: {}", one_line(why)),
         (_, Some(why)) => format!("\n  {}", one_line(why)),
         (QuotaState::Exhausted, None) => {
@@ -65,5 +65,8 @@ fn report(health: &AccountHealth, quota: &AccountQuota) -> String {
         }
         _ => String::new(),
     };
+    if let Some(limit) = &health.shell_limit {
+        caveat += &format!("\n  {}", one_line(limit));
+    }
     format!("{} {name}  {facts}{}", style("✓").green(), style(caveat).dim())
 }

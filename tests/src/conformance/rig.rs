@@ -23,6 +23,8 @@ pub struct Rig {
     pub mcp_tool: &'static str,
     /// The deadlines, which only a failing test reaches.
     pub supervisor: Supervisor,
+    /// Whether the vendor's program is the real one. A stand-in has no sandbox of its own.
+    pub is_real: bool,
     kept: Vec<Box<dyn Any + Send + Sync>>,
 }
 
@@ -34,7 +36,15 @@ impl Rig {
         template.access =
             [Access::Read, Access::Edit].into_iter().find(offered).unwrap_or(Access::Full);
         let supervisor = Supervisor { timeout: Duration::from_mins(3), ..Supervisor::default() };
-        Self { adapter, sandbox, template, mcp_tool: "mcp__demo__ping", supervisor, kept: vec![] }
+        Self {
+            adapter,
+            sandbox,
+            template,
+            mcp_tool: "mcp__demo__ping",
+            supervisor,
+            is_real: false,
+            kept: vec![],
+        }
     }
 
     /// Keeps something alive as long as the rig, such as a server.
@@ -62,7 +72,7 @@ impl Rig {
     /// changed. It returns false if the vendor or this machine cannot confine them.
     pub fn confine(&mut self, adjust: impl FnOnce(&mut Policy)) -> bool {
         let (host, commands) = (self.sandbox.confining_host(), self.can().commands);
-        if commands == Commands::None {
+        if commands == Commands::None || commands == Commands::OwnSandbox && !self.is_real {
             return false;
         }
         let Ok(confiner) = confine::probe(&host) else { return false };

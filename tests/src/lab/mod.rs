@@ -62,7 +62,9 @@ impl Lab {
     pub fn rig(self, vendor: &str, settings: Settings) -> Rig {
         let vendor = Vendor::named(vendor).expect("a registered vendor");
         let adapter = (vendor.adapter)(Profile::new(settings, self.sandbox.host()));
-        Rig::new(self.sandbox, adapter).keeping(self.model)
+        let mut rig = Rig::new(self.sandbox, adapter).keeping(self.model);
+        rig.is_real = true;
+        rig
     }
 }
 

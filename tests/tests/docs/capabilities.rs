@@ -8,9 +8,10 @@ use crate::repository;
 
 type Cell = fn(&Capabilities) -> &'static str;
 
-const COLUMNS: [(&str, Cell); 12] = [
+const COLUMNS: [(&str, Cell); 13] = [
     ("`read`", |can| level(can.read)),
     ("`edit`", |can| level(can.edit)),
+    ("Commands confined by", |can| can.commands.as_str()),
     ("Resume", |can| if can.resume { "yes" } else { "hand-over" }),
     ("Quota", |can| yes(can.quota_interval.is_some() || can.quota_in_jobs)),
     ("Tokens", |can| yes(can.usage)),
@@ -33,8 +34,8 @@ fn level(support: Support) -> &'static str {
 
 fn table() -> String {
     let sandbox = Sandbox::default();
-    let row = |first: &str, cells: [&str; 12]| format!("| {first} | {} |\n", cells.join(" | "));
-    let mut table = row("`vendor`", COLUMNS.map(|(name, _)| name)) + &row("---", ["---"; 12]);
+    let row = |first: &str, cells: [&str; 13]| format!("| {first} | {} |\n", cells.join(" | "));
+    let mut table = row("`vendor`", COLUMNS.map(|(name, _)| name)) + &row("---", ["---"; 13]);
     for vendor in VENDORS {
         let can = (vendor.adapter)(sandbox.profile(|_| {})).capabilities();
         let link = format!("[`{0}`](vendors/{0}.md)", vendor.name);

@@ -5,15 +5,17 @@
 mod agent;
 mod batches;
 mod checkouts;
+mod confinement;
 mod interfaces;
 mod measure;
 mod repository;
 mod runs;
 mod vendors;
 
-const GROUPS: [(&str, fn()); 11] = [
+const GROUPS: [(&str, fn()); 12] = [
     ("throughput", batches::throughput),
     ("run", runs::overhead),
+    ("confinement", confinement::overhead),
     ("failover", runs::failover),
     ("flood", runs::flood),
     ("streams", batches::streams),

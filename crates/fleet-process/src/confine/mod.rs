@@ -52,7 +52,7 @@ pub use helper::init;
 pub use probe::probe;
 pub use request::Mechanism;
 pub use server::{LONGEST_CALL, SERVER_TOOL};
-pub use shim::require;
+pub use shim::{EXEMPT, require};
 pub use tenancy::Tenancy;
 
 #[cfg(doc)]

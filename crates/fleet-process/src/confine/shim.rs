@@ -20,6 +20,10 @@ use super::{
 };
 use crate::{host::Host, mark::Owner};
 
+/// A vendor may start MCP servers through [`Shell::prefix`] too. It runs one unconfined if this
+/// variable, in the server's own environment, holds the prefix's path.
+pub const EXEMPT: &str = "FLEET_UNCONFINED";
+
 impl Confiner {
     /// Writes the programs that keep an agent's commands to `policy`, in which `temp` is writable.
     pub fn shell(&self, host: &Host, policy: &Policy, temp: &Path) -> Result<Shell, Unconfinable> {
@@ -30,11 +34,17 @@ impl Confiner {
         let mut hasher = DefaultHasher::new();
         (&self.helper, &request, &bash).hash(&mut hasher);
         let folder = self.own_shims()?.join(format!("{:016x}", hasher.finish()));
-        let (program, server) = (folder.join("bin/bash"), folder.join("server"));
+        let [program, prefix, server] =
+            ["bin/bash", "prefix", "server"].map(|name| folder.join(name));
         let helper = self.helper.to_string_lossy();
-        write_script(&program, &[&helper, RUN, &request, &bash.to_string_lossy()])?;
-        write_script(&server, &[&helper, SERVE, &program.to_string_lossy()])?;
-        Ok(Shell { program, server, temp: temp.to_owned() })
+        let confined = quote(&[&helper, RUN, &request, &bash.to_string_lossy()])?;
+        let exemption =
+            format!(r#"[ "${EXEMPT}" != "$0" ] || exec /bin/sh -c "unset {EXEMPT}; exec $1""#);
+        let serve = quote(&[&helper, SERVE, &program.to_string_lossy()])?;
+        write_script(&program, &format!(r#"exec {confined} "$@""#))?;
+        write_script(&prefix, &format!("{exemption}\nexec {confined} -c \"$1\""))?;
+        write_script(&server, &format!("exec {serve}"))?;
+        Ok(Shell { program, prefix, server, temp: temp.to_owned() })
     }
 
     /// The folder of this process's shims. Those of processes that have ended are removed.
@@ -66,16 +76,18 @@ impl Confiner {
 
 /// Fails unless the programs of `shell` are still there.
 pub fn require(shell: &Shell) -> Result<(), Failure> {
-    match [&shell.program, &shell.server].into_iter().find(|path| !path.is_file()) {
+    match [&shell.program, &shell.prefix, &shell.server].into_iter().find(|path| !path.is_file()) {
         Some(missing) => Err(Unconfinable(format!("{} is missing", missing.display())).into()),
         None => Ok(()),
     }
 }
 
-/// Writes a script that becomes the command `words`, followed by its own arguments.
-fn write_script(path: &Path, words: &[&str]) -> io::Result<()> {
-    let command = shlex::try_join(words.iter().copied()).map_err(io::Error::other)?;
-    let script = format!("#!/bin/sh\nexec {command} \"$@\"\n");
+fn quote(words: &[&str]) -> io::Result<String> {
+    shlex::try_join(words.iter().copied()).map_err(io::Error::other)
+}
+
+fn write_script(path: &Path, body: &str) -> io::Result<()> {
+    let script = format!("#!/bin/sh\n{body}\n");
     if fs::read(path).is_ok_and(|found| found == script.as_bytes()) {
         return Ok(());
     }

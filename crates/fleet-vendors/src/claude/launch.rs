@@ -9,7 +9,7 @@ use fleet_core::{
 };
 use serde_json::{Value, json};
 
-use super::{account, permission, project::Project, tools};
+use super::{account, permission, project::Project, shell, tools};
 use crate::Profile;
 
 const EFFORTS: &[&str] = &["low", "medium", "high", "xhigh", "max"];
@@ -33,6 +33,9 @@ pub(super) fn for_turn(
 ) -> Result<Launch, Failure> {
     let mut launch = headless(profile, &turn.cwd)?;
     launch.envs(&turn.env).arg("--include-partial-messages");
+    if let Some(shell) = &turn.shell {
+        launch.envs(&shell::variables(shell));
+    }
     // fleet answers each prompt. Unlike the bypass mode, that works for root too.
     launch.args(["--permission-mode=default", "--permission-prompt-tool=stdio"]);
     let mut settings = permission::settings(turn, project, Vec::new());

@@ -11,6 +11,7 @@ mod permission;
 mod project;
 mod quota;
 mod session;
+mod shell;
 mod spares;
 mod stream;
 mod tools;
@@ -27,7 +28,10 @@ use fleet_core::{
         Turn,
     },
 };
-use fleet_process::suspension::timeout;
+use fleet_process::{
+    confine::{self, Commands},
+    suspension::timeout,
+};
 use serde_json::json;
 
 use self::{
@@ -87,6 +91,9 @@ impl Claude {
 
     /// Runs the turn in one process.
     async fn attempt(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, FailedTry> {
+        if let Some(shell) = &turn.shell {
+            confine::require(shell)?;
+        }
         let project = Project::at(&turn.cwd);
         let launch = launch::for_turn(&self.profile, turn, &project)?;
         let recipe = spares::Recipe { launch, stamps: project.stamps(&self.profile, &turn.cwd) };
@@ -119,7 +126,7 @@ impl Claude {
             self.spares.discard();
         }
         // The exit can be left to itself only if nothing that the turn started may be running.
-        let inert = turn.access != Access::Full && turn.mcp.is_none();
+        let inert = turn.access != Access::Full && turn.mcp.is_none() && !stream.ran_commands;
         let saved = self.spares.retire(process, stream.conversation.clone());
         if !(turn.more_coming && inert && result.is_ok()) {
             saved.await;
@@ -173,6 +180,7 @@ impl Adapter for Claude {
             tools: ToolControl::List,
             mcp: true,
             deny_paths: true,
+            commands: Commands::Shim,
             usage: true,
             cost: credential != Credential::Foreign,
             reports_tools: true,

@@ -1,8 +1,8 @@
 //! Keeps an agent to its access level.
 //!
 //! The CLI's permission modes give way to the user's allow rules. So below `full` the agent is
-//! offered no tool that runs a command, and an ask rule, which outranks any allow rule, brings
-//! every edit here to be decided.
+//! offered no tool that runs an unconfined command, and an ask rule, which outranks any allow rule,
+//! brings every edit here to be decided.
 
 use std::path::{Component, Path};
 
@@ -14,6 +14,7 @@ use super::{
     ask_rules::BarredCommands,
     pattern::pattern,
     project::Project,
+    shell,
     tools::{self, EDITORS},
     wire::Ask,
 };
@@ -27,7 +28,11 @@ const EXECUTED: [&str; 3] = [".git", ".claude", ".mcp.json"];
 pub(super) fn settings(turn: &Turn, project: &Project, also_denied: Vec<String>) -> Value {
     let ask = if turn.access == Access::Full { &[] } else { EDITORS };
     let deny = [deny_rules(turn), project.deny_rules(), also_denied].concat();
-    json!({"permissions": {"ask": ask, "deny": deny}})
+    let mut settings = json!({"permissions": {"ask": ask, "deny": deny}});
+    if let Some(shell) = &turn.shell {
+        settings["env"] = json!(shell::variables(shell));
+    }
+    settings
 }
 
 fn deny_rules(turn: &Turn) -> Vec<String> {
@@ -52,6 +57,7 @@ pub(super) fn decide(turn: &Turn, ask: &Ask, barred: &BarredCommands) -> Result<
         (Access::Edit, ToolKind::Edit) if file.is_some_and(|file| editable(&turn.cwd, file)) => {
             Ok(())
         }
+        (Access::Edit, ToolKind::Shell) if turn.shell.is_some() => Ok(()),
         (Access::Edit, _) => Err("This job may only change ordinary files in its working folder."),
         (Access::Read, _) => Err("This job has read-only access."),
     }

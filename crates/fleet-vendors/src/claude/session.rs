@@ -18,6 +18,7 @@ use super::{
     failure::Complaint,
     overage, permission,
     project::Project,
+    shell,
     stream::{Signal, Stream},
     wire::{Ask, Greeting},
 };
@@ -110,8 +111,11 @@ impl<'a> Session<'a> {
             payer::allow_metered(turn, source, reporter).await?;
         }
         reporter.report(Progress::Alive).await;
-        if turn.access == Access::Full {
+        if turn.access == Access::Full || turn.shell.is_some() {
             self.deny_commands_that_need_asking(turn, project).await?;
+        }
+        if let Some(shell) = &turn.shell {
+            shell::check(shell, &self.request(json!({"subtype": "get_settings"})).await?)?;
         }
         self.connect_servers(turn).await?;
         // Without `client_composed`, a leading `/` is a command and `@file` is read in.
@@ -205,9 +209,10 @@ impl<'a> Session<'a> {
 
     /// Sent on stdin, since their variables may be secret.
     async fn connect_servers(&mut self, turn: &Turn) -> Result<(), Failure> {
-        let Some(servers) = turn.mcp.as_ref().filter(|servers| !servers.is_empty()) else {
+        let servers = shell::exempt_servers(turn);
+        if servers.is_empty() {
             return Ok(());
-        };
+        }
         let outcome: Value =
             self.request(json!({"subtype": "mcp_set_servers", "servers": servers})).await?;
         match outcome["errors"].as_object().and_then(|errors| errors.iter().next()) {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use fleet_core::{
-    FailureKind, Scope, Tool, ToolStatus, Usage,
+    FailureKind, Scope, Tool, ToolKind, ToolStatus, Usage,
     adapter::{Answer, Conversation, Progress, Turn},
     text,
 };
@@ -46,6 +46,7 @@ pub(super) struct Stream {
     /// Whether the model has begun any message.
     pub(super) answered: bool,
     pub(super) could_have_written: bool,
+    pub(super) ran_commands: bool,
     /// The MCP servers that were gone when they were last called.
     pub(super) lost_servers: BTreeSet<String>,
     notes: Notes,
@@ -227,6 +228,7 @@ impl Stream {
 
     fn end_tool(&mut self, id: &str, status: ToolStatus, out: &mut Vec<Progress>) {
         if let Some(tool) = self.tools.remove(id) {
+            self.ran_commands |= tool.kind == ToolKind::Shell && status != ToolStatus::Refused;
             self.could_have_written |= tool.kind.could_write() && status != ToolStatus::Refused;
             out.push(Progress::Tool(Tool { status, ..tool }));
         }

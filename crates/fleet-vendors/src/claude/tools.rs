@@ -39,9 +39,11 @@ pub(super) fn offered(turn: &Turn) -> Vec<&'static str> {
     let full = turn.access == Access::Full;
     match &turn.tools {
         None if full => [READERS, EDITORS, ONLY_UNDER_FULL].concat(),
+        None if turn.shell.is_some() => [READERS, EDITORS, called(ToolName::Shell)].concat(),
         None => [READERS, EDITORS].concat(),
         Some(listed) => {
-            let permitted = listed.iter().filter(|&&name| full || name != ToolName::Shell);
+            let has_shell = full || turn.shell.is_some();
+            let permitted = listed.iter().filter(|&&name| has_shell || name != ToolName::Shell);
             permitted.flat_map(|&name| called(name)).copied().collect()
         }
     }

@@ -19,6 +19,7 @@ use fleet_core::{
         Adapter, Answer, Capabilities, Launch, Login, Progress, Reporter, Support, ToolControl,
         Turn,
     },
+    confinement::Commands,
     text,
 };
 use fleet_process::suspension::timeout;
@@ -164,6 +165,7 @@ impl Adapter for Codex {
             tools: ToolControl::AllOrNone,
             mcp: true,
             deny_paths: true,
+            commands: Commands::OwnSandbox,
             usage: true,
             reports_tools: true,
             streams: true,

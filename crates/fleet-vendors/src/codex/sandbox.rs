@@ -6,6 +6,7 @@ use std::{
 };
 
 use fleet_core::{Access, Failure, FailureKind, adapter::Turn, text};
+use fleet_process::secrets;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -44,7 +45,7 @@ pub(super) async fn check(profile: &Profile, server: &Server) -> Result<(), Fail
     Err(failure.advise(SANDBOX_ADVICE))
 }
 
-/// A permission profile: read-only, or with the workspace and `scratch` writable.
+/// A permission profile: read-only, or with the workspace, `scratch` and the policy's folders writable.
 pub(super) fn permissions(
     profile: &Profile,
     server: &Server,
@@ -66,14 +67,43 @@ pub(super) fn permissions(
     // The shared temporary folders hold other jobs' files, and other programs'.
     paths.extend([":slash_tmp", ":tmpdir"].map(|shared| (shared.to_owned(), "read")));
     paths.insert(scratch.path().display().to_string(), "write");
-    Ok(json!({"extends": ":workspace", "filesystem": paths}))
+    let mut network = false;
+    if let Some(policy) = &turn.policy {
+        let writable = policy.writable.iter().filter(|folder| folder.exists());
+        let rules = writable.map(|folder| (folder, "write"));
+        for (path, rule) in rules.chain(policy.read_only.iter().map(|path| (path, "read"))) {
+            // Only a rule that denies can be a glob.
+            let path = path.display().to_string();
+            if !path.contains(WILDCARDS) {
+                paths.entry(path).or_insert(rule);
+            }
+        }
+        network = policy.network;
+    }
+    Ok(json!({"extends": ":workspace", "filesystem": paths, "network": {"enabled": network}}))
+}
+
+/// The names of the variables that commands are not to inherit.
+pub(super) fn withheld_variables(profile: &Profile, turn: &Turn) -> BTreeSet<String> {
+    let inherited =
+        profile.host.env.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
+    let added =
+        profile.settings.env.iter().chain(&turn.env).map(|(name, value)| (&**name, &**value));
+    let secret = inherited.chain(added).filter(|(name, value)| secrets::looks_secret(name, value));
+    let mut names = BTreeSet::from_iter(secret.map(|(name, _)| name.to_owned()));
+    if let Some(policy) = &turn.policy {
+        names.extend(policy.dropped.iter().cloned());
+        names.retain(|name| !policy.kept.contains(name));
+    }
+    names
 }
 
 /// The real paths to deny. The sandbox will not start if one is a link, or lies within another.
 fn denied_paths(turn: &Turn) -> Vec<PathBuf> {
     let workspace = dunce::canonicalize(&turn.cwd).unwrap_or_else(|_| turn.cwd.clone());
+    let hidden = turn.policy.iter().flat_map(|policy| &policy.hidden);
     let sorted: BTreeSet<_> =
-        turn.deny.iter().filter_map(|path| dunce::canonicalize(path).ok()).collect();
+        turn.deny.iter().chain(hidden).filter_map(|path| dunce::canonicalize(path).ok()).collect();
     let mut outermost: Vec<PathBuf> = Vec::new();
     for path in sorted {
         let covered = outermost.last().is_some_and(|folder| path.starts_with(folder));

@@ -46,6 +46,8 @@ pub(super) struct Server {
 pub(super) struct Config {
     pub(super) mcp_servers: Option<BTreeMap<String, IgnoredAny>>,
     pub(super) project_doc_fallback_filenames: Option<Vec<String>>,
+    #[serde(default)]
+    pub(super) shell_environment_policy: Value,
 }
 
 #[derive(Deserialize)]

@@ -74,6 +74,9 @@ impl Setup {
             if !has_instructions(&turn.cwd, &own) {
                 config["project_doc_max_bytes"] = 0.into();
             }
+            if access != Access::Full {
+                confine_variables(&mut config, profile, turn, &env, &own);
+            }
             let configured: Vec<_> = own.mcp_servers.unwrap_or_default().into_keys().collect();
             config["mcp_servers"] = mcp_servers(turn, &configured, &env).into();
             disable(&mut config, ["apps", "plugins"]);
@@ -117,6 +120,34 @@ fn tier_in_command(profile: &Profile) -> Option<&str> {
     let mut words = profile.settings.command.iter();
     let (_, tier) = words.find_map(|word| word.split_once("service_tier="))?;
     Some(tier.trim_matches(['"', '\'']))
+}
+
+/// Gives sandboxed commands `env` and the policy's variables, and none that is secret.
+fn confine_variables(
+    config: &mut Value,
+    profile: &Profile,
+    turn: &Turn,
+    env: &BTreeMap<String, String>,
+    own: &Config,
+) {
+    let mut withheld = sandbox::withheld_variables(profile, turn);
+    let mut set = turn.policy.as_ref().map(|policy| policy.env.clone()).unwrap_or_default();
+    set.extend(env.clone());
+    set.retain(|name, _| !withheld.contains(name));
+    config["shell_environment_policy.set"] = json!(set);
+    if withheld.is_empty() {
+        return;
+    }
+    // Codex takes a table or a list, and not both. A table is merged with the user's own.
+    let users = &own.shell_environment_policy;
+    if users["filters"].is_object() {
+        let filters = BTreeMap::from_iter(withheld.iter().map(|name| (name, "exclude")));
+        config["shell_environment_policy.filters"] = json!(filters);
+    } else {
+        let listed = users["exclude"].as_array().into_iter().flatten();
+        withheld.extend(listed.filter_map(Value::as_str).map(str::to_owned));
+        config["shell_environment_policy.exclude"] = json!(withheld);
+    }
 }
 
 fn has_instructions(cwd: &Path, config: &Config) -> bool {

@@ -5,6 +5,10 @@ use fleet_core::{
     adapter::Login,
     schedule::{self, Hold},
 };
+use fleet_process::{
+    Host,
+    confine::{self, Commands},
+};
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -94,6 +98,9 @@ pub struct AccountHealth {
     pub login: Option<Login>,
     /// What is wrong, and how to mend it.
     pub error: Option<Failure>,
+    /// Where its `edit` jobs have no shell on this machine, and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shell_limit: Option<String>,
 }
 
 impl Fleet {
@@ -195,12 +202,27 @@ impl Fleet {
         self.engine().ask(|reply| Command::LoginChecked { account: index, failure, reply }).await?;
         let mut error = login.clone().err();
         self.setup().advise(error.as_mut());
+        let mut shell_limit = None;
+        if account.capabilities.commands == Commands::Shim {
+            let host = self.setup().host.clone();
+            shell_limit = crate::blocking(move || limit_on_shells(&host)).await;
+        }
         Ok(AccountHealth {
+            shell_limit,
             account: account.name.clone(),
             vendor: account.vendor().to_owned(),
             error,
             login: login.ok(),
         })
+    }
+}
+
+fn limit_on_shells(host: &Host) -> Option<String> {
+    match confine::probe(host) {
+        Ok(confiner) => confiner
+            .shortfall()
+            .map(|why| format!("`edit` has a shell only in a worktree, as {why}")),
+        Err(why) => Some(format!("`edit` has no shell, as commands cannot be confined: {why}")),
     }
 }
 

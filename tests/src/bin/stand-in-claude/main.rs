@@ -112,9 +112,14 @@ impl Session {
                 json!({"errors": {}})
             }
             Some("list_permission_rules") => json!({"state": {"rules": []}}),
+            Some("get_settings") => json!({"effective": self.settings()}),
             Some("get_usage") if key_source().is_none() => self.usage(),
             _ => json!({}),
         }
+    }
+
+    fn settings(&self) -> Value {
+        serde_json::from_str(&self.flags["--settings"]).unwrap()
     }
 
     fn identity(&self) -> Value {

@@ -84,7 +84,22 @@ fn use_tool(session: &Session, verdicts: &Receiver<Value>, message: &str, call: 
     let result = permitted.and_then(|()| match call {
         Call::Write(file) => write_file(&file),
         Call::Read(file) => std::fs::read_to_string(file).map_err(|error| error.to_string()),
-        Call::Run(command) => run_command(&command, Path::new("."), &BTreeMap::new()),
+        Call::Run(command) => {
+            match session.settings()["env"]["CLAUDE_CODE_SHELL_PREFIX"].as_str() {
+                Some(prefix) => {
+                    let env = [
+                        ("STAND_IN_PREFIX".into(), prefix.into()),
+                        ("STAND_IN_COMMAND".into(), command),
+                    ];
+                    run_command(
+                        r#""$STAND_IN_PREFIX" "$STAND_IN_COMMAND""#,
+                        Path::new("."),
+                        &env.into(),
+                    )
+                }
+                None => run_command(&command, Path::new("."), &BTreeMap::new()),
+            }
+        }
         Call::Named(name, _) => call_mcp(&session.servers, &name).ok_or("No such tool".to_owned()),
     });
     let (Ok(text) | Err(text)) = &result;
@@ -105,7 +120,7 @@ fn permit(
     if !offered && !name.starts_with("mcp__") {
         return Err(format!("No such tool available: {name}"));
     }
-    let settings: Value = serde_json::from_str(&session.flags["--settings"]).unwrap();
+    let settings = session.settings();
     let denies = |file: &Path| {
         let rule = format!("{}(/{})", if name == "Read" { "Read" } else { "Edit" }, file.display());
         settings["permissions"]["deny"].as_array().is_some_and(|rules| rules.contains(&rule.into()))

@@ -1,0 +1,97 @@
+//! `edit` jobs through the `fleet` binary, on the stand-in for Claude Code.
+
+use fleet_process::confine;
+use fleet_tests::{Sandbox, plan::Plan};
+use serde_json::{Value, json};
+
+use crate::support::cells;
+
+/// Gives `sandbox` an account, and makes its project a repository.
+fn furnish(sandbox: &Sandbox, config: &str) {
+    Plan::install(sandbox, "claude", "claude");
+    sandbox.config(&format!("[accounts.claude]\n{config}"));
+    sandbox.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
+    let script = "git init -q && echo a >a && git add a && git commit -qm first";
+    assert!(sandbox.command("sh").args(["-c", script]).status().unwrap().success());
+}
+
+fn edit(sandbox: &Sandbox, flags: &[&str], prompt: &str) -> Value {
+    sandbox.fleet(&[&["run", "--json", "--access", "edit", prompt], flags].concat()).json()
+}
+
+const WORKTREE: [&str; 2] = ["--workspace", "worktree"];
+
+#[test]
+fn a_private_tree_has_a_shell_with_caches_and_no_credentials() {
+    for mut cell in cells() {
+        let sandbox = cell.sandbox.set("NPM_TOKEN", "moonlight");
+        furnish(sandbox, "[confine]\nwritable = ['~/extra']\n");
+        sandbox.write("home/.ssh/id_made_up", "moonlight");
+        sandbox.write("home/extra/.keep", "");
+        let script = "RUN mkdir $npm_config_cache && touch $TMPDIR/t ~/extra/e b && echo done; \
+                      touch ~/c; cat ~/.ssh/*; echo $NPM_TOKEN";
+        let outcome = edit(sandbox, &WORKTREE, script);
+        let text = outcome["text"].to_string();
+        assert!(text.contains("done") && !text.contains("moonlight"), "{outcome:#}");
+        assert_eq!(outcome["changed"], json!(["b"]));
+        assert!(sandbox.path("home/extra/e").exists() && !sandbox.path("home/c").exists());
+        assert_eq!(std::fs::read_dir(sandbox.path("state/tmp")).unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn the_persons_tree_has_a_shell_only_if_what_is_executed_later_stays_read_only() {
+    for cell in cells() {
+        let sandbox = &cell.sandbox;
+        furnish(sandbox, "");
+        let script = "RUN touch b .git/planted; mkdir .claude; touch .claude/x; echo >.mcp.json";
+        let outcome = edit(sandbox, &[], script);
+        for name in [".git/planted", ".claude", ".mcp.json"] {
+            assert!(!sandbox.project().join(name).exists(), "{name}: {outcome:#}");
+        }
+        let has_shell = cell.confiner.shortfall().is_none();
+        assert_eq!(sandbox.path("project/b").exists(), has_shell, "{outcome:#}");
+        assert_eq!(outcome["notes"].to_string().contains("has no shell"), !has_shell);
+        let doctor = sandbox.fleet(&["doctor"]).ok().stdout;
+        assert_eq!(doctor.contains("a shell only in a worktree"), !has_shell, "{doctor}");
+    }
+}
+
+#[test]
+fn with_no_confinement_there_is_no_shell_and_fleet_says_why() {
+    let mut sandbox = Sandbox::default();
+    furnish(sandbox.set("FLEET_CONFINE", "off"), "");
+    let why = confine::probe(&sandbox.confining_host()).unwrap_err().to_string();
+    let outcome = edit(&sandbox, &WORKTREE, "RUN touch b");
+    assert_eq!(outcome["error"]["kind"], "blocked", "{outcome:#}");
+    assert!(outcome["notes"].to_string().contains(&why), "{outcome:#}");
+    assert!(sandbox.fleet(&["doctor"]).ok().stdout.contains(&why));
+}
+
+#[test]
+fn the_network_flag_reaches_commands() {
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let script =
+        format!("RUN : >/dev/tcp/127.0.0.1/{} && touch b", server.local_addr().unwrap().port());
+    for cell in cells() {
+        furnish(&cell.sandbox, "");
+        assert_eq!(edit(&cell.sandbox, &WORKTREE, &script)["changed"], json!([]));
+        let flags = [&WORKTREE[..], &["--network"]].concat();
+        assert_eq!(edit(&cell.sandbox, &flags, &script)["changed"], json!(["b"]));
+    }
+}
+
+#[test]
+fn the_network_is_a_grant() {
+    let sandbox = Sandbox::default();
+    furnish(&sandbox, "");
+    let file = sandbox.write("jobs.jsonl", r#"{"prompt": "SAY hi", "network": true}"#);
+    let batch =
+        |flags: &[&str]| sandbox.fleet(&[&["batch", file.to_str().unwrap()], flags].concat());
+    batch(&[]).exits(2).says("asks for the network").says("--network");
+
+    sandbox.write("jobs.jsonl", r#"{"prompt": "FAIL limit"}"#);
+    batch(&["--network", "--wait", "0s"]).exits(75);
+    batch(&["--wait", "0s"]).exits(2).says("whose `network`").says("--network");
+    batch(&["--network=false", "--wait", "0s"]).exits(75);
+}
