@@ -47,6 +47,7 @@ pub fn for_command_line(hint: &Hint) -> String {
         Hint::ListJobs(Some(batch)) => format!("`fleet jobs --batch {batch}` lists its jobs"),
         Hint::ListModels => "`fleet models` lists the account's models".to_owned(),
         Hint::CheckHealth => "Run `fleet doctor`".to_owned(),
+        Hint::MendCheck => "Mend `--check`, and run this again".to_owned(),
         Hint::MendSetup => "Mend `--setup`, and run this again".to_owned(),
         Hint::Resume => "Continue it with `fleet resume`".to_owned(),
         other => other.to_string(),

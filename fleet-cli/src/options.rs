@@ -44,6 +44,24 @@ pub struct JobFlags {
     /// A shell command that makes a new worktree ready, such as 'npm ci'; '' for none
     #[arg(long, value_name = "COMMAND")]
     setup: Option<String>,
+    /// A shell command that must pass for the job to be ok, such as 'npm test'; '' for none
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// Paths that the job must not change, such as 'tests/**'; may be repeated
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    protect: Option<Vec<String>>,
+    /// Have another agent judge the work by these criteria
+    #[arg(long, value_name = "CRITERIA", allow_hyphen_values = true)]
+    review: Option<String>,
+    /// How often each model is asked to mend work that fails [default: 2]
+    #[arg(long, value_name = "N")]
+    repairs: Option<u32>,
+    /// The model that takes over once the repairs have failed
+    #[arg(long, value_name = "MODEL")]
+    escalate: Option<String>,
+    /// The effort with which it takes over
+    #[arg(long, value_name = "LEVEL")]
+    escalate_effort: Option<String>,
     /// Let the agent commit, or push
     #[arg(long, value_name = "commit|push")]
     grant: Option<Grant>,
@@ -124,8 +142,14 @@ impl From<JobFlags> for Options {
         options.access = flags.access;
         options.workspace = flags.workspace;
         options.base = flags.base;
-        options.copy =
-            flags.copy.map(|globs| globs.into_iter().filter(|it| !it.is_empty()).collect());
+        let patterns = |globs: Vec<String>| globs.into_iter().filter(|it| !it.is_empty()).collect();
+        options.copy = flags.copy.map(patterns);
+        options.check = flags.check;
+        options.protect = flags.protect.map(patterns);
+        options.review = flags.review;
+        options.repairs = flags.repairs;
+        options.escalate = flags.escalate;
+        options.escalate_effort = flags.escalate_effort;
         options.setup = flags.setup;
         options.grant = flags.grant;
         options.network = flags.network;

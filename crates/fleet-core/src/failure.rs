@@ -46,6 +46,10 @@ keywords! {
         Invalid = "invalid",
         /// The answer does not match the schema.
         Schema = "schema",
+        /// The work did not pass its check or its review, or that could not be told.
+        Check = "check",
+        /// The agent asked a question, which a follow-up can answer.
+        Question = "question",
         /// The budget is spent.
         Budget = "budget",
         /// The caller stopped the job.
@@ -102,6 +106,11 @@ impl Failure {
     /// Whether the job's checkout could not be set up, so that no other job's could be either.
     pub fn is_of_setup(&self) -> bool {
         self.hint == Some(Hint::MendSetup)
+    }
+
+    /// Whether the job's check cannot run where it starts from, so that no other job's could either.
+    pub fn is_of_check_itself(&self) -> bool {
+        self.hint == Some(Hint::MendCheck)
     }
 
     /// Orders obstacles by when they lift. Those that need a person come last.

@@ -60,6 +60,8 @@ pub enum Hint {
     Resume,
     /// Mend the command in the option `setup`, or what it needs.
     MendSetup,
+    /// Mend the command in the option `check`, or what it needs.
+    MendCheck,
 }
 
 impl fmt::Display for Hint {
@@ -98,6 +100,7 @@ impl fmt::Display for Hint {
             Self::ListJobs(Some(batch)) => write!(f, "List the jobs of batch {batch}"),
             Self::ListModels => f.write_str("List the account's models"),
             Self::MendSetup => f.write_str("Mend `setup`, and run it again"),
+            Self::MendCheck => f.write_str("Mend `check`, and run it again"),
             Self::Resume => f.write_str("Continue it with another message"),
         }
     }

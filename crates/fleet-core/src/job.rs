@@ -137,6 +137,9 @@ impl fmt::Display for Budget {
     }
 }
 
+/// A job's values, by name.
+pub type Input = std::collections::BTreeMap<String, Value>;
+
 /// One task for one agent.
 ///
 /// ```
@@ -151,6 +154,9 @@ pub struct Job {
     pub id: Option<String>,
     /// The task.
     pub prompt: String,
+    /// The values that the prompt was made from. They are repeated in its outcome.
+    #[serde(default, skip_serializing_if = "Input::is_empty")]
+    pub input: Input,
     /// Everything else.
     pub options: Options,
 }
@@ -164,6 +170,12 @@ impl Job {
     /// Names the job.
     pub fn id(mut self, id: impl Into<String>) -> Self {
         self.id = Some(id.into());
+        self
+    }
+
+    /// Adds a value to its input, which its `check` can name.
+    pub fn input(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.input.insert(name.into(), value.into());
         self
     }
 
@@ -283,9 +295,25 @@ options! {
     copy: Vec<String> = |patterns: impl IntoIterator<Item: Into<String>>| strings(patterns);
     /// A shell command that makes a `worktree` job's checkout ready, such as `npm ci`.
     setup: String = |command: impl Into<String>| command.into();
+    /// A shell command that must pass for the job to be `ok`. `{{ name }}` is a value of its input.
+    check: String = |command: impl Into<String>| command.into();
+    /// The paths that the job must leave as they are, as patterns like those in `.gitignore`.
+    #[serde(deserialize_with = "list")]
+    protect: Vec<String> = |patterns: impl IntoIterator<Item: Into<String>>| strings(patterns);
+    /// The criteria by which another agent judges the work, once it has passed its check.
+    review: String = |criteria: impl Into<String>| criteria.into();
+    /// How often each model is asked to mend work that fails. The default is twice.
+    repairs: u32 = |repairs: u32| repairs;
+    /// The model that takes over a job whose repairs have failed.
+    escalate: String = |model: impl Into<String>| model.into();
+    /// The effort with which such a job is taken over.
+    escalate_effort: String = |effort: impl Into<String>| effort.into();
 }
 
 impl Options {
+    /// How often each model is asked to mend its work, unless `repairs` says otherwise.
+    pub const DEFAULT_REPAIRS: u32 = 2;
+
     /// What a later message in the same conversation inherits.
     pub fn for_follow_up(self) -> Self {
         // These belong to one answer.

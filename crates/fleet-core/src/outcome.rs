@@ -12,16 +12,18 @@ keywords! {
     /// How a job ended.
     #[non_exhaustive]
     pub enum Status as "status" {
-        /// It gave an answer.
+        /// It gave an answer, which passed any check and review.
         Ok = "ok",
-        /// It gave none.
+        /// It gave none, or none that passed.
         Failed = "failed",
-        /// It timed out or was blocked; the text is what it had said.
+        /// It timed out, was blocked, asked a question or could not be checked; the text is what it had said.
         Incomplete = "incomplete",
         /// The caller stopped it.
         Stopped = "stopped",
         /// No account can take it yet. It is kept, and can be continued.
         Waiting = "waiting",
+        /// It was not run, since a job that it comes after is not `ok`.
+        Skipped = "skipped",
     }
 }
 
@@ -101,6 +103,57 @@ impl Add for Cost {
     }
 }
 
+keywords! {
+    /// What an attempt is for.
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub enum Step as "step" {
+        /// Doing the task.
+        #[default]
+        Task = "task",
+        /// Mending work that failed its check or its review.
+        Repair = "repair",
+        /// Taking such work over, with the `escalate` options. The repairs after it have those too.
+        Escalation = "escalation",
+        /// Judging the work.
+        Review = "review",
+    }
+}
+
+impl Step {
+    fn is_task(&self) -> bool {
+        *self == Self::Task
+    }
+}
+
+/// What a job's check last said.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// It is `None` if the check could not tell: it was not found, not executable or out of time.
+    pub passed: Option<bool>,
+    /// The command's exit code, if it ran and exited.
+    pub exit: Option<i32>,
+    /// The end of what it printed, with secrets masked.
+    pub output: String,
+    /// How often the job has been checked.
+    pub runs: u32,
+}
+
+impl Check {
+    /// The result of one run.
+    pub fn new(passed: Option<bool>, exit: Option<i32>, output: impl Into<String>) -> Self {
+        Self { passed, exit, output: output.into(), runs: 1 }
+    }
+
+    /// Whether both failed in the same way. Numbers do not count, since times and paths have them.
+    pub fn fails_like(&self, other: &Self) -> bool {
+        let words = |check: &Self| check.output.replace(|c: char| c.is_ascii_digit(), "");
+        let both_failed = self.passed == Some(false) && other.passed == Some(false);
+        both_failed && self.exit == other.exit && words(self) == words(other)
+    }
+}
+
 /// One try at a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -109,6 +162,9 @@ pub struct Attempt {
     pub account: String,
     /// How the try failed, if it did.
     pub error: Option<FailureKind>,
+    /// What it was for.
+    #[serde(default, skip_serializing_if = "Step::is_task")]
+    pub step: Step,
 }
 
 /// The result of a job. A job that failed has one too.
@@ -119,13 +175,16 @@ pub struct Outcome {
     pub job: String,
     /// The caller's id for it.
     pub id: Option<String>,
+    /// The values that its prompt was made from.
+    #[serde(default, skip_serializing_if = "crate::Input::is_empty")]
+    pub input: crate::Input,
     /// How it ended.
     pub status: Status,
     /// The agent's closing message.
     pub text: String,
     /// The answer, parsed, when the job has a schema.
     pub data: Option<Value>,
-    /// The account of the last attempt.
+    /// The account of the last attempt, reviews aside.
     pub account: Option<String>,
     /// That account's vendor.
     pub vendor: Option<String>,
@@ -141,6 +200,9 @@ pub struct Outcome {
     pub cost: Option<Cost>,
     /// Why the status is not `ok`.
     pub error: Option<Failure>,
+    /// What its check last said, if it has been checked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<Check>,
     /// Every try, oldest first.
     pub attempts: Vec<Attempt>,
     /// Things that the caller should know.
@@ -193,6 +255,8 @@ impl Outcome {
         Self {
             job: job.into(),
             id: None,
+            input: crate::Input::new(),
+            check: None,
             status,
             text: String::new(),
             data: None,

@@ -31,6 +31,14 @@ pub enum Excess {
     Copy,
     /// It names another command.
     Setup,
+    /// It names another check, or none.
+    Check,
+    /// It leaves a protected path open.
+    Protect,
+    /// It has other criteria for its review, or none.
+    Review,
+    /// It can ask for more repairs.
+    Repairs,
 }
 
 impl Excess {
@@ -58,6 +66,10 @@ impl Excess {
             Self::Base => "base",
             Self::Copy => "copy",
             Self::Setup => "setup",
+            Self::Check => "check",
+            Self::Protect => "protect",
+            Self::Review => "review",
+            Self::Repairs => "repairs",
         }
     }
 
@@ -93,6 +105,12 @@ pub fn excesses(options: &Options, limit: &Options) -> Vec<Excess> {
         base,
         copy,
         setup,
+        check,
+        protect,
+        review,
+        repairs,
+        escalate: _,
+        escalate_effort: _,
         prefer: _,
         cwd: _,
         strategy: _,
@@ -157,6 +175,22 @@ pub fn excesses(options: &Options, limit: &Options) -> Vec<Excess> {
     // Leaving out a pattern that begins with `!` brings more files, so only all or none will do.
     if copy.as_ref().is_some_and(|patterns| !patterns.is_empty()) && *copy != limit.copy {
         found.push(Excess::Copy);
+    }
+
+    if check.as_deref().unwrap_or_default() != limit.check.as_deref().unwrap_or_default() {
+        found.push(Excess::Check);
+    }
+    let is_open = |pattern| !protect.iter().flatten().any(|own| own == pattern);
+    if limit.protect.iter().flatten().any(is_open) {
+        found.push(Excess::Protect);
+    }
+    if limit.review.as_ref().is_some_and(|criteria| !criteria.is_empty()) && *review != limit.review
+    {
+        found.push(Excess::Review);
+    }
+    let usual = Options::DEFAULT_REPAIRS;
+    if repairs.unwrap_or(usual) > limit.repairs.unwrap_or(usual) {
+        found.push(Excess::Repairs);
     }
     found
 }

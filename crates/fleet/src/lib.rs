@@ -123,9 +123,10 @@ pub use client::{
 };
 pub use error::{Error, Problem, Result};
 pub use fleet_core::{
-    Access, Attempt, Billing, Budget, Catalog, Cost, CostSource, Event, Failure, FailureKind,
-    Grant, Hint, Job, Model, Options, Outcome, ParseError, Quota, Scope, Speed, Spend, Status,
-    Strategy, Tool, ToolKind, ToolName, ToolStatus, Usage, Window, Workspace, adapter,
+    Access, Attempt, Billing, Budget, Catalog, Check, Cost, CostSource, Event, Failure,
+    FailureKind, Grant, Hint, Input, Job, Model, Options, Outcome, ParseError, Quota, Scope, Speed,
+    Spend, Status, Step, Strategy, Tool, ToolKind, ToolName, ToolStatus, Usage, Window, Workspace,
+    adapter,
     batch::Halt,
     schedule::{Allowance, Period, Unit},
 };

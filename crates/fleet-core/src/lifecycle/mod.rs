@@ -129,7 +129,7 @@ fn end_attempt(
     now: Timestamp,
 ) -> Vec<Effect> {
     let error = end.failure.as_ref().map(|failure| failure.kind);
-    job.attempts.push(Attempt { account: running.account.clone(), error });
+    job.attempts.push(Attempt { account: running.account.clone(), error, step: crate::Step::Task });
     if let Some(thread) = &mut job.thread {
         thread.primed |= end.reach == Reach::Worked || error.is_none();
     }
@@ -180,7 +180,7 @@ fn state_after(failure: &Failure, policy: &Policy) -> JobState {
     use FailureKind::{Blocked, Quota, Stopped, Throttle, Timeout, Unavailable};
     let waiting = JobState::Suspended(Suspension::Waiting);
     match failure.kind {
-        Timeout | Blocked => JobState::Finished(Status::Incomplete),
+        Timeout | Blocked | FailureKind::Question => JobState::Finished(Status::Incomplete),
         Stopped if policy.batch_is_stopping => JobState::Suspended(Suspension::Stopped),
         Stopped => JobState::Finished(Status::Stopped),
         Quota => waiting,

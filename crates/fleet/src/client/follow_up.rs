@@ -33,7 +33,7 @@ impl Fleet {
     pub(super) async fn follow_up(
         &self,
         earlier: String,
-        message: Job,
+        mut message: Job,
         granted: Option<Options>,
     ) -> Result<Submission> {
         let (named, latest, latest_spec) = self.latest_in_thread(earlier).await?;
@@ -60,6 +60,9 @@ impl Fleet {
             Some(&latest.record).filter(|record| record.life.has_context()),
             granted,
         )?;
+        if message.input.is_empty() {
+            message.input = latest.input;
+        }
         let task = Task::new(message, Some(root), Life::follow_up(None));
         Ok(Submission { spec, task, conversation })
     }

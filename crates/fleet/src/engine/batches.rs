@@ -134,6 +134,7 @@ impl Engine {
                         spec,
                         label: entry.id.as_deref(),
                         prompt: &entry.prompt,
+                        input: entry.input.as_deref(),
                         ..NewJob::default()
                     };
                     self.store.insert_job(job, &new, holder, self.now)?;

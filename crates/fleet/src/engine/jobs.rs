@@ -43,15 +43,17 @@ impl Engine {
         let (spec, conversation) = (Arc::new(spec), conversation.map(Into::into));
         let mut session = Session::new(None, rules, outlet, self.now);
         let id = match task {
-            Task::New { label, prompt, root, life } => {
+            Task::New { label, prompt, input, root, life } => {
                 if let Some(root) = root {
                     // The conversation may have been pruned since the client looked.
                     self.store.job(root)?;
                 }
                 let job = self.store.next_job_id()?;
                 let record = Record { life: *life, ..Record::default() };
+                let input = crate::submit::input_as_json(&input);
                 let new = NewJob {
                     root,
+                    input: input.as_deref(),
                     spec: stored_spec,
                     label: label.as_deref(),
                     prompt: &prompt,
@@ -178,6 +180,7 @@ impl Engine {
         let (record, life) = (&row.record, &row.record.life);
         let mut outcome = Outcome::new(&row.id, status, self.now);
         outcome.id.clone_from(&row.label);
+        outcome.input.clone_from(&row.input);
         outcome.account = life.attempts.last().map(|attempt| attempt.account.clone());
         let index = outcome.account.as_ref().and_then(|name| self.setup.index_of(name));
         outcome.vendor = index.map(|index| self.setup.accounts[index].vendor().to_owned());
@@ -199,6 +202,11 @@ impl Engine {
     /// Stores a job's outcome, and has the caller told.
     fn conclude(&mut self, session: &mut Session, job: &Job, outcome: Outcome) -> Result<()> {
         self.store.finish_job(job.ticket.job, &job.row.record, &outcome)?;
+        if let Some(root) = job.row.root
+            && job.row.record.life.has_context()
+        {
+            self.store.succeed(root, job.ticket.job)?;
+        }
         telemetry::concluded(&outcome);
         if let Some(halt) = session.counter.count(&outcome) {
             session.halt(halt);

@@ -35,6 +35,20 @@ pub(crate) fn check_options(options: &Options) -> Result<(), Flaw> {
         return Err(Flaw::new("prefer", "`prefer` names no account"));
     }
     check_word("base", options.base.as_deref())?;
+    check_word("escalate", options.escalate.as_deref())?;
+    check_word("escalate_effort", options.escalate_effort.as_deref())?;
+    if let Some(pattern) = options
+        .protect
+        .iter()
+        .flatten()
+        .find(|it| it.starts_with('!') || it.split('/').any(|part| part == ".."))
+    {
+        let cause = format!(
+            "`protect` takes paths inside the project, with no `!` or `..`, and not `{}`",
+            text::clip(pattern, 80)
+        );
+        return Err(Flaw::new("protect", cause));
+    }
     check_word("model", options.model.as_deref())?;
     check_word("effort", options.effort.as_deref())
 }

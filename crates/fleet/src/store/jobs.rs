@@ -21,6 +21,8 @@ pub(crate) struct NewJob<'a> {
     pub(crate) spec: SpecId,
     pub(crate) label: Option<&'a str>,
     pub(crate) prompt: &'a str,
+    /// As JSON.
+    pub(crate) input: Option<&'a str>,
     pub(crate) record: Option<&'a Record>,
 }
 
@@ -33,6 +35,7 @@ pub(crate) struct JobRow {
     pub(crate) label: Option<String>,
     pub(crate) holder: Option<HolderId>,
     pub(crate) prompt: String,
+    pub(crate) input: crate::Input,
     pub(crate) record: Record,
 }
 
@@ -56,6 +59,7 @@ fn job_row(row: &Row) -> rusqlite::Result<JobRow> {
         label: row.get(5)?,
         holder: row.get(6)?,
         prompt: row.get(7)?,
+        input: json(row, "input")?.unwrap_or_default(),
         record: json(row, "record")?.unwrap_or_default(),
     })
 }
@@ -63,7 +67,7 @@ fn job_row(row: &Row) -> rusqlite::Result<JobRow> {
 macro_rules! select_jobs {
     ($rest:literal) => {
         concat!(
-            "SELECT seq, id, batch, root, spec, label, holder, prompt, record FROM jobs ",
+            "SELECT seq, id, batch, root, spec, label, holder, prompt, input, record FROM jobs ",
             $rest
         )
     };
@@ -86,11 +90,11 @@ impl Store {
         now: Timestamp,
     ) -> Result<String> {
         let id = self.short_id(seq.0);
-        let NewJob { batch, digest, root, spec, label, prompt, record } = job;
+        let NewJob { batch, digest, root, spec, label, prompt, input, record } = job;
         self.execute(
-            "INSERT INTO jobs (seq, id, batch, digest, root, spec, label, state, holder, created_at, prompt, record)
-             VALUES (?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?)",
-            params![seq, id, batch, digest, root, spec, label, holder, now.as_millisecond(), prompt, record.map(Json)],
+            "INSERT INTO jobs (seq, id, batch, digest, root, spec, label, state, holder, created_at, prompt, input, record)
+             VALUES (?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?)",
+            params![seq, id, batch, digest, root, spec, label, holder, now.as_millisecond(), prompt, input, record.map(Json)],
         )?;
         Ok(id)
     }
@@ -152,7 +156,7 @@ impl Store {
     /// Has `holder` queue a stored job again, under a spec that may have changed.
     pub(crate) fn take_over_job(&self, seq: JobId, spec: SpecId, holder: HolderId) -> Result<()> {
         let sql = "UPDATE jobs SET state = 'queued', settled = 0, spec = ?, holder = ?,
-                   finished_at = NULL, outcome = NULL WHERE seq = ?";
+                   finished_at = NULL, outcome = NULL, succeeded_by = NULL WHERE seq = ?";
         self.execute(sql, params![spec, holder, seq]).map(drop)
     }
 
@@ -186,6 +190,38 @@ impl Store {
         Ok(self
             .row("SELECT outcome FROM jobs WHERE seq = ?", [seq], |row| json(row, "outcome"))?
             .flatten())
+    }
+
+    /// Has the outcome of a `follow_up` count for the first job of its conversation.
+    pub(crate) fn succeed(&self, root: JobId, follow_up: JobId) -> Result<()> {
+        self.execute("UPDATE jobs SET succeeded_by = ? WHERE seq = ?", [follow_up, root]).map(drop)
+    }
+
+    /// The job whose outcome counts for the row `seq` of a batch: a follow-up, or else that job.
+    pub(crate) fn standing_job(&self, seq: JobId) -> Result<JobId> {
+        let sql = "SELECT later.seq FROM jobs JOIN jobs AS later ON later.seq = jobs.succeeded_by
+                   WHERE jobs.seq = ? AND later.outcome IS NOT NULL";
+        Ok(self.row(sql, [seq], |row| row.get(0))?.unwrap_or(seq))
+    }
+
+    /// The outcome that counts for the row `seq` of a batch, under that row's id.
+    pub(crate) fn row_outcome(&self, seq: JobId) -> Result<Option<Outcome>> {
+        let sql = "SELECT jobs.label, coalesce(later.outcome, jobs.outcome) AS outcome
+                   FROM jobs LEFT JOIN jobs AS later ON later.seq = jobs.succeeded_by WHERE jobs.seq = ?";
+        let found = self.row(sql, [seq], |row| {
+            let mut outcome: Option<Outcome> = json(row, "outcome")?;
+            if let Some(outcome) = &mut outcome {
+                outcome.id = row.get("label")?;
+            }
+            Ok(outcome)
+        });
+        Ok(found?.flatten())
+    }
+
+    /// Gives a job the input that its row has today, and says whether it had another.
+    pub(crate) fn renew_input(&self, seq: JobId, input: Option<&str>) -> Result<bool> {
+        let sql = "UPDATE jobs SET input = ?1 WHERE seq = ?2 AND input IS NOT ?1";
+        Ok(self.execute(sql, params![input, seq])? > 0)
     }
 
     pub(crate) fn delete_job(&self, seq: JobId) -> Result<()> {

@@ -77,6 +77,12 @@ stored_options! {
     base: String,
     copy: Vec<String>,
     setup: String,
+    check: String,
+    protect: Vec<String>,
+    review: String,
+    repairs: u32,
+    escalate: String,
+    escalate_effort: String,
 }
 
 impl Store {

@@ -67,3 +67,8 @@ CREATE TABLE cut_jobs (
     PRIMARY KEY (batch, key)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX cut_jobs_by_job ON cut_jobs (job) WHERE job IS NOT NULL;
+
+-- The values that a job's prompt was made from, as a JSON object.
+ALTER TABLE jobs ADD COLUMN input TEXT;
+-- The latest follow-up that a model took in, whose outcome counts for this job in its batch.
+ALTER TABLE jobs ADD COLUMN succeeded_by INTEGER;

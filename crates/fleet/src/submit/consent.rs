@@ -115,6 +115,7 @@ pub(crate) fn confine(own: &mut Options, granted: &Options, trust: Trust) -> Res
                 format!("the job asks for the MCP server `{name}`")
             }
             Excess::Setup => "a job cannot name a `setup` command".to_owned(),
+            Excess::Check => "a job cannot name a `check` command".to_owned(),
             Excess::Base => "a job cannot choose the `base` that `setup` runs on".to_owned(),
             Excess::Copy => "a job cannot choose the files to `copy`".to_owned(),
             Excess::Repository => "a job cannot name a URL".to_owned(),

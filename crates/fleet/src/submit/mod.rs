@@ -47,6 +47,7 @@ pub(crate) enum Task {
     New {
         label: Option<String>,
         prompt: String,
+        input: crate::Input,
         /// The first job of its conversation, if fleet began that.
         root: Option<JobId>,
         life: Box<Life>,
@@ -57,13 +58,24 @@ pub(crate) enum Task {
 
 impl Task {
     pub(crate) fn new(job: Job, root: Option<JobId>, life: Life) -> Self {
-        Self::New { label: job.id, prompt: job.prompt, root, life: Box::new(life) }
+        Self::New {
+            label: job.id,
+            prompt: job.prompt,
+            input: job.input,
+            root,
+            life: Box::new(life),
+        }
     }
 }
 
 /// The accounts that `names` mean, or all that the user set up if it is empty.
 pub(crate) fn accounts_named(setup: &Setup, names: &[String]) -> Result<Vec<usize>> {
     Ok(consent::candidates(setup, Some(names).filter(|names| !names.is_empty()))?.0)
+}
+
+/// A job's input as it is stored.
+pub(crate) fn input_as_json(input: &crate::Input) -> Option<String> {
+    (!input.is_empty()).then(|| serde_json::json!(input).to_string())
 }
 
 pub(crate) fn check_prompt(prompt: &str) -> Result<()> {

@@ -215,7 +215,7 @@ impl BatchRun {
     async fn read_outcomes(&mut self, jobs: Vec<JobId>) -> Result<()> {
         let count = jobs.len();
         let read = move |store: &Store| {
-            jobs.into_iter().map(|seq| store.outcome(seq)).collect::<Result<Vec<_>>>()
+            jobs.into_iter().map(|seq| store.row_outcome(seq)).collect::<Result<Vec<_>>>()
         };
         let outcomes = self.fleet.read(|store, _| read(store)).await?;
         for (seq, outcome) in self.due.drain(..count).zip(outcomes) {

@@ -82,9 +82,18 @@ pub(crate) struct Source {
 pub(crate) struct Entry {
     pub(crate) id: Option<Box<str>>,
     pub(crate) prompt: Box<str>,
+    /// As JSON, which takes a fraction of the memory.
+    pub(crate) input: Option<Box<str>>,
     pub(crate) variant: usize,
     /// Its line in a file, or else its number in the list.
     pub(crate) line: usize,
+}
+
+impl Entry {
+    pub(crate) fn input(&self) -> crate::Input {
+        let parse = |json| serde_json::from_str(json).unwrap_or_default();
+        self.input.as_deref().map(parse).unwrap_or_default()
+    }
 }
 
 impl<I: IntoIterator<Item: Into<Job>>> From<I> for Batch {
@@ -106,7 +115,7 @@ impl Batch {
         batch
     }
 
-    pub(crate) fn push(&mut self, Job { id, prompt, options, .. }: Job, line: usize) {
+    pub(crate) fn push(&mut self, Job { id, prompt, input, options, .. }: Job, line: usize) {
         let same_as_last =
             self.entries.last().map(|last| last.variant).filter(|&v| self.variants[v].0 == options);
         let variant = same_as_last.unwrap_or_else(|| {
@@ -120,6 +129,7 @@ impl Batch {
         Arc::make_mut(&mut self.entries).push(Entry {
             id: id.map(Into::into),
             prompt: prompt.into(),
+            input: super::input_as_json(&input).map(Into::into),
             variant,
             line,
         });
@@ -130,6 +140,7 @@ impl Batch {
         self.entries.iter().map(|entry| {
             let mut job = Job::new(&*entry.prompt).options(self.variants[entry.variant].0.clone());
             job.id = entry.id.as_deref().map(Into::into);
+            job.input = entry.input();
             job
         })
     }

@@ -40,7 +40,8 @@ const TITLE_LINES: usize = 20;
 /// ```
 /// let csv = "Path;ID\r\nsrc/a.rs;a\r\n";
 /// let batch = fleet::JobFile::default().template("Review {{ path }}").read(csv.as_bytes())?;
-/// assert_eq!(batch.jobs().next(), Some(fleet::Job::new("Review src/a.rs").id("a")));
+/// let job = fleet::Job::new("Review src/a.rs").id("a").input("path", "src/a.rs");
+/// assert_eq!(batch.jobs().next(), Some(job));
 /// # Ok::<(), fleet::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]

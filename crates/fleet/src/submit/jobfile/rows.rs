@@ -194,6 +194,10 @@ impl Rows {
         fields: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
     ) -> Result<(), Problem> {
         let Row { id, data, options, others } = self.sort_fields(fields)?;
+        let mut input = crate::Input::new();
+        if self.has_template() {
+            input.extend(data.iter().map(|(name, value)| (name.clone(), value.as_typed())));
+        }
         let prompt = self.prompt(data, &others)?;
         check_prompt(&prompt.text).map_err(|error| error.to_string())?;
         let bytes = prompt.text.len() + prompt.former.as_ref().map_or(0, String::len);
@@ -209,6 +213,7 @@ impl Rows {
         }
         let mut job = Job::new(prompt.text).options(self.last_options.1.clone());
         job.id = id.as_ref().map(fields::parse_id).transpose()?;
+        job.input = input;
         self.batch.push(job, line);
         self.keep_former_spelling(id, prompt.former);
         Ok(())
@@ -270,7 +275,7 @@ impl Rows {
         };
         if id != entry.id || former_prompt.is_some() {
             let prompt = former_prompt.map_or_else(|| entry.prompt.clone(), Into::into);
-            self.respelt.insert(index, Entry { id, prompt, ..*entry });
+            self.respelt.insert(index, Entry { id, prompt, input: None, ..*entry });
         }
     }
 }

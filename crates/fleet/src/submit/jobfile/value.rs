@@ -47,6 +47,22 @@ impl Value {
         }
     }
 
+    /// As JSON, in which a number that would lose its spelling is text.
+    pub(super) fn as_typed(&self) -> serde_json::Value {
+        match self {
+            Self::Literal(typed) => {
+                let meaning = literal_to_json(typed);
+                let spelling = meaning.to_string();
+                if spelling == *typed { meaning } else { typed.as_str().into() }
+            }
+            Self::List(items) => items.iter().map(|item| item.value.as_typed()).collect(),
+            Self::Object(fields) => {
+                fields.iter().map(|(name, value)| (name.clone(), value.as_typed())).collect()
+            }
+            Self::Null | Self::Text(_) => self.to_json(),
+        }
+    }
+
     /// What the value means, without its spelling.
     pub(super) fn to_json(&self) -> serde_json::Value {
         match self {
