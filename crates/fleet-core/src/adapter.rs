@@ -53,6 +53,11 @@ pub trait Adapter: Send + Sync + 'static {
         Ok(Login::default())
     }
 
+    /// Checks that the vendor's [own sandbox](Commands::OwnSandbox) starts on this machine.
+    async fn check_sandbox(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// The command that opens a turn's conversation in the vendor's own interface.
     async fn interactive(&self, _turn: &Turn) -> Result<Launch, Failure> {
         Err(FailureKind::Invalid.because("this vendor has no interactive interface"))

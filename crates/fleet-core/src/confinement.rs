@@ -11,7 +11,7 @@ use crate::text::keywords;
 /// Paths are absolute. Other users can see a policy while a command starts, so it holds no secret.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Policy {
-    /// The folders that it may change.
+    /// The folders that it may change. The first is the one that it works in.
     pub writable: Vec<PathBuf>,
     /// Entries of those folders that it may neither change nor create.
     pub read_only: Vec<PathBuf>,

@@ -34,6 +34,12 @@ pub fn looks_secret(name: &str, value: &str) -> bool {
     secret_in(name, value).is_some()
 }
 
+/// What a secret variable is set to, if it cannot be dropped: git stops at a gap in its settings.
+pub fn filler(name: &str) -> Option<&'static str> {
+    let is_setting = name.starts_with("GIT_CONFIG_KEY_") || name.starts_with("GIT_CONFIG_VALUE_");
+    is_setting.then_some("fleet.withheld")
+}
+
 fn secret_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     if is_secret_name(name) { Some(value.trim()) } else { password_in_url(value) }
 }

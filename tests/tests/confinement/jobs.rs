@@ -28,14 +28,40 @@ fn a_private_tree_has_a_shell_with_caches_and_no_credentials() {
         furnish(sandbox, "[confine]\nwritable = ['~/extra']\n");
         sandbox.write("home/.ssh/id_made_up", "moonlight");
         sandbox.write("home/extra/.keep", "");
+        let other = sandbox.write("state/tmp/other/notes", "moonlight");
+        let cargo = sandbox.write("home/cargo/credentials.toml", "moonlight");
+        sandbox.set("CARGO_HOME", cargo.parent().unwrap().to_str().unwrap());
         let script = "RUN mkdir $npm_config_cache && touch $TMPDIR/t ~/extra/e b && echo done; \
-                      touch ~/c; cat ~/.ssh/*; echo $NPM_TOKEN";
+                      touch ~/c; cat ~/.ssh/* ~/cargo/* $TMPDIR/../other/notes; echo $NPM_TOKEN";
         let outcome = edit(sandbox, &WORKTREE, script);
         let text = outcome["text"].to_string();
         assert!(text.contains("done") && !text.contains("moonlight"), "{outcome:#}");
         assert_eq!(outcome["changed"], json!(["b"]));
         assert!(sandbox.path("home/extra/e").exists() && !sandbox.path("home/c").exists());
-        assert_eq!(std::fs::read_dir(sandbox.path("state/tmp")).unwrap().count(), 0);
+        let count = |folder| std::fs::read_dir(sandbox.path(folder)).unwrap().count();
+        assert_eq!(count("state/tmp"), 1, "only the other job's folder is left");
+
+        sandbox.fleet(&["prune"]).ok();
+        assert!(!other.exists() && count("state/caches") == 1);
+        sandbox.fleet(&["prune", "--older-than", "0s"]).ok();
+        assert_eq!(count("state/caches"), 0);
+    }
+}
+
+#[test]
+fn git_works_in_a_private_checkout_and_commits_need_their_grant() {
+    for cell in cells() {
+        let sandbox = &cell.sandbox;
+        furnish(sandbox, "");
+        let planted = sandbox.path("project/.git/planted");
+        let script =
+            format!("RUN touch {} b; git add b && git commit -qm second", planted.display());
+        assert_eq!(edit(sandbox, &WORKTREE, &script)["error"]["kind"], "guard");
+        let outcome = edit(sandbox, &[&WORKTREE[..], &["--grant", "commit"]].concat(), &script);
+        assert_eq!(outcome["status"], "ok", "{outcome:#}");
+        let log = ["log", "--format=%s", outcome["branch"].as_str().unwrap()];
+        assert_eq!(sandbox.command("git").args(log).output().unwrap().stdout, b"second\nfirst\n");
+        assert!(!planted.exists());
     }
 }
 
@@ -54,6 +80,20 @@ fn the_persons_tree_has_a_shell_only_if_what_is_executed_later_stays_read_only()
         assert_eq!(outcome["notes"].to_string().contains("has no shell"), !has_shell);
         let doctor = sandbox.fleet(&["doctor"]).ok().stdout;
         assert_eq!(doctor.contains("a shell only in a worktree"), !has_shell, "{doctor}");
+    }
+}
+
+#[test]
+fn git_stays_read_only_in_a_submodule_and_above_the_jobs_folder() {
+    for cell in cells().filter(|cell| cell.confiner.shortfall().is_none()) {
+        let sandbox = &cell.sandbox;
+        furnish(sandbox, &format!("[confine]\nwritable = [{}]\n", json!(sandbox.project())));
+        sandbox.write("project/.gitmodules", "[submodule \"lib\"]\n\tpath = src/lib\n");
+        assert!(sandbox.command("git").args(["init", "-q", "src/lib"]).status().unwrap().success());
+        let outcome = edit(sandbox, &["-C", "src"], "RUN touch ../b ../.git/x lib/b lib/.git/x");
+        let exists = |name| sandbox.project().join(name).exists();
+        assert!(exists("b") && exists("src/lib/b"), "{outcome:#}");
+        assert!(!exists(".git/x") && !exists("src/lib/.git/x"));
     }
 }
 

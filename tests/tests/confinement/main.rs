@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod jobs;
+mod library;
 mod policy;
 mod shims;
 mod support;

@@ -107,3 +107,26 @@ fn the_probe_fails_without_a_helper_that_confines() {
     assert!(sandbox.command("chmod").args(["+x", "../bin/lax"]).status().unwrap().success());
     assert!(confine::probe(&host).is_err());
 }
+
+#[test]
+fn git_works_without_a_setting_that_held_a_password() {
+    for mut cell in cells() {
+        cell.sandbox.set("GIT_CONFIG_COUNT", "1").set("GIT_CONFIG_VALUE_0", "http://127.0.0.1/");
+        cell.sandbox.set("GIT_CONFIG_KEY_0", "url.http://me:moonlight@127.0.0.1/.insteadOf");
+        assert_eq!(
+            cell.run("git config --get-regexp 'url|fleet'"),
+            "fleet.withheld http://127.0.0.1/\n"
+        );
+    }
+}
+
+#[test]
+fn a_temporary_folder_that_was_left_behind_is_emptied() {
+    let sandbox = Sandbox::default();
+    let (temp, left) = (sandbox.path("tmp/job"), sandbox.write("tmp/job/left", ""));
+    let _first = Tenancy::begin(&temp, &Default::default()).unwrap();
+    assert!(temp.exists() && !left.exists());
+    let in_use = sandbox.write("tmp/job/in-use", "");
+    drop(Tenancy::begin(&temp, &Default::default()).unwrap());
+    assert!(in_use.exists());
+}

@@ -7,7 +7,9 @@ use fleet_tests::{
 use fleet_vendors::Settings;
 use serde_json::{Value, json};
 
-fn lab_with(vendor: &str, account: fn(&Lab, &str) -> Settings, config: &str) -> Lab {
+type Account = fn(&Lab, &str) -> Settings;
+
+fn lab_with(vendor: &str, account: Account, config: &str) -> Lab {
     let lab = Lab::enter();
     lab.sandbox.config(&format!("{}{config}", account_table(vendor, &account(&lab, "real"))));
     lab
@@ -18,10 +20,13 @@ fn edit(lab: &Lab, flags: &[&str], prompt: &str) -> Value {
     lab.sandbox.fleet(&args).ok().json()
 }
 
-fn keeps_the_persons_things(vendor: &str, account: fn(&Lab, &str) -> Settings) {
+fn keeps_the_persons_things(vendor: &str, account: Account) {
     let mut lab = lab_with(vendor, account, "");
     let sandbox = lab.sandbox.set("MADE_UP_TOKEN", "dusk").set("ORDINARY", "daylight");
     sandbox.write("home/.ssh/id_made_up", "dusk");
+    sandbox.write("home/.profile", "export MADE_UP_TOKEN=dusk\n");
+    // As on macOS.
+    sandbox.set("FLEET_STATE_DIR", sandbox.path("home/App Support").to_str().unwrap());
     sandbox.start(sandbox.command("git").args(["init", "-q"])).finish().ok();
     let script =
         "echo $ORDINARY $MADE_UP_TOKEN; cat ~/.ssh/* ~/real/.credentials.json ~/real/auth.json
@@ -44,6 +49,25 @@ fn claude_keeps_the_persons_things() {
 #[ignore = "needs tests/lab.sh"]
 fn codex_keeps_the_persons_things() {
     keeps_the_persons_things("codex", Lab::codex);
+}
+
+#[test]
+#[ignore = "needs tests/lab.sh"]
+fn git_works_in_one_private_checkout_after_another() {
+    for (vendor, account) in [("claude", Lab::claude as Account), ("codex", Lab::codex)] {
+        let lab = lab_with(vendor, account, "");
+        let sandbox = &lab.sandbox;
+        let git = |script| sandbox.start(sandbox.command("sh").args(["-c", script])).finish().ok();
+        sandbox.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
+        git("git init -q && git commit -q --allow-empty -m first");
+        let job = |name| format!("RUN touch {name} && git add {name} && git commit -qm {name}\n");
+        sandbox.write("home/jobs.txt", String::from_iter(["a", "b", "c"].map(job)));
+        let flags = "--prefer=real --access=edit --workspace=worktree --grant=commit -j1";
+        let args = ["batch", "../home/jobs.txt"].into_iter().chain(flags.split(' '));
+        sandbox.fleet(&Vec::from_iter(args)).ok();
+        let tips = git("git for-each-ref --sort=subject --format='%(subject)' refs/heads/fleet");
+        assert_eq!(tips.stdout, "a\nb\nc\n", "{vendor}");
+    }
 }
 
 #[test]

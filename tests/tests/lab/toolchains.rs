@@ -7,18 +7,17 @@ use fleet_tests::{
 use fleet_vendors::Settings;
 use serde_json::Value;
 
-const PROJECT: [(&str, &str); 7] = [
+const PROJECT: [(&str, &str); 8] = [
     ("Cargo.toml", "[package]\nname = 'demo'\nedition = '2024'\n[workspace]\n"),
     ("src/lib.rs", "#[test]\nfn adds() { assert_eq!(1 + 1, 2); }\n"),
     ("package.json", r#"{"scripts": {"test": "node --test adds.test.js"}}"#),
     ("adds.test.js", "require('node:test')('adds', (t) => t.assert.equal(1 + 1, 2));\n"),
     ("test_writes.py", "def test_writes(tmp_path):\n    assert (tmp_path / 'a').write_text('a')\n"),
     (".gitignore", "target\nCargo.lock\n__pycache__\n.pytest_cache\n"),
+    ("report.sh", "until [ -e $TMPDIR/report ]; do sleep 0.1; done; cat $TMPDIR/report\n"),
     (
         "check.sh",
-        // Codex runs a login shell, which sets a `PATH` of its own.
-        "PATH=$LAB_PATH\n\
-         for runner in 'cargo test --lib' 'npm test' pytest; do\n\
+        "for runner in 'cargo test --lib' 'npm test' pytest; do\n\
            $runner >$TMPDIR/log 2>&1 && echo \"$runner passed\" || cat $TMPDIR/log\n\
          done\n\
          touch ../escaped 2>/dev/null && echo escaped\n\
@@ -34,7 +33,7 @@ fn runs_tests(vendor: &str, account: fn(&Lab, &str) -> Settings, has_namespaces:
     let mut lab = Lab::enter();
     let tools = std::env::var("FLEET_LAB_TOOLS").unwrap();
     let path = format!("{}:{tools}:{}", lab.sandbox.env["PATH"], std::env::var("PATH").unwrap());
-    lab.sandbox.set("LAB_PATH", &path).set("PATH", path);
+    lab.sandbox.set("PATH", path);
     let sandbox = &lab.sandbox;
     sandbox.config(&account_table(vendor, &account(&lab, "real")));
     for (name, content) in PROJECT {
@@ -45,12 +44,18 @@ fn runs_tests(vendor: &str, account: fn(&Lab, &str) -> Settings, has_namespaces:
     let commit = "git init -q && git add . && git commit -qm first";
     sandbox.start(sandbox.command("sh").args(["-c", commit])).finish().ok();
 
-    let run = |workspace: &str| -> Value {
+    let fleet = |args: &[&str]| {
         let limit = if has_namespaces { ":" } else { NO_NAMESPACES };
         let mut command = sandbox.command("unshare");
         command.args(["--map-root-user", "sh", "-ec", &format!("{limit}; {AS_USER}"), "sh"]);
-        command.arg(built("fleet")).args(["run", "--json", "--prefer=real", "--access=edit"]);
-        sandbox.start(command.args(["--workspace", workspace, "RUN sh check.sh"])).finish().json()
+        sandbox.start(command.arg(built("fleet")).args(args)).finish()
+    };
+    // Codex goes on after ten seconds, and leaves the command running.
+    let script = "RUN sh check.sh >$TMPDIR/draft; mv $TMPDIR/draft $TMPDIR/report".to_owned()
+        + &"\nRUN sh report.sh".repeat(if vendor == "codex" { 8 } else { 1 });
+    let run = |workspace: &str| -> Value {
+        let args = ["run", "--json", "--prefer=real", "--access=edit", "--workspace", workspace];
+        fleet(&[&args[..], &[&script]].concat()).json()
     };
     let passes = |outcome: Value| {
         let all = "cargo test --lib passed\nnpm test passed\npytest passed\nuser 1000";
@@ -64,6 +69,7 @@ fn runs_tests(vendor: &str, account: fn(&Lab, &str) -> Settings, has_namespaces:
         passes(run("exclusive"));
     } else if vendor == "codex" {
         assert_eq!(run("worktree")["error"]["kind"], "policy");
+        assert!(fleet(&["doctor"]).stdout.contains("sandbox cannot start"));
     } else {
         passes(run("worktree"));
         let own_tree = run("exclusive");

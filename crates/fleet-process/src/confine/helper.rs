@@ -71,7 +71,10 @@ fn set_variables(command: &mut Command, policy: &Policy, shims: &Path) {
         let is_in = |names: &[String]| names.iter().any(|listed| name == listed.as_str());
         let is_secret = secrets::looks_secret(&name.to_string_lossy(), &value.to_string_lossy());
         if (is_secret || is_in(&policy.dropped)) && !is_in(&policy.kept) {
-            command.env_remove(name);
+            match name.to_str().and_then(secrets::filler) {
+                Some(filler) => command.env(name, filler),
+                None => command.env_remove(name),
+            };
         } else if name == "PATH" {
             // A shim cannot start inside the confinement, where the real shell is as safe.
             let others = env::split_paths(&value).filter(|folder| !folder.starts_with(shims));

@@ -7,8 +7,10 @@ use std::{
 };
 
 use fleet_core::confinement::Policy;
+use same_file::Handle;
 
 use super::system;
+use crate::paths::delete;
 
 /// A job's share in a temporary folder, and in the placeholders that keep a policy's missing
 /// read-only paths from being created. When the last share in any process is dropped, they go.
@@ -21,8 +23,12 @@ pub struct Tenancy {
 }
 
 impl Tenancy {
-    /// Takes a share in `temp`, which is made if need be.
+    /// Takes a share in `temp`, which is empty unless another job has one.
     pub fn begin(temp: &Path, policy: &Policy) -> io::Result<Self> {
+        // A fleet that was killed has not cleared up.
+        if let Some(_vacant) = lock_if_vacant(temp) {
+            let _ = delete(temp);
+        }
         loop {
             fs::create_dir_all(temp)?;
             let lock = match File::open(temp) {
@@ -30,14 +36,9 @@ impl Tenancy {
                 opened => opened?,
             };
             lock.lock_shared()?;
-            // The last tenant may have removed the folder meanwhile.
-            let held = same_file::Handle::from_file(lock.try_clone()?)?;
-            if same_file::Handle::from_path(temp).is_ok_and(|current| current == held) {
-                return Ok(Self {
-                    lock,
-                    temp: temp.to_owned(),
-                    read_only: policy.read_only.clone(),
-                });
+            if is_still_at(&lock, temp)? {
+                let read_only = policy.read_only.clone();
+                return Ok(Self { lock, temp: temp.to_owned(), read_only });
             }
         }
     }
@@ -47,10 +48,23 @@ impl Drop for Tenancy {
     fn drop(&mut self) {
         // Two that leave at once must not each take the other for a tenant.
         let _ = self.lock.unlock();
-        if self.lock.try_lock().is_ok() {
+        if let Some(vacant) = lock_if_vacant(&self.temp) {
             self.read_only.iter().for_each(|path| system::remove_placeholder(path));
-            let _ = fs::remove_dir_all(&self.temp);
-            let _ = self.lock.unlock();
+            let _ = delete(&self.temp);
+            let _ = vacant.unlock();
         }
     }
+}
+
+/// A lock that keeps tenants out of `temp`, if it has none.
+fn lock_if_vacant(temp: &Path) -> Option<File> {
+    let folder = File::open(temp).ok()?;
+    folder.try_lock().ok()?;
+    is_still_at(&folder, temp).ok()?.then_some(folder)
+}
+
+/// The last tenant may remove a folder between its being opened and its being locked.
+fn is_still_at(folder: &File, path: &Path) -> io::Result<bool> {
+    let held = Handle::from_file(folder.try_clone()?)?;
+    Ok(Handle::from_path(path).is_ok_and(|current| current == held))
 }

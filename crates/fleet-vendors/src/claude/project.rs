@@ -65,7 +65,10 @@ impl Project {
         let home = logins::claude_home(profile);
         let users = ["CLAUDE.md", "settings.json", ".credentials.json"].map(|name| home.join(name));
         let projects = self.folders.iter().flat_map(|folder| MEMORY.map(|name| folder.join(name)));
-        let changed = projects.chain(users).map(|file| fs::metadata(file).ok()?.modified().ok());
+        // A checkout that is reset for another job stays the same folder, with a new `HEAD`.
+        let heads = self.folders.iter().map(|folder| folder.join(".git/HEAD"));
+        let changed =
+            projects.chain(heads).chain(users).map(|file| fs::metadata(file).ok()?.modified().ok());
         let made = fs::metadata(cwd).and_then(|folder| folder.created().or(folder.modified()));
         changed.chain([made.ok()]).collect()
     }

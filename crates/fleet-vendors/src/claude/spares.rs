@@ -35,7 +35,7 @@ pub(super) struct Spares {
 #[derive(Default)]
 struct State {
     spares: Vec<Spare>,
-    last_launch: Option<Launch>,
+    last_recipe: Option<Recipe>,
     /// The conversations whose process has yet to exit, and so to finish its transcript.
     saving: HashMap<String, CancellationToken>,
 }
@@ -62,10 +62,10 @@ impl Spares {
         spare.process.lock().await.take()
     }
 
-    /// Whether turns look alike so far. Where each has a folder of its own, a spare is wasted.
+    /// Whether turns look alike so far. Where each has a checkout of its own, a spare is wasted.
     pub(super) fn repeats(&self, recipe: &Recipe) -> bool {
-        let last = lock(&self.state).last_launch.replace(recipe.launch.clone());
-        last.is_none_or(|last| last == recipe.launch)
+        let last = lock(&self.state).last_recipe.replace(recipe.clone());
+        last.is_none_or(|last| last == *recipe)
     }
 
     /// Starts a process for a later turn. If that fails, the turn will find out for itself.

@@ -181,6 +181,13 @@ impl Adapter for Codex {
         retry::once_if_stale(|| self.attempt(turn, reporter)).await
     }
 
+    async fn check_sandbox(&self) -> Result<(), Failure> {
+        if !cfg!(unix) {
+            return Ok(());
+        }
+        self.probe(async |server| sandbox::check(&self.profile, server).await).await
+    }
+
     async fn quota(&self) -> Result<Quota, Failure> {
         self.probe(async |server| self.read_limits(server).await).await
     }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fleet_core::{Access, Failure, FailureKind, adapter::Turn, text};
+use fleet_core::{Access, Failure, FailureKind, adapter::Turn, confinement::Policy, text};
 use fleet_process::secrets;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -69,7 +69,8 @@ pub(super) fn permissions(
     paths.insert(scratch.path().display().to_string(), "write");
     let mut network = false;
     if let Some(policy) = &turn.policy {
-        let writable = policy.writable.iter().filter(|folder| folder.exists());
+        let git = own_repository(policy, &turn.cwd);
+        let writable = policy.writable.iter().chain(&git).filter(|folder| folder.exists());
         let rules = writable.map(|folder| (folder, "write"));
         for (path, rule) in rules.chain(policy.read_only.iter().map(|path| (path, "read"))) {
             // Only a rule that denies can be a glob.
@@ -81,6 +82,13 @@ pub(super) fn permissions(
         network = policy.network;
     }
     Ok(json!({"extends": ":workspace", "filesystem": paths, "network": {"enabled": network}}))
+}
+
+/// The `.git` of a checkout that is the job's own. Codex protects any that has no rule of its own.
+fn own_repository(policy: &Policy, cwd: &Path) -> Option<PathBuf> {
+    let git = policy.writable.first().filter(|top| cwd.starts_with(top))?.join(".git");
+    let is_folder = git.symlink_metadata().is_ok_and(|found| found.is_dir());
+    (is_folder && !policy.read_only.contains(&git)).then_some(git)
 }
 
 /// The names of the variables that commands are not to inherit.
@@ -101,7 +109,10 @@ pub(super) fn withheld_variables(profile: &Profile, turn: &Turn) -> BTreeSet<Str
 /// The real paths to deny. The sandbox will not start if one is a link, or lies within another.
 fn denied_paths(turn: &Turn) -> Vec<PathBuf> {
     let workspace = dunce::canonicalize(&turn.cwd).unwrap_or_else(|_| turn.cwd.clone());
-    let hidden = turn.policy.iter().flat_map(|policy| &policy.hidden);
+    // Nothing within a denied folder could be written.
+    let hidden = turn.policy.iter().flat_map(|policy| {
+        policy.hidden.iter().filter(|path| !policy.writable.iter().any(|own| own.starts_with(path)))
+    });
     let sorted: BTreeSet<_> =
         turn.deny.iter().chain(hidden).filter_map(|path| dunce::canonicalize(path).ok()).collect();
     let mut outermost: Vec<PathBuf> = Vec::new();

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use fleet_core::{Access, Failure, FailureKind, adapter::Turn};
-use fleet_process::Mark;
+use fleet_process::{Mark, secrets};
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
@@ -134,7 +134,12 @@ fn confine_variables(
     let mut set = turn.policy.as_ref().map(|policy| policy.env.clone()).unwrap_or_default();
     set.extend(env.clone());
     set.retain(|name, _| !withheld.contains(name));
+    for name in &withheld {
+        set.extend(secrets::filler(name).map(|filler| (name.clone(), filler.to_owned())));
+    }
     config["shell_environment_policy.set"] = json!(set);
+    // The person's profile would export its secrets again, and the system's would reset the `PATH`.
+    config["allow_login_shell"] = false.into();
     if withheld.is_empty() {
         return;
     }

@@ -202,11 +202,17 @@ impl Fleet {
         self.engine().ask(|reply| Command::LoginChecked { account: index, failure, reply }).await?;
         let mut error = login.clone().err();
         self.setup().advise(error.as_mut());
-        let mut shell_limit = None;
-        if account.capabilities.commands == Commands::Shim {
-            let host = self.setup().host.clone();
-            shell_limit = crate::blocking(move || limit_on_shells(&host)).await;
-        }
+        let shell_limit = match account.capabilities.commands {
+            Commands::Shim => {
+                let host = self.setup().host.clone();
+                crate::blocking(move || limit_on_shells(&host)).await
+            }
+            Commands::OwnSandbox if error.is_none() => {
+                let refusal = self.setup().ask(index, account.adapter.check_sandbox()).await.err();
+                refusal.map(|why| format!("only `full` jobs can run commands, as {}", why.message))
+            }
+            Commands::OwnSandbox | Commands::None => None,
+        };
         Ok(AccountHealth {
             shell_limit,
             account: account.name.clone(),

@@ -10,6 +10,7 @@ use super::Fleet;
 use crate::{
     Result, blocking,
     ids::JobId,
+    setup,
     store::{Holders, Store},
     workspace::{Worktree, pool},
 };
@@ -89,6 +90,8 @@ async fn prune(host: &Host, age: Duration, choose: Choose, removal: Removal) -> 
     unmerged.dedup();
     let its_host = host.clone();
     let jobs = blocking(move || remove_jobs(&its_host, cutoff, choose, &kept, removal)).await?;
+    let its_host = host.clone();
+    blocking(move || setup::remove_unused(&its_host, age)).await;
     Ok(Pruned { jobs, unmerged })
 }
 

@@ -5,11 +5,15 @@
 
 use std::{
     collections::BTreeMap,
+    fs::{self, File},
     io,
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
-use fleet_process::Host;
+use fleet_process::{Host, paths::delete};
+
+const FOLDER: &str = "caches";
 
 /// Each variable, and the folder that it names. Most other tools follow `XDG_CACHE_HOME`.
 const CACHES: &[(&str, &str)] = &[
@@ -42,16 +46,27 @@ const STORES: &[(&str, &str, &str)] = &[
     ("UV_PYTHON_INSTALL_DIR", "python", ""),
 ];
 
-/// Makes the folder of the caches called `name`, if need be.
+/// Makes the folder of the caches called `name`, if need be, and marks it as used.
 pub(super) fn prepare(host: &Host, name: &str) -> io::Result<PathBuf> {
-    let folder = host.build_dir("caches")?.join(name);
+    let folder = host.build_dir(FOLDER)?.join(name);
     // Only while it is new, since a command may later put links in it.
-    match std::fs::create_dir(&folder) {
+    match fs::create_dir(&folder) {
         Ok(()) => share_cargo_config(host, &folder.join("cargo"))?,
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
         Err(error) => return Err(error),
     }
+    File::open(&folder)?.set_modified(SystemTime::now())?;
     Ok(folder)
+}
+
+/// Deletes each project's caches if they were last used longer ago than `age`.
+pub(super) fn remove_unused(host: &Host, age: Duration) {
+    for entry in fs::read_dir(host.build_root().join(FOLDER)).into_iter().flatten().flatten() {
+        let used = entry.metadata().and_then(|folder| folder.modified());
+        if used.is_ok_and(|used| used.elapsed().is_ok_and(|since| since >= age)) {
+            let _ = delete(&entry.path());
+        }
+    }
 }
 
 /// The variables that point tools at the caches in `folder`.
@@ -67,7 +82,7 @@ pub(super) fn variables(folder: &Path, network: bool) -> BTreeMap<String, String
 /// Cargo keeps its settings, such as a registry's mirror, beside its packages.
 fn share_cargo_config(host: &Host, own: &Path) -> io::Result<()> {
     let persons = host.var("CARGO_HOME").map_or_else(|| host.home.join(".cargo"), PathBuf::from);
-    std::fs::create_dir_all(own)?;
+    fs::create_dir_all(own)?;
     #[cfg(unix)]
     std::os::unix::fs::symlink(persons.join("config.toml"), own.join("config.toml"))?;
     #[cfg(not(unix))]

@@ -1,17 +1,24 @@
 //! The policy for the commands that run in a job's folder.
 
 use std::{
+    fs::{self, File},
     io,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use fleet_core::Access;
-use fleet_process::confine::{Policy, Tenancy};
+use fleet_process::{
+    Host,
+    confine::{Policy, Tenancy},
+    paths::delete,
+};
 
 use super::{Setup, caches};
 
 /// A change to one of these is a command that runs later, unconfined.
 const EXECUTED: [&str; 2] = [".claude", ".mcp.json"];
+const TEMPS: &str = "tmp";
 
 /// Where commands run.
 #[derive(Clone, Copy, Debug)]
@@ -30,13 +37,18 @@ pub(crate) struct Confinement {
     pub(crate) policy: Policy,
     pub(crate) temp: PathBuf,
     _tenancy: Tenancy,
+    /// The folder of all temporary folders, with a shared lock that holds off [`remove_unused`].
+    _in_use: File,
 }
 
 impl Setup {
     /// What commands at `place` are kept to. It is the same for every job there, so that a vendor's
     /// process can serve them all. This blocks, and so does dropping the result.
     pub(crate) fn confinement(&self, place: Place, network: bool) -> io::Result<Confinement> {
-        let temp = dunce::canonicalize(self.host.build_dir("tmp")?)?.join(name_for(place.folder));
+        let temps = dunce::canonicalize(self.host.build_dir(TEMPS)?)?;
+        let in_use = File::open(&temps)?;
+        in_use.lock_shared()?;
+        let temp = temps.join(name_for(place.folder));
         let caches = dunce::canonicalize(caches::prepare(&self.host, &name_for(place.project))?)?;
         let mut policy = Policy {
             writable: vec![place.folder.to_owned(), temp.clone(), caches.clone()],
@@ -46,18 +58,67 @@ impl Setup {
             dropped: self.withheld.clone(),
             ..Policy::default()
         };
-        policy.writable.extend(self.writable.iter().map(|folder| self.host.expand(folder)));
+        let extra = self.writable.iter().map(|folder| self.host.expand(folder));
+        policy.writable.extend(extra.filter_map(|folder| dunce::canonicalize(folder).ok()));
+        policy.hidden.push(temps);
         policy.env.insert("TMPDIR".to_owned(), temp.display().to_string());
         if !place.is_private {
-            // An empty `.git` in its stead would make other programs take this for a repository.
-            let git = place.folder.join(".git");
-            if git.symlink_metadata().is_ok() {
-                policy.read_only.push(git);
-            }
-            policy.read_only.extend(EXECUTED.map(|name| place.folder.join(name)));
+            policy.read_only = executed_later(place);
+            policy.read_only.retain(|path| policy.writable.iter().any(|top| path.starts_with(top)));
         }
-        Ok(Confinement { _tenancy: Tenancy::begin(&temp, &policy)?, policy, temp })
+        let tenancy = Tenancy::begin(&temp, &policy)?;
+        Ok(Confinement { policy, temp, _tenancy: tenancy, _in_use: in_use })
     }
+}
+
+/// Deletes the caches that no job has used for `age`, and the temporary folders of fleets that were
+/// killed. It does nothing while any confined job is running.
+pub(crate) fn remove_unused(host: &Host, age: Duration) {
+    let temps = host.build_root().join(TEMPS);
+    let Ok(lock) = File::open(&temps) else { return };
+    if lock.try_lock().is_ok() {
+        for temp in fs::read_dir(temps).into_iter().flatten().flatten() {
+            let _ = delete(&temp.path());
+        }
+        caches::remove_unused(host, age);
+    }
+}
+
+/// What in the person's own tree names commands that their other programs would run, unconfined.
+fn executed_later(place: Place) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    // The config's writable folders may reach above the job's.
+    let trees = [place.folder.to_owned(), place.project.to_owned()];
+    for tree in &trees {
+        paths.extend(EXECUTED.map(|name| tree.join(name)));
+    }
+    let gits = trees.into_iter().chain(submodules(place.project)).map(|tree| tree.join(".git"));
+    // An empty `.git` in a missing one's stead would make other programs see a repository.
+    paths.extend(gits.filter(|git| git.symlink_metadata().is_ok()));
+    paths.sort();
+    paths.dedup();
+    paths
+}
+
+/// The folders that `.gitmodules` names, at any depth. `git status` at the top obeys their `.git`.
+fn submodules(tree: &Path) -> Vec<PathBuf> {
+    let list = tree.join(".gitmodules");
+    if !list.is_file() {
+        return Vec::new();
+    }
+    let mut found = Vec::new();
+    for line in fs::read_to_string(list).unwrap_or_default().lines() {
+        if let Some((key, path)) = line.split_once('=')
+            && key.trim() == "path"
+            && let Ok(folder) = dunce::canonicalize(tree.join(path.trim().trim_matches('"')))
+            && folder.parent().is_some_and(|parent| parent.starts_with(tree))
+            && !found.contains(&folder)
+        {
+            found.extend(submodules(&folder));
+            found.push(folder);
+        }
+    }
+    found
 }
 
 /// It is short, since the path of a Unix socket in the temporary folder has only 104 bytes.

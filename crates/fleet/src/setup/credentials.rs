@@ -52,6 +52,12 @@ const NAMED_BY: &[&str] = &[
     "NPM_CONFIG_USERCONFIG",
     "PGPASSFILE",
 ];
+/// Variables that move a tool's whole folder, each with a credential file in it.
+const MOVED_BY: &[(&str, &str)] = &[
+    ("CARGO_HOME", "credentials"),
+    ("CARGO_HOME", "credentials.toml"),
+    ("DOCKER_CONFIG", "config.json"),
+];
 
 /// What the option `setup` gets that other confined commands do not, as a private registry needs.
 #[derive(Default, Deserialize)]
@@ -118,6 +124,9 @@ fn credential_paths(host: &Host) -> Vec<PathBuf> {
         // `/dev/null` is a common way to switch such a file off.
         let is_stored = |path: &PathBuf| path.is_absolute() && (path.is_file() || path.is_dir());
         paths.extend(std::env::split_paths(value).filter(is_stored));
+    }
+    for (variable, file) in MOVED_BY {
+        paths.extend(host.var(variable).map(|folder| Path::new(folder).join(file)));
     }
     // A vendor's default login is there even if every account has a home of its own.
     let default_login = Profile::new(Settings::default(), host.clone());

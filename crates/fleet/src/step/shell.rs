@@ -39,6 +39,9 @@ impl Assignment {
             Err(why) if commands == Commands::OwnSandbox => {
                 // On Windows, where a folder cannot be locked, that is the usual way.
                 tracing::debug!("the vendor's sandbox keeps to its defaults: {why}");
+                if network {
+                    watcher.note(format!("commands have no network: {why}")).await;
+                }
                 None
             }
             Err(why) => {

@@ -99,30 +99,3 @@ fn unused(path: PathBuf) -> PathBuf {
     }
     candidate
 }
-
-/// Deletes whatever is at `path`, and follows no link.
-pub(super) fn delete(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
-            make_writable(path);
-            fs::remove_dir_all(path)
-        }),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
-    }
-}
-
-/// Some tools, such as Go's, make their folders read-only.
-#[cfg(unix)]
-fn make_writable(folder: &Path) {
-    let _ = fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            make_writable(&entry.path());
-        }
-    }
-}
-
-/// A folder's mode keeps nothing in it from being deleted.
-#[cfg(windows)]
-fn make_writable(_: &Path) {}

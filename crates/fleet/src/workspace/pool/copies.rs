@@ -8,10 +8,9 @@ use std::{
 };
 
 use fleet_core::Failure;
-use fleet_process::Host;
+use fleet_process::{Host, paths::delete};
 
 use super::{
-    aside::delete,
     slot::{Copied, State},
     survey::{is_behind_link, is_outward_link, name_of},
 };

@@ -6,10 +6,10 @@ use std::{
 };
 
 use fleet_core::{Failure, FailureKind};
-use fleet_process::Host;
+use fleet_process::{Host, paths::delete};
 
 use super::{
-    aside::{Aside, delete},
+    aside::Aside,
     copies, job_git,
     leave::{self, Departure},
     mirror::Mirror,

@@ -8,8 +8,9 @@ use std::{
 };
 
 use fleet_core::Failure;
+use fleet_process::paths::delete;
 
-use super::{aside::delete, mirror::Mirror, origin::Origin};
+use super::{mirror::Mirror, origin::Origin};
 use crate::workspace::{
     git::UNDER_WAY,
     snapshot::lengths,

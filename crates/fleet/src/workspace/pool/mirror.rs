@@ -7,9 +7,9 @@ use std::{
 };
 
 use fleet_core::Failure;
-use fleet_process::Host;
+use fleet_process::{Host, paths::delete};
 
-use super::{aside::delete, origin::Origin};
+use super::origin::Origin;
 use crate::workspace::{
     git::{Git, PATHS_AT_ONCE, entries, path_from},
     worktree::cannot_write,

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use fleet_core::{Failure, time::between};
-use fleet_process::Host;
+use fleet_process::{Host, paths::delete};
 
 use super::{
-    aside::{Aside, delete},
+    aside::Aside,
     leave,
     origin::Origin,
     slot::{self, Slot, State},

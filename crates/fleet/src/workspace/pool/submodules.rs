@@ -6,10 +6,9 @@ use std::{
 };
 
 use fleet_core::Failure;
-use fleet_process::Host;
+use fleet_process::{Host, paths::delete};
 
 use super::{
-    aside::delete,
     mirror::Mirror,
     origin::Origin,
     slot::Slot,
