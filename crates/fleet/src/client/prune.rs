@@ -41,8 +41,8 @@ enum Removal {
 
 impl Fleet {
     /// Deletes the jobs that ended longer ago than `age`, with their branches, the usage of leases
-    /// as old, and every idle checkout. It keeps what is unfinished, and any job whose branch or
-    /// set-aside files hold work that is nowhere else, each with the rest of its batch.
+    /// and the package caches as old, and every idle checkout. It keeps what is unfinished, and any
+    /// job whose branch or set-aside files hold work that is nowhere else, with the rest of its batch.
     ///
     /// Their prompts and answers are erased from the store's files, which shrink. On a full disk
     /// that can only be done while no fleet is open, with [`Builder::prune`](crate::Builder::prune).
