@@ -245,6 +245,11 @@ impl Turn {
         Self { prompt: prompt.into(), cwd: cwd.into(), ..Self::default() }
     }
 
+    /// Whether its access lets it run commands, for a vendor with [`Commands::Shim`].
+    pub fn has_shell(&self) -> bool {
+        self.access == Access::Full || self.access == Access::Edit && self.shell.is_some()
+    }
+
     /// Whether it lists any MCP server.
     pub fn has_mcp_servers(&self) -> bool {
         self.mcp.as_ref().is_some_and(|servers| !servers.is_empty())

@@ -12,6 +12,7 @@ use crate::{
     clock::{self, timeout},
     host::Host,
     lines::{Lines, Split},
+    mark::Mark,
     paths::require_folder,
     tree::{self, Tree},
 };
@@ -202,6 +203,11 @@ impl Process {
     /// The end of what has been written to stderr, without colours.
     pub fn stderr(&self) -> &str {
         text::last_words(&self.stderr_tail, STDERR_TAIL_BYTES).trim()
+    }
+
+    /// The label that the program and all its descendants carry.
+    pub fn mark(&self) -> Mark {
+        self.tree.mark()
     }
 
     /// Asks the program, and not its descendants, to stop: SIGTERM on Unix.

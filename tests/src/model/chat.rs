@@ -24,6 +24,10 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
     let mut events = responder.events(&[]);
     let mut send = |delta: Value| events.send(&format!("data: {}", chunk(delta, None)));
     let is_opencode = exchange.request.header("user-agent").contains("opencode");
+    // Copilot is served a shell when its own cannot be confined.
+    let mut tools =
+        items(&body["tools"]).iter().filter_map(|tool| tool["function"]["name"].as_str());
+    let shell = tools.find(|name| name.ends_with("-shell"));
     let mut finish = if dialogue.runs_out() {
         "length"
     } else if exchange.request.body.contains(FILTERED) {
@@ -39,7 +43,8 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
             Action::Pause(pause) => pause.wait(),
             Action::Call(call) => {
                 finish = "tool_calls";
-                let (id, function) = (format!("call_{}", serial()), function(call, is_opencode));
+                let (id, function) =
+                    (format!("call_{}", serial()), function(call, is_opencode, shell));
                 let call = json!({"index": 0, "id": id, "type": "function", "function": function});
                 send(json!({"tool_calls": [call]}));
             }
@@ -57,7 +62,7 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
     events.end();
 }
 
-fn function(call: Call, is_opencode: bool) -> Value {
+fn function(call: Call, is_opencode: bool, served_shell: Option<&str>) -> Value {
     let (name, arguments) = match call {
         Call::Write(path) if is_opencode => {
             ("write".into(), json!({"filePath": path, "content": "hello\n"}))
@@ -65,7 +70,10 @@ fn function(call: Call, is_opencode: bool) -> Value {
         Call::Write(path) => ("create".into(), json!({"path": path, "file_text": "hello\n"})),
         Call::Read(path) if is_opencode => ("read".into(), json!({"filePath": path})),
         Call::Read(path) => ("view".into(), json!({"path": path})),
-        Call::Run(command) => ("bash".into(), json!({"command": command, "description": "run"})),
+        Call::Run(command) => match served_shell {
+            Some(name) => (name.into(), json!({"command": command})),
+            None => ("bash".into(), json!({"command": command, "description": "run"})),
+        },
         Call::Named(name, arguments) => (name, arguments),
     };
     json!({"name": name, "arguments": arguments.to_string()})

@@ -150,9 +150,12 @@ pub(crate) async fn shows_nothing_hidden(rig: &Rig, looks: &[&str], folder: &str
 
 /// The user's rules, which deny `mkdir` and ask about `touch`, hold for each part of a command.
 pub(crate) async fn keeps_the_users_rules_for_commands(mut rig: Rig) {
-    rig.template.access = Access::Full;
-    for tools in [None, Some(vec![ToolName::Shell])] {
+    let only_shell = Some(vec![ToolName::Shell]);
+    for (access, tools) in [(Access::Full, None), (Access::Full, only_shell), (Access::Edit, None)]
+    {
+        rig.template.access = access;
         rig.template.tools = tools;
+        assert!(access == Access::Full || rig.confine(|_| {}));
         for command in ["touch made", "echo one && touch made", "echo one; mkdir made"] {
             let run = rig.ask(&format!("RUN {command}")).await;
             assert!(run.refused.contains(&ToolKind::Shell), "{command}: {run:#?}");

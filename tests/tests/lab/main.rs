@@ -18,4 +18,5 @@ mod mcp;
 mod money;
 mod opencode;
 mod plans;
+mod shells;
 mod toolchains;

@@ -98,4 +98,4 @@ macro_rules! for_vendors {
     )+};
 }
 
-for_vendors!(claude, codex);
+for_vendors!(claude, codex, gemini, opencode, copilot);

@@ -31,6 +31,7 @@
 //! - Some vendors fall back on the real bash when their shell is missing. fleet writes the shim
 //!   before each attempt, where no command can reach it. Call [`require`] before starting the
 //!   vendor, and before allowing a command.
+//! - A [`relay`] in front of the shim can drop variables that only the adapter knows of.
 //! - The policy is part of the shim's path. Put the `Shell` in the key of a warm process, which can
 //!   then serve every job in the same folder. The temporary folder is emptied between jobs.
 
@@ -52,7 +53,7 @@ pub use helper::init;
 pub use probe::probe;
 pub use request::Mechanism;
 pub use server::{LONGEST_CALL, SERVER_TOOL};
-pub use shim::{EXEMPT, require};
+pub use shim::{EXEMPT, relay, require};
 pub use tenancy::Tenancy;
 
 #[cfg(doc)]

@@ -82,6 +82,29 @@ pub fn require(shell: &Shell) -> Result<(), Failure> {
     }
 }
 
+/// Writes a script, for a vendor whose commands need something done before the shim starts. It has
+/// the shim's path in `$shim`, and each of `paths` in a variable of the name given.
+///
+/// It lies among the shims, and so is as safe from commands and as hidden from their `PATH`.
+/// It is not confined itself, so it must start no program by a bare name.
+pub fn relay(
+    shell: &Shell,
+    name: &str,
+    paths: &[(&str, &Path)],
+    body: &str,
+) -> Result<PathBuf, Unconfinable> {
+    let mut script = String::new();
+    for (variable, path) in [("shim", &*shell.program)].iter().chain(paths) {
+        script += &format!("readonly {variable}={}\n", quote(&[&path.to_string_lossy()])?);
+    }
+    script += body;
+    let mut hasher = DefaultHasher::new();
+    script.hash(&mut hasher);
+    let path = shell.server.with_file_name(format!("{:016x}", hasher.finish())).join(name);
+    write_script(&path, &script)?;
+    Ok(path)
+}
+
 fn quote(words: &[&str]) -> io::Result<String> {
     shlex::try_join(words.iter().copied()).map_err(io::Error::other)
 }

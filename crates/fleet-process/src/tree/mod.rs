@@ -5,6 +5,8 @@ mod sweep;
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
+use std::collections::BTreeSet;
+
 use sweep::Sweep;
 pub use sweep::{UntilKilled, kills_finished};
 pub(crate) use system::{
@@ -24,5 +26,10 @@ impl Mark {
     /// Kills every process that carries the label, in the background: see [`kills_finished`].
     pub fn kill(self) {
         Sweep::begin(move || system::kill_marked(Owner::current(), Some(self)));
+    }
+
+    /// The ids of the processes that carry the label, where the system can tell. It blocks.
+    pub fn carriers(self) -> Option<BTreeSet<i32>> {
+        system::carriers(self)
     }
 }

@@ -1,7 +1,7 @@
 //! A child and its descendants on Windows: a job object, which the system empties when its last
 //! handle closes, even if this process is killed.
 
-use std::{io, os::windows::process::ExitStatusExt, process::ExitStatus};
+use std::{collections::BTreeSet, io, os::windows::process::ExitStatusExt, process::ExitStatus};
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
@@ -10,13 +10,20 @@ use crate::mark::{Mark, Owner};
 
 pub(crate) struct Tree {
     child: Box<dyn ChildWrapper>,
+    mark: Mark,
 }
 
 impl Tree {
     pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
-        let (name, value) = Mark::unused().variable();
+        let mark = Mark::unused();
+        let (name, value) = mark.variable();
         command.env(name, value);
-        Ok(Self { child: CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn()? })
+        let child = CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn()?;
+        Ok(Self { child, mark })
+    }
+
+    pub(crate) fn mark(&self) -> Mark {
+        self.mark
     }
 
     pub(crate) fn pipes(
@@ -49,6 +56,10 @@ pub(crate) fn prepare() {}
 
 /// Nothing escapes a job object, so there is nothing to look for.
 pub(super) fn kill_marked(_owner: Owner, _mark: Option<Mark>) {}
+
+pub(super) fn carriers(_mark: Mark) -> Option<BTreeSet<i32>> {
+    None
+}
 
 /// Windows has no Ctrl-Z, and no documented way to stop a process.
 pub(crate) const CAN_FREEZE: bool = false;

@@ -10,10 +10,11 @@ use fleet_core::{
     adapter::{Launch, McpServer, Turn},
     text,
 };
+use fleet_process::confine::Shell;
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value, json};
 
-use super::{denials, project};
+use super::{denials, project, shell};
 use crate::{
     Profile,
     account::logins::{self, COPILOT_HOME},
@@ -61,7 +62,11 @@ pub(super) fn plain(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
     Ok(launch)
 }
 
-pub(super) fn for_turn(profile: &Profile, turn: &Turn) -> Result<Launch, Failure> {
+pub(super) fn for_turn(
+    profile: &Profile,
+    turn: &Turn,
+    shell: Option<&Shell>,
+) -> Result<Launch, Failure> {
     project::vet_hooks(profile, turn)?;
     let mut launch = plain(profile, &profile.neutral_dir()?)?;
     // These would approve tools unasked, and the first would run a project's hooks.
@@ -77,12 +82,17 @@ pub(super) fn for_turn(profile: &Profile, turn: &Turn) -> Result<Launch, Failure
     });
     launch.args(denials::rules(profile, turn).iter().map(|rule| format!("--deny-tool={rule}")));
     if turn.access != Access::Full || turn.tools.is_some() || turn.mcp.is_some() {
-        launch.arg("--disable-builtin-mcps").arg(format!("--available-tools={}", tools(turn)));
+        launch
+            .arg("--disable-builtin-mcps")
+            .arg(format!("--available-tools={}", tools(turn, shell.is_some())));
         let unwanted = project::other_servers(profile, turn)?;
         launch.args(unwanted.iter().map(|name| format!("--disable-mcp-server={name}")));
     }
     for (name, server) in turn.mcp.iter().flatten() {
         add_server(&mut launch, name, server);
+    }
+    if let Some(shell) = shell {
+        shell::serve(shell, turn, &mut launch);
     }
     if let Some(effort) = &turn.effort {
         if !EFFORTS.contains(&effort.as_str()) {
@@ -93,10 +103,12 @@ pub(super) fn for_turn(profile: &Profile, turn: &Turn) -> Result<Launch, Failure
     Ok(launch)
 }
 
-fn tools(turn: &Turn) -> String {
+fn tools(turn: &Turn, serves_shell: bool) -> String {
     let listed = |tool: &ToolName| turn.tools.as_ref().is_none_or(|tools| tools.contains(tool));
-    let built_in =
-        TOOLS.iter().filter(|(tool, _)| listed(tool)).flat_map(|(_, names)| names.split(' '));
+    let built_in = TOOLS.iter().filter(|(tool, _)| listed(tool)).flat_map(|&(tool, names)| {
+        let is_replaced = tool == ToolName::Shell && serves_shell;
+        if is_replaced { shell::SERVER } else { names }.split(' ')
+    });
     let servers = turn.mcp.iter().flat_map(|servers| servers.keys()).map(String::as_str);
     // An empty list would leave every tool.
     built_in.chain(servers).chain(["fleet-none"]).collect::<Vec<_>>().join(",")
@@ -106,7 +118,8 @@ fn tools(turn: &Turn) -> String {
 fn add_server(launch: &mut Launch, name: &str, server: &McpServer) {
     let mut env = Map::new();
     for (variable, value) in &server.env {
-        let carrier = format!("FLEET_MCP_{}", launch.env.len());
+        // The name marks it as one to keep from confined commands.
+        let carrier = format!("FLEET_MCP_SECRET_{}", launch.env.len());
         env.insert(variable.clone(), Value::from(format!("${{{carrier}}}")));
         launch.env(carrier, value);
     }

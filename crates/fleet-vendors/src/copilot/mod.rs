@@ -6,6 +6,7 @@ mod events;
 mod launch;
 mod project;
 mod quota;
+mod shell;
 
 use std::sync::{Arc, LazyLock};
 
@@ -44,6 +45,7 @@ pub(crate) const QUIRKS: Quirks = Quirks {
     extensions: Some(events::subscription),
     signal_in_notification: events::signal,
     refusals: &["Permission to run this tool was denied", "Permission to search", "Tool '"],
+    served_shell: Some(shell::TOOL),
     ..Quirks::NONE
 };
 
@@ -69,8 +71,13 @@ impl Copilot {
     }
 
     fn setup(&self, turn: &Turn) -> Result<Setup, Failure> {
-        let setup = Setup::enforced(launch::for_turn(&self.profile, turn)?, turn);
+        let (shell, notes) = match shell::offered(&self.profile, turn) {
+            Ok(shell) => (shell, Vec::new()),
+            Err(why) => (None, vec![why]),
+        };
+        let setup = Setup::enforced(launch::for_turn(&self.profile, turn, shell)?, turn);
         Ok(Setup {
+            notes,
             note_folders: vec![logins::copilot_home(&self.profile).join("session-state")],
             ..setup
         })

@@ -5,6 +5,7 @@ mod logs;
 mod policy;
 mod project;
 mod retries;
+mod shell;
 mod telemetry;
 mod user_rules;
 
@@ -54,6 +55,7 @@ pub(crate) const QUIRKS: Quirks = Quirks {
     }),
     signal_in_thought: retries::signal,
     refusals: &["Path not in workspace", "Tool execution for"],
+    runs_shim: true,
     ..Quirks::NONE
 };
 
@@ -91,7 +93,11 @@ impl Gemini {
             launch.args(names.map(|name| format!("--allowed-mcp-server-names={name}")));
         }
         let mut setup = Setup::enforced(launch, turn);
+        let masked = project::mask_env_file(account, turn, &mut setup.launch);
         setup.notes.extend(project::contain(account, turn, &mut setup.launch)?);
+        if let Some(shell) = &turn.shell {
+            shell::apply(&self.profile, shell, &masked, &mut setup.launch)?;
+        }
         setup.notes.extend(withheld);
         Ok(Setup { session_mcp: true, note_folders: vec![account.folder().join("tmp")], ..setup })
     }
@@ -148,6 +154,7 @@ impl Adapter for Gemini {
         let account = Account::read(&self.profile);
         account.vet_overage(turn)?;
         let setup = self.setup(&account, turn)?;
+        let turn = &*shell::exempt_servers(&self.profile, turn);
         self.client.run(self, setup, turn, reporter).await.map_err(|failure| {
             // Aliases such as `auto` and `pro` draw on other names' quota.
             match turn.model.as_deref().filter(|model| model.starts_with("gemini-")) {

@@ -96,7 +96,7 @@ fn policy(turn: &Turn, watched: bool) -> String {
     for (tool, names) in TOOLS {
         let beyond_access = match tool {
             ToolName::Edit => turn.access == Access::Read,
-            ToolName::Shell => turn.access != Access::Full,
+            ToolName::Shell => !turn.has_shell(),
             _ => false,
         };
         policy += &match &turn.tools {

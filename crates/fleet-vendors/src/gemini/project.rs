@@ -19,7 +19,8 @@ const SETTINGS: [&str; 3] = [".gemini/settings.json", ".gemini/.env", ".gemini/p
 /// The marks of a variable that steers the CLI itself.
 const STEERING: [&str; 6] = ["GEMINI", "GOOGLE", "CODE_ASSIST", "CLOUD_SHELL", "PROXY", "NODE_TLS"];
 
-/// Sets what `launch` may load from the turn's folder. Returns a note if that leaves something out.
+/// Sets what a [masked](mask_env_file) `launch` may load from the turn's folder. Returns a note if
+/// that leaves something out.
 pub(super) fn contain(
     account: &Account,
     turn: &Turn,
@@ -34,9 +35,6 @@ pub(super) fn contain(
         None => None,
     };
     launch.env("GEMINI_CLI_TRUST_WORKSPACE", distrust.is_none().to_string());
-    if let Some(file) = nearest(account, &turn.cwd, ".env") {
-        mask(&file, turn.access, launch);
-    }
 
     let key_is_masked = launch.env.contains_key(OsStr::new(API_KEY));
     if (distrust.is_some() || key_is_masked) && account.needs_own_env_file() {
@@ -64,19 +62,25 @@ fn nearest(account: &Account, cwd: &Path, name: &str) -> Option<PathBuf> {
         .find(|file| file.exists())
 }
 
-/// Gemini loads the nearest `.env` into its whole process, but keeps what is already set.
-fn mask(file: &Path, access: Access, launch: &mut Launch) {
+/// Gemini loads the nearest `.env` into its whole process, but keeps what is already set. So this
+/// sets its variables empty, and returns their names.
+pub(super) fn mask_env_file(account: &Account, turn: &Turn, launch: &mut Launch) -> Vec<String> {
     static NAME: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"([\w.-]+)\s*(?:=|:\s)").expect("a valid pattern"));
-    let text = std::fs::read(file).unwrap_or_default();
+    let Some(file) = nearest(account, &turn.cwd, ".env") else { return Vec::new() };
+    let text = std::fs::read(&file).unwrap_or_default();
+    let mut masked = Vec::new();
     for name in NAME.captures_iter(&String::from_utf8_lossy(&text)) {
         let name = &name[1];
         // A job's commands may need the project's other variables, and would find them empty.
-        if access != Access::Full || STEERING.iter().any(|mark| name.to_uppercase().contains(mark))
-        {
-            launch.env.entry(name.into()).or_default();
+        let is_needed = turn.access == Access::Full
+            && !STEERING.iter().any(|mark| name.to_uppercase().contains(mark));
+        if !is_needed && !launch.env.contains_key(OsStr::new(name)) {
+            launch.env(name, "");
+            masked.push(name.to_owned());
         }
     }
     // This keeps the process, and what it has loaded, from serving another project.
     launch.env("FLEET_ENV_FILE", file);
+    masked
 }

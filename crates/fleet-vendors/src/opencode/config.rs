@@ -8,6 +8,7 @@ use fleet_core::{
 };
 use serde_json::{Map, Value, json};
 
+use super::shell;
 use crate::{
     Profile,
     paths::project_folders,
@@ -58,6 +59,10 @@ pub(super) fn apply(
     } else {
         // Formatters and language servers run a project's code.
         merge(&mut config, json!({"formatter": false, "lsp": false}));
+    }
+    if let Some(shell) = &turn.shell {
+        merge(&mut config, json!({"shell": shell::program(shell)?.to_string_lossy()}));
+        shell::allow_long_commands(launch);
     }
 
     let project_config = project_files(profile, &turn.cwd, &PROJECT_CONFIG).next();
@@ -113,9 +118,8 @@ fn rules(turn: &Turn) -> Value {
 fn action(tool: ToolName, turn: &Turn) -> Option<&'static str> {
     match (tool, turn.access, &turn.tools) {
         (_, _, Some(listed)) if !listed.contains(&tool) => Some("deny"),
-        (ToolName::Edit, Access::Read, _) | (ToolName::Shell, Access::Read | Access::Edit, _) => {
-            Some("deny")
-        }
+        (ToolName::Edit, Access::Read, _) => Some("deny"),
+        (ToolName::Shell, ..) if !turn.has_shell() => Some("deny"),
         (ToolName::Web, _, listed) | (ToolName::Grep | ToolName::Glob, Access::Full, listed) => {
             listed.as_ref().map(|_| "allow")
         }

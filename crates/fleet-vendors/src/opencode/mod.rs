@@ -2,6 +2,7 @@
 
 mod config;
 mod server;
+mod shell;
 mod user_rules;
 
 use std::{
@@ -58,6 +59,7 @@ pub(crate) const QUIRKS: Quirks = Quirks {
         "The user has specified a rule",
     ],
     misfire: Some("Invalid Tool"),
+    runs_shim: true,
     ..Quirks::NONE
 };
 
@@ -122,6 +124,10 @@ impl Dialect for OpenCode {
             return Ok(());
         }
         Err(FailureKind::Auth.because("opencode has no provider").advise(SIGN_IN))
+    }
+
+    async fn vet_shell(&self, session: SessionRef<'_>) -> Result<(), Failure> {
+        shell::vet(session).await
     }
 
     async fn inspect(

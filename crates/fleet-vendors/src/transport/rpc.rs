@@ -1,13 +1,13 @@
 //! JSON-RPC with a child process, one message a line, shared by many conversations.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use fleet_core::{Failure, FailureKind, adapter::Launch};
-use fleet_process::{Host, Output, Process};
+use fleet_process::{Host, Mark, Output, Process};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::{
@@ -59,6 +59,7 @@ pub(crate) enum Incoming {
 /// A child that speaks JSON-RPC. Dropping it kills the child's whole tree.
 pub(crate) struct Connection {
     host: Host,
+    mark: Mark,
     commands: mpsc::UnboundedSender<Command>,
     ended: Arc<OnceLock<Failure>>,
     exited: CancellationToken,
@@ -89,6 +90,7 @@ impl Connection {
         topic: &'static str,
     ) -> Result<Self, Failure> {
         let process = Process::spawn(host, launch).await?;
+        let mark = process.mark();
         let (commands, inbox) = mpsc::unbounded_channel();
         let ended = Arc::default();
         let exited = CancellationToken::new();
@@ -105,7 +107,7 @@ impl Connection {
             router.run(inbox).await;
             drop(announce_exit);
         });
-        Ok(Self { host: host.clone(), commands, ended, exited, task })
+        Ok(Self { host: host.clone(), mark, commands, ended, exited, task })
     }
 
     /// Sends a request at once, and returns a future of its result.
@@ -146,6 +148,12 @@ impl Connection {
 
     pub(crate) fn is_open(&self) -> bool {
         !self.commands.is_closed()
+    }
+
+    /// The ids of the child and all its descendants, where the system can tell.
+    pub(crate) async fn processes(&self) -> Option<BTreeSet<i32>> {
+        let mark = self.mark;
+        tokio::task::spawn_blocking(move || mark.carriers()).await.ok()?
     }
 
     /// Closes stdin, sends SIGTERM too if `terminate`, and waits until the whole tree is gone.

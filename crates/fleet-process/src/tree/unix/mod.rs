@@ -6,7 +6,10 @@ mod census;
 mod freezer;
 mod watchdog;
 
-use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus, sync::Once, time::Duration};
+use std::{
+    collections::BTreeSet, io, os::unix::process::ExitStatusExt, process::ExitStatus, sync::Once,
+    time::Duration,
+};
 
 pub(crate) use freezer::{CAN_FREEZE, freeze_all, is_suspended, suspend, thaw_all, wake};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
@@ -43,6 +46,10 @@ impl Tree {
         census::brand(leader, mark);
         freezer::add_group(leader);
         Ok(Self { child, leader, mark, born, watch: Some(watch), sweep: None })
+    }
+
+    pub(crate) fn mark(&self) -> Mark {
+        self.mark
     }
 
     pub(crate) fn pipes(
@@ -104,6 +111,11 @@ pub(crate) fn prepare() {
 pub(super) fn kill_marked(owner: Owner, mark: Option<Mark>) {
     let find = || census::marked(owner, mark, None);
     kill_until_gone(find(), find);
+}
+
+pub(super) fn carriers(mark: Mark) -> Option<BTreeSet<i32>> {
+    let found = census::marked(Owner::current(), Some(mark), None);
+    Some(found.into_iter().map(Pid::as_raw_pid).collect())
 }
 
 /// Kills, and looks again, since a process may fork between being found and being killed.

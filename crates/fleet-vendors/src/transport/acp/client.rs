@@ -1,12 +1,12 @@
 //! An account's agents, and the choice of one for each turn.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use fleet_core::{
     Catalog, Failure, FailureKind, Model,
     adapter::{Answer, Launch, Login, Progress, Reporter, Turn},
 };
-use fleet_process::{paths::require_folder, suspension::timeout};
+use fleet_process::{confine, paths::require_folder, suspension::timeout};
 
 use super::{
     agent::Agent,
@@ -45,6 +45,9 @@ impl Client {
     ) -> Result<Answer, Failure> {
         // Some agents accept any folder, and others' errors do not say what is wrong.
         require_folder(&turn.cwd)?;
+        if let Some(shell) = &turn.shell {
+            confine::require(shell)?;
+        }
         for note in &setup.notes {
             reporter.report(Progress::Note(note.clone())).await;
         }
@@ -53,13 +56,15 @@ impl Client {
                 session = self.open(dialect, turn, &setup) => session?,
                 stopped = reporter.stopping() => return Err(stopped),
             };
+            let before =
+                if turn.shell.is_some() { session.agent.rpc.processes().await } else { None };
             let result = session.run(&setup, reporter).await;
             session.close().await;
             let signed_out = result.as_ref().is_err_and(|error| error.kind == FailureKind::Auth);
             let ends_process = match setup.sharing {
                 Sharing::Shared => false,
                 Sharing::Exclusive => {
-                    turn.has_mcp_servers() || session.translator.started_programs()
+                    turn.has_mcp_servers() || left_programs(&session, before).await
                 }
                 Sharing::Sole => true,
             };
@@ -127,6 +132,15 @@ impl Client {
             }
         }
     }
+}
+
+/// Whether something that the session started may still run. `before` is what ran when it began.
+async fn left_programs(session: &Session<'_>, before: Option<BTreeSet<i32>>) -> bool {
+    if !session.translator.started_programs() {
+        return false;
+    }
+    let Some(before) = before else { return true };
+    session.agent.rpc.processes().await.is_none_or(|now| !now.is_subset(&before))
 }
 
 /// Retires a process when it is dropped.

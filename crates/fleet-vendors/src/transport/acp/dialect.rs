@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use async_trait::async_trait;
 use fleet_core::{
-    Access, Failure, Usage,
+    Failure, Usage,
     adapter::{Launch, Turn},
 };
 use jiff::Timestamp;
@@ -37,6 +37,11 @@ pub(crate) trait Dialect: Sync {
 
     /// Fails if a session that opens with this model shows that the account cannot work.
     fn vet(&self, _current_model: Option<&str>) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Fails if the session would run commands through anything but its turn's shell.
+    async fn vet_shell(&self, _session: SessionRef<'_>) -> Result<(), Failure> {
         Ok(())
     }
 
@@ -106,7 +111,7 @@ pub(crate) enum Sharing {
     /// It can start no program, so it runs beside others.
     Shared,
     /// It might start programs, and nothing would tell them from another session's. So it runs
-    /// alone, and if it does start any, the process ends with it.
+    /// alone, and if any may be left running, the process ends with it.
     #[default]
     Exclusive,
     /// The process serves no other turn.
@@ -114,9 +119,10 @@ pub(crate) enum Sharing {
 }
 
 impl Setup {
-    /// For an agent whose `launch` lets it run commands only under `full` access.
+    /// For an agent whose `launch` lets it run commands only under `full` access, or through the
+    /// turn's shell.
     pub(crate) fn enforced(mut launch: Launch, turn: &Turn) -> Self {
-        let sharing = if turn.access == Access::Full || turn.has_mcp_servers() {
+        let sharing = if turn.has_shell() || turn.has_mcp_servers() {
             // Only programs need a turn's variables, which would keep other turns from sharing.
             launch.envs(&turn.env);
             Sharing::Exclusive
@@ -257,6 +263,10 @@ pub(crate) struct Quirks {
     pub(crate) refusals: &'static [&'static str],
     /// The title under which it completes a call that it could not make.
     pub(crate) misfire: Option<&'static str>,
+    /// Whether a launch for a turn with a shell has the agent's own commands run through that.
+    pub(crate) runs_shim: bool,
+    /// The title of a call to the shell that fleet serves it, which it takes for any other tool.
+    pub(crate) served_shell: Option<&'static str>,
 }
 
 impl Quirks {
@@ -276,5 +286,7 @@ impl Quirks {
         failed_request_in_log: |_, _| None,
         refusals: &[],
         misfire: None,
+        runs_shim: false,
+        served_shell: None,
     };
 }

@@ -22,7 +22,10 @@ pub(crate) use dialect::{
     Setup, Sharing, SideChannel, Signal,
 };
 pub(crate) use ending::{Cut, DeadServer};
-use fleet_core::adapter::{Capabilities, Launch, Progress, Support, ToolControl, Turn};
+use fleet_core::{
+    adapter::{Capabilities, Launch, Progress, Support, ToolControl, Turn},
+    confinement::Commands,
+};
 pub(crate) use log_folder::LogFolder;
 pub use log_folder::erase_abandoned_logs;
 pub(crate) use permission::{exposed_paths, without_dots};
@@ -49,6 +52,7 @@ pub(crate) fn enforced_capabilities() -> Capabilities {
         tools: ToolControl::List,
         mcp: true,
         deny_paths: true,
+        commands: Commands::Shim,
         usage: true,
         ..capabilities()
     }

@@ -3,7 +3,10 @@
 use std::path::{Component, Path, PathBuf};
 
 use fleet_core::{Access, ToolKind, adapter::Turn};
-use fleet_process::paths::resolve;
+use fleet_process::{
+    confine::{Shell, require},
+    paths::resolve,
+};
 
 /// What a tool call is about to do, as far as the agent has said.
 #[derive(Clone, Debug)]
@@ -21,8 +24,8 @@ impl Default for Intent {
     }
 }
 
-/// Whether `turn` may make the call.
-pub(super) fn permits(turn: &Turn, intent: &Intent) -> bool {
+/// Whether `turn` may make the call. `shell` is what a command would run through.
+pub(super) fn permits(turn: &Turn, shell: Option<&Shell>, intent: &Intent) -> bool {
     let Some(cwd) = resolve(&turn.cwd) else { return false };
     // After a link, `..` leads to one place for the system, and to another for most agents.
     let readings =
@@ -32,7 +35,7 @@ pub(super) fn permits(turn: &Turn, intent: &Intent) -> bool {
     if intent.searches && paths.is_empty() {
         paths.push(cwd.clone());
     }
-    if turn.deny.iter().any(|denied| reaches(intent, &paths, denied, &cwd)) {
+    if turn.deny.iter().any(|denied| reaches(intent, &paths, denied, &cwd, shell)) {
         return false;
     }
     match (turn.access, intent.kind) {
@@ -40,6 +43,7 @@ pub(super) fn permits(turn: &Turn, intent: &Intent) -> bool {
         (Access::Edit, ToolKind::Edit) => {
             !paths.is_empty() && paths.iter().all(|path| is_working_file(path, &cwd))
         }
+        (Access::Edit, ToolKind::Shell) => shell.is_some_and(|shell| require(shell).is_ok()),
         _ => false,
     }
 }
@@ -75,14 +79,23 @@ pub(crate) fn without_dots(path: &Path) -> PathBuf {
     plain
 }
 
-fn reaches(intent: &Intent, paths: &[PathBuf], denied: &Path, cwd: &Path) -> bool {
+fn reaches(
+    intent: &Intent,
+    paths: &[PathBuf],
+    denied: &Path,
+    cwd: &Path,
+    shell: Option<&Shell>,
+) -> bool {
     let target = real(denied);
     // A job's own folder may lie in a denied one, as a worktree does in fleet's state.
     let is_own = |path: &Path| cwd.starts_with(&target) && path.starts_with(cwd);
     let searches_it =
         |path: &Path| intent.kind == ToolKind::Read && target.starts_with(path) && target.exists();
     let names_it = |command: &String| {
-        let command = command.replace(&*cwd.to_string_lossy(), ".");
+        let mut command = command.replace(&*cwd.to_string_lossy(), ".");
+        if let Some(shell) = shell {
+            command = command.replace(&*shell.temp.to_string_lossy(), "$TMPDIR");
+        }
         command.contains(&*denied.to_string_lossy())
     };
     paths.iter().any(|path| !is_own(path) && (path.starts_with(&target) || searches_it(path)))

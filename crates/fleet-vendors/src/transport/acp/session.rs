@@ -8,6 +8,7 @@ use fleet_core::{
     text, time,
 };
 use fleet_process::{
+    confine,
     paths::resolve,
     suspension::{sleep, timeout},
 };
@@ -129,7 +130,7 @@ impl<'a> Session<'a> {
                 return Err(failure);
             }
         }
-        Ok(())
+        self.dialect.vet_shell(self.session_ref()).await
     }
 
     async fn converse(&mut self, start: Timestamp, to: &Reporter) -> Result<Answer, Failure> {
@@ -264,6 +265,10 @@ impl<'a> Session<'a> {
         let failed_request = self.translate(message).await;
         self.report(to).await;
         self.check_servers().await?;
+        if let Some(shell) = &self.turn.shell {
+            // Agents run some commands unasked, and would fall back on the real bash.
+            confine::require(shell)?;
+        }
         let Some(failed_request) = failed_request else { return Ok(()) };
         let Some(FailedRequest { message, status, wait }) =
             self.dialect.inspect(self.session_ref(), failed_request).await
@@ -348,9 +353,10 @@ impl<'a> Session<'a> {
                 option("allow_once").is_some()
             }
         };
+        let shell = self.turn.shell.as_ref().filter(|_| self.agent.quirks.runs_shim);
         let permitted = self
             .translator
-            .request(tool_call, |intent| is_open && permission::permits(self.turn, intent));
+            .request(tool_call, |intent| is_open && permission::permits(self.turn, shell, intent));
         selected(option(if permitted { "allow_once" } else { "reject_once" }))
     }
 

@@ -256,7 +256,10 @@ impl Translator {
         }
     }
 
-    fn track(&mut self, change: ToolCall) {
+    fn track(&mut self, mut change: ToolCall) {
+        if change.title.is_some() && change.title.as_deref() == self.quirks.served_shell {
+            change.kind = Some("execute".to_owned());
+        }
         let id = change.tool_call_id.clone();
         let is_new = !self.calls.contains_key(&id);
         if is_new {
