@@ -53,6 +53,11 @@ pub trait Adapter: Send + Sync + 'static {
         Ok(Login::default())
     }
 
+    /// Checks that the vendor's [own sandbox](Commands::OwnSandbox) starts on this machine.
+    async fn check_sandbox(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// The command that opens a turn's conversation in the vendor's own interface.
     async fn interactive(&self, _turn: &Turn) -> Result<Launch, Failure> {
         Err(FailureKind::Invalid.because("this vendor has no interactive interface"))
@@ -238,6 +243,11 @@ impl Turn {
     /// A new conversation in `cwd`, with `read` access.
     pub fn new(prompt: impl Into<String>, cwd: impl Into<PathBuf>) -> Self {
         Self { prompt: prompt.into(), cwd: cwd.into(), ..Self::default() }
+    }
+
+    /// Whether its access lets it run commands, for a vendor with [`Commands::Shim`].
+    pub fn has_shell(&self) -> bool {
+        self.access == Access::Full || self.access == Access::Edit && self.shell.is_some()
     }
 
     /// Whether it lists any MCP server.

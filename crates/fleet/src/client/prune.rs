@@ -10,6 +10,7 @@ use super::Fleet;
 use crate::{
     Result, blocking,
     ids::JobId,
+    setup,
     store::{Holders, Store},
     workspace::{Worktree, pool},
 };
@@ -40,8 +41,8 @@ enum Removal {
 
 impl Fleet {
     /// Deletes the jobs that ended longer ago than `age`, with their branches, the usage of leases
-    /// as old, and every idle checkout. It keeps what is unfinished, and any job whose branch or
-    /// set-aside files hold work that is nowhere else, each with the rest of its batch.
+    /// and the package caches as old, and every idle checkout. It keeps what is unfinished, and any
+    /// job whose branch or set-aside files hold work that is nowhere else, with the rest of its batch.
     ///
     /// Their prompts and answers are erased from the store's files, which shrink. On a full disk
     /// that can only be done while no fleet is open, with [`Builder::prune`](crate::Builder::prune).
@@ -89,6 +90,8 @@ async fn prune(host: &Host, age: Duration, choose: Choose, removal: Removal) -> 
     unmerged.dedup();
     let its_host = host.clone();
     let jobs = blocking(move || remove_jobs(&its_host, cutoff, choose, &kept, removal)).await?;
+    let its_host = host.clone();
+    blocking(move || setup::remove_unused(&its_host, age)).await;
     Ok(Pruned { jobs, unmerged })
 }
 
