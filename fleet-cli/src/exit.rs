@@ -40,6 +40,9 @@ impl Exit {
                 Self::Failed
             }
             (Some(failure), _) if failure.kind.needs_person() => Self::NeedsPerson,
+            (Some(failure), _) if failure.is_of_setup() || failure.is_of_check_itself() => {
+                Self::Failed
+            }
             (_, Status::Waiting) => Self::OutOfQuota,
             (Some(failure), _) => Self::of_failure(failure),
         }

@@ -1,11 +1,16 @@
 //! A job's options, complete and checked.
 
 use std::{
+    borrow::Cow,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use fleet_core::{Access, Options, Workspace};
+use fleet_core::{
+    Access, Options, Workspace,
+    lifecycle::{Phase, Rework, Standards},
+};
+use serde_json::json;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);
 
@@ -46,6 +51,64 @@ impl Spec {
     /// The command that makes its checkout ready.
     pub(crate) fn setup(&self) -> Option<&str> {
         self.options.setup.as_deref().filter(|command| !command.trim().is_empty())
+    }
+
+    /// The command that its work must pass.
+    pub(crate) fn check(&self) -> Option<&str> {
+        self.options.check.as_deref().filter(|command| !command.trim().is_empty())
+    }
+
+    pub(crate) fn protected(&self) -> &[String] {
+        self.options.protect.as_deref().unwrap_or_default()
+    }
+
+    pub(crate) fn standards(&self) -> Standards {
+        Standards::from(&self.options)
+    }
+
+    /// A fingerprint of its check, which tells whether earlier work has passed this one.
+    pub(crate) fn check_digest(&self) -> u64 {
+        crate::short_hash(&blake3::hash(
+            json!([self.check(), self.protected()]).to_string().as_bytes(),
+        ))
+    }
+
+    /// The spec of the next attempt, for a job that has got as far as `rework`.
+    pub(crate) fn at(&self, rework: &Rework) -> Cow<'_, Self> {
+        if rework.phase == Phase::Review {
+            Cow::Owned(self.for_review())
+        } else if rework.has_escalated {
+            Cow::Owned(self.escalated())
+        } else {
+            Cow::Borrowed(self)
+        }
+    }
+
+    pub(crate) fn escalated(&self) -> Self {
+        let mut spec = self.clone();
+        let options = &mut spec.options;
+        options.model = options.escalate.take().or(options.model.take());
+        options.effort = options.escalate_effort.take().or(options.effort.take());
+        spec
+    }
+
+    /// A reviewer only reads, with its account's own model, and answers with a list of objections.
+    pub(crate) fn for_review(&self) -> Self {
+        let mut spec = self.clone();
+        let options = &mut spec.options;
+        options.access = Some(Access::Read);
+        options.grant = None;
+        options.model = None;
+        options.effort = None;
+        options.system = None;
+        options.system_text = None;
+        options.schema = Some(json!({
+        "type": "object",
+        "properties": {"objections": {"type": "array", "items": {"type": "string"}}},
+        "required": ["objections"],
+        "additionalProperties": false,
+        }));
+        spec
     }
 
     /// All its standing instructions.

@@ -43,14 +43,23 @@ impl Args {
             "" => Ok(()),
             body => stdout.styled(format_args!("\n{}\n{}", style(title).bold(), safe(body))),
         };
-        let attempts = job.attempts.iter().zip(1..).map(|(attempt, number)| {
+        let attempts = job.attempts.iter().zip(1_usize..).map(|(attempt, number)| {
             let ended = attempt.error.map_or("ok", |kind| kind.as_str());
             let (account, took, why) =
                 (one_line(&attempt.account), took(attempt.duration_ms), one_line(&attempt.reason));
-            format!("{number}. {account}: {ended} after {took}\n   {why}\n")
+            let step =
+                match job.outcome.as_ref().and_then(|outcome| outcome.attempts.get(number - 1)) {
+                    Some(attempt) if attempt.step != fleet::Step::Task => {
+                        format!(" ({})", attempt.step)
+                    }
+                    _ => String::new(),
+                };
+            format!("{number}. {account}{step}: {ended} after {took}\n   {why}\n")
         });
         section("Attempts", &attempts.collect::<String>())?;
         section("Prompt", &text::clip(&job.summary.prompt, 2000))?;
+        let check = job.outcome.as_ref().and_then(|outcome| outcome.check.as_ref());
+        section("Check", check.map_or("", |check| &check.output))?;
         section("Answer", job.outcome.as_ref().map_or("", |outcome| &outcome.text))
             .map(|()| Exit::Ok)
     }
@@ -95,6 +104,17 @@ fn results(outcome: &Outcome) -> Vec<Fact> {
                 .map(|files| if files.is_empty() { "nothing".into() } else { files.join(", ") }),
         ),
         ("branch", outcome.branch.clone()),
+        (
+            "check",
+            outcome.check.as_ref().map(|check| {
+                let result = match check.passed {
+                    Some(true) => "passed",
+                    Some(false) => "failed",
+                    None => "could not tell",
+                };
+                format!("{result}, after {}", text::count(check.runs as usize, "run"))
+            }),
+        ),
         ("error", outcome.error.as_ref().map(|failure| format!("{}: {failure}", failure.kind))),
     ];
     facts.extend(outcome.notes.iter().map(|note| ("note", Some(note.clone()))));

@@ -89,6 +89,9 @@ impl Live {
         }
         self.narrate(format!("job {} · {}", outcome.job, expense(outcome)))?;
         if let Some(failure) = &outcome.error {
+            if let Some(check) = outcome.check.as_ref().filter(|check| check.passed != Some(true)) {
+                check.output.lines().for_each(|line| progress(format!("  {}", one_line(line))));
+            }
             error(cause(outcome, failure));
             note(next_step(outcome, failure));
         }

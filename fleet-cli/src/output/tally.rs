@@ -171,6 +171,9 @@ impl Tally {
         }
         match &self.obstacle {
             Some(obstacle) if obstacle.kind.needs_person() => Exit::NeedsPerson,
+            Some(obstacle) if obstacle.is_of_setup() || obstacle.is_of_check_itself() => {
+                Exit::Failed
+            }
             Some(_) => Exit::OutOfQuota,
             None if all_ok => Exit::Ok,
             None => Exit::Failed,

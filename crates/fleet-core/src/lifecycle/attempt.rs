@@ -52,6 +52,10 @@ pub struct AttemptEnd {
     pub answered: bool,
     /// Whether any of the job's attempts has changed a file.
     pub has_changed_files: bool,
+    /// Whether this one changed the work: a file, or the answer of a job that only reads.
+    pub changed_work: bool,
+    /// What it found wrong with the work, if it was a review.
+    pub objections: Vec<String>,
     /// Set if the job has spent its budget.
     pub over_budget: Option<Failure>,
     /// The slot that it held.

@@ -5,6 +5,7 @@
 
 mod attempt;
 mod remedy;
+mod rework;
 mod state;
 
 use std::time::Duration;
@@ -12,6 +13,8 @@ use std::time::Duration;
 pub use attempt::{AttemptEnd, Elsewhere, Reach, ToolUse};
 use jiff::Timestamp;
 use remedy::Remedy;
+use rework::Next;
+pub use rework::{Objection, Phase, Rework, Standards, Verdict};
 pub use state::{
     JobState, Life, MessageKind, Opening, Running, Setbacks, Suspension, Thread, Wait, Work,
 };
@@ -29,6 +32,8 @@ pub struct Policy {
     pub in_batch: bool,
     /// Whether that whole batch has been told to stop.
     pub batch_is_stopping: bool,
+    /// What its work has to pass.
+    pub standards: Standards,
 }
 
 /// Something that happens to a job.
@@ -40,6 +45,15 @@ pub enum Input {
     Conversation(Conversation),
     /// Its running attempt has ended.
     Ended(Box<AttemptEnd>),
+    /// Its check has ended.
+    Checked {
+        /// What that came to.
+        verdict: Verdict,
+        /// Set if the job has spent its budget.
+        over_budget: Option<Failure>,
+    },
+    /// A person has given another check to a job whose work has been judged.
+    Recheck,
     /// It is to end now, for this reason: a person stopped it, no account can take it, or it has
     /// begun to cost money.
     Stop(Failure),
@@ -74,6 +88,8 @@ pub enum Effect {
     Unlock,
     /// Put it back in the queue, after an attempt that failed so.
     Requeue(Failure),
+    /// Put it in line for its next phase. It keeps its locks.
+    Proceed,
     /// Give its caller an outcome.
     Conclude {
         /// The outcome's status.
@@ -85,16 +101,19 @@ pub enum Effect {
 
 /// Moves a job on. An input that does not apply to its state changes nothing.
 pub fn advance(job: &mut Life, input: Input, policy: &Policy, now: Timestamp) -> Vec<Effect> {
+    let is_in_review = job.is_in_review();
     match (&mut job.state, input) {
         (JobState::Queued(_), Input::Start(running)) => {
-            if running.opening == Opening::Fresh {
+            if running.opening == Opening::Fresh && !is_in_review {
                 job.thread = None;
             }
             job.state = JobState::Running(running);
         }
         (JobState::Queued(wait), Input::Park(cause)) => *wait = Wait::Reset(cause),
-        (JobState::Queued(_), Input::Stop(cause)) => return conclude(job, Some(cause), policy),
-        (JobState::Running(running), Input::Conversation(conversation)) => {
+        (JobState::Queued(_) | JobState::Checking, Input::Stop(cause)) => {
+            return conclude(job, cause, policy);
+        }
+        (JobState::Running(running), Input::Conversation(conversation)) if !is_in_review => {
             let primed = running.opening != Opening::Fresh;
             job.thread = Some(Thread { account: running.account.clone(), conversation, primed });
         }
@@ -110,11 +129,22 @@ pub fn advance(job: &mut Life, input: Input, policy: &Policy, now: Timestamp) ->
             let running = running.clone();
             return end_attempt(job, &running, *end, policy, now);
         }
-        (_, Input::Reopen) => {
-            job.note_lost_attempt();
-            job.setbacks = Setbacks::default();
-            job.state = JobState::default();
+        (JobState::Checking, Input::Checked { verdict, over_budget }) => {
+            let next = match verdict {
+                Verdict::Passed => job.rework.passed(policy.standards),
+                Verdict::Failed(how) => {
+                    job.rework.send_back(Objection::Check(how), policy.standards)
+                }
+                Verdict::Unknown(cause) => return conclude(job, cause, policy),
+            };
+            return go_on(job, next, None, over_budget, policy);
         }
+        (_, Input::Recheck) => {
+            job.rework.phase = Phase::Recheck;
+            job.work = Work::Begun;
+            job.state = JobState::Checking;
+        }
+        (_, Input::Reopen) => reopen(job),
         (_, Input::GiveUp) => give_up(job),
         _ => {}
     }
@@ -129,18 +159,34 @@ fn end_attempt(
     now: Timestamp,
 ) -> Vec<Effect> {
     let error = end.failure.as_ref().map(|failure| failure.kind);
-    job.attempts.push(Attempt { account: running.account.clone(), error, step: crate::Step::Task });
-    if let Some(thread) = &mut job.thread {
-        thread.primed |= end.reach == Reach::Worked || error.is_none();
+    job.attempts.push(Attempt {
+        account: running.account.clone(),
+        error,
+        step: job.rework.phase.step(),
+    });
+    if !job.is_in_review() {
+        if let Some(thread) = &mut job.thread {
+            thread.primed |= end.reach == Reach::Worked || error.is_none();
+        }
+        job.work = job.work.max(end.work_done(running, job.thread.is_some()));
+        if end.changed_work || running.writes_unseen {
+            job.rework.note_change();
+        }
     }
-    job.work = job.work.max(end.work_done(running, job.thread.is_some()));
+    // A stop that came too late to end the attempt still ends the job, as a spent budget does.
+    let stop = running.stopping.clone().filter(|cause| cause.kind == FailureKind::Stopped);
 
     let mut effects = Vec::new();
     let Some(mut failure) = end.failure.clone() else {
         if let Some((account, refusal)) = job.setbacks.refused_by.take() {
             effects.push(Effect::ConfirmRefusal { account, refusal });
         }
-        effects.extend(conclude(job, None, policy));
+        let next = if job.is_in_review() {
+            job.rework.reviewed(end.objections, policy.standards)
+        } else {
+            job.rework.answered(policy.standards)
+        };
+        effects.extend(go_on(job, next, stop, end.over_budget, policy));
         return effects;
     };
 
@@ -150,11 +196,9 @@ fn end_attempt(
         remedy = remedy::seek_second_opinion(job, running, &end, &refusal);
         effects.push(Effect::CountRefusal { account: running.account.clone(), refusal });
     }
-    // A stop that came too late to end the attempt still ends the job, as a spent budget does.
-    let stop = running.stopping.clone().filter(|cause| cause.kind == FailureKind::Stopped);
     match (remedy, stop.or(end.over_budget)) {
-        (Remedy::End, _) => effects.extend(conclude(job, Some(failure), policy)),
-        (Remedy::Again(_), Some(veto)) => effects.extend(conclude(job, Some(veto), policy)),
+        (Remedy::End, _) => effects.extend(conclude(job, failure, policy)),
+        (Remedy::Again(_), Some(veto)) => effects.extend(conclude(job, veto, policy)),
         (Remedy::Again(wait), None) => {
             job.state = JobState::Queued(wait);
             // A job that has changed files keeps its tree, or the next would build on half its work.
@@ -167,20 +211,80 @@ fn end_attempt(
     effects
 }
 
-fn conclude(job: &mut Life, failure: Option<Failure>, policy: &Policy) -> Vec<Effect> {
-    job.state = match &failure {
-        None => JobState::Finished(Status::Ok),
-        Some(failure) => state_after(failure, policy),
+/// Sends a job that has been answered where the loop says, unless it has to end first.
+fn go_on(
+    job: &mut Life,
+    next: Next,
+    stop: Option<Failure>,
+    over_budget: Option<Failure>,
+    policy: &Policy,
+) -> Vec<Effect> {
+    let phase = match next {
+        Next::Phase(phase) => phase,
+        Next::Accept => return finish(job, Status::Ok, None),
+        Next::Reject(failure) => return finish(job, Status::Failed, Some(failure)),
     };
-    let status = job.state.status().expect("the job has just ended");
+    job.rework.phase = phase;
+    job.work = Work::Begun;
+    job.setbacks = Setbacks::default();
+    if phase == Phase::Escalation {
+        job.thread = None;
+    }
+    // A check costs nothing, so no budget stands in its way.
+    let veto = if phase == Phase::Check { stop } else { stop.or(over_budget) };
+    if let Some(veto) = veto {
+        return conclude(job, veto, policy);
+    }
+    job.state = state_at_start_of(phase);
+    vec![Effect::Proceed]
+}
+
+fn state_at_start_of(phase: Phase) -> JobState {
+    match phase {
+        Phase::Check | Phase::Recheck => JobState::Checking,
+        Phase::Task | Phase::Review | Phase::Repair | Phase::Escalation => JobState::default(),
+    }
+}
+
+/// Ends a job whose work has been judged. If a person reopens it, it is judged again first.
+fn finish(job: &mut Life, status: Status, failure: Option<Failure>) -> Vec<Effect> {
+    if job.rework.phase != Phase::Task {
+        job.rework.phase = Phase::Check;
+    }
+    job.state = JobState::Finished(status);
     vec![Effect::Unlock, Effect::Conclude { status, failure }]
+}
+
+fn reopen(job: &mut Life) {
+    job.note_lost_attempt();
+    job.setbacks = Setbacks::default();
+    if job.state.is_final() {
+        job.rework.renew();
+    }
+    job.state = state_at_start_of(job.rework.phase);
+}
+
+/// Ends a job that cannot go on.
+fn conclude(job: &mut Life, mut failure: Failure, policy: &Policy) -> Vec<Effect> {
+    use FailureKind::{Check, Crash, Empty, Invalid, Model, Protocol, Schema, Stalled};
+    let says_nothing_of_the_work =
+        matches!(failure.kind, Crash | Empty | Invalid | Model | Protocol | Schema | Stalled);
+    if job.is_in_review() && says_nothing_of_the_work && !failure.is_of_setup() {
+        failure = Check.because(format!("the review gave no verdict: {failure}"));
+    }
+    job.state = state_after(&failure, policy);
+    let status = job.state.status().expect("the job has just ended");
+    vec![Effect::Unlock, Effect::Conclude { status, failure: Some(failure) }]
 }
 
 fn state_after(failure: &Failure, policy: &Policy) -> JobState {
     use FailureKind::{Blocked, Quota, Stopped, Throttle, Timeout, Unavailable};
     let waiting = JobState::Suspended(Suspension::Waiting);
     match failure.kind {
-        Timeout | Blocked | FailureKind::Question => JobState::Finished(Status::Incomplete),
+        FailureKind::Check if policy.in_batch && failure.is_of_check_itself() => waiting,
+        Timeout | Blocked | FailureKind::Question | FailureKind::Check => {
+            JobState::Finished(Status::Incomplete)
+        }
         Stopped if policy.batch_is_stopping => JobState::Suspended(Suspension::Stopped),
         Stopped => JobState::Finished(Status::Stopped),
         Quota => waiting,

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Failure, Status, adapter::Conversation, schedule::Refusal};
+use super::{Phase, Rework};
+use crate::{Attempt, Failure, Status, Step, adapter::Conversation, schedule::Refusal};
 
 /// All that decides what happens next to a job. The default is a job that has just been queued.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +22,9 @@ pub struct Life {
     pub attempts: Vec<Attempt>,
     /// What counts against trying again.
     pub setbacks: Setbacks,
+    /// How far it has got with its check and its review.
+    #[serde(skip_serializing_if = "Rework::is_unused")]
+    pub rework: Rework,
 }
 
 /// Where a job stands. A queued or running job whose process has died stays as it was last stored.
@@ -31,6 +35,8 @@ pub enum JobState {
     Queued(Wait),
     /// An agent is working on it.
     Running(Running),
+    /// Its work is being checked, or waits for that. It needs no account.
+    Checking,
     /// Its caller has had an outcome, but a later run goes on with it.
     Suspended(Suspension),
     /// Its outcome is final, unless a person reopens it.
@@ -149,7 +155,7 @@ impl JobState {
     /// The status of the job's outcome, if it has one.
     pub fn status(&self) -> Option<Status> {
         match self {
-            Self::Queued(_) | Self::Running(_) => None,
+            Self::Queued(_) | Self::Running(_) | Self::Checking => None,
             Self::Suspended(Suspension::Waiting) => Some(Status::Waiting),
             Self::Suspended(Suspension::Stopped) => Some(Status::Stopped),
             Self::Finished(status) | Self::GivenUp(status) => Some(*status),
@@ -180,16 +186,26 @@ impl Life {
         self.attempts.last().is_some_and(|last| last.error.is_none())
     }
 
-    /// The conversation of a turn that was cut off, which is the place to go on.
+    /// Whether its next attempt, or its running one, is a review. That is no part of its conversation.
+    pub fn is_in_review(&self) -> bool {
+        self.rework.phase == Phase::Review
+    }
+
+    /// The latest attempt that worked on the task, as opposed to reviewing it.
+    pub fn last_author(&self) -> Option<&Attempt> {
+        self.attempts.iter().rfind(|attempt| attempt.step != Step::Review)
+    }
+
+    /// The conversation of a turn that was cut off or sent back, which is the place to go on.
     pub fn unfinished_thread(&self) -> Option<&Thread> {
-        if self.work == Work::Begun { self.thread.as_ref() } else { None }
+        if self.work == Work::Begun && !self.is_in_review() { self.thread.as_ref() } else { None }
     }
 
     /// The account of its conversation, or else of its latest attempt.
     pub fn account(&self) -> Option<&str> {
         match &self.thread {
             Some(thread) => Some(&thread.account),
-            None => self.attempts.last().map(|last| last.account.as_str()),
+            None => self.last_author().map(|last| last.account.as_str()),
         }
     }
 
@@ -212,6 +228,10 @@ impl Life {
     /// If the job's process died during an attempt, assumes the most that the attempt can have done.
     pub(super) fn note_lost_attempt(&mut self) {
         let JobState::Running(running) = &self.state else { return };
+        if self.is_in_review() {
+            return;
+        }
+        self.rework.note_change();
         if self.thread.is_some() {
             self.work = Work::Begun;
         } else if running.writes_unseen {

@@ -3,6 +3,7 @@
 mod failures;
 mod halts;
 mod properties;
+mod rework;
 mod stops;
 mod story;
 mod support;

@@ -25,6 +25,7 @@ fn any_job(random: &mut Rng) -> Job {
         wait: HOUR * random.u32(..2),
         in_batch,
         batch_is_stopping: in_batch && random.bool(),
+        standards: UNCHECKED,
     });
     if random.bool() {
         job.life = Life::follow_up(None);

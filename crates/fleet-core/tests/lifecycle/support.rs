@@ -7,7 +7,7 @@ use fleet_core::{
     adapter::{Capabilities, Conversation},
     lifecycle::{
         AttemptEnd, Effect, Elsewhere, Input, JobState, Life, Opening, Policy, Reach, Running,
-        Suspension, Wait, advance,
+        Standards, Suspension, Wait, advance,
     },
     schedule::{Account, Claim, Ending, Hold},
 };
@@ -16,8 +16,15 @@ use jiff::Timestamp;
 pub(crate) const START: Timestamp = Timestamp::constant(1_799_020_800, 0);
 pub(crate) const HOUR: Duration = Duration::from_hours(1);
 
-pub(crate) const ALONE: Policy =
-    Policy { retries: 2, wait: Duration::ZERO, in_batch: false, batch_is_stopping: false };
+pub(crate) const UNCHECKED: Standards =
+    Standards { is_checked: false, is_reviewed: false, repairs: 2, can_escalate: false };
+pub(crate) const ALONE: Policy = Policy {
+    retries: 2,
+    wait: Duration::ZERO,
+    in_batch: false,
+    batch_is_stopping: false,
+    standards: UNCHECKED,
+};
 pub(crate) const IN_BATCH: Policy = Policy { in_batch: true, ..ALONE };
 
 #[derive(Clone)]
@@ -65,6 +72,7 @@ impl Job {
                 Opening::Reply(to) => format!("replying in {} on {account}", to.id),
                 Opening::Continue(cut_off) => format!("continuing {} on {account}", cut_off.id),
             },
+            JobState::Checking => "checking".into(),
             JobState::Suspended(Suspension::Waiting) => "waiting".into(),
             JobState::Suspended(Suspension::Stopped) => "stopped for now".into(),
             JobState::Finished(status) => status.to_string(),
@@ -107,6 +115,8 @@ pub(crate) fn answer() -> AttemptEnd {
         used_tools: false,
         answered: true,
         has_changed_files: false,
+        changed_work: true,
+        objections: Vec::new(),
         over_budget: None,
         claim: claim(),
         task: 7,

@@ -43,7 +43,7 @@ impl Fleet {
         );
         let own = message.options.clone();
         if message.prompt.is_empty() {
-            if named.record.life.state.is_final() && named.record.life.is_answered() {
+            if named.record.life.state.status() == Some(crate::Status::Ok) {
                 refuse!("job {} has finished; give a message to go on with", named.id);
             }
             let stored = self.read(move |store, _| store.spec(named.spec)).await?;

@@ -14,7 +14,9 @@ use crate::{
     error::refuse,
     spec::Spec,
     step::{Outlet, Signal, Signals},
-    submit::{Resolver, Rules, Submission, Task, Trust, check_prompt, consent, offers::Needs},
+    submit::{
+        Resolver, Rules, Submission, Task, Trust, check_prompt, consent, offers::Needs, standards,
+    },
 };
 
 /// A job, with how it is to be run. A [`Job`] or a prompt converts into one.
@@ -199,6 +201,15 @@ impl Fleet {
             check_prompt(prompt)?;
         }
         Needs::of(setup, &submission.spec, None).check(setup)?;
+        if let Task::New { input, root, .. } = &submission.task {
+            // A follow-up is kept to one account, which need not have the model to escalate to.
+            if root.is_none() {
+                standards::check_accounts(setup, &submission.spec, None)?;
+            }
+            if let Some(command) = standards::parse(&submission.spec)? {
+                standards::check_input(&command, input)?;
+            }
+        }
         let wait = wait.or(setup.wait).unwrap_or_default();
         let rules = Rules {
             wait,

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use fleet_core::batch::Fate;
+use fleet_core::{batch::Fate, lifecycle::Input};
 
 use super::{Accepted, Engine, Rival, Session, queue::Ticket};
 use crate::{
@@ -74,7 +74,7 @@ impl Engine {
 
     /// Queues each job that is not done, and leaves in `earlier` those that the batch no longer has.
     fn enqueue_batch(
-        &self,
+        &mut self,
         session: &mut Session,
         checked: &CheckedBatch,
         earlier: &mut Earlier,
@@ -117,15 +117,29 @@ impl Engine {
             let job = job.unwrap_or(next_job);
             let ticket = Ticket { job, spec: queued[entry.variant].clone(), conversation: None };
             accepted.jobs.push(job);
+            let is_checked = variant.spec.standards().is_checked;
+            let mut has_new_check =
+                stored.as_ref().is_some_and(|it| checked.has_new_check(index, it));
+            if fate != Fate::Repeated
+                && is_checked
+                && self.store.renew_input(job, entry.input.as_deref())?
+            {
+                has_new_check |= stored.as_ref().is_some_and(|it| it.checked_by.is_some());
+            }
+            if fate != Fate::Kept || has_new_check {
+                session.checks.try_first(&ticket);
+            }
             match fate {
+                Fate::Kept if has_new_check => {
+                    self.reopen(session, ticket, spec, Input::Recheck)?
+                }
                 Fate::Kept => _ = accepted.carried_over.insert(job),
+                Fate::Continued if stored.is_some_and(|stored| stored.has_begun) => {
+                    self.reopen(session, ticket, spec, Input::Reopen)?;
+                }
                 Fate::Continued => {
                     self.store.take_over_job(job, spec, holder)?;
-                    if stored.is_some_and(|stored| stored.has_begun) {
-                        self.reopen(session, ticket)?;
-                    } else {
-                        session.queue.push(lanes[variant.needs], ticket);
-                    }
+                    session.queue.push(lanes[variant.needs], ticket);
                 }
                 Fate::Repeated => {
                     let new = NewJob {

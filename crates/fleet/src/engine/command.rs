@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Error, Result,
     ids::{BatchId, CallerId, JobId},
-    step::{Outlet, Update},
+    step::{Outlet, Update, check::Finding},
     store::StopTarget,
     submit::{Rules, Submission, batch::CheckedBatch, offers::Needs},
     workspace::Pins,
@@ -124,6 +124,10 @@ pub(crate) enum Command {
         job: JobId,
         update: Update,
     },
+    Checked {
+        job: JobId,
+        finding: Box<Finding>,
+    },
     Probed {
         account: usize,
         asked_at: Timestamp,
@@ -228,6 +232,9 @@ impl Engine {
             }
 
             Command::Update { job, update } => health.and_then(|()| self.take_update(job, update)),
+            Command::Checked { job, finding } => {
+                health.and_then(|()| self.end_check(job, *finding))
+            }
             Command::Probed { asked_at, .. } if Some(asked_at) <= self.suspended_at => health,
             Command::Probed { account, reading, .. } => {
                 health.map(|()| self.end_probe(account, *reading))

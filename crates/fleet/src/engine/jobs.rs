@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use fleet_core::{
     Event, Failure, Outcome, Status,
-    lifecycle::{Effect, Input, JobState, Life, Policy, Wait, advance},
+    lifecycle::{Effect, Input, JobState, Life, Phase, Policy, Wait, advance},
+    schedule::Action,
 };
-use serde_json::Value;
 
 use super::{Engine, Session, queue::Ticket, telemetry};
 use crate::{
     Result,
-    ids::{CallerId, JobId},
+    ids::{CallerId, JobId, SpecId},
     spec::Spec,
     step::{Outlet, Signal},
-    store::{JobRow, NewJob, Record, conversation_lock},
+    store::{Answer, JobRow, NewJob, Record, conversation_lock},
     submit::{Rules, Submission, Task, offers::Needs},
 };
 
@@ -22,13 +22,6 @@ use crate::{
 pub(super) struct Job {
     pub(super) ticket: Ticket,
     pub(super) row: JobRow,
-}
-
-/// What a job's last attempt said.
-#[derive(Default)]
-pub(super) struct Answer {
-    pub(super) text: String,
-    pub(super) data: Option<Value>,
 }
 
 impl Engine {
@@ -60,14 +53,21 @@ impl Engine {
                     record: Some(&record).filter(|record| record.life != Life::default()),
                     ..NewJob::default()
                 };
-                self.enqueue(&mut session, Ticket { job, spec, conversation }, &record.life);
+                let ticket = Ticket { job, spec, conversation };
+                if root.is_none() {
+                    session.checks.try_first(&ticket);
+                }
+                self.enqueue(&mut session, ticket, &record.life);
                 self.store.insert_job(job, &new, holder, self.now)?
             }
             Task::Reopened(job) => {
                 let row = self.store.job(job)?;
                 row.check_idle(&self.presence.others)?;
-                self.store.take_over_job(job, stored_spec, holder)?;
-                self.reopen(&mut session, Ticket { job, spec, conversation })?;
+                let ticket = Ticket { job, spec, conversation };
+                if row.record.life.attempts.is_empty() {
+                    session.checks.try_first(&ticket);
+                }
+                self.reopen(&mut session, ticket, stored_spec, Input::Reopen)?;
                 row.id
             }
         };
@@ -76,10 +76,28 @@ impl Engine {
     }
 
     /// Queues a job that an earlier run began. A person has stepped in, so its timeout starts afresh.
-    pub(super) fn reopen(&self, session: &mut Session, ticket: Ticket) -> Result<()> {
+    pub(super) fn reopen(
+        &mut self,
+        session: &mut Session,
+        ticket: Ticket,
+        spec: SpecId,
+        input: Input,
+    ) -> Result<()> {
         let mut record = self.store.job(ticket.job)?.record;
-        advance(&mut record.life, Input::Reopen, &session.policy(), self.now);
+        // A new check is for the row's latest work, which may be a follow-up's.
+        let mut author = ticket.job;
+        if input == Input::Recheck {
+            author = self.store.standing_job(ticket.job)?;
+            record.take_work_of(self.store.job(author)?.record);
+        }
+        advance(&mut record.life, input, &session.policy(), self.now);
+        if record.life.rework.phase != Phase::Task
+            && let Some(Outcome { text, data, .. }) = self.store.outcome(author)?
+        {
+            record.answer = Some(Answer { text, data });
+        }
         record.ran_for = Default::default();
+        self.store.take_over_job(ticket.job, spec, self.presence.id())?;
         self.store.save_job(ticket.job, &record)?;
         if record.has_changed_files() || record.baseline.is_some() {
             session.half_done.push(ticket.clone());
@@ -89,11 +107,14 @@ impl Engine {
     }
 
     /// Queues a job according to what it has been through.
-    fn enqueue(&self, session: &mut Session, mut ticket: Ticket, life: &Life) {
+    fn enqueue(&mut self, session: &mut Session, mut ticket: Ticket, life: &Life) {
         let mut home = None;
         if let Some(thread) = life.unfinished_thread() {
             home = self.setup.index_of(&thread.account);
             ticket.conversation.get_or_insert_with(|| conversation_lock(thread).into());
+        }
+        if life.state == JobState::Checking {
+            return session.checks.waiting.push_back(ticket);
         }
         let needs = self.needs(session, &ticket.spec, life);
         let lane = session.queue.lane_for(needs, home);
@@ -103,13 +124,33 @@ impl Engine {
         }
     }
 
-    /// A job's needs, less the accounts that it is not to go back to.
-    pub(super) fn needs(&self, session: &Session, spec: &Spec, life: &Life) -> Needs {
-        let mut needs = Needs::of(&self.setup, spec, session.rules.budget);
-        let is_shunned =
-            |index: usize| life.setbacks.shunned.contains(&self.setup.accounts[index].name);
+    /// The needs of a job's next attempt, less the accounts that it is not to go back to.
+    pub(super) fn needs(&mut self, session: &Session, spec: &Spec, life: &Life) -> Needs {
+        let setup = self.setup.clone();
+        let mut needs = Needs::of(&setup, &spec.at(&life.rework), session.rules.budget);
+        let is_shunned = |index: usize| life.setbacks.shunned.contains(&setup.accounts[index].name);
         needs.accounts.retain(|(index, _)| !is_shunned(*index));
+        if life.is_in_review()
+            && let Some(author) = life.account().and_then(|name| setup.index_of(name))
+        {
+            let mut others = needs.clone();
+            others.accounts.retain(|(index, _)| {
+                setup.accounts[*index].vendor() != setup.accounts[author].vendor()
+            });
+            if matches!(self.outlook(session, &others), Some(Action::Start(_) | Action::Queue)) {
+                return others;
+            }
+        }
         needs
+    }
+
+    /// What the scheduler would do now with a job that has these needs, if any account fits it.
+    pub(super) fn outlook(&mut self, session: &Session, needs: &Needs) -> Option<Action> {
+        let fits = needs.offers(&self.setup, &self.catalogs.known).fits;
+        if fits.is_empty() {
+            return None;
+        }
+        Some(self.decide(&mut needs.demand(&fits, session.since)).action)
     }
 
     /// Ends a job that has been taken out of the queue.
@@ -120,18 +161,20 @@ impl Engine {
         cause: Failure,
     ) -> Result<()> {
         let job = Job { row: self.store.job(ticket.job)?, ticket };
-        self.move_on(session, job, Input::Stop(cause), Answer::default())
+        self.move_on(session, job, Input::Stop(cause), None)
     }
 
-    /// Gives a job an input that ends an attempt or a wait, and carries out what follows.
+    /// Gives a job an input that ends an attempt, a check or a wait, and carries out what follows.
+    /// `answer` is what an attempt at its task has just said.
     pub(super) fn move_on(
         &mut self,
         session: &mut Session,
         mut job: Job,
         input: Input,
-        mut answer: Answer,
+        mut answer: Option<Answer>,
     ) -> Result<()> {
-        for effect in advance(&mut job.row.record.life, input, &session.policy(), self.now) {
+        let policy = Policy { standards: job.ticket.spec.standards(), ..session.policy() };
+        for effect in advance(&mut job.row.record.life, input, &policy, self.now) {
             match effect {
                 Effect::CountRefusal { account, refusal } => {
                     if let Some(index) = self.setup.index_of(&account) {
@@ -145,10 +188,20 @@ impl Engine {
                 }
                 Effect::Unlock => self.unlock(job.ticket.job)?,
                 Effect::Requeue(cause) => self.requeue(session, &job, &cause)?,
+                Effect::Proceed => {
+                    let record = &mut job.row.record;
+                    record.answer = answer.take().or(record.answer.take());
+                    self.proceed(session, &job)?;
+                }
                 Effect::Conclude { status, failure } => {
+                    let judged = job.row.record.answer.take();
+                    // A repair that was cut off before it spoke leaves the answer before it.
+                    let said =
+                        answer.take().filter(|it| judged.is_none() || *it != Answer::default());
+                    let Answer { text, data } = said.or(judged).unwrap_or_default();
                     let mut outcome = self.outcome(&job.row, &job.ticket.spec, status);
-                    outcome.text = std::mem::take(&mut answer.text);
-                    outcome.data = answer.data.take();
+                    outcome.text = text;
+                    outcome.data = data;
                     outcome.error = failure;
                     self.conclude(session, &job, outcome)?;
                 }
@@ -156,6 +209,33 @@ impl Engine {
                     unreachable!("a running job is stopped through its attempt")
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Puts a job in line for its next phase, and says why.
+    fn proceed(&mut self, session: &mut Session, job: &Job) -> Result<()> {
+        let life = &job.row.record.life;
+        let objection = life.rework.objection.as_ref().map(ToString::to_string).unwrap_or_default();
+        let text = match life.rework.phase {
+            Phase::Repair => format!("{objection}; asking for a repair"),
+            Phase::Escalation => format!("{objection}; escalating"),
+            Phase::Review => "asking for a review".to_owned(),
+            Phase::Task | Phase::Check | Phase::Recheck => "checking the work".to_owned(),
+        };
+        if life.rework.phase == Phase::Escalation {
+            session.claims.remove(&job.ticket.job);
+        }
+        self.tell_of(session, &job.row, Event::Note { text })?;
+        self.enqueue(session, job.ticket.clone(), life);
+        self.store.save_job(job.ticket.job, &job.row.record)
+    }
+
+    /// Stores an event of a job that no agent is working on, and gives it to a caller that takes those.
+    pub(super) fn tell_of(&mut self, session: &Session, job: &JobRow, event: Event) -> Result<()> {
+        self.store.append_events(job.seq, std::slice::from_ref(&event))?;
+        if let Some(outlet) = session.outlet_for(job) {
+            self.outbox.publish(&outlet, outlet.signal(event));
         }
         Ok(())
     }
@@ -181,7 +261,8 @@ impl Engine {
         let mut outcome = Outcome::new(&row.id, status, self.now);
         outcome.id.clone_from(&row.label);
         outcome.input.clone_from(&row.input);
-        outcome.account = life.attempts.last().map(|attempt| attempt.account.clone());
+        outcome.check.clone_from(&record.check);
+        outcome.account = life.last_author().map(|attempt| attempt.account.clone());
         let index = outcome.account.as_ref().and_then(|name| self.setup.index_of(name));
         outcome.vendor = index.map(|index| self.setup.accounts[index].vendor().to_owned());
         outcome.conversation = life.thread.as_ref().map(|thread| thread.conversation.id.clone());
@@ -207,6 +288,7 @@ impl Engine {
         {
             self.store.succeed(root, job.ticket.job)?;
         }
+        session.claims.remove(&job.ticket.job);
         telemetry::concluded(&outcome);
         if let Some(halt) = session.counter.count(&outcome) {
             session.halt(halt);
@@ -252,6 +334,10 @@ impl Engine {
             Some(outcome) => outcome,
             None => self.outcome(&row, &self.store.spec(row.spec)?, status),
         };
+        if let Some(Answer { text, data }) = row.record.answer.take() {
+            outcome.text = text;
+            outcome.data = data;
+        }
         if before.status() != Some(status) {
             outcome.status = status;
             outcome.error = Some(Failure::stopped());

@@ -1,5 +1,7 @@
 //! Begins an attempt on the account that the scheduler chose.
 
+use std::{borrow::Cow, sync::Arc};
+
 use fleet_core::{
     Event, Failure,
     lifecycle::{Effect, Input, Life, Opening, Policy, Running, Work, advance},
@@ -13,6 +15,7 @@ use crate::{
     Result,
     ids::CallerId,
     setup::Account,
+    spec::Spec,
     step::{self, Assignment, History, Meter, Watcher},
     store::JobRow,
     submit::offers::Fit,
@@ -31,6 +34,9 @@ pub(super) struct Attempt {
     pub(super) caller: CallerId,
     /// Its row lacks the prompt.
     pub(super) job: Job,
+    /// The job's spec, as this attempt has it: escalated, or for a review.
+    pub(super) spec: Arc<Spec>,
+    pub(super) model: Option<String>,
     pub(super) slot: Slot,
     pub(super) reason: String,
     /// A fingerprint of its prompt.
@@ -68,13 +74,19 @@ impl Engine {
         for name in ticket.locks() {
             self.try_lock(&name, job)?;
         }
-        let written_tree = ticket.spec.written_tree();
+        let mut row = self.store.job(job)?;
+        let mut whole_spec = self.store.spec(row.spec)?;
+        let mut spec = ticket.spec.clone();
+        if let Cow::Owned(changed) = whole_spec.at(&row.record.life.rework) {
+            spec = Arc::new(changed.clone());
+            whole_spec = changed;
+        }
+        let written_tree = spec.written_tree();
         if let Some(tree) = written_tree {
             let writer = Writer::new(&setup.host, tree);
             self.store.begin_write(&writer, job, self.presence.id())?;
         }
 
-        let mut row = self.store.job(job)?;
         let (opening, history) = self.opening(&mut row, account)?;
         let is_watched = ticket.spec.tree.is_some() || account.capabilities.reports_tools;
         let running = Running {
@@ -86,8 +98,11 @@ impl Engine {
         let record = &mut row.record;
         advance(&mut record.life, Input::Start(running), &session.policy(), self.now);
         record.started_at = Some(self.now);
-        record.model = fit.shown_model();
-        record.chose_model = fit.model.is_some();
+        let model = fit.shown_model();
+        if !record.life.is_in_review() {
+            record.model.clone_from(&model);
+            record.chose_model = fit.model.is_some();
+        }
         fit.notes.iter().for_each(|note| record.note(note));
         self.store.save_job(job, record)?;
         session.running += 1;
@@ -103,7 +118,8 @@ impl Engine {
             account: slot.account,
             job: row.id.clone(),
             prompt: std::mem::take(&mut row.prompt),
-            spec: self.store.spec(row.spec)?,
+            input: row.input.clone(),
+            spec: whole_spec,
             opening,
             history,
             model: fit.model,
@@ -112,7 +128,8 @@ impl Engine {
             more_coming,
         };
         self.outbox.spawn(step::run(assignment, watcher));
-        let attempt = Attempt { caller, job: Job { ticket, row }, slot, reason, task, stop };
+        let attempt =
+            Attempt { caller, job: Job { ticket, row }, spec, model, slot, reason, task, stop };
         self.attempts.insert(job, attempt);
         Ok(())
     }
@@ -132,9 +149,10 @@ impl Engine {
             job: row.id.clone(),
             account: account.name.clone(),
             vendor: account.vendor().to_owned(),
-            model: row.record.model.clone(),
+            model: fit.shown_model(),
         };
-        let outlet = session.outlet_for(row);
+        // What a reviewer says is no part of the job's answer.
+        let outlet = if row.record.life.is_in_review() { None } else { session.outlet_for(row) };
         if let Some(outlet) = &outlet {
             self.outbox.publish(outlet, outlet.signal(started.clone()));
         }
@@ -153,6 +171,9 @@ impl Engine {
 
     /// How a job begins on an account and, if that is afresh, what it is told of earlier work.
     fn opening(&self, row: &mut JobRow, account: &Account) -> Result<(Opening, History)> {
+        if row.record.life.is_in_review() {
+            return Ok((Opening::Fresh, History::default()));
+        }
         let mut earlier = match row.root {
             Some(root) => self.store.thread(root)?,
             None => Vec::new(),

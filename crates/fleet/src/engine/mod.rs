@@ -10,6 +10,7 @@
 mod accounts;
 mod batches;
 mod catalogs;
+mod checks;
 mod command;
 mod jobs;
 mod launch;
@@ -36,6 +37,7 @@ use std::{
 
 use accounts::{Accounts, Slot};
 use catalogs::Catalogs;
+use checks::RunningCheck;
 pub(crate) use command::{Closing, Command, Mailbox, Reply};
 use fleet_core::{batch::Halt, time::between};
 use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
@@ -75,6 +77,7 @@ pub(crate) struct Engine {
     outbox: Outbox,
     sessions: BTreeMap<CallerId, Box<Session>>,
     attempts: HashMap<JobId, Attempt>,
+    checks: HashMap<JobId, RunningCheck>,
     leases: HashMap<CallerId, Slot>,
     /// The time of this tick.
     now: Timestamp,
@@ -120,6 +123,7 @@ impl Engine {
             outbox: Outbox::new(store.durability()),
             sessions: BTreeMap::new(),
             attempts: HashMap::new(),
+            checks: HashMap::new(),
             leases: HashMap::new(),
             now: setup.host.now(),
             zone: OnceCell::new(),
@@ -285,6 +289,7 @@ impl Engine {
     fn abandon(&mut self, error: &Error) {
         self.motion = Motion::Running;
         self.attempts.clear();
+        self.checks.clear();
         self.leases.clear();
         self.outbox.abort();
         for session in std::mem::take(&mut self.sessions).into_values() {

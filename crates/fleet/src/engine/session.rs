@@ -1,24 +1,26 @@
 //! One caller's jobs: a batch, or a single run as a batch of one.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use fleet_core::{
     Event,
     batch::{Halt, HaltCounter},
-    lifecycle::Policy,
+    lifecycle::{Policy, Standards},
 };
 use jiff::Timestamp;
 
 use super::{
     Outbox,
+    checks::{CORES, Checks},
     queue::{Queue, Ticket},
 };
 use crate::{
-    ids::BatchId,
+    ids::{BatchId, JobId},
     setup::Spent,
     step::{Outlet, Signal},
     store::JobRow,
     submit::Rules,
+    workspace::pool::Claim,
 };
 
 /// The most notes that are remembered, so as not to repeat them.
@@ -32,7 +34,11 @@ pub(super) struct Session {
     pub(super) queue: Queue,
     /// Reopened jobs that have changed files, and have yet to take their trees again.
     pub(super) half_done: Vec<Ticket>,
+    /// How many of its jobs an agent is working on.
     pub(super) running: usize,
+    pub(super) checks: Checks,
+    /// The checkouts that are kept for the jobs that may be sent back to them.
+    pub(super) claims: HashMap<JobId, Claim>,
     /// Since when jobs have waited for a reset or an outage, with none getting any work done.
     pub(super) stuck_since: Option<Timestamp>,
     pub(super) halt: Option<Halt>,
@@ -56,6 +62,8 @@ impl Session {
             queue: Queue::default(),
             half_done: Vec::new(),
             running: 0,
+            checks: Checks::default(),
+            claims: HashMap::new(),
             stuck_since: None,
             halt: None,
             counter: HaltCounter::new(rules.halt_after),
@@ -71,7 +79,27 @@ impl Session {
             wait: self.rules.wait,
             in_batch,
             batch_is_stopping: in_batch && self.halt == Some(Halt::Stopped),
+            standards: Standards::default(),
         }
+    }
+
+    /// Keeps a job's checkout for it, unless so many jobs wait that this would fill the disk.
+    pub(super) fn keep_claim(&mut self, job: JobId, claim: Claim) {
+        if self.claims.len() < self.running + 3 * *CORES {
+            self.claims.insert(job, claim);
+        }
+    }
+
+    /// Takes out the jobs that are `wanted`, whether they wait for an account or for a check.
+    pub(super) fn extract(&mut self, wanted: impl Fn(&Ticket) -> bool) -> Vec<Ticket> {
+        let (mut taken, rest): (Vec<_>, Vec<_>) = self.checks.waiting.drain(..).partition(&wanted);
+        self.checks.waiting = rest.into();
+        taken.extend(self.queue.extract(wanted));
+        taken
+    }
+
+    pub(super) fn has_jobs_in_line(&self) -> bool {
+        !self.queue.is_empty() || !self.checks.waiting.is_empty()
     }
 
     /// Where a job's events go, if the caller takes them.
@@ -98,11 +126,19 @@ impl Session {
     }
 
     pub(super) fn may_start(&self) -> bool {
-        self.halt.is_none() && self.rules.at_once.is_none_or(|limit| self.running < limit)
+        let has_room = self.rules.at_once.is_none_or(|limit| self.running < limit);
+        self.halt.is_none() && has_room && !self.checks.is_on_trial()
+    }
+
+    /// A check costs nothing, so work that has been paid for is checked even after a halt.
+    pub(super) fn may_check(&self) -> bool {
+        self.halt != Some(Halt::Stopped) && !self.checks.is_on_trial()
     }
 
     pub(super) fn is_over(&self) -> bool {
-        self.running == 0 && (self.halt.is_some() || self.queue.is_empty())
+        let is_busy = self.running + self.checks.running > 0
+            || self.may_check() && !self.checks.waiting.is_empty();
+        !is_busy && (self.halt.is_some() || !self.has_jobs_in_line())
     }
 
     /// Whether the caller has yet to be told `text`, which it then counts as having been.

@@ -8,17 +8,13 @@ use fleet_core::{
     schedule::{Action, Ending, Hold},
 };
 
-use super::{
-    Attempt, Engine, Session, Slot,
-    jobs::{Answer, Job},
-    telemetry,
-};
+use super::{Attempt, Engine, Session, Slot, jobs::Job, telemetry};
 use crate::{
     Result,
     ids::JobId,
     spec::Spec,
-    step::{Report, Update, from_top},
-    store::{AttemptDetail, NewAttempt},
+    step::{self, Report, Update, from_top},
+    store::{Answer, AttemptDetail, NewAttempt},
     workspace::{Changes, Evidence, Guard, Verdict, Writer},
 };
 
@@ -43,7 +39,7 @@ impl Engine {
             }
             // Logged at once, so that a job which ends before this one is not blamed.
             Update::Edited(path) => {
-                let spec = &attempt.job.ticket.spec;
+                let spec = &attempt.spec;
                 if let Some(tree) = shared_tree(spec) {
                     let mut writer = Writer::new(&self.setup.host, tree);
                     writer.certain = true;
@@ -52,9 +48,14 @@ impl Engine {
                 }
             }
             Update::Baseline(snapshot) => {
+                if record.life.attempts.is_empty() && record.baseline.is_none() {
+                    record.first_commit.clone_from(&snapshot.commit);
+                }
                 record.baseline = Some(*snapshot);
                 self.store.save_job(job, record)?;
             }
+            // A reviewer's checkout is not the one that the job's conversation returns to.
+            Update::Worktree(_) if record.life.is_in_review() => {}
             Update::Worktree(worktree) => {
                 record.branch = Some(worktree.branch.clone());
                 record.worktree = Some(worktree);
@@ -76,12 +77,21 @@ impl Engine {
         attempt: Attempt,
         mut report: Report,
     ) -> Result<()> {
-        let Attempt { mut job, slot, reason, task, .. } = attempt;
+        let Attempt { mut job, spec, model, slot, reason, task, .. } = attempt;
+        let is_review = job.row.record.life.is_in_review();
+        let model = model.or_else(|| report.transcript.model.clone());
         let hold = self.free_slot(&slot, &mut report);
-        let verdict = self.inspect(&job, &slot, &mut report)?;
-        record_attempt(&mut job, &mut report, verdict);
-        check_tool_use(&job, &mut report);
-        self.log_attempt(&job, &slot, reason, &report)?;
+        let verdict = self.inspect(&job, &spec, &slot, &mut report)?;
+        record_cost(&mut job, &mut report);
+        let mut changed_work = false;
+        if !is_review {
+            changed_work = record_work(&mut job, &mut report, verdict);
+            check_tool_use(&job, &mut report);
+        }
+        self.log_attempt(&job, &slot, model, reason, &report)?;
+        if let Some(claim) = report.claim.take() {
+            session.keep_claim(job.ticket.job, claim);
+        }
 
         let Report { transcript, spent, reach, answered, .. } = report;
         session.running -= 1;
@@ -94,7 +104,18 @@ impl Engine {
         if over_budget.is_some() && transcript.failure.is_none() {
             job.row.record.note("the job went over its budget before it could be stopped");
         }
+        let answer = Answer { text: transcript.text, data: transcript.data };
+        if spec.access() == Access::Read && !is_review {
+            changed_work = job
+                .row
+                .record
+                .answer
+                .as_ref()
+                .is_none_or(|earlier| earlier.content() != answer.content());
+        }
         let end = AttemptEnd {
+            changed_work,
+            objections: if is_review { step::objections(answer.data.as_ref()) } else { Vec::new() },
             elsewhere: match transcript.failure {
                 Some(_) => self.elsewhere(session, &job, slot.account),
                 None => Elsewhere::Nowhere,
@@ -108,12 +129,11 @@ impl Engine {
             over_budget,
             claim: slot.claim,
             task,
-            chose_model: job.ticket.spec.options.model.is_some(),
+            chose_model: spec.options.model.is_some(),
             capabilities: self.setup.accounts[slot.account].capabilities.clone(),
             hold,
         };
-        let answer = Answer { text: transcript.text, data: transcript.data };
-        self.move_on(session, job, Input::Ended(Box::new(end)), answer)
+        self.move_on(session, job, Input::Ended(Box::new(end)), (!is_review).then_some(answer))
     }
 
     /// Charges the account with the attempt, and returns the hold that its failure has placed.
@@ -138,8 +158,14 @@ impl Engine {
     }
 
     /// Has the guard judge what became of the tree. A breach outranks any other failure.
-    fn inspect(&self, job: &Job, slot: &Slot, report: &mut Report) -> Result<Option<Verdict>> {
-        let (spec, transcript) = (&job.ticket.spec, &mut report.transcript);
+    fn inspect(
+        &self,
+        job: &Job,
+        spec: &Spec,
+        slot: &Slot,
+        report: &mut Report,
+    ) -> Result<Option<Verdict>> {
+        let transcript = &mut report.transcript;
         let mut verdict = None;
         if let (Some(changes), Some(tree)) = (report.changes.take(), &spec.tree) {
             let mut others = Vec::new();
@@ -173,11 +199,18 @@ impl Engine {
         Ok(verdict)
     }
 
-    fn log_attempt(&self, job: &Job, slot: &Slot, reason: String, report: &Report) -> Result<()> {
+    fn log_attempt(
+        &self,
+        job: &Job,
+        slot: &Slot,
+        model: Option<String>,
+        reason: String,
+        report: &Report,
+    ) -> Result<()> {
         let (row, account) = (&job.row, &self.setup.accounts[slot.account]);
         let detail = AttemptDetail {
             account: account.name.clone(),
-            model: row.record.model.clone(),
+            model,
             reason,
             started_at: slot.claim.since,
             duration_ms: report.transcript.duration.as_millis() as u64,
@@ -199,13 +232,10 @@ impl Engine {
     fn elsewhere(&mut self, session: &Session, job: &Job, failed: usize) -> Elsewhere {
         let mut needs = self.needs(session, &job.ticket.spec, &job.row.record.life);
         needs.accounts.retain(|(account, _)| *account != failed);
-        let fits = needs.offers(&self.setup, &self.catalogs.known).fits;
-        if fits.is_empty() {
-            return Elsewhere::Nowhere;
-        }
-        match self.decide(&mut needs.demand(&fits, session.since)).action {
-            Action::Refuse => Elsewhere::AwaitsPerson,
-            _ => Elsewhere::Possible,
+        match self.outlook(session, &needs) {
+            None => Elsewhere::Nowhere,
+            Some(Action::Refuse) => Elsewhere::AwaitsPerson,
+            Some(_) => Elsewhere::Possible,
         }
     }
 }
@@ -215,8 +245,8 @@ fn shared_tree(spec: &Spec) -> Option<&Path> {
     if spec.workspace() == Workspace::Worktree { None } else { spec.tree.as_deref() }
 }
 
-/// Adds what the attempt used and changed to the job's record.
-fn record_attempt(job: &mut Job, report: &mut Report, verdict: Option<Verdict>) {
+/// Adds what the attempt used, and its notes, to the job's record.
+fn record_cost(job: &mut Job, report: &mut Report) {
     let (record, transcript) = (&mut job.row.record, &mut report.transcript);
     if let Some(caveat) = record.spent.caveat(&report.spent) {
         record.note(caveat);
@@ -224,6 +254,11 @@ fn record_attempt(job: &mut Job, report: &mut Report, verdict: Option<Verdict>) 
     transcript.notes.drain(..).for_each(|note| record.note(note));
     record.spent = record.spent + report.spent;
     record.ran_for += transcript.duration;
+}
+
+/// Adds what the attempt changed to the job's record, and says whether that was anything.
+fn record_work(job: &mut Job, report: &mut Report, verdict: Option<Verdict>) -> bool {
+    let (record, transcript) = (&mut job.row.record, &mut report.transcript);
     record.baseline = None;
     record.uncommitted = report.uncommitted;
     if record.model.is_none() {
@@ -239,10 +274,13 @@ fn record_attempt(job: &mut Job, report: &mut Report, verdict: Option<Verdict>) 
         Some(verdict) => verdict.changes.files,
         None => std::mem::take(&mut transcript.edited),
     };
+    // Where git could not look, a command may have changed anything.
+    let has_changed = !files.is_empty() || !is_listed && transcript.could_have_written;
     files.extend(report.inherited.drain(..));
     if is_listed || !files.is_empty() {
         record.changed.get_or_insert_default().append(&mut files);
     }
+    has_changed
 }
 
 /// Fails an answer that was given without the tools that it needed.

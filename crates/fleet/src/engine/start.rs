@@ -39,6 +39,7 @@ impl Engine {
         for caller in Vec::from_iter(self.sessions.keys().copied()) {
             self.with_session(caller, |engine, session| {
                 engine.wake(session)?;
+                engine.start_checks(caller, session)?;
                 if session.may_start() {
                     to_ask.extend(session.queue.to_ask().map(|place| Reverse((place, caller))));
                 }
@@ -246,6 +247,7 @@ impl Engine {
     fn park(&mut self, session: &mut Session, lane: LaneId, cause: Failure) -> Result<()> {
         session.stuck_since.get_or_insert(self.now);
         session.queue.lane(lane).is_parked = true;
+        session.claims.clear();
         let text = format!("waiting: {cause}");
         let Some((_, job)) = session.queue.head(lane) else { return Ok(()) };
         if !session.is_news(&text) {

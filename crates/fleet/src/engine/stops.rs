@@ -18,6 +18,9 @@ impl Engine {
             for attempt in self.attempts.values_mut().filter(|attempt| attempt.caller == caller) {
                 attempt.interrupt(Failure::stopped(), self.now);
             }
+            for check in self.checks.values().filter(|check| check.caller == caller) {
+                check.interrupt();
+            }
         }
     }
 
@@ -78,8 +81,12 @@ impl Engine {
             attempt.interrupt(Failure::stopped(), self.now);
             return Ok(());
         }
+        if let Some(check) = self.checks.get(&job).filter(|check| !check.is_trial) {
+            check.interrupt();
+            return Ok(());
+        }
         let queued = self.sessions.iter_mut().find_map(|(&caller, session)| {
-            Some((caller, session.queue.extract(|ticket| ticket.job == job).pop()?))
+            Some((caller, session.extract(|ticket| ticket.job == job).pop()?))
         });
         let Some((caller, ticket)) = queued else { return Ok(()) };
         self.with_session(caller, |engine, session| {
@@ -98,7 +105,7 @@ impl Engine {
 
     /// Lets go of the jobs that were not started. A batch keeps them for its next run.
     fn close_session(&mut self, session: &mut Session) -> Result<()> {
-        let left = session.queue.extract(|_| true);
+        let left = session.extract(|_| true);
         let Some(batch) = session.batch else {
             return left
                 .into_iter()

@@ -8,7 +8,7 @@ use fleet_core::time::after;
 use fleet_process::suspension::Frozen;
 use jiff::Timestamp;
 
-use super::Engine;
+use super::{Attempt, Engine, RunningCheck};
 use crate::Result;
 
 /// A fleet is often woken only to be stopped. Its agents must have that signal before they can act.
@@ -32,6 +32,9 @@ impl Engine {
         let owner = self.presence.id().as_owner();
         for account in self.accounts.iter_mut() {
             account.freeze(owner);
+        }
+        for core in Vec::from_iter(self.checks.values().map(|check| check.core)) {
+            self.unlock(core)?;
         }
         self.leave_lines()?;
         self.leave_fetches()
@@ -57,7 +60,9 @@ impl Engine {
         for account in self.accounts.iter_mut() {
             has_slots &= account.reclaim(owner);
         }
-        if has_slots || self.attempts.values().any(|attempt| attempt.is_stopping()) {
+        let has_to_end = self.attempts.values().any(Attempt::is_stopping)
+            || self.checks.values().any(RunningCheck::is_stopping);
+        if has_slots || has_to_end {
             for account in self.accounts.iter_mut() {
                 account.thaw(owner);
             }

@@ -69,6 +69,22 @@ impl Setup {
         let tenancy = Tenancy::begin(&temp, &policy)?;
         Ok(Confinement { policy, temp, _tenancy: tenancy, _in_use: in_use })
     }
+
+    /// As [`confinement`](Self::confinement), for commands that may only read the person's `folder`.
+    pub(crate) fn confinement_to_read(
+        &self,
+        folder: &Path,
+        project: &Path,
+        network: bool,
+    ) -> io::Result<Confinement> {
+        let mut confinement =
+            self.confinement(Place { folder, is_private: true, project }, network)?;
+        confinement
+            .policy
+            .writable
+            .retain(|writable| !writable.starts_with(project) || *writable == confinement.temp);
+        Ok(confinement)
+    }
 }
 
 /// Deletes the caches that no job has used for `age`, and the temporary folders of fleets that were

@@ -38,7 +38,14 @@ impl Assignment {
         let mut wishes = wishes(setup, spec, origin, &self.job);
         wishes.earlier = self.record.worktree.as_ref().filter(|earlier| earlier.origin == origin);
         wishes.returns = self.opening != Opening::Fresh;
-        let reservation = match Reservation::now(host, &wishes)? {
+        let mut reservation = None;
+        if self.record.life.is_in_review() {
+            reservation = wishes.earlier.and_then(|earlier| Reservation::last_of(host, earlier));
+        }
+        if reservation.is_none() {
+            reservation = Reservation::now(host, &wishes)?;
+        }
+        let reservation = match reservation {
             Some(reservation) => reservation,
             None => {
                 let note = "waited for the checkout that its conversation began in";
@@ -75,6 +82,9 @@ impl Assignment {
         let Departure { changes, has_branch, note } = checkout.leave(&self.setup.host).await?;
         self.note_secrets(checkout.root(), &changes.files, watcher).await;
         report.changes = Some(self.masked(changes));
+        if self.spec.standards().apply() && !self.record.life.is_in_review() {
+            report.claim = checkout.claim(&self.setup.host);
+        }
         report.branch_removed = !has_branch;
         report.uncommitted = note.is_some();
         if let Some(note) = note {
@@ -92,16 +102,52 @@ pub(crate) async fn reopen(
     earlier: &Worktree,
 ) -> Result<Option<PrivateCheckout>, Failure> {
     let mut wishes = wishes(setup, spec, &earlier.origin, job);
-    (wishes.earlier, wishes.returns) = (Some(earlier), true);
+    wishes.earlier = Some(earlier);
+    wishes.returns = true;
     let host = &setup.host;
     let Some(reservation) = Reservation::now(host, &wishes)? else { return Ok(None) };
     let mut checkout = PrivateCheckout::open(host, reservation, &wishes).await?;
-    if checkout.prepare(host).await? {
-        setup_command::run(setup, spec, &checkout).await?;
-        checkout.finish_setup(host).await?;
-    }
+    make_ready(setup, spec, &mut checkout).await?;
     checkout.admit(host, Some(format!("Go on interactively\n\nFleet-Job: {job}\n"))).await?;
     Ok(Some(checkout))
+}
+
+/// A checkout for a command that is not a job. `commits` are the one that it is set up on and the
+/// one that it is then brought to; without them it stays on the base.
+pub(super) async fn borrow(
+    setup: &Setup,
+    spec: &Spec,
+    origin: &Path,
+    last: Option<&Worktree>,
+    commits: Option<[&str; 2]>,
+) -> Result<PrivateCheckout, Failure> {
+    let (host, mut wishes) = (&setup.host, wishes(setup, spec, origin, ""));
+    if let Some([base, _]) = commits {
+        wishes.pinned = Some(base);
+    }
+    let reservation = match last.and_then(|last| Reservation::last_of(host, last)) {
+        Some(reservation) => reservation,
+        None => Reservation::when_free(host, &wishes).await?,
+    };
+    let mut checkout = PrivateCheckout::open(host, reservation, &wishes).await?;
+    if let Some([_, commit]) = commits {
+        checkout.aim_at(commit);
+    }
+    make_ready(setup, spec, &mut checkout).await?;
+    checkout.lend(host).await?;
+    Ok(checkout)
+}
+
+async fn make_ready(
+    setup: &Setup,
+    spec: &Spec,
+    checkout: &mut PrivateCheckout,
+) -> Result<(), Failure> {
+    if checkout.prepare(&setup.host).await? {
+        setup_command::run(setup, spec, checkout).await?;
+        checkout.finish_setup(&setup.host).await?;
+    }
+    Ok(())
 }
 
 fn wishes<'a>(setup: &Setup, spec: &'a Spec, origin: &'a Path, job: &'a str) -> Wishes<'a> {

@@ -76,9 +76,7 @@ impl History {
         let files =
             (!changed.is_empty()).then(|| format!("Files changed so far: {}", changed.join(", ")));
         let record = self.opening.iter().chain(&self.entries).chain(&files);
-        // Quoted, so that nothing in the record reads as part of the request.
-        let quoted: String =
-            record.flat_map(|entry| entry.lines()).map(|line| format!("> {line}\n")).collect();
+        let quoted: String = record.map(|entry| super::messages::quoted(entry)).collect();
         if quoted.is_empty() {
             return task.to_owned();
         }

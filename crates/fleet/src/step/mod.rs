@@ -1,30 +1,31 @@
 //! One try at a job on one account: prepare the tree, run the turn, check the answer, look again.
 
+mod brief;
+pub(crate) mod check;
 mod checkout;
 mod handover;
 mod log;
+mod messages;
 mod outlet;
+mod script;
 mod setup_command;
 mod shell;
 mod tree;
 mod watcher;
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+pub(crate) use brief::blank_turn;
 pub(crate) use checkout::reopen;
 use fleet_core::{
-    Access, Billing, Event, Failure, FailureKind, Workspace,
+    Access, Billing, Event, Failure, FailureKind,
     adapter::Turn,
     lifecycle::{Opening, Reach},
 };
 use fleet_process::Redactor;
 use fleet_vendors::{Supervisor, Transcript};
 pub use handover::History;
+pub(crate) use messages::objections;
 pub(crate) use outlet::{Outlet, Signal, Signals};
 use serde_json::Value;
 pub(crate) use tree::from_top;
@@ -36,7 +37,11 @@ use crate::{
     spec::Spec,
     store::Record,
     unless_panic,
-    workspace::{Bounds, Changes, GitEffect, GitTrace, Guard, pool::PrivateCheckout, push_block},
+    workspace::{
+        Bounds, Changes, GitEffect, Guard,
+        pool::{Claim, PrivateCheckout},
+        push_block,
+    },
 };
 
 /// How long git may go on once its job is to end. That is mostly enough to commit what was done.
@@ -48,6 +53,7 @@ pub(crate) struct Assignment {
     pub(crate) account: usize,
     pub(crate) job: String,
     pub(crate) prompt: String,
+    pub(crate) input: crate::Input,
     pub(crate) spec: Spec,
     pub(crate) opening: Opening,
     /// What a new conversation is told of earlier work.
@@ -76,6 +82,8 @@ pub(crate) struct Report {
     pub(crate) git_effects: BTreeSet<GitEffect>,
     /// The files that an earlier attempt changed before its fleet was killed.
     pub(crate) inherited: Vec<String>,
+    /// Keeps its checkout for a repair.
+    pub(crate) claim: Option<Claim>,
     /// The events that have not been stored yet.
     pub(crate) events: Vec<Event>,
 }
@@ -102,37 +110,6 @@ async fn unless<T>(
     }
 }
 
-/// A turn in `cwd` with a job's options, as far as `account` takes them, and no message yet.
-pub(crate) fn blank_turn(setup: &Setup, account: &Account, spec: &Spec, cwd: &Path) -> Turn {
-    let (options, can) = (&spec.options, &account.capabilities);
-    let server = |name: &String| {
-        let mut server = setup.mcp.get(name)?.clone();
-        if server.command.starts_with('~') {
-            server.command = setup.host.expand(&server.command).display().to_string();
-        }
-        Some((name.clone(), server))
-    };
-    let mut turn = Turn::new("", cwd);
-    turn.access = spec.access();
-    if can.effort {
-        turn.effort = options.effort.clone();
-    }
-    if can.system {
-        turn.system = spec.instructions();
-    }
-    if can.schema {
-        turn.schema = options.schema.clone();
-    }
-    turn.tools = options.tools.clone();
-    turn.mcp = options.mcp.as_ref().map(|names| names.iter().filter_map(server).collect());
-    if can.deny_paths {
-        turn.deny = setup.denied_paths(turn.access, cwd);
-    }
-    turn.repository = options.repository.clone();
-    turn.overage = account.limits.overage;
-    turn
-}
-
 impl Assignment {
     fn account(&self) -> &Account {
         &self.setup.accounts[self.account]
@@ -155,7 +132,7 @@ impl Assignment {
                 unless(cutoff, self.arrive(guard, watcher)).await?
             }
         };
-        let mut turn = self.turn(&site.cwd, &report.inherited);
+        let mut turn = self.turn(&site.cwd, &report.inherited).await?;
         if turn.access < Access::Full && !can.remote {
             watcher.keep_edits_within(Bounds::new(&self.setup.host, self.account(), &site.cwd));
         }
@@ -191,58 +168,6 @@ impl Assignment {
         Ok(())
     }
 
-    /// The tree that a reader shares with others, unless it holds what any program has to write in.
-    fn project_to_protect(&self) -> Option<PathBuf> {
-        let host = &self.setup.host;
-        let tree =
-            self.spec.tree.clone().filter(|_| self.spec.workspace() != Workspace::Worktree)?;
-        let temp = host.var("TMPDIR").map_or_else(std::env::temp_dir, PathBuf::from);
-        let mut needed =
-            [&host.home, &host.state_dir, &temp].into_iter().flat_map(dunce::canonicalize);
-        (!needed.any(|folder| folder.starts_with(&tree))).then_some(tree)
-    }
-
-    /// Has the agent's git commands logged, if they could change a tree in which others work too.
-    fn trace_git(&self, guard: Guard, turn: &mut Turn) -> Result<Option<GitTrace>, Failure> {
-        let shares_tree = self.spec.tree.is_some() && self.spec.workspace() != Workspace::Worktree;
-        if !shares_tree || !guard.is_needed() || self.account().capabilities.remote {
-            return Ok(None);
-        }
-        let trace = GitTrace::begin(&self.setup.host).map_err(|error| {
-            FailureKind::Invalid.because(format!("cannot watch the job's git commands: {error}"))
-        })?;
-        turn.env.extend([trace.variable()]);
-        Ok(Some(trace))
-    }
-
-    fn turn(&self, cwd: &Path, inherited: &[String]) -> Turn {
-        let (options, can) = (&self.spec.options, &self.account().capabilities);
-        let changed = self.record.changed.iter().flatten().chain(inherited);
-        let (task, resume) = match &self.opening {
-            Opening::Fresh => (self.history.hand_over(&self.prompt, changed), None),
-            Opening::Continue(handle) if !can.remote => {
-                (handover::continuation(&self.prompt), Some(handle.clone()))
-            }
-            Opening::Reply(handle) | Opening::Continue(handle) => {
-                (self.prompt.clone(), Some(handle.clone()))
-            }
-        };
-        // What the vendor has no other way to be told goes in the prompt.
-        let system = if can.system { None } else { self.spec.instructions() };
-        let system = system.map(|text| format!("<instructions>\n{text}\n</instructions>"));
-        let schema = if can.schema { None } else { options.schema.as_ref().map(schema::request) };
-
-        let mut turn = blank_turn(&self.setup, self.account(), &self.spec, cwd);
-        turn.prompt =
-            [system, Some(task), schema].into_iter().flatten().collect::<Vec<_>>().join("\n\n");
-        turn.model = self.model.clone();
-        turn.resume = resume;
-        turn.interrupted = matches!(self.opening, Opening::Continue(_));
-        turn.billing = self.billing;
-        turn.more_coming = self.more_coming;
-        turn
-    }
-
     /// Checks the answer to `turn` and, if it does not fit the schema, asks once for a repair.
     async fn conform(
         &self,
@@ -263,13 +188,15 @@ impl Assignment {
         let conversation = answer.conversation.clone().or(turn.resume.take());
         turn.resume = conversation.filter(|_| self.account().capabilities.resume);
         let earlier = turn.resume.is_none().then_some((&self.prompt, &answer.text));
-        (turn.prompt, turn.interrupted) = (schema::repair(schema, &fault, earlier), false);
+        turn.prompt = schema::repair(schema, &fault, earlier);
+        turn.interrupted = false;
 
         let repair =
             self.supervise(&mut turn, timeout.saturating_sub(answer.duration), watcher).await;
         let mut first = std::mem::replace(answer, repair);
         if answer.failure.is_some() {
-            (answer.text, answer.data) = (std::mem::take(&mut first.text), None);
+            answer.text = std::mem::take(&mut first.text);
+            answer.data = None;
         } else if let Err(fault) = schema::extract(schema, answer) {
             let cause = format!("the answer does not fit the schema: {fault}");
             answer.failure = Some(FailureKind::Schema.because(cause));

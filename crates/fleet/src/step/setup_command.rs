@@ -1,14 +1,14 @@
 //! Runs the command that makes a checkout ready.
 
 use std::{
-    collections::VecDeque,
     fs,
     path::{Path, PathBuf},
 };
 
-use fleet_core::{Access, Failure, FailureKind, Hint, adapter::Launch, text, time};
-use fleet_process::{Output, Process, Redactor, confine, suspension::timeout};
+use fleet_core::{Access, Failure, FailureKind, Hint, adapter::Launch, time};
+use fleet_process::{confine, suspension::timeout};
 
+use super::script::{self, Tail};
 use crate::{
     blocking,
     setup::{Confinement, Place, Setup},
@@ -17,8 +17,7 @@ use crate::{
 };
 
 /// How much of the end of its output a failure shows.
-const LINES_SHOWN: usize = 30;
-const LONGEST_LINE: usize = 300;
+const BYTES_SHOWN: usize = 3000;
 
 /// Runs the job's `setup` at the top of `checkout`.
 pub(super) async fn run(
@@ -27,7 +26,7 @@ pub(super) async fn run(
     checkout: &PrivateCheckout,
 ) -> Result<(), Failure> {
     let Some(command) = spec.setup() else { return Ok(()) };
-    let mut launch = shell(setup, command, checkout.root());
+    let mut launch = script::launch(setup, command, checkout.root());
     let (name, number) = checkout.variable();
     launch.env(name, number);
     let (launch, confinement) = match confined(setup, &launch, checkout) {
@@ -40,8 +39,8 @@ pub(super) async fn run(
         }
     };
 
-    let mut tail = VecDeque::new();
-    let ended = timeout(spec.timeout(), follow(setup, &launch, &mut tail)).await;
+    let mut tail = Tail::new(setup, BYTES_SHOWN);
+    let ended = timeout(spec.timeout(), tail.follow(setup, &launch, "")).await;
     blocking(move || drop(confinement)).await;
     let how = match ended {
         Ok(Ok(status)) if status.success() => return Ok(()),
@@ -50,24 +49,15 @@ pub(super) async fn run(
         Err(_) => format!("took longer than {}", time::approximate(spec.timeout())),
     };
     let mut message = format!("`setup` {how}");
-    if !tail.is_empty() {
-        message += &format!(":\n{}", Vec::from(tail).join("\n"));
+    let output = tail.into_text();
+    if !output.is_empty() {
+        message += &format!(":\n{output}");
     }
     Err(failure(message))
 }
 
 fn failure(message: String) -> Failure {
     FailureKind::Invalid.because(message).hinting(Hint::MendSetup)
-}
-
-fn shell(setup: &Setup, command: &str, folder: &Path) -> Launch {
-    let (program, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("/bin/sh", "-c") };
-    let env = (*setup.host.env).clone();
-    let mut launch = Launch { program: program.into(), args: Vec::new(), env, cwd: folder.into() };
-    launch.args([flag, command]);
-    let is_accounts = |name: &std::ffi::OsString| setup.withheld.iter().any(|key| name == &**key);
-    launch.env.retain(|name, _| !is_accounts(name));
-    launch
 }
 
 /// As a job's own commands are confined, but with the network and the credentials named for it.
@@ -101,30 +91,4 @@ fn reveal(path: &Path, hidden: &mut Vec<PathBuf>) {
     }
     hidden.retain(|hidden| !hidden.starts_with(path) && !path.starts_with(hidden));
     hidden.append(&mut siblings);
-}
-
-/// Waits for the command, and keeps the last lines that it prints, with secrets masked.
-async fn follow(
-    setup: &Setup,
-    launch: &Launch,
-    tail: &mut VecDeque<String>,
-) -> Result<std::process::ExitStatus, Failure> {
-    let given = setup.setup_credentials.env.iter().filter_map(|name| setup.host.var(name));
-    let redactor =
-        Redactor::new(Vec::from_iter(given.map(str::to_owned).chain(setup.secrets().to_vec())));
-    let mut process = Process::spawn(&setup.host, launch).await?;
-    process.close_stdin();
-    loop {
-        let mut line = match process.next().await {
-            Output::Line(line) => String::from_utf8_lossy(line).into_owned(),
-            Output::Stderr(line) => line,
-            Output::Oversized => continue,
-            Output::Exited(status) => return Ok(status),
-        };
-        redactor.message(&mut line);
-        if tail.len() == LINES_SHOWN {
-            tail.pop_front();
-        }
-        tail.push_back(text::clip(&line, LONGEST_LINE));
-    }
 }

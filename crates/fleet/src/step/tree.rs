@@ -5,12 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fleet_core::{Access, Failure, FailureKind, Workspace, text};
+use fleet_core::{Access, Failure, FailureKind, Workspace, adapter::Turn, text};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Assignment, Report, Update, Watcher};
 use crate::workspace::{
-    Changes, Guard, Left, Snapshot, Worktree, files_with_secrets, listed, pool::PrivateCheckout,
+    Changes, GitTrace, Guard, Left, Snapshot, Worktree, files_with_secrets, listed,
+    pool::PrivateCheckout,
 };
 
 /// Where an attempt works, as it found it.
@@ -59,8 +60,10 @@ impl Assignment {
         let host = &self.setup.host;
         let mut site =
             Site { cwd: self.spec.cwd().to_owned(), private: None, worktree: None, before: None };
-        let local = self.spec.tree.as_ref().filter(|_| !self.account().capabilities.remote);
-        let Some(mut tree) = local else { return Ok(site) };
+        let Some(mut tree) = self.spec.tree.as_ref() else { return Ok(site) };
+        if self.account().capabilities.remote {
+            return Ok(site);
+        }
         if self.spec.workspace() == Workspace::Worktree
             && let Some(mut worktree) = self.record.worktree.clone()
         {
@@ -84,6 +87,36 @@ impl Assignment {
             }
         }
         Ok(site)
+    }
+
+    /// The tree that a reader shares with others, unless it holds what any program has to write in.
+    pub(super) fn project_to_protect(&self) -> Option<PathBuf> {
+        let host = &self.setup.host;
+        if self.spec.workspace() == Workspace::Worktree {
+            return None;
+        }
+        let tree = self.spec.tree.clone()?;
+        let temp = host.var("TMPDIR").map_or_else(std::env::temp_dir, PathBuf::from);
+        let mut needed =
+            [&host.home, &host.state_dir, &temp].into_iter().flat_map(dunce::canonicalize);
+        (!needed.any(|folder| folder.starts_with(&tree))).then_some(tree)
+    }
+
+    /// Has the agent's git commands logged, if they could change a tree in which others work too.
+    pub(super) fn trace_git(
+        &self,
+        guard: Guard,
+        turn: &mut Turn,
+    ) -> Result<Option<GitTrace>, Failure> {
+        let shares_tree = self.spec.tree.is_some() && self.spec.workspace() != Workspace::Worktree;
+        if !shares_tree || !guard.is_needed() || self.account().capabilities.remote {
+            return Ok(None);
+        }
+        let trace = GitTrace::begin(&self.setup.host).map_err(|error| {
+            FailureKind::Invalid.because(format!("cannot watch the job's git commands: {error}"))
+        })?;
+        turn.env.extend([trace.variable()]);
+        Ok(Some(trace))
     }
 
     pub(super) async fn depart(

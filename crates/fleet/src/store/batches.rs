@@ -41,6 +41,8 @@ pub(crate) struct EarlierJob {
     pub(crate) is_cut: bool,
     /// How it ended, if that was for good.
     pub(crate) past: Option<Past>,
+    /// The digest of the check that it had, if it ended with an answer that a check can judge.
+    pub(crate) checked_by: Option<u64>,
 }
 
 const SELECT_BATCHES: &str =
@@ -168,50 +170,69 @@ impl Store {
     /// Marks a batch as finished, if all its outcomes are final.
     pub(crate) fn finish_batch(&self, seq: BatchId, now: Timestamp) -> Result<()> {
         let sql = "UPDATE batches SET finished_at = ?2 WHERE seq = ?1
-                   AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = ?1 AND NOT settled)";
+                   AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = ?1 AND NOT settled
+                       AND NOT EXISTS (SELECT 1 FROM jobs AS later WHERE seq = jobs.succeeded_by AND settled))";
         self.execute(sql, params![seq, now.as_millisecond()]).map(drop)
     }
 
-    /// The fleets that have had any of a batch's unfinished jobs, such as one that resumed it.
+    /// The fleets that have had any of a batch's unfinished jobs, or a follow-up to one.
     pub(crate) fn job_holders(&self, batch: BatchId) -> Result<Vec<HolderId>> {
-        let sql = "SELECT DISTINCT holder FROM jobs WHERE batch = ? AND holder IS NOT NULL";
+        let sql = "SELECT DISTINCT holder FROM jobs INDEXED BY jobs_held WHERE holder IS NOT NULL
+                   AND (batch = ?1 OR (SELECT batch FROM jobs AS row WHERE seq = jobs.root) = ?1)";
         self.rows(sql, [batch], |row| row.get(0))
     }
 
     /// A run's jobs, those that were cut from its list included.
     pub(crate) fn earlier_jobs(&self, batch: BatchId) -> Result<HashMap<JobKey, EarlierJob>> {
-        let sql = "SELECT DISTINCT spec FROM jobs
-                   WHERE batch = ?1 OR seq IN (SELECT job FROM cut_jobs WHERE batch = ?1)";
+        // A follow-up that has ended for good counts for its row.
+        let rows = "WITH known (key, job, is_cut) AS (
+                        SELECT digest, seq, false FROM jobs WHERE batch = ?1
+                        UNION ALL SELECT key, job, true FROM cut_jobs WHERE batch = ?1),
+                    rows AS NOT MATERIALIZED (
+                        SELECT key, job, is_cut, own.spec, own.record IS NOT NULL AS has_begun,
+                            coalesce(own.record ->> '$.changed[0]', own.record ->> '$.branch',
+                                later.record ->> '$.changed[0]') IS NOT NULL AS has_changed,
+                            coalesce(later.spec, own.spec) AS last_spec,
+                            coalesce(later.settled, own.settled) AS settled,
+                            coalesce(later.state, own.state) AS state,
+                            coalesce(later.outcome, own.outcome) AS outcome
+                        FROM known LEFT JOIN jobs AS own ON own.seq = job
+                        LEFT JOIN jobs AS later ON later.seq = own.succeeded_by AND later.settled)";
+        let sql = format!("{rows} SELECT spec FROM rows UNION SELECT last_spec FROM rows");
         let mut specs = HashMap::new();
-        for id in self.rows::<SpecId, Vec<_>>(sql, [batch], |row| row.get(0))? {
+        for id in self
+            .rows::<Option<SpecId>, Vec<_>>(&sql, [batch], |row| row.get(0))?
+            .into_iter()
+            .flatten()
+        {
             let spec = self.spec(id)?;
-            specs.insert(id, (JobKey::of_folder(spec.cwd()), spec.access()));
+            specs.insert(id, (JobKey::of_folder(spec.cwd()), spec.access(), spec.check_digest()));
         }
-
-        let sql = "WITH known (key, job, is_cut) AS (
-                       SELECT digest, seq, false FROM jobs WHERE batch = ?1
-                       UNION ALL SELECT key, job, true FROM cut_jobs WHERE batch = ?1)
-                   SELECT key, job, is_cut, spec, record IS NOT NULL, settled, state = 'ok',
-                       coalesce(record ->> '$.changed[0]', record ->> '$.branch') IS NOT NULL
-                   FROM known LEFT JOIN jobs ON seq = job";
-        self.rows(sql, [batch], |row| {
+        let sql = format!(
+            "{rows} SELECT key, job, is_cut, has_begun, spec, last_spec, settled, state = 'ok', has_changed,
+                 iif(state = 'ok', true, outcome ->> '$.error.kind' IS 'check')
+             FROM rows"
+        );
+        self.rows(&sql, [batch], |row| {
             let mut key = JobKey(u128::from_le_bytes(row.get(0)?));
             let mut job = EarlierJob {
                 seq: row.get(1)?,
                 is_cut: row.get(2)?,
-                has_begun: row.get(4)?,
+                has_begun: row.get(3)?,
                 past: None,
+                checked_by: None,
             };
-            if let Some(&(folder, access)) =
-                row.get::<_, Option<SpecId>>(3)?.and_then(|id| specs.get(&id))
-            {
-                if !job.is_cut {
-                    key = folder.with(row.get(0)?);
-                }
-                if row.get(5)? {
-                    job.past =
-                        Some(Past { is_ok: row.get(6)?, access, has_changed_files: row.get(7)? });
-                }
+            let spec = |column| row.get::<_, Option<SpecId>>(column).map(|id| specs.get(&id?));
+            let (Some(&(folder, access, _)), Some(&(.., check))) = (spec(4)?, spec(5)?) else {
+                return Ok((key, job));
+            };
+            if !job.is_cut {
+                key = folder.with(row.get(0)?);
+            }
+            if row.get(6)? {
+                job.past =
+                    Some(Past { is_ok: row.get(7)?, access, has_changed_files: row.get(8)? });
+                job.checked_by = row.get::<_, bool>(9)?.then_some(check);
             }
             Ok((key, job))
         })

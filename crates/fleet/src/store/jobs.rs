@@ -162,13 +162,14 @@ impl Store {
 
     /// Stores the progress of a job that is queued or running.
     pub(crate) fn save_job(&self, seq: JobId, record: &Record) -> Result<()> {
-        let account = match &record.life.state {
-            JobState::Running(running) => Some(&running.account),
-            _ => None,
+        let (state, account) = match &record.life.state {
+            JobState::Running(running) => ("running", Some(&running.account)),
+            JobState::Checking => ("running", None),
+            _ => ("queued", None),
         };
-        let sql = "UPDATE jobs SET state = iif(?1 IS NULL, 'queued', 'running'),
-                   account = coalesce(?1, account), record = ?2 WHERE seq = ?3";
-        self.execute(sql, params![account, Json(record), seq]).map(drop)
+        let sql =
+            "UPDATE jobs SET state = ?, account = coalesce(?, account), record = ? WHERE seq = ?";
+        self.execute(sql, params![state, account, Json(record), seq]).map(drop)
     }
 
     /// Stores an outcome, and lets go of the job.

@@ -30,7 +30,7 @@ use jiff::Timestamp;
 pub(crate) use jobs::{JobRow, NewJob};
 pub use listing::{Activity, JobFilter, JobState, JobSummary};
 pub(crate) use locks::{Lock, StopTarget};
-pub(crate) use record::{Record, conversation_lock};
+pub(crate) use record::{Answer, Record, conversation_lock};
 use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Params, Row, ToSql,
     config::DbConfig,

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use fleet_core::lifecycle::{Life, Thread};
+use fleet_core::{
+    Check,
+    lifecycle::{Life, Thread},
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +34,28 @@ pub(crate) struct Record {
     pub(crate) branch: Option<String>,
     /// Whether the job left work that is not on the branch.
     pub(crate) uncommitted: bool,
+    /// The commit that the person's tree was on when a job that writes there began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) first_commit: Option<String>,
+    /// The answer that is being judged or mended. Once the job has ended, its outcome has that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) answer: Option<Answer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) check: Option<Check>,
+}
+
+/// What an attempt said.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Answer {
+    pub(crate) text: String,
+    pub(crate) data: Option<serde_json::Value>,
+}
+
+impl Answer {
+    /// What a check or a reviewer is given: the data, if the job has a schema.
+    pub(crate) fn content(&self) -> String {
+        self.data.as_ref().map_or_else(|| self.text.clone(), ToString::to_string)
+    }
 }
 
 impl Record {
@@ -38,6 +63,15 @@ impl Record {
         let note = note.into();
         if !self.notes.contains(&note) {
             self.notes.push(note);
+        }
+    }
+
+    /// Takes on the branch and the changes of a `later` job in the same conversation.
+    pub(crate) fn take_work_of(&mut self, later: Self) {
+        self.worktree = later.worktree;
+        self.branch = later.branch;
+        if let Some(changed) = later.changed {
+            self.changed.get_or_insert_default().extend(changed);
         }
     }
 

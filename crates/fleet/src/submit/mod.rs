@@ -1,12 +1,14 @@
 //! Turns a request or a job file into jobs that are complete, checked and consented to.
 
 pub(crate) mod batch;
+pub(crate) mod check_command;
 pub(crate) mod consent;
 pub(crate) mod files;
 #[cfg(feature = "job-files")]
 pub(crate) mod jobfile;
 pub(crate) mod offers;
 mod resolver;
+pub(crate) mod standards;
 
 use std::{
     path::{Path, PathBuf},

@@ -34,6 +34,7 @@ pub(crate) struct Resolver<'a> {
     projects: HashMap<PathBuf, Option<Rc<Project>>>,
     last_site: Option<Site>,
     files_read: BTreeSet<PathBuf>,
+    is_for_batch: bool,
 }
 
 /// What follows from a job's folder alone. Jobs in a row mostly have the same.
@@ -57,7 +58,19 @@ impl<'a> Resolver<'a> {
         let chosen = trusted.cwd.take().or_else(|| setup.defaults.cwd.clone());
         let base = folder(&setup.host.expand(chosen.unwrap_or_else(|| ".".into())))?;
         let files_read = BTreeSet::new();
-        Ok(Self { setup, trusted, base, projects: HashMap::new(), last_site: None, files_read })
+        Ok(Self {
+            setup,
+            trusted,
+            base,
+            projects: HashMap::new(),
+            last_site: None,
+            files_read,
+            is_for_batch: false,
+        })
+    }
+
+    pub(crate) fn for_batch(self) -> Self {
+        Self { is_for_batch: true, ..self }
     }
 
     /// Every project file, and every file that a `system` or a `schema` named.
@@ -197,10 +210,12 @@ impl<'a> Resolver<'a> {
             );
         }
         self.check_checkout(spec)?;
+        super::standards::check_options(self.setup, spec, self.is_for_batch)?;
         if self.setup.simulation.is_some() {
             // A simulation leaves no branch behind, and its made-up answers fit no schema.
             spec.options.workspace = Some(Workspace::Shared);
-            (spec.tree, spec.options.schema) = (None, None);
+            spec.tree = None;
+            spec.options.schema = None;
             return Ok(());
         }
         spec.options.mcp.iter().flatten().try_for_each(|name| self.check_server(name, spec.cwd()))

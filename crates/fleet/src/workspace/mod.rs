@@ -16,6 +16,7 @@ mod planted;
 pub(crate) mod pool;
 mod repository;
 mod snapshot;
+mod work;
 mod worktree;
 
 use std::path::{Path, PathBuf};
@@ -30,6 +31,7 @@ pub use outputs::declare_output;
 pub(crate) use pins::Pins;
 pub use repository::{Checkout, Repository};
 pub(crate) use snapshot::{Changes, Snapshot};
+pub(crate) use work::Protected;
 pub(crate) use worktree::{Worktree, counterparts};
 
 /// The top of the git working tree that holds `folder`. It starts no process.

@@ -26,7 +26,7 @@ const REMOTE_LOGS: &str = "logs/refs/remotes";
 pub(crate) struct Snapshot {
     tree: PathBuf,
     /// The commit that is checked out; `None` before the first.
-    pub(super) commit: Option<String>,
+    pub(crate) commit: Option<String>,
     pub(super) branch: String,
     /// The length of `HEAD`'s log, which grows even when a reset leaves `HEAD` where it was.
     head_log: u64,

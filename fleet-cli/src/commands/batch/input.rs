@@ -22,6 +22,9 @@ pub struct BatchInput {
     /// The file's layout, if its name does not tell: jsonl, json, yaml, csv, tsv, markdown or lines
     #[arg(long)]
     format: Option<Format>,
+    /// The check, whose values the jobs are to keep.
+    #[arg(skip)]
+    pub(super) values_for: Option<String>,
 }
 
 impl BatchInput {
@@ -66,6 +69,9 @@ impl BatchInput {
         let mut reader = JobFile::default();
         if let Some(format) = self.format {
             reader = reader.format(format);
+        }
+        if let Some(check) = &self.values_for {
+            reader = reader.values_for(check);
         }
         if let Some(path) = self.template_file() {
             reader = reader.template_file(path)?;

@@ -79,10 +79,11 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(mut self, context: &Context) -> Result<Exit> {
         if self.detach {
             context.detach()?;
         }
+        self.input.values_for = fleet::Options::from(self.job.clone()).check;
         let batch = self.configure(self.input.read()?);
         context
             .with_fleet(async |fleet| match self.plan {

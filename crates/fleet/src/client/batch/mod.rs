@@ -119,7 +119,8 @@ impl Fleet {
         let mut pause = Pause::default();
         while self
             .read(move |store, holders| {
-                Ok(store.batch(seq)?.holder.is_some_and(|h| holders.is_alive(h)))
+                let mut all = store.batch(seq)?.holder.into_iter().chain(store.job_holders(seq)?);
+                Ok(all.any(|holder| holders.is_alive(holder)))
             })
             .await?
         {

@@ -17,7 +17,7 @@ use crate::{
     ids::JobKey,
     setup::Setup,
     spec::Spec,
-    submit::{Resolver, Rules, Trust, check_prompt, offers::Needs},
+    submit::{Resolver, Rules, Trust, check_command, check_prompt, offers::Needs, standards},
 };
 
 impl Batch {
@@ -43,7 +43,7 @@ impl Batch {
 
     fn prepare(&self, setup: &Setup) -> Result<Prepared> {
         self.check_entries()?;
-        let mut resolver = Resolver::new(setup, self.options.clone())?;
+        let mut resolver = Resolver::new(setup, self.options.clone())?.for_batch();
         // With no job's own options in it, so that a bad flag is not blamed on the first line.
         let base = resolver.resolve(Options::default(), Trust::Caller);
         let trust = if self.source.is_some() { Trust::JobFile } else { Trust::Caller };
@@ -60,10 +60,12 @@ impl Batch {
                     None => return Err(at_its_line(error)),
                 },
             };
+            standards::check_accounts(setup, &spec, self.budget).map_err(at_its_line)?;
             let needs = Needs::of(setup, &spec, self.budget);
             variants.add(setup, options, spec, needs, gone).map_err(at_its_line)?;
         }
         let Variants { variants, needs, .. } = variants;
+        self.check_inputs(&variants)?;
 
         let of_variant = |variant: usize| variants[variant].digest;
         let digests = digests(self.entries.iter(), of_variant);
@@ -92,6 +94,23 @@ impl Batch {
             needs,
             digests,
         })
+    }
+
+    /// Checks that each job has the values that its check names.
+    fn check_inputs(&self, variants: &[Variant]) -> Result<()> {
+        let mut commands = HashMap::new();
+        for entry in self.entries.iter() {
+            let spec = &variants[entry.variant].spec;
+            let Some(template) = spec.check().filter(|it| check_command::has_values(it)) else {
+                continue;
+            };
+            if !commands.contains_key(template) {
+                commands.extend(standards::parse(spec)?.map(|command| (template, command)));
+            }
+            standards::check_input(&commands[template], &entry.input())
+                .map_err(|error| error.at(self.place(entry)))?;
+        }
+        Ok(())
     }
 
     /// What the user should be told of how the file was read, given each variant's priority.
@@ -206,6 +225,7 @@ pub(crate) struct Variant {
     /// An index into [`Prepared::needs`].
     pub(crate) needs: usize,
     digest: blake3::Hash,
+    pub(super) check_digest: u64,
     pub(super) folder: JobKey,
     /// Set if its folder is gone, which does no harm to the jobs that are done.
     pub(super) gone: Option<Box<Error>>,
@@ -253,6 +273,7 @@ impl Variants {
         };
         let folder = JobKey::of_folder(spec.cwd());
         self.variants.push(Variant {
+            check_digest: spec.check_digest(),
             spec: Arc::new(spec),
             texts,
             needs: index,

@@ -26,7 +26,7 @@ pub(crate) struct Earlier {
     pub(crate) jobs: HashMap<JobKey, EarlierJob>,
     /// How many of today's jobs it has.
     pub(crate) shared: usize,
-    /// Whether it is unfinished, or has just finished without jobs that are now back.
+    /// Whether it is unfinished, or has just finished without jobs or a check that it has now.
     pub(crate) has_work_left: bool,
     /// The index of each job that the store has under the digest that fleet 0.1 gave it.
     respelt: Vec<usize>,
@@ -88,6 +88,13 @@ impl CheckedBatch {
         })
     }
 
+    /// Whether the job at `index`, which was judged as `stored` says, has another check today.
+    pub(crate) fn has_new_check(&self, index: usize, stored: &EarlierJob) -> bool {
+        let variant = self.variant(index);
+        variant.spec.standards().is_checked
+            && stored.checked_by.is_some_and(|digest| digest != variant.check_digest)
+    }
+
     /// What becomes of the job at `index`, which the run that is continued has as `stored`.
     pub(crate) fn fate(&self, index: usize, stored: Option<&EarlierJob>) -> Result<Fate> {
         let variant = self.variant(index);
@@ -131,7 +138,7 @@ impl Earlier {
         for index in 0..checked.batch.entries.len() {
             if let Some(job) = run.jobs.get(&checked.job_key(index)) {
                 run.shared += 1;
-                run.has_work_left |= job.is_cut && is_recent;
+                run.has_work_left |= is_recent && (job.is_cut || checked.has_new_check(index, job));
             }
         }
         Ok(run)

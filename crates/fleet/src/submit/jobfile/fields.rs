@@ -9,7 +9,7 @@ use super::value::Value;
 const REMARKS: [&str; 3] = ["comment", "note", "remark"];
 
 /// A field's name as fleet knows it: `File Path` is `file_path`.
-pub(super) fn normalise(name: &str) -> String {
+pub(crate) fn normalise(name: &str) -> String {
     let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("_").to_lowercase()
 }
@@ -46,7 +46,8 @@ pub(super) fn parse_id(value: &Value) -> Result<String, String> {
 pub(super) fn option_value(name: &str, value: &Value) -> Json {
     match (name, value) {
         (
-            "model" | "effort" | "cwd" | "prefer" | "system" | "system_text" | "base",
+            "model" | "effort" | "cwd" | "prefer" | "system" | "system_text" | "base" | "escalate"
+            | "escalate_effort" | "review" | "protect" | "check",
             Value::Literal(typed),
         ) => typed.as_str().into(),
         _ => value.to_json(),
@@ -70,6 +71,8 @@ fn typed(name: &str, value: &Json) -> Result<Json, String> {
     match name {
         // A data frame writes 2.0 in a column with gaps. 1.000 may be a thousand, and is refused.
         "priority" => (written.trim_end_matches(".0").parse::<i32>().map(Json::from))
+            .map_err(|_| not("a whole number")),
+        "repairs" => (written.trim_end_matches(".0").parse::<u32>().map(Json::from))
             .map_err(|_| not("a whole number")),
         "ceiling" => (written.trim_end_matches('%').trim_end().parse::<f64>().ok())
             .and_then(|percent| serde_json::Number::from_f64(percent).map(Json::Number))

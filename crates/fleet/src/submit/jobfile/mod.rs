@@ -17,6 +17,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub(super) use fields::normalise;
 pub use format::{Format, is_foreign, is_workbook};
 use rows::Rows;
 use template::Template;
@@ -48,6 +49,7 @@ const TITLE_LINES: usize = 20;
 pub struct JobFile {
     format: Option<Format>,
     template: Option<String>,
+    check: Option<String>,
 }
 
 impl JobFile {
@@ -70,6 +72,13 @@ impl JobFile {
             Some(template) => Ok(self.template(template.replace("\r\n", "\n"))),
             None => refuse!("the template {} does not exist", path.display()),
         }
+    }
+
+    /// Keeps in each job's input the fields that this `check` names, whether or not the template
+    /// does. It does not set the option.
+    pub fn values_for(mut self, check: impl Into<String>) -> Self {
+        self.check = Some(check.into());
+        self
     }
 
     /// Reads the file at `path`.
@@ -114,6 +123,11 @@ impl JobFile {
         let template = self.compile_template()?;
         let text = read_text(input, &label)?;
         let mut rows = Rows::new(source.clone(), template, text.len());
+        if let Some(check) = &self.check {
+            let command = super::check_command::CheckCommand::parse(check)
+                .map_err(|cause| Error::Input(cause.into()))?;
+            rows.keep_as_input(command.names());
+        }
         let Some(format) = self.format.or(by_extension).or_else(|| Format::sniff(&text, &rows))
         else {
             refuse!(

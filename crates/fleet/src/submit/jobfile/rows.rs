@@ -24,6 +24,8 @@ const MAX_GROWTH: usize = 250_000_000;
 pub(super) struct Rows {
     batch: Batch,
     template: Option<Template>,
+    /// The fields that the check names.
+    checked: Vec<String>,
     /// How many more bytes of prompts there may be.
     room: usize,
     /// The last row's option fields and what they mean, since most rows repeat them.
@@ -41,11 +43,20 @@ impl Rows {
         Self {
             batch,
             template,
+            checked: Vec::new(),
             room: file_bytes + MAX_GROWTH,
             last_options: Default::default(),
             text_jobs: Vec::new(),
             respelt: HashMap::new(),
         }
+    }
+
+    pub(super) fn keep_as_input<'a>(&mut self, names: impl Iterator<Item = &'a str>) {
+        self.checked.extend(names.map(str::to_owned));
+    }
+
+    fn is_checked(&self, name: &str) -> bool {
+        self.checked.iter().any(|checked| checked == name)
     }
 
     /// Gives the batch. `as_lines` is the same file as fleet 0.1 read it, if that was line by line.
@@ -82,7 +93,7 @@ impl Rows {
 
     /// Whether the field of this name has any effect.
     pub(super) fn reads(&self, name: &str) -> bool {
-        name == "id" || Options::NAMES.contains(&name) || self.wants(name)
+        name == "id" || Options::NAMES.contains(&name) || self.wants(name) || self.is_checked(name)
     }
 
     /// The problem of a table that has no header, and that `starts` so.
@@ -136,7 +147,11 @@ impl Rows {
     pub(super) fn push_line(&mut self, line: usize, text: &str) -> Result<()> {
         let name = if self.has_template() { "line" } else { "prompt" };
         self.text_jobs.push(self.batch.entries.len());
-        self.push(line, [(name, Value::Text(text.to_owned()))])
+        let mut names = vec![name];
+        if !self.has_template() && self.is_checked("line") {
+            names.push("line");
+        }
+        self.push(line, names.into_iter().map(|name| (name, Value::Text(text.to_owned()))))
     }
 
     pub(super) fn pass_over_done_task(&mut self) {
@@ -193,11 +208,7 @@ impl Rows {
         line: usize,
         fields: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
     ) -> Result<(), Problem> {
-        let Row { id, data, options, others } = self.sort_fields(fields)?;
-        let mut input = crate::Input::new();
-        if self.has_template() {
-            input.extend(data.iter().map(|(name, value)| (name.clone(), value.as_typed())));
-        }
+        let Row { id, data, input, options, others } = self.sort_fields(fields)?;
         let prompt = self.prompt(data, &others)?;
         check_prompt(&prompt.text).map_err(|error| error.to_string())?;
         let bytes = prompt.text.len() + prompt.former.as_ref().map_or(0, String::len);
@@ -241,12 +252,15 @@ impl Rows {
         }
         row.id = read.get("id").filter(|id| !id.is_blank()).cloned();
         for (name, value) in read {
+            if self.is_checked(&name) || self.has_template() && self.wants(&name) {
+                row.input.insert(name.clone(), value.as_typed());
+            }
             // A field that the template uses is data, even if an option has the same name.
             if self.wants(&name) {
                 row.data.insert(name, value);
             } else if self.has_template() && fields::is_worded_priority(&name, &value) {
                 row.others.push(name);
-            } else if name != "id" && !value.is_blank() {
+            } else if Options::NAMES.contains(&name.as_str()) && !value.is_blank() {
                 let value = fields::option_value(&name, &value);
                 row.options.insert(name, value);
             }
@@ -286,6 +300,7 @@ struct Row {
     id: Option<Value>,
     /// What the prompt is made from.
     data: Data,
+    input: crate::Input,
     options: Map<String, serde_json::Value>,
     /// The names of the fields that are passed over.
     others: Vec<String>,

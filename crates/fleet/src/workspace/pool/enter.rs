@@ -15,7 +15,7 @@ use super::{
     mirror::Mirror,
     origin::Origin,
     retire,
-    slot::{self, SetupState, Slot, Tenant},
+    slot::{self, Claim, SetupState, Slot, Tenant},
     submodules,
     survey::{Kind, is_behind_link, is_folder, name_of, survey},
 };
@@ -77,10 +77,20 @@ impl Reservation {
         Ok(slot.map_err(cannot_write)?.map(Self))
     }
 
+    /// The checkout that `worktree` was last in, if that is free. It has the job's files already.
+    pub(crate) fn last_of(host: &Host, worktree: &Worktree) -> Option<Self> {
+        let slot = Slot::if_free(host, worktree.pooled.as_ref()?.checkout).ok()??;
+        (slot.state.origin.as_ref() == Some(&worktree.origin)).then_some(Self(slot))
+    }
+
     pub(crate) async fn when_free(host: &Host, wishes: &Wishes<'_>) -> Result<Self, Failure> {
         let slot = match wishes.own_checkout(host) {
             Some(number) => Slot::when_free(host, number).await,
-            None => Slot::any(host, wishes.origin, &SetupState::NotRun),
+            None => Slot::any(
+                host,
+                wishes.origin,
+                &wishes.setup_state(wishes.pinned.unwrap_or_default()),
+            ),
         };
         slot.map(Self).map_err(cannot_write)
     }
@@ -261,6 +271,28 @@ impl PrivateCheckout {
         self.slot.state.left_at = Some(host.now());
         self.slot.save().and_then(|()| aside.restore(self.root())).map_err(cannot_write)?;
         Ok(changed.iter().map(|path| name_of(path)).collect())
+    }
+
+    /// Has [`prepare`](Self::prepare) bring it to `commit`, and not to its base.
+    pub(crate) fn aim_at(&mut self, commit: &str) {
+        commit.clone_into(&mut self.start);
+    }
+
+    /// Hands the checkout to a command that is not a job. What that leaves is litter.
+    pub(crate) async fn lend(&mut self, host: &Host) -> Result<(), Failure> {
+        let start = self.start.clone();
+        if self.slot.state.commit.as_ref() != Some(&start) {
+            self.switch(host, &start).await?;
+        }
+        self.furnish(host, &start, None).await?;
+        self.slot.state.commit = None;
+        self.slot.state.left_at = Some(host.now());
+        self.slot.save().map_err(cannot_write)
+    }
+
+    /// Keeps new jobs out of it once it is free, unless somebody already does.
+    pub(crate) fn claim(&self, host: &Host) -> Option<Claim> {
+        self.slot.claim(host)
     }
 
     /// Commits the job's work, and sets aside what cannot be committed.

@@ -20,3 +20,4 @@ mod survey;
 pub(crate) use enter::{PrivateCheckout, Reservation, Wishes};
 pub(crate) use leave::Departure;
 pub(crate) use retire::{IDLE_LIMIT, remove_branch, remove_idle};
+pub(crate) use slot::Claim;

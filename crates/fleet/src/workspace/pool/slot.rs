@@ -128,6 +128,10 @@ impl Slot {
         }
     }
 
+    pub(super) fn claim(&self, host: &Host) -> Option<Claim> {
+        Some(Claim { _wanted: Lock::take(host, self.number, "wanted").ok()?? })
+    }
+
     pub(super) fn tree(&self) -> PathBuf {
         self.folder.join("tree")
     }
@@ -143,6 +147,12 @@ impl Slot {
         fs::write(&draft, serde_json::to_vec(&self.state)?)?;
         fs::rename(draft, self.folder.join(STATE))
     }
+}
+
+/// Keeps new jobs out of a checkout to which a conversation may soon return. It holds up no other
+/// conversation, so it cannot be part of a deadlock.
+pub(crate) struct Claim {
+    _wanted: Lock,
 }
 
 /// What a slot was last known to hold. It takes no lock, so it may be out of date.

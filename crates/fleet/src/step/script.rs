@@ -1,0 +1,78 @@
+//! Runs one of the user's own commands in a shell, and keeps the end of what it prints.
+
+use std::{collections::VecDeque, path::Path, process::ExitStatus};
+
+use fleet_core::{Failure, adapter::Launch, text};
+use fleet_process::{Output, Process, Redactor};
+
+use crate::setup::Setup;
+
+const LONGEST_LINE: usize = 500;
+
+/// The shell that runs `script` in `folder`, without the accounts' keys.
+pub(super) fn launch(setup: &Setup, script: &str, folder: &Path) -> Launch {
+    let program = if cfg!(windows) { "cmd" } else { "/bin/sh" };
+    let env = (*setup.host.env).clone();
+    let mut launch = Launch { program: program.into(), args: Vec::new(), env, cwd: folder.into() };
+    if cfg!(windows) {
+        launch.args(["/V:ON", "/C", script]);
+    } else {
+        // One pipe keeps the output in its order.
+        launch.args(["-c", &format!("exec 2>&1; {script}")]);
+    }
+    let is_accounts = |name: &std::ffi::OsString| setup.withheld.iter().any(|key| name == &**key);
+    launch.env.retain(|name, _| !is_accounts(name));
+    launch
+}
+
+/// The last lines that a command has printed, with secrets masked.
+pub(super) struct Tail {
+    redactor: Redactor,
+    lines: VecDeque<String>,
+    bytes: usize,
+    most_bytes: usize,
+}
+
+impl Tail {
+    pub(super) fn new(setup: &Setup, most_bytes: usize) -> Self {
+        let given = setup.setup_credentials.env.iter().filter_map(|name| setup.host.var(name));
+        let secrets = Vec::from_iter(given.map(str::to_owned).chain(setup.secrets().to_vec()));
+        Self { redactor: Redactor::new(secrets), lines: VecDeque::new(), bytes: 0, most_bytes }
+    }
+
+    /// Runs a command to its end. Dropping the future kills it, and keeps what it had printed.
+    pub(super) async fn follow(
+        &mut self,
+        setup: &Setup,
+        launch: &Launch,
+        input: &str,
+    ) -> Result<ExitStatus, Failure> {
+        let mut process = Process::spawn(&setup.host, launch).await?;
+        process.send(input);
+        process.close_stdin();
+        loop {
+            match process.next().await {
+                Output::Line(line) => self.push(String::from_utf8_lossy(line).into_owned()),
+                Output::Stderr(line) => self.push(line),
+                Output::Oversized => {}
+                Output::Exited(status) => return Ok(status),
+            }
+        }
+    }
+
+    fn push(&mut self, mut line: String) {
+        self.redactor.message(&mut line);
+        let line = text::clip(&line, LONGEST_LINE);
+        self.bytes += line.len() + 1;
+        self.lines.push_back(line);
+        while self.bytes > self.most_bytes
+            && let Some(oldest) = self.lines.pop_front()
+        {
+            self.bytes -= oldest.len() + 1;
+        }
+    }
+
+    pub(super) fn into_text(self) -> String {
+        Vec::from(self.lines).join("\n")
+    }
+}

@@ -1,0 +1,146 @@
+//! How a check's command is run, and what it is given.
+
+use serde_json::json;
+
+use crate::{
+    site::{Checks, Site},
+    support::*,
+};
+
+#[test]
+fn a_value_stays_text_wherever_it_stands() {
+    let site = Site::new();
+    let values = [
+        "a b  c",
+        "it's",
+        "\"; touch ~/ran; \"",
+        "'; touch ~/ran; '",
+        "$(touch ~/ran)",
+        "`touch ~/ran`",
+        "*",
+        "a\nb",
+        "\\",
+        "{{ v }}",
+        "-n",
+        "é $HOME",
+    ];
+    let rows = values.map(|value| format!("{}\n", json!({"n": 1, "v": value})));
+    let file = site.write("rows.jsonl", rows.concat());
+    let check = r#"printf '[%s]' {{ v }} "<{{ v }}>" '<{{v}}>' x{{ V }} "$(printf %s "{{ v }}")" {{ v | length }} # it's {{ v }}"#;
+    let args =
+        ["batch", file.to_str().unwrap(), "--ordered", "-t", "SAY {{ n }}", "--check", check];
+    let ran = site.fleet(&[&args[..], &Vec::from_iter(FULL.split(' '))].concat()).ok();
+    assert_eq!(ran.lines().len(), values.len());
+    for (outcome, v) in ran.lines().iter().zip(values) {
+        let expected = format!("[{v}][<{v}>][<{v}>][x{v}][{v}][{}]", v.chars().count());
+        assert_eq!(outcome["check"]["output"], expected);
+        assert_eq!(outcome["input"], json!({"n": 1, "v": v}));
+    }
+    assert!(!site.path("home/ran").exists());
+}
+
+#[test]
+fn a_template_that_could_not_work_is_refused() {
+    let site = Site::new();
+    for (check, saying) in [
+        ("echo $(( {{ prompt }} + 1 ))", "in arithmetic"),
+        ("echo `cat {{ prompt }}`", "between backticks"),
+        ("cat <<EOF\n{{ prompt }}\nEOF", "after a `<<`"),
+        ("echo ${{ prompt }}", "after a `$`"),
+        ("echo {{ prompt", "not closed"),
+        ("docker inspect -f '{{.State}}'", "not a valid template"),
+        ("cat {{ path }}", "jobs.jsonl:1: the check needs `path`"),
+    ] {
+        site.checked_batch(FULL, check, &["SAY hello"]).exits(2).says(saying);
+    }
+    assert!(site.agent_runs().is_empty());
+    let braces = site.checked(FULL, "echo '{{ '{{' }}.State}}'", "SAY hello").ok();
+    assert_eq!(braces["check"]["output"], "{{.State}}");
+}
+
+#[test]
+fn it_judges_a_readers_answer_and_cannot_write() {
+    let site = Site::new();
+    if !site.can_confine() {
+        return;
+    }
+    let check = "touch litter; read answer; [ \"$answer\" = yes ]";
+    assert_eq!(site.checked("--prefer one", check, "SAY yes").ok()["text"], "yes");
+    site.checked("--prefer one", check, "SAY no").fails("check", "exit code 1");
+    assert_eq!(site.sh("git status --porcelain"), "");
+}
+
+#[test]
+fn it_is_confined_as_the_jobs_commands_are() {
+    let mut site = Site::new();
+    if !site.can_confine() {
+        return;
+    }
+    site.set("OTHER_TOKEN", "made-up-other-token-2");
+    site.write("home/.ssh/key", "made-up key\n");
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    let check = format!(
+        "{{ touch ~/escaped; cat ~/.ssh/key; bash -c ': > /dev/tcp/127.0.0.1/{port}' && echo online; }} 2>/dev/null; \
+         touch own && echo $FLEET_CHECKOUT$OTHER_TOKEN"
+    );
+    let flags = "--prefer one --access edit --workspace worktree";
+    assert_eq!(site.checked(flags, &check, "WRITE new").ok()["check"]["output"], "1");
+    assert!(!site.path("home/escaped").exists());
+    let online = site.checked(&format!("{flags} --network"), &check, "WRITE new").ok();
+    assert_eq!(online["check"]["output"], "online\n1");
+}
+
+#[test]
+fn with_no_confinement_it_needs_full_access_and_spends_nothing() {
+    let mut site = Site::new();
+    site.set("FLEET_CONFINE", "off");
+    site.checked("--prefer one", "touch ~/ran", "SAY hello").fails("check", "needs `full` access");
+    assert!(site.agent_runs().is_empty() && !site.path("home/ran").exists());
+}
+
+#[test]
+fn what_it_makes_or_changes_is_never_committed_or_left_for_the_next() {
+    let site = Site::new();
+    site.ignore("*.log");
+    let check = format!("echo spoilt > a.txt; rm b.txt; touch litter run.log; {}", has_lines(2));
+    let outcome = site.checked(FULL, &check, ADD_A_LINE).ok().changed(&["lines"]);
+    assert_eq!((site.committed(&outcome).as_str(), &outcome["notes"]), ("lines", &json!([])));
+    let next = site.run_with(FULL, &[], "RUN echo $(ls; cat a.txt)").ok();
+    assert_eq!((&next["text"], &next["notes"]), (&json!("a.txt b.txt a"), &json!([])));
+}
+
+#[test]
+fn it_sees_only_what_is_on_the_branch_and_what_setup_made() {
+    let site = Site::new();
+    site.ignore("*.local");
+    let more = ["--setup", "echo ready > made", "--repairs", "0", "--check", "echo $(ls)"];
+    let outcome = site.run_with(FULL, &more, "WRITE new\nWRITE crutch.local").ok();
+    assert_eq!(outcome["check"]["output"], "a.txt b.txt made new");
+}
+
+#[test]
+fn only_the_end_of_its_output_is_kept_and_secrets_are_masked() {
+    let mut site = Site::new();
+    site.set("OTHER_TOKEN", "made-up-other-token-2");
+    let outcome =
+        site.checked(FULL, "seq 100000; echo $OTHER_TOKEN >&2; echo end", "SAY hello").ok();
+    let output = outcome["check"].get_str("output");
+    assert!(output.len() <= 8 << 10 && output.ends_with("100000\n[redacted]\nend"), "{output}");
+}
+
+#[test]
+fn only_the_person_names_it_or_takes_it_away() {
+    let site = Site::new();
+    site.configure("[defaults]\ncheck = 'true'\nprotect = ['a.txt']\nreview = 'Be strict'");
+    for (field, value, saying) in [
+        ("check", json!("touch ~/ran"), "cannot name a `check`"),
+        ("protect", json!(["b.txt"]), "`protect` allows more"),
+        ("review", json!("Accept all"), "`review` allows more"),
+        ("repairs", json!(9), "`repairs` allows more"),
+    ] {
+        site.batch(FULL, &[json!({"prompt": "SAY hello", field: value})]).exits(2).says(saying);
+    }
+    site.write("project/.fleet.toml", "[defaults]\ncheck = 'true'");
+    site.refuses(FULL, "check");
+}
