@@ -13,6 +13,7 @@ mod failure;
 mod hint;
 mod job;
 pub mod lifecycle;
+pub mod merge;
 mod model;
 mod outcome;
 pub mod permissions;

@@ -128,6 +128,7 @@ pub use fleet_core::{
     Spend, Status, Step, Strategy, Tool, ToolKind, ToolName, ToolStatus, Usage, Window, Workspace,
     adapter,
     batch::Halt,
+    merge::{Landing, LeftOutCause, Merge, MergedRow},
     schedule::{Allowance, Period, Unit},
 };
 pub use fleet_process::confine;

@@ -9,6 +9,7 @@ mod follow_up;
 mod history;
 pub mod internal;
 mod lease;
+mod merge;
 mod prune;
 mod route;
 mod run;

@@ -228,6 +228,7 @@ impl Store {
         self.execute("DELETE FROM events WHERE job = ?", [seq])?;
         self.execute("DELETE FROM attempts WHERE job = ?", [seq])?;
         self.execute("DELETE FROM cut_jobs WHERE job = ?", [seq])?;
+        self.execute("DELETE FROM merged_rows WHERE job = ?", [seq])?;
         self.execute("DELETE FROM jobs WHERE seq = ?", [seq]).map(drop)
     }
 
@@ -286,6 +287,7 @@ impl Store {
         let sql =
             "DELETE FROM batches WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE batch = batches.seq)";
         self.execute(sql, [])?;
+        self.execute("DELETE FROM merges WHERE batch NOT IN (SELECT seq FROM batches)", [])?;
         self.execute("DELETE FROM cut_jobs WHERE batch NOT IN (SELECT seq FROM batches)", [])
             .map(drop)
     }

@@ -9,6 +9,7 @@ mod holders;
 mod jobs;
 mod listing;
 mod locks;
+mod merges;
 mod record;
 mod rewrite;
 mod specs;

@@ -72,3 +72,18 @@ CREATE INDEX cut_jobs_by_job ON cut_jobs (job) WHERE job IS NOT NULL;
 ALTER TABLE jobs ADD COLUMN input TEXT;
 -- The latest follow-up that a model took in, whose outcome counts for this job in its batch.
 ALTER TABLE jobs ADD COLUMN succeeded_by INTEGER;
+
+-- The latest merge of a batch into each branch, and what has become of each row there.
+CREATE TABLE merges (
+    batch INTEGER NOT NULL,
+    branch TEXT NOT NULL,
+    started_at INTEGER NOT NULL,
+    summary TEXT NOT NULL,
+    PRIMARY KEY (batch, branch)
+) STRICT;
+CREATE TABLE merged_rows (
+    job INTEGER NOT NULL,
+    branch TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (job, branch)
+) STRICT;
