@@ -54,6 +54,8 @@ keywords! {
         Budget = "budget",
         /// The caller stopped the job.
         Stopped = "stopped",
+        /// A job that it comes after is not `ok`.
+        Skipped = "skipped",
     }
 }
 

@@ -157,6 +157,9 @@ pub struct Job {
     /// The values that the prompt was made from. They are repeated in its outcome.
     #[serde(default, skip_serializing_if = "Input::is_empty")]
     pub input: Input,
+    /// The jobs of its batch that must be `ok` before it starts, as ids or patterns of ids.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
     /// Everything else.
     pub options: Options,
 }
@@ -176,6 +179,18 @@ impl Job {
     /// Adds a value to its input, which its `check` can name.
     pub fn input(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.input.insert(name.into(), value.into());
+        self
+    }
+
+    /// Has it start once the jobs of its batch with these ids are `ok`, from their work and with
+    /// their answers in its prompt. A `*` stands for any text.
+    ///
+    /// ```
+    /// # use fleet_core::Job;
+    /// let summary = Job::new("Sum up these reviews").after(["review-*"]);
+    /// ```
+    pub fn after(mut self, ids: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.after = strings(ids);
         self
     }
 

@@ -67,12 +67,12 @@ impl HaltCounter {
         Self { most_failures, ..Self::default() }
     }
 
-    /// Counts an outcome. Those of earlier runs, and of jobs that only wait, say nothing.
+    /// Counts an outcome. Those of earlier runs, and of jobs that were not run, say nothing.
     pub fn count(&mut self, outcome: &Outcome) -> Option<Halt> {
         if !outcome.carried_over && outcome.error.as_ref().is_some_and(Failure::is_of_setup) {
             return Some(Halt::Setup);
         }
-        if outcome.carried_over || outcome.status == Status::Waiting {
+        if outcome.carried_over || matches!(outcome.status, Status::Waiting | Status::Skipped) {
             return None;
         }
         if matches!(outcome.status, Status::Failed | Status::Incomplete) {

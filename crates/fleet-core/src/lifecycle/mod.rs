@@ -4,6 +4,7 @@
 //! [`Effect`]s that the engine is to carry out. Where the job runs is the scheduler's business.
 
 mod attempt;
+mod pending;
 mod remedy;
 mod state;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 pub use attempt::{AttemptEnd, Elsewhere, Reach, ToolUse};
 use jiff::Timestamp;
+pub use pending::{Pending, Sequel};
 use remedy::Remedy;
 pub use state::{
     JobState, Life, MessageKind, Opening, Running, Setbacks, Suspension, Thread, Wait, Work,
@@ -183,6 +185,7 @@ fn state_after(failure: &Failure, policy: &Policy) -> JobState {
         Timeout | Blocked | FailureKind::Question => JobState::Finished(Status::Incomplete),
         Stopped if policy.batch_is_stopping => JobState::Suspended(Suspension::Stopped),
         Stopped => JobState::Finished(Status::Stopped),
+        FailureKind::Skipped => JobState::Finished(Status::Skipped),
         Quota => waiting,
         Throttle | Unavailable if policy.in_batch && failure.retry_at.is_some() => waiting,
         kind if policy.in_batch && (kind.needs_person() || failure.is_of_setup()) => waiting,

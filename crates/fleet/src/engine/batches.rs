@@ -61,6 +61,7 @@ impl Engine {
         };
         self.enqueue_batch(&mut session, checked, &mut earlier, &mut accepted)?;
         self.cut_the_rest(earlier)?;
+        self.store.save_lineup(batch, &accepted.jobs, &prepared.graph)?;
         self.sessions.insert(caller, session);
         Ok(Ok(accepted))
     }

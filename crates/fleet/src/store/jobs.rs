@@ -288,6 +288,7 @@ impl Store {
             "DELETE FROM batches WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE batch = batches.seq)";
         self.execute(sql, [])?;
         self.execute("DELETE FROM merges WHERE batch NOT IN (SELECT seq FROM batches)", [])?;
+        self.execute("DELETE FROM lineups WHERE batch NOT IN (SELECT seq FROM batches)", [])?;
         self.execute("DELETE FROM cut_jobs WHERE batch NOT IN (SELECT seq FROM batches)", [])
             .map(drop)
     }

@@ -68,6 +68,13 @@ CREATE TABLE cut_jobs (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX cut_jobs_by_job ON cut_jobs (job) WHERE job IS NOT NULL;
 
+-- A run's jobs in the order of its file, and which come after which, as JSON. A run has no row here
+-- if it has no edges and its jobs' numbers are in that order.
+CREATE TABLE lineups (batch INTEGER PRIMARY KEY, jobs TEXT NOT NULL, graph TEXT NOT NULL) STRICT;
+-- A fingerprint of the jobs that a job comes after, and the one for which it was last skipped.
+ALTER TABLE jobs ADD COLUMN parents INTEGER;
+ALTER TABLE jobs ADD COLUMN skipped_for INTEGER;
+
 -- The values that a job's prompt was made from, as a JSON object.
 ALTER TABLE jobs ADD COLUMN input TEXT;
 -- The latest follow-up that a model took in, whose outcome counts for this job in its batch.

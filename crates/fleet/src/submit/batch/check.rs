@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use fleet_core::{Budget, Options, Workspace, text};
+use fleet_core::{Budget, Options, Workspace, batch::Graph, text};
 
 use jiff::Timestamp;
 
@@ -87,6 +87,7 @@ impl Batch {
                 takes_events: self.on_event.is_some(),
             },
             note: self.note(|variant| variants[variant].spec.options.priority),
+            graph: Arc::new(self.graph(|job| &variants[self.entries[job].variant].spec)?),
             inputs: resolver.into_files_read(),
             variants,
             needs,
@@ -191,6 +192,7 @@ pub(crate) struct Prepared {
     pub(crate) needs: Vec<Needs>,
     /// One for each entry.
     pub(crate) digests: Vec<[u8; 16]>,
+    pub(crate) graph: Arc<Graph>,
     /// What the caller should be told before it runs.
     pub(crate) note: Option<String>,
     /// The files that its options were read from.

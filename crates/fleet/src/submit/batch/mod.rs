@@ -2,6 +2,7 @@
 
 mod check;
 mod earlier;
+mod edges;
 #[cfg_attr(not(feature = "job-files"), allow(dead_code, reason = "only a job file has lines"))]
 mod former;
 mod identity;
@@ -43,6 +44,8 @@ pub struct Batch {
     /// Each distinct set of options, with the first entry that has it.
     pub(crate) variants: Arc<Vec<(Options, usize)>>,
     variant_of: Arc<HashMap<String, usize>>,
+    /// The `after` of each entry that has one, by its index.
+    after: Arc<HashMap<usize, Vec<String>>>,
     /// Where a job file came from. Its jobs can only narrow the batch's options.
     pub(crate) source: Option<Source>,
     pub(crate) former: Arc<FormerReading>,
@@ -115,7 +118,10 @@ impl Batch {
         batch
     }
 
-    pub(crate) fn push(&mut self, Job { id, prompt, input, options, .. }: Job, line: usize) {
+    pub(crate) fn push(&mut self, Job { id, prompt, input, after, options, .. }: Job, line: usize) {
+        if !after.is_empty() {
+            Arc::make_mut(&mut self.after).insert(self.entries.len(), after);
+        }
         let same_as_last =
             self.entries.last().map(|last| last.variant).filter(|&v| self.variants[v].0 == options);
         let variant = same_as_last.unwrap_or_else(|| {
@@ -137,10 +143,11 @@ impl Batch {
 
     /// The jobs, each with its own options and without the batch's.
     pub fn jobs(&self) -> impl ExactSizeIterator<Item = Job> {
-        self.entries.iter().map(|entry| {
+        self.entries.iter().enumerate().map(|(index, entry)| {
             let mut job = Job::new(&*entry.prompt).options(self.variants[entry.variant].0.clone());
             job.id = entry.id.as_deref().map(Into::into);
             job.input = entry.input();
+            job.after = self.after.get(&index).cloned().unwrap_or_default();
             job
         })
     }
