@@ -95,13 +95,13 @@ impl HaltCounter {
         self.base = Some(check);
     }
 
-    /// Counts an outcome. Those of earlier runs, and of jobs that only wait, say nothing.
+    /// Counts an outcome. Those of earlier runs, and of jobs that were not run, say nothing.
     pub fn count(&mut self, outcome: &Outcome) -> Option<Halt> {
         match &outcome.error {
             _ if outcome.carried_over => return None,
             Some(failure) if failure.is_of_setup() => return Some(Halt::Setup),
             Some(failure) if failure.is_of_check_itself() => return Some(Halt::CheckCannotRun),
-            _ if outcome.status == Status::Waiting => return None,
+            _ if matches!(outcome.status, Status::Waiting | Status::Skipped) => return None,
             _ => {}
         }
         if let Some(halt) = outcome.check.as_ref().and_then(|check| self.count_check(check)) {

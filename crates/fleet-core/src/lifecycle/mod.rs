@@ -4,6 +4,7 @@
 //! [`Effect`]s that the engine is to carry out. Where the job runs is the scheduler's business.
 
 mod attempt;
+mod pending;
 mod remedy;
 mod rework;
 mod state;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 pub use attempt::{AttemptEnd, Elsewhere, Reach, ToolUse};
 use jiff::Timestamp;
+pub use pending::{Pending, Sequel};
 use remedy::Remedy;
 use rework::Next;
 pub use rework::{Objection, Phase, Rework, Standards, Verdict};
@@ -287,6 +289,7 @@ fn state_after(failure: &Failure, policy: &Policy) -> JobState {
         }
         Stopped if policy.batch_is_stopping => JobState::Suspended(Suspension::Stopped),
         Stopped => JobState::Finished(Status::Stopped),
+        FailureKind::Skipped => JobState::Finished(Status::Skipped),
         Quota => waiting,
         Throttle | Unavailable if policy.in_batch && failure.retry_at.is_some() => waiting,
         kind if policy.in_batch && (kind.needs_person() || failure.is_of_setup()) => waiting,
