@@ -99,8 +99,12 @@ fn could_be_tasks(items: &[Item], rows: &Rows) -> bool {
 
 /// Whoever writes `access: read` above a list expects it to hold, so it cannot be passed over.
 fn refuse_options_beside(list: &str, fields: &[Field]) -> Result<(), String> {
-    for (name, _) in fields {
+    for (name, value) in fields {
         let name = normalise(name);
+        // No revision is a mapping, and `base` is the usual name for one that YAML's rows merge.
+        if name == "base" && matches!(value, Value::Object(_)) {
+            continue;
+        }
         if Options::NAMES.contains(&name.as_str()) && !DESCRIPTIVE.contains(&name.as_str()) {
             return Err(format!(
                 "`{name}` is beside the list `{}`, and applies to no job; put it in each job, or pass --{name}",
