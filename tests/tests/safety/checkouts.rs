@@ -148,6 +148,24 @@ fn there_are_no_more_checkouts_than_jobs_at_once_and_each_has_a_number() {
 }
 
 #[test]
+fn within_a_batch_each_job_finds_the_base_whatever_the_last_one_did() {
+    let site = Site::new();
+    let changes = [
+        "echo changed > a.txt; chmod +x b.txt",
+        "rm a.txt; mkdir -p deep/er; touch deep/er/new",
+        "rm b.txt; mkdir b.txt; touch b.txt/in",
+        "rm a.txt; ln -s b.txt a.txt",
+        "mkdir many; for n in $(awk 'BEGIN { while (n++ < 150) print n }'); do : > many/$n; done",
+        "true",
+    ];
+    let look = "RUN echo $(ls -F; cat a.txt b.txt; git status -s)";
+    let jobs = changes.map(|change| json!({"prompt": format!("{look}; {change}")}));
+    for outcome in site.batch(&format!("--prefer {APART} -j 1"), &jobs).ok().lines() {
+        assert_eq!((&outcome["text"], &outcome["notes"]), (&json!("a.txt b.txt a b"), &json!([])));
+    }
+}
+
+#[test]
 fn a_reset_leaves_only_warm_folders_and_loses_nothing() {
     let site = Site::new();
     site.ignore("node_modules target *.log");

@@ -29,7 +29,7 @@ const SETTINGS: [&str; 7] = [
 /// Git LFS takes its server's address from this file in the tree, or else in the index.
 const LFS_CONFIG: &str = ".lfsconfig";
 
-/// Only plumbing is run through it, and nothing that reads or moves the person's `HEAD`.
+/// Nothing is run through it that depends on the person's `HEAD`, or moves it.
 pub(super) struct Mirror<'a> {
     pub(super) git: Git<'a>,
     pub(super) origin: &'a Origin,
@@ -86,10 +86,19 @@ impl<'a> Mirror<'a> {
         Ok(true)
     }
 
-    /// Changes only the files that differ between two commits. It fails if one of them is in the way.
+    /// Changes only the files that differ between two commits. If it fails, a reset is needed.
     pub(super) async fn step(&self, from: &str, to: &str) -> Result<(), Failure> {
-        if from != to {
+        if from == to {
+            return Ok(());
+        }
+        let paths = self.differences(from, to).await?;
+        let is_sparse = self.origin.config.get("core.sparsecheckout").is_some();
+        if is_sparse || paths.len() > PATHS_AT_ONCE {
             self.git.run(&[&"read-tree", &"-m", &"-u", &from, &to]).await?;
+        } else {
+            // It looks only at these paths, where `read-tree` goes through every file.
+            let restore = ["restore", "--staged", "--worktree", "--source", to, "--"];
+            self.run_on_all(&restore, &paths).await?;
         }
         Ok(())
     }
