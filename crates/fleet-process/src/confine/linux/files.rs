@@ -1,6 +1,8 @@
 //! The Landlock rules: what can be read, and what can be changed.
 
 use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
     fs,
     path::{Path, PathBuf},
 };
@@ -56,18 +58,23 @@ fn allow_reading_around(
     folder: &Path,
     holes: &[&Path],
 ) -> Result<(), RulesetError> {
+    // The rest of the way to each hole, by the entry that it is in.
+    let mut within: BTreeMap<&OsStr, Vec<&Path>> = BTreeMap::new();
+    for hole in holes {
+        let mut parts = hole.strip_prefix("/").unwrap_or(hole).iter();
+        if let Some(name) = parts.next() {
+            within.entry(name).or_default().push(parts.as_path());
+        }
+    }
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let (name, path) = (entry.file_name(), entry.path());
-        let below =
-            Vec::from_iter(holes.iter().filter_map(|hole| {
-                hole.strip_prefix("/").unwrap_or(hole).strip_prefix(&name).ok()
-            }));
-        if below.is_empty() {
-            allow(rules, &path, AccessFs::ReadFile | AccessFs::Execute)?;
-        } else if below.iter().all(|rest| !rest.as_os_str().is_empty())
-            && entry.file_type().is_ok_and(|kind| kind.is_dir())
-        {
-            allow_reading_around(rules, &path, &below)?;
+        let Ok(kind) = entry.file_type() else { continue };
+        match within.get(&*entry.file_name()) {
+            None if kind.is_symlink() => {}
+            None => allow(rules, &entry.path(), AccessFs::ReadFile | AccessFs::Execute)?,
+            Some(below) if kind.is_dir() && !below.contains(&Path::new("")) => {
+                allow_reading_around(rules, &entry.path(), below)?;
+            }
+            Some(_) => {}
         }
     }
     Ok(())
