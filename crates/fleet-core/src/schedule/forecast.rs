@@ -239,8 +239,8 @@ fn extrapolate(forecast: &mut Forecast, groups: &[Group], began: Timestamp) {
         for account in takers() {
             let share = ((left as f64 * played[account] / weight).round() as usize).min(left);
             counts[account] = counts[account].saturating_add(share);
-            left = left - share;
-            weight = weight - played[account];
+            left -= share;
+            weight -= played[account];
         }
         forecast.unplaced = forecast.unplaced.saturating_add(left);
     }

@@ -189,8 +189,8 @@ impl Gauge {
             cost.jobs += cost.unread;
             // Old evidence fades, since jobs and plans change.
             if cost.jobs > 100.0 && cost.moved > 20.0 {
-                cost.moved = cost.moved * 0.8;
-                cost.jobs = cost.jobs * 0.8;
+                cost.moved *= 0.8;
+                cost.jobs *= 0.8;
             }
         }
     }
