@@ -124,9 +124,9 @@ fn only_the_end_of_its_output_is_kept_and_secrets_are_masked() {
     let mut site = Site::new();
     site.set("OTHER_TOKEN", "made-up-other-token-2");
     let outcome =
-        site.checked(FULL, "seq 100000; echo $OTHER_TOKEN >&2; echo end", "SAY hello").ok();
+        site.checked(FULL, "i=0; while [ $i -lt 5000 ]; do i=$((i + 1)); echo $i; done; echo $OTHER_TOKEN >&2; echo end", "SAY hello").ok();
     let output = outcome["check"].get_str("output");
-    assert!(output.len() <= 8 << 10 && output.ends_with("100000\n[redacted]\nend"), "{output}");
+    assert!(output.len() <= 8 << 10 && output.ends_with("5000\n[redacted]\nend"), "{output}");
 }
 
 #[test]

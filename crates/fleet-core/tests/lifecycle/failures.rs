@@ -56,7 +56,8 @@ fn an_attempt_that_fails() {
         (&[Empty], ["pausing", "failed", "failed", "failed"]),
         (&[Invalid], ["failed", "failed", "failed", "queued"]),
         (&[Guard, Schema, Budget], ["failed"; 4]),
-        (&[Timeout, Blocked], ["incomplete"; 4]),
+        (&[Timeout, Blocked, Check, Question], ["incomplete"; 4]),
+        (&[Skipped], ["skipped"; 4]),
         (&[Stopped], ["stopped"; 4]),
     ];
     check(table, |kind| {
@@ -77,7 +78,8 @@ fn a_queued_job_that_is_turned_away() {
         (&[Auth, Billing, FailureKind::Policy, NotInstalled], ["failed", "waiting", "waiting"]),
         (&[Throttle, Unavailable], ["failed", "failed", "waiting"]),
         (&[Model, Crash, Protocol, Stalled, Empty, Invalid, Guard, Schema, Budget], ["failed"; 3]),
-        (&[Timeout, Blocked], ["incomplete"; 3]),
+        (&[Timeout, Blocked, Check, Question], ["incomplete"; 3]),
+        (&[Skipped], ["skipped"; 3]),
         (&[Stopped], ["stopped"; 3]),
     ];
     check(table, |kind| {
