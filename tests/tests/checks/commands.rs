@@ -144,3 +144,40 @@ fn only_the_person_names_it_or_takes_it_away() {
     site.write("project/.fleet.toml", "[defaults]\ncheck = 'true'");
     site.refuses(FULL, "check");
 }
+
+#[test]
+fn it_does_not_pass_because_a_job_patched_a_package() {
+    let site = Site::new();
+    let setup = "mkdir -p node_modules/dep; [ -e node_modules/dep/lib ] || echo broken > node_modules/dep/lib";
+    let flags = ["--setup", setup, "--repairs", "0", "--check", "cat node_modules/dep/lib"];
+    let output = |task| site.run_with(FULL, &flags, task).ok()["check"]["output"].clone();
+    assert_eq!(output("RUN mkdir node_modules/.cache; touch node_modules/.cache/built"), "broken");
+    assert_eq!(output("RUN echo patched > node_modules/dep/lib"), "broken");
+}
+
+#[test]
+fn it_gets_a_jobs_new_packages_only_if_the_job_could_have_fetched_them() {
+    let site = Site::new();
+    if !site.can_confine() {
+        return;
+    }
+    site.sh("echo old > package.json && git add . && git commit -qm manifest");
+    let more = ["--setup", "cp package.json installed", "--check", "cat installed"];
+    let installed = |flags: &str| {
+        let flags = format!("--prefer one --workspace worktree {flags}");
+        site.run_with(&flags, &more, "RUN echo new > package.json").ok()["check"]["output"].clone()
+    };
+    assert_eq!(
+        ["--access edit", "--access edit --network", "--access full"].map(installed),
+        ["old", "new", "new"]
+    );
+    site.configure("[setup]\nenv = ['NPM_TOKEN']");
+    assert_eq!(installed("--access edit --network"), "old");
+}
+
+#[test]
+fn it_finds_no_python_compiled_from_another_commit() {
+    let site = Site::new();
+    let check = "[ ! -e __pycache__ ] && mkdir __pycache__ && touch __pycache__/a.pyc";
+    site.checked(&format!("{FULL} --repairs 0"), check, "WRITE new").ok();
+}

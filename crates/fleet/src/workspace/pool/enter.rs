@@ -3,6 +3,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use fleet_core::{Failure, FailureKind};
@@ -14,7 +15,7 @@ use super::{
     leave::{self, Departure},
     mirror::Mirror,
     origin::Origin,
-    retire,
+    packages, retire,
     slot::{self, Claim, SetupState, Slot, Tenant},
     submodules,
     survey::{Kind, is_behind_link, is_folder, name_of, survey},
@@ -237,6 +238,7 @@ impl PrivateCheckout {
             }
         }
         self.slot.state.setup = self.setup.clone();
+        self.slot.state.set_up_at = Some(SystemTime::now());
         Ok(())
     }
 
@@ -271,6 +273,23 @@ impl PrivateCheckout {
         self.slot.state.left_at = Some(host.now());
         self.slot.save().and_then(|()| aside.restore(self.root())).map_err(cannot_write)?;
         Ok(changed.iter().map(|path| name_of(path)).collect())
+    }
+
+    /// Deletes each folder of packages that has been altered since `setup` made it, so that
+    /// [`prepare`](Self::prepare) has it made again.
+    pub(crate) async fn discard_altered_packages(&self) -> Result<(), Failure> {
+        let Some(set_up_at) = self.slot.state.set_up_at else { return Ok(()) };
+        let tree = self.slot.tree();
+        let made = Vec::from_iter(self.slot.state.made.keys().map(PathBuf::from));
+        let discard = move || {
+            let since_then = set_up_at..SystemTime::now();
+            let folders =
+                made.iter().filter(|path| is_folder(&tree, path)).map(|path| tree.join(path));
+            folders
+                .filter(|folder| packages::is_altered(folder, &since_then))
+                .try_for_each(|folder| delete(&folder))
+        };
+        blocking(discard).await.map_err(cannot_write)
     }
 
     /// Has [`prepare`](Self::prepare) bring it to `commit`, and not to its base.
@@ -388,6 +407,8 @@ async fn switch_one(
             || slot.state.copies.get(&name).is_some_and(|copied| copied.copy == fingerprint(&full));
         match entry.kind {
             _ if is_kept || is_behind_link(&mirror.tree, &entry.path) => {}
+            // Python goes by a file's size and second, which another commit's file may share.
+            Kind::Warm if full.ends_with("__pycache__") => delete(&full).map_err(cannot_write)?,
             Kind::Tracked | Kind::Warm => {}
             Kind::Folder => _ = fs::remove_dir(full),
             Kind::New | Kind::Ignored | Kind::Repository => delete(&full).map_err(cannot_write)?,

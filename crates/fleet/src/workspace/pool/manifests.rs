@@ -1,5 +1,12 @@
 //! The files that say which packages a project has. After a change to one, `setup` is run again.
 
+use std::path::Path;
+
+use fleet_core::Failure;
+use fleet_process::Host;
+
+use crate::workspace::git::{Git, entries};
+
 const NAMES: [&str; 26] = [
     "package.json",
     "npm-shrinkwrap.json",
@@ -46,4 +53,16 @@ pub(super) fn is_manifest(path: &str) -> bool {
     NAMES.contains(&name)
         || ENDINGS.iter().any(|ending| name.ends_with(ending))
         || path.contains("requirements") && (name.ends_with(".txt") || name.ends_with(".in"))
+}
+
+/// Whether a manifest or a lockfile differs between two commits of the repository at `tree`.
+pub(crate) async fn manifests_differ(
+    host: &Host,
+    tree: &Path,
+    from: &str,
+    to: &str,
+) -> Result<bool, Failure> {
+    let git = Git::for_refs(host, tree)?;
+    let names = git.run(&[&"diff-tree", &"-r", &"-z", &"--name-only", &from, &to]).await?;
+    Ok(entries(&names).any(|name| is_manifest(&String::from_utf8_lossy(name))))
 }

@@ -12,6 +12,7 @@ mod leave;
 mod manifests;
 mod mirror;
 mod origin;
+mod packages;
 mod retire;
 mod slot;
 mod submodules;
@@ -19,5 +20,6 @@ mod survey;
 
 pub(crate) use enter::{PrivateCheckout, Reservation, Wishes};
 pub(crate) use leave::Departure;
+pub(crate) use manifests::manifests_differ;
 pub(crate) use retire::{IDLE_LIMIT, remove_branch, remove_idle};
 pub(crate) use slot::Claim;

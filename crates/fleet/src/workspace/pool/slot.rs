@@ -5,7 +5,7 @@ use std::{
     fs::{self, File, TryLockError},
     io,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use fleet_process::Host;
@@ -42,6 +42,8 @@ pub(super) struct State {
     pub(super) setup: SetupState,
     /// A fingerprint of each thing that `setup` made or changed.
     pub(super) made: BTreeMap<String, String>,
+    /// When `setup` ended, by the clock that files go by.
+    pub(super) set_up_at: Option<SystemTime>,
     pub(super) left_at: Option<Timestamp>,
     /// The process that took the last job's work out, unless fleet has touched the files since.
     pub(super) left_by: Option<u32>,
