@@ -31,6 +31,7 @@ Examples:
   fleet run \"Summarise this repository\"   Run one job on the best account
   fleet batch jobs.jsonl -o results.csv   Run many, or continue them
   fleet batch jobs.jsonl --simulate       Try that on made-up accounts
+  fleet report nightly                    See what became of a batch
   fleet quota                             See what each account has left
   fleet top                               Watch quota and running jobs";
 

@@ -286,6 +286,12 @@ impl Outcome {
         self.status == Status::Ok
     }
 
+    /// Whether the job is `ok` and could write, and is known to have left no change.
+    pub fn changed_nothing(&self) -> bool {
+        let lists_none = self.changed.as_ref().is_some_and(Vec::is_empty);
+        self.is_ok() && lists_none && self.branch.is_none() && !self.uncommitted
+    }
+
     /// The answer as a `T`: its [`data`](Self::data) if the job had a schema, or else its text,
     /// read as JSON. Only with a schema is the agent told the shape, and asked to repair a miss.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, ParseError> {

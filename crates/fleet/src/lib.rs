@@ -97,12 +97,13 @@
 #![warn(missing_debug_implementations)]
 
 // Each module imports only those that come after it here; a test holds them to that.
-// client, engine, step, submit, schema, store, workspace, config, setup, spec, ids, error
+// client, engine, step, submit, schema, report, store, workspace, config, setup, spec, ids, error
 mod client;
 mod config;
 mod engine;
 mod error;
 mod ids;
+pub mod report;
 mod schema;
 mod setup;
 mod spec;
@@ -135,6 +136,7 @@ pub use fleet_process::confine;
 use futures_util::FutureExt;
 pub use futures_util::{Stream, StreamExt};
 pub use jiff::{self, Timestamp};
+pub use report::Report;
 pub use serde_json::{self, Value};
 pub use setup::{Account, Price};
 pub use store::{Activity, AttemptDetail, JobFilter, JobState, JobSummary, UsageGroup, UsageRow};

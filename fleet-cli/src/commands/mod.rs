@@ -10,6 +10,7 @@ mod mcp;
 mod models;
 mod prune;
 mod quota;
+mod report;
 mod resume;
 mod route;
 pub(crate) mod run;
@@ -28,6 +29,7 @@ pub(crate) enum Command {
     Run(run::Args),
     Resume(resume::Args),
     Batch(batch::Args),
+    Report(report::Args),
     Route(route::Args),
     Quota(quota::Args),
     Models(models::Args),
@@ -51,6 +53,7 @@ impl Command {
             Self::Run(args) => args.run(context).await,
             Self::Resume(args) => args.run(context).await,
             Self::Batch(args) => args.run(context).await,
+            Self::Report(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Route(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Quota(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Models(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,

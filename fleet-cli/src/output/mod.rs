@@ -5,6 +5,7 @@ mod gauge;
 mod json;
 mod live;
 mod outcomes;
+pub(crate) mod report;
 mod tally;
 
 use std::{

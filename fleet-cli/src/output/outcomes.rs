@@ -10,8 +10,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use fleet::{
-    Format,
-    internal::{is_foreign, is_workbook},
+    Batch, Format,
+    internal::{input_names, is_foreign, is_workbook},
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -46,6 +46,9 @@ const COLUMNS: [(&str, &str); 23] = [
     ("carried_over", "/carried_over"),
 ];
 
+/// Rows need not have the same fields, and a column for each could make a table of any width.
+const MOST_INPUTS: usize = 200;
+
 /// Where outcomes go. Each is written out before the next is asked for.
 pub struct OutcomeWriter(Target);
 
@@ -61,6 +64,8 @@ enum Layout {
     Table {
         delimiter: u8,
         extra: Vec<&'static str>,
+        /// The names of the rows' values. Their columns come last, so that no other moves.
+        inputs: Vec<String>,
     },
 }
 
@@ -77,6 +82,13 @@ impl OutcomeWriter {
         let file =
             file.map_err(|error| usage(format!("cannot write {}: {error}", path.display())))?;
         Ok(Self(Target::File { path: path.to_owned(), file, layout }))
+    }
+
+    /// Gives a table a column for each of the values that `batch`'s prompts were made from.
+    pub fn add_inputs(&mut self, batch: &Batch) {
+        if let Target::File { layout: Layout::Table { inputs, .. }, .. } = &mut self.0 {
+            *inputs = input_names(batch, MOST_INPUTS);
+        }
     }
 
     /// Empties the file, now that the batch has started and will give all its outcomes again.
@@ -117,9 +129,11 @@ impl Layout {
                 "fleet cannot write the format of {shown}; name a .jsonl, .json, .csv or .tsv file"
             )));
         }
+        let table =
+            |delimiter| Self::Table { delimiter, extra: extra.to_vec(), inputs: Vec::new() };
         Ok(match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("csv") => Self::Table { delimiter: b',', extra: extra.to_vec() },
-            Some("tsv") => Self::Table { delimiter: b'\t', extra: extra.to_vec() },
+            Some("csv") => table(b','),
+            Some("tsv") => table(b'\t'),
             Some("json") => Self::JsonArray(None),
             _ => Self::JsonLines,
         })
@@ -129,9 +143,10 @@ impl Layout {
         match self {
             Self::JsonLines => {}
             Self::JsonArray(array) => *array = Some(JsonArray::begin(file.try_clone()?)?),
-            Self::Table { delimiter, extra } => {
+            Self::Table { delimiter, extra, inputs } => {
                 let names = COLUMNS.iter().map(|(name, _)| name).chain(&*extra);
-                write_row(file, *delimiter, names.map(|name| Cow::from(*name)))?;
+                let inputs = inputs.iter().map(|name| Cow::from(format!("input.{name}")));
+                write_row(file, *delimiter, names.map(|name| Cow::from(*name)).chain(inputs))?;
             }
         }
         Ok(())
@@ -143,14 +158,15 @@ impl Layout {
             Self::JsonArray(array) => {
                 array.as_mut().context("the batch has not begun")?.push(&to_json(outcome)?)?;
             }
-            Self::Table { delimiter, extra } => {
+            Self::Table { delimiter, extra, inputs } => {
                 let outcome = serde_json::to_value(outcome)?;
                 let usual = COLUMNS.iter().map(|&(name, pointer)| match name {
                     "data" => data_cell(&outcome),
                     _ => cell(outcome.pointer(pointer)),
                 });
                 let extra = extra.iter().map(|name| cell(outcome.get(name)));
-                write_row(file, *delimiter, usual.chain(extra))?;
+                let inputs = inputs.iter().map(|name| cell(outcome["input"].get(name)));
+                write_row(file, *delimiter, usual.chain(extra).chain(inputs))?;
             }
         }
         Ok(())

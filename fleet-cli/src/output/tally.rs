@@ -22,6 +22,8 @@ use crate::exit::Exit;
 pub struct Tally {
     jobs: usize,
     carried_over: usize,
+    /// How many of the `ok` jobs changed nothing.
+    unchanged: usize,
     started: Instant,
     bar: Option<ProgressBar>,
     statuses: BTreeMap<Status, usize>,
@@ -59,6 +61,7 @@ impl Tally {
         Self {
             jobs,
             carried_over: 0,
+            unchanged: 0,
             started: Instant::now(),
             bar,
             statuses,
@@ -124,6 +127,17 @@ impl Tally {
 
     /// Counts an outcome.
     pub fn add(&mut self, outcome: &Outcome) {
+        let name = match (fleet::internal::row_name(outcome), outcome.line) {
+            (Some(name), _) => name,
+            (None, Some(line)) => format!("line {line}"),
+            (None, None) => outcome.job.clone(),
+        };
+        self.add_named(outcome, &name);
+    }
+
+    /// As [`add`](Self::add), for a caller that knows what the outcome's row is called.
+    pub(crate) fn add_named(&mut self, outcome: &Outcome, name: &str) {
+        self.unchanged += usize::from(outcome.changed_nothing());
         *self.statuses.entry(outcome.status).or_default() += 1;
         if let (Status::Waiting, Some(failure)) = (outcome.status, &outcome.error) {
             let sooner = |known: &Failure| failure.lifting_order() < known.lifting_order();
@@ -138,7 +152,7 @@ impl Tally {
         self.show_ended(self.seen());
         let worth_a_line = !outcome.carried_over && outcome.status != Status::Waiting;
         if worth_a_line && !is_quiet() && (self.bar.is_none() || !outcome.is_ok()) {
-            progress(format!("[{}/{}] {}", self.seen(), self.jobs, line(outcome)));
+            progress(format!("[{}/{}] {}", self.seen(), self.jobs, line(outcome, name)));
         }
         if self.is_drawn() {
             park_cursor();
@@ -203,7 +217,11 @@ impl Tally {
             let header = ["account", "ok", "not ok", "tokens", "cost"].map(str::to_owned).to_vec();
             progress(columns(&[], [header].into_iter().chain(rows), None));
         }
-        let statuses = self.statuses.iter().map(|(status, count)| (*count, status.as_str()));
+        let ok =
+            [(self.count(Status::Ok) - self.unchanged, "ok"), (self.unchanged, "changed nothing")];
+        let others = self.statuses.iter().filter(|(status, _)| **status != Status::Ok);
+        let statuses =
+            ok.into_iter().chain(others.map(|(status, count)| (*count, status.as_str())));
         let counts = statuses.chain([(self.jobs.saturating_sub(self.seen()), "not started")]);
         let counts = counts.filter(|(count, _)| *count > 0);
         let parts: Vec<_> = counts.map(|(count, what)| format!("{count} {what}")).collect();
@@ -236,24 +254,16 @@ fn park_cursor() {
     let _ = console::Term::stderr().write_str("\r");
 }
 
-fn line(outcome: &Outcome) -> String {
-    let name = match (&outcome.id, outcome.line) {
-        (Some(id), _) => one_line(id),
-        (None, Some(line)) => format!("line {line}"),
-        (None, None) => one_line(&outcome.job),
-    };
+fn line(outcome: &Outcome, name: &str) -> String {
+    let name = one_line(name);
     let account =
         outcome.account.as_ref().map(|account| format!(" on {account}")).unwrap_or_default();
-    let cause = outcome
-        .error
-        .as_ref()
-        .map(|failure| format!(": {}", text::clip(&one_line(&failure.message), 300)));
-    format!(
-        "{} {name}{account} in {}{}",
-        outcome.status,
-        took(outcome.duration_ms),
-        cause.unwrap_or_default()
-    )
+    let remark = match &outcome.error {
+        Some(failure) => format!(": {}", text::clip(&one_line(&failure.message), 300)),
+        None if outcome.changed_nothing() => ": it changed nothing".to_owned(),
+        None => String::new(),
+    };
+    format!("{} {name}{account} in {}{remark}", outcome.status, took(outcome.duration_ms))
 }
 
 impl Share {

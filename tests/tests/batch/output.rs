@@ -136,7 +136,7 @@ fn a_reader_that_takes_nothing_holds_up_neither_jobs_nor_signals() {
 fn an_outcome_has_the_line_that_its_job_is_on_now() {
     let sandbox = Sandbox::with_batch(1, &[]);
     sandbox.write("project/jobs.txt", "SAY one\n\nSAY two\n");
-    let ran = sandbox.fleet(&["batch", "jobs.txt"]).ok().says("[2/2] ok line 3 on ");
+    let ran = sandbox.fleet(&["batch", "jobs.txt"]).ok().says("[2/2] ok SAY two on ");
     let brief = Vec::from_iter(ran.lines().iter().map(|o| json!([o["id"], o["line"], o["text"]])));
     assert_eq!(brief, [json!([null, 1, "one"]), json!([null, 3, "two"])]);
 

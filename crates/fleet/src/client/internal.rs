@@ -1,7 +1,7 @@
 //! What only the `fleet` command and the cluster use. Any release may change or remove any of it.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     path::{Path, PathBuf},
 };
 
@@ -13,9 +13,10 @@ use super::{Builder, Fleet, Request, Route};
 #[cfg(feature = "job-files")]
 pub use crate::submit::jobfile::{is_foreign, is_workbook};
 use crate::{
-    Batch, Result,
+    Batch, Outcome, Result,
     config::project,
     engine::Routing,
+    report,
     submit::{self, offers::Needs},
     workspace::counterparts,
 };
@@ -81,4 +82,36 @@ pub async fn is_batch(fleet: &Fleet, name: &str) -> Result<bool> {
 pub async fn newest_job_near(fleet: &Fleet, folder: &Path) -> Result<Option<String>> {
     let folder = submit::folder(folder)?;
     fleet.read(move |store, _| store.newest_job_near(&folder)).await
+}
+
+/// What to call the row of an outcome that has an id or values.
+pub fn row_name(outcome: &Outcome) -> Option<String> {
+    report::row_name(outcome.id.as_deref(), &outcome.input)
+}
+
+/// The same for any `outcomes`: a row that has neither is called by the start of its prompt.
+pub async fn row_names(fleet: &Fleet, outcomes: &[Outcome]) -> Result<Vec<String>> {
+    let known = Vec::from_iter(outcomes.iter().map(row_name));
+    if known.iter().all(Option::is_some) {
+        return Ok(known.into_iter().flatten().collect());
+    }
+    let jobs = Vec::from_iter(outcomes.iter().map(|outcome| outcome.job.clone()));
+    fleet
+        .read(move |store, _| {
+            let name = |(known, job): (Option<String>, String)| match known {
+                Some(name) => Ok(name),
+                None => Ok(report::first_line(&store.prompt_start(&job)?.unwrap_or(job))),
+            };
+            known.into_iter().zip(jobs).map(name).collect()
+        })
+        .await
+}
+
+/// The names of the values that a batch's prompts were made from: the first `most` in order.
+pub fn input_names(batch: &Batch, most: usize) -> Vec<String> {
+    let mut names = BTreeSet::new();
+    for entry in batch.entries.iter() {
+        names.extend(entry.input().into_keys());
+    }
+    names.into_iter().take(most).collect()
 }

@@ -11,6 +11,7 @@ pub mod internal;
 mod lease;
 mod merge;
 mod prune;
+mod report;
 mod route;
 mod run;
 mod stop;

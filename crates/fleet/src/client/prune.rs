@@ -126,6 +126,7 @@ fn remove_jobs(
         }
         store.delete_leases(cutoff)?;
         store.sweep()?;
+        store.delete_readings(cutoff)?;
         Ok(going.len())
     };
     match removal {

@@ -11,7 +11,7 @@ use fleet_core::{
 };
 use jiff::Timestamp;
 
-use super::{Command, Engine, Probe, View, telemetry};
+use super::{Command, Engine, Probe, View, history::History, telemetry};
 use crate::{Result, ids::HolderId, setup::Setup, store::Store};
 
 /// A slot that this fleet holds.
@@ -25,6 +25,7 @@ pub(super) struct Accounts {
     current: Vec<Account>,
     /// Each one's key in the store, and its state as stored there.
     stored: Vec<(String, State)>,
+    histories: Vec<History>,
     claims_made: u64,
 }
 
@@ -48,6 +49,7 @@ impl Accounts {
         Self {
             current: accounts().map(|it| Account::new(it.limits_on(&setup.host))).collect(),
             stored: accounts().map(|it| (it.key(), State::default())).collect(),
+            histories: accounts().map(|it| History::new(&it.name)).collect(),
             claims_made: 0,
         }
     }
@@ -61,10 +63,12 @@ impl Accounts {
         Ok(())
     }
 
-    pub(super) fn save(&mut self, store: &Store) -> Result<()> {
-        for (account, (key, stored)) in self.current.iter().zip(&mut self.stored) {
+    pub(super) fn save(&mut self, store: &Store, now: Timestamp) -> Result<()> {
+        for (index, account) in self.current.iter().enumerate() {
+            let (key, stored) = &mut self.stored[index];
             if account.state != *stored {
                 store.save_account(key, &account.state)?;
+                self.histories[index].update(store, account, now)?;
                 stored.clone_from(&account.state);
             }
         }

@@ -12,6 +12,7 @@ mod batches;
 mod catalogs;
 mod checks;
 mod command;
+mod history;
 mod jobs;
 mod launch;
 mod leases;
@@ -270,7 +271,7 @@ impl Engine {
                 self.fill_slots()?;
             }
             self.close_sessions()?;
-            self.accounts.save(&self.store)?;
+            self.accounts.save(&self.store, self.now)?;
             self.store.commit()
         });
         if let Err(error) = &committed {

@@ -11,7 +11,9 @@ mod jobs;
 mod listing;
 mod locks;
 mod merges;
+mod readings;
 mod record;
+mod report;
 mod rewrite;
 mod specs;
 
@@ -34,6 +36,8 @@ pub(crate) use jobs::{JobRow, NewJob};
 pub use listing::{Activity, JobFilter, JobState, JobSummary};
 pub(crate) use locks::{Lock, StopTarget};
 pub(crate) use record::{Answer, Record, conversation_lock};
+pub(crate) use readings::ReadingRow;
+pub(crate) use report::{LedgerRow, ReportRow};
 use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Params, Row, ToSql,
     config::DbConfig,

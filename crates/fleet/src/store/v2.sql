@@ -56,6 +56,16 @@ DROP TABLE batch_specs;
 -- A list with no name or file is found by its folder, and then by its jobs.
 UPDATE batches SET key = 'unnamed' || substr(key, instr(key, char(10))) WHERE key LIKE 'content %';
 
+-- The latest readings of the accounts' windows, for reports.
+CREATE TABLE readings (
+    seq INTEGER PRIMARY KEY,
+    account TEXT NOT NULL,
+    label TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    used_percent REAL NOT NULL,
+    resets_at INTEGER
+) STRICT;
+
 -- The commits that its worktree jobs start from, however often it is continued.
 ALTER TABLE batches ADD COLUMN pins TEXT;
 

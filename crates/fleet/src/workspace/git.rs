@@ -190,6 +190,11 @@ impl<'a> Git<'a> {
         self.output(launch.args(args).args(paths)).await
     }
 
+    /// Starts a command whose output is to be read as it comes.
+    pub(super) async fn spawn(&self, args: &[&str]) -> Result<Process, Failure> {
+        Process::spawn(self.host, self.launch.clone().args(args)).await
+    }
+
     /// Runs a command that prints an object's id.
     pub(super) async fn id(&self, args: &[Arg<'_>]) -> Result<String, Failure> {
         Ok(String::from_utf8_lossy(&self.run(args).await?).trim().to_owned())

@@ -3,6 +3,7 @@
 //! All of this uses the `git` program and holds for every vendor alike.
 
 mod bounds;
+mod diffs;
 mod evidence;
 mod fingerprint;
 mod git;
@@ -22,6 +23,8 @@ mod worktree;
 use std::path::{Path, PathBuf};
 
 pub(crate) use bounds::Bounds;
+pub use diffs::Diff;
+pub(crate) use diffs::{Work, diffs};
 pub(crate) use evidence::Evidence;
 pub(crate) use git_trace::{GitEffect, GitTrace};
 pub(crate) use guard::{Guard, Verdict, Writer, listed, push_block};

@@ -64,8 +64,12 @@ pub(crate) async fn follow(
             outcome = run.next(), if !printer.is_busy() => {
                 let Some(outcome) = outcome.transpose()? else { break };
                 let at_hand = std::iter::from_fn(|| run.try_next());
-                let outcomes = [outcome].into_iter().chain(at_hand);
-                printer.write(outcomes.inspect(|outcome| tally.add(outcome)).collect());
+                let outcomes = Vec::from_iter([outcome].into_iter().chain(at_hand));
+                let names = fleet::internal::row_names(fleet, &outcomes).await?;
+                for (outcome, name) in outcomes.iter().zip(&names) {
+                    tally.add_named(outcome, name);
+                }
+                printer.write(outcomes);
             }
         }
     }

@@ -3,6 +3,7 @@
 mod destination;
 mod follow;
 mod input;
+mod notify;
 mod plan;
 
 use std::{io::IsTerminal, num::NonZeroUsize, time::Duration};
@@ -63,6 +64,9 @@ pub(crate) struct Args {
     /// Start no more jobs once the batch has spent this, like 5m (tokens) or 20usd
     #[arg(long, value_name = "AMOUNT")]
     batch_budget: Option<Budget>,
+    /// When the batch ends or needs a person, run this with the report's JSON on its stdin
+    #[arg(long, value_name = "COMMAND")]
+    notify: Option<String>,
     /// Forecast the batch, and run nothing
     #[arg(long)]
     plan: bool,
@@ -138,6 +142,7 @@ impl Args {
         }
         self.output.protect_sources(fleet, &self.input, &batch).await?;
         let mut writer = self.output.open(&self.input, &[])?;
+        writer.add_inputs(&batch);
         let mut interrupts = Interrupts::listen()?;
         let start = async {
             if self.detach {
@@ -160,7 +165,11 @@ impl Args {
             self.announce(context, &run.info().id)?;
         }
         let prints = !self.detach || self.output.path().is_some();
-        follow(fleet, &mut run, prints.then_some(writer), &mut interrupts).await
+        let ended = follow(fleet, &mut run, prints.then_some(writer), &mut interrupts).await;
+        if let Some(command) = &self.notify {
+            notify::after(&ended, fleet, &mut run, command, &mut interrupts).await;
+        }
+        ended
     }
 
     fn point_to_running(&self, context: &Context, id: &str) -> Result<Exit> {

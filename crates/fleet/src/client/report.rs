@@ -1,0 +1,73 @@
+//! The report on a batch.
+
+use std::{collections::HashMap, path::PathBuf};
+
+use fleet_process::Redactor;
+
+use super::Fleet;
+use crate::{
+    Result,
+    report::{self, Diff, Report, Row},
+    store::Store,
+    workspace::{self, Work},
+};
+
+impl Fleet {
+    /// What has become of a batch, known by its name or id. It only reads the store, and so can be
+    /// asked for while the batch runs.
+    pub async fn report(&self, batch: &str) -> Result<Report> {
+        let batch = batch.to_owned();
+        let mut report = self
+            .read(move |store, holders| {
+                store.at_one_moment(|| report::assemble(store, holders, store.find_batch(&batch)?))
+            })
+            .await?;
+        report.simulated = self.setup().simulation.is_some();
+        Ok(report)
+    }
+
+    /// The diffs of `rows`, by [`job`](Row::job), until they come to about `bytes`. Each is cut at
+    /// 16 KB. A row has none if its work, or its repository, is gone.
+    pub async fn diffs(&self, rows: &[&Row], mut bytes: usize) -> Result<HashMap<String, Diff>> {
+        let works = Vec::from_iter(rows.iter().filter_map(|row| Some((&*row.job, work_of(row)?))));
+        let jobs = Vec::from_iter(works.iter().map(|(job, _)| job.to_string()));
+        let origins = self.read(move |store, _| origins(store, &jobs)).await?;
+        let mut trees: Vec<(PathBuf, Vec<_>)> = Vec::new();
+        let mut places = HashMap::new();
+        for (work, origin) in works.into_iter().zip(origins) {
+            let Some(origin) = origin else { continue };
+            let place = *places.entry(origin.clone()).or_insert(trees.len());
+            if place == trees.len() {
+                trees.push((origin, Vec::new()));
+            }
+            trees[place].1.push(work);
+        }
+
+        let (host, mut diffs) = (&self.setup().host, HashMap::new());
+        let redactor = Redactor::new(self.setup().secrets().to_vec());
+        for (tree, works) in trees {
+            match workspace::diffs(host, &tree, works, &redactor, &mut bytes).await {
+                Ok(found) => diffs.extend(found),
+                Err(failure) => tracing::debug!("there are no diffs: {failure}"),
+            }
+        }
+        Ok(diffs)
+    }
+}
+
+fn work_of(row: &Row) -> Option<Work<'_>> {
+    match (&row.commit, &row.branch, &row.base) {
+        (Some(commit), ..) => Some(Work::Commit(commit)),
+        (None, Some(name), Some(base)) => Some(Work::Branch { name, base }),
+        _ => None,
+    }
+}
+
+/// The repository that each job's checkout was made from.
+fn origins(store: &Store, jobs: &[String]) -> Result<Vec<Option<PathBuf>>> {
+    let origin = |job: &String| {
+        let worktree = store.job(store.find_job(job)?)?.record.worktree;
+        Ok(worktree.map(|worktree| worktree.origin))
+    };
+    jobs.iter().map(origin).collect()
+}

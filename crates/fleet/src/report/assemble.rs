@@ -1,0 +1,154 @@
+//! Makes a report from what is stored.
+
+use std::collections::HashMap;
+
+use fleet_core::{
+    Outcome,
+    merge::{Landing, MergedRow},
+    time::after,
+};
+use jiff::Timestamp;
+
+use super::{
+    BatchState, Cause, Group, MergeSummary, Report, Row,
+    accounts::{Accounts, LAG, LEAD},
+    models::Rates,
+};
+use crate::{
+    Result,
+    ids::{BatchId, JobId},
+    store::{Holders, JobState, LedgerRow, ReportRow, Store},
+};
+
+pub(crate) fn assemble(store: &Store, holders: &Holders, seq: BatchId) -> Result<Report> {
+    let (batch, living) = (store.batch(seq)?, holders.living());
+    let mut report = Report {
+        batch: batch.id,
+        name: store.batch_name(seq)?,
+        folder: batch.folder,
+        state: match batch.finished_at {
+            _ if batch.holder.is_some_and(|holder| living.contains(&holder)) => BatchState::Running,
+            Some(_) => BatchState::Finished,
+            None => BatchState::Unfinished,
+        },
+        simulated: false,
+        started_at: batch.created_at,
+        ended_at: None,
+        jobs: 0,
+        needs_you: Vec::new(),
+        merge: None,
+        landed: Vec::new(),
+        done: Vec::new(),
+        unchanged: Vec::new(),
+        pending: Vec::new(),
+        models: Vec::new(),
+        accounts: Vec::new(),
+    };
+    let mut merged: HashMap<String, MergedRow> = HashMap::new();
+    if let Some(merge) = store.last_merge(seq)? {
+        merged.extend(merge.rows.into_iter().map(|row| (row.job.clone(), row)));
+        report.merge = Some(MergeSummary {
+            branch: merge.branch,
+            tip: merge.tip,
+            check: merge.check,
+            error: merge.error,
+            finished_at: merge.finished_at,
+        });
+    }
+
+    let ledger = store.batch_ledger(seq)?;
+    let mut rates = Rates::default();
+    let mut standing_jobs: HashMap<JobId, String> = HashMap::new();
+    store.each_report_row(seq, |stored| {
+        if let Some(outcome) = &stored.first {
+            rates.count(outcome, attempts_of(&ledger, stored.seq));
+        }
+        let state = match stored.standing() {
+            Some(outcome) => JobState::Ended(outcome.status),
+            None if stored.holder.is_some_and(|holder| living.contains(&holder)) => stored.state,
+            None => JobState::Interrupted,
+        };
+        let row = Row::new(&stored, state);
+        standing_jobs.insert(stored.seq, row.job.clone());
+        report.place(row, &stored, merged.remove(&stored.id));
+    })?;
+    report.needs_you.sort_by_key(|group| (group.cause, group.kind));
+    report.models = rates.into_list();
+
+    let from = batch.created_at.checked_sub(LEAD).unwrap_or(Timestamp::MIN);
+    let ends = ledger.iter().map(LedgerRow::ended_at);
+    let readings = store.readings(from, after(ends.max().unwrap_or(from), LAG))?;
+    let mut accounts = Accounts::default();
+    for attempt in ledger {
+        let row = standing_jobs.get(&attempt.root).cloned();
+        accounts.charge(attempt, row);
+    }
+    report.accounts = accounts.into_list(&readings);
+    Ok(report)
+}
+
+/// The part of a ledger, which is in order of job, that is about `job`.
+fn attempts_of(ledger: &[LedgerRow], job: JobId) -> &[LedgerRow] {
+    let rest = &ledger[ledger.partition_point(|attempt| attempt.job < job)..];
+    &rest[..rest.partition_point(|attempt| attempt.job == job)]
+}
+
+impl Report {
+    /// Puts a row in the one list that it belongs in.
+    fn place(&mut self, mut row: Row, stored: &ReportRow, merged: Option<MergedRow>) {
+        self.jobs += 1;
+        let Some(outcome) = stored.standing() else {
+            return match row.state {
+                state if state.is_active() => self.pending.push(row),
+                _ if stored.has_begun => self.add_to_group(Cause::Interrupted, None, row),
+                _ => self.add_to_group(Cause::NotStarted, None, row),
+            };
+        };
+        self.ended_at = self.ended_at.max(Some(outcome.finished_at));
+        row.repairs += merged.as_ref().map_or(0, |merged| merged.repairs.len());
+        // What a merge said of a row does not hold for a follow-up that came after it.
+        let merged_at = self.merge.as_ref().and_then(|merge| merge.finished_at);
+        let is_current = merged_at.is_none_or(|at| outcome.finished_at <= at);
+        let landing = if is_current { merged.map(|merged| merged.landing) } else { None };
+
+        let own_cause = Cause::of_outcome(outcome);
+        if let Some(Landing::LeftOut { cause, evidence }) = &landing
+            && let Some(cause) = Cause::of_merge(*cause)
+            // A repair that failed its check is the merge's story; one that asked is its own.
+            && matches!(own_cause, None | Some(Cause::Check))
+        {
+            row.blame(evidence);
+            return self.add_to_group(cause, None, row);
+        }
+        if let Some(Landing::Landed { commit }) = &landing {
+            row.commit = Some(commit.clone());
+        }
+        let changed_nothing =
+            stored.first.iter().chain(&stored.later).all(has_no_work) && outcome.changed_nothing();
+        match (own_cause, landing) {
+            (Some(cause), _) => self.add_to_group(cause, Some(outcome), row),
+            (None, Some(Landing::Landed { .. })) => self.landed.push(row),
+            (None, _) if changed_nothing => self.unchanged.push(row),
+            // Its branch has work, and the merge found all of that in place already.
+            (None, Some(Landing::Unchanged)) if row.files.is_some() => self.unchanged.push(row),
+            (None, _) => self.done.push(row),
+        }
+    }
+
+    fn add_to_group(&mut self, cause: Cause, outcome: Option<&Outcome>, row: Row) {
+        let failure = outcome.and_then(|outcome| outcome.error.as_ref());
+        let kind = failure.map(|failure| failure.kind);
+        let hint = failure.and_then(|failure| failure.hint.clone());
+        let is_its =
+            |group: &&mut Group| group.cause == cause && group.kind == kind && group.hint == hint;
+        match self.needs_you.iter_mut().find(is_its) {
+            Some(group) => group.rows.push(row),
+            None => self.needs_you.push(Group { cause, kind, hint, rows: vec![row] }),
+        }
+    }
+}
+
+/// In a shared tree, a follow-up's outcome does not list what the job before it changed.
+fn has_no_work(outcome: &Outcome) -> bool {
+    outcome.base.is_some() || outcome.changed.as_ref().is_none_or(Vec::is_empty)
+}

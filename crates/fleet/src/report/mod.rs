@@ -1,0 +1,110 @@
+//! What became of a batch, for the person who comes back to it. See [`Fleet::report`](crate::Fleet::report).
+
+mod accounts;
+mod assemble;
+mod cause;
+mod models;
+mod row;
+
+pub use accounts::{AccountUse, Reading, Span, WindowUse};
+pub(crate) use assemble::assemble;
+pub use cause::Cause;
+use fleet_core::{Failure, FailureKind, Hint};
+use jiff::Timestamp;
+pub use models::ModelRates;
+pub use row::Row;
+pub(crate) use row::{first_line, name as row_name};
+use serde::Serialize;
+
+pub use crate::workspace::Diff;
+
+/// What became of a batch. Each of its rows is in exactly one of `needs_you`, `landed`, `done`,
+/// `unchanged` and `pending`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The batch's id.
+    pub batch: String,
+    /// Its name, if it was given one.
+    pub name: Option<String>,
+    /// The folder that it was begun in.
+    pub folder: Option<String>,
+    /// Whether there is more to come.
+    pub state: BatchState,
+    /// Whether the accounts were made up.
+    pub simulated: bool,
+    /// When it was begun.
+    pub started_at: Timestamp,
+    /// When the latest of its jobs ended.
+    pub ended_at: Option<Timestamp>,
+    /// How many rows it has.
+    pub jobs: usize,
+    /// The rows that a person must see to, by cause.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub needs_you: Vec<Group>,
+    /// Its latest merge.
+    pub merge: Option<MergeSummary>,
+    /// The rows whose work is on that merge's branch.
+    pub landed: Vec<Row>,
+    /// The other `ok` rows: answers, and work that is yet to be merged.
+    pub done: Vec<Row>,
+    /// The `ok` rows that could write, and changed nothing.
+    pub unchanged: Vec<Row>,
+    /// The rows that a running fleet has yet to finish.
+    pub pending: Vec<Row>,
+    /// How often each model's work passed.
+    pub models: Vec<ModelRates>,
+    /// What was used on each account.
+    pub accounts: Vec<AccountUse>,
+}
+
+impl Report {
+    /// Every row, with those that need a person first.
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        let needy = self.needs_you.iter().flat_map(|group| &group.rows);
+        needy.chain(&self.landed).chain(&self.done).chain(&self.unchanged).chain(&self.pending)
+    }
+}
+
+/// Whether there is more to come of a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum BatchState {
+    /// A fleet is running it.
+    Running,
+    /// It has work left, and continues when it is run again.
+    Unfinished,
+    /// It has ended for good.
+    Finished,
+}
+
+/// Rows that need a person for the same reason.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Group {
+    /// The reason.
+    pub cause: Cause,
+    /// The kind of their failure, if their jobs are not `ok`.
+    pub kind: Option<FailureKind>,
+    /// The next step, where their failure names one.
+    pub hint: Option<Hint>,
+    /// The rows, in the batch's order.
+    pub rows: Vec<Row>,
+}
+
+/// The latest merge of a batch.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct MergeSummary {
+    /// The branch that was merged into.
+    pub branch: String,
+    /// The commit that it was left at.
+    pub tip: Option<String>,
+    /// The command that the tip had to pass.
+    pub check: Option<String>,
+    /// Why the merge ended early, through no fault of any job.
+    pub error: Option<Failure>,
+    /// When it ended. It is `None` while it runs, and if it was killed.
+    pub finished_at: Option<Timestamp>,
+}

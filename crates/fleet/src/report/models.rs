@@ -1,0 +1,71 @@
+//! How often each model's work passed.
+
+use std::collections::BTreeMap;
+
+use fleet_core::{Outcome, Status, Step};
+use serde::Serialize;
+
+use crate::store::LedgerRow;
+
+/// How often one model's work ended `ok` with no help from a person.
+///
+/// A job counts for the model that finished its task, and again for one that took it over. One that
+/// was stopped, or that no account could serve, counts for none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ModelRates {
+    /// The model, where it is known.
+    pub model: Option<String>,
+    /// The jobs that it had first.
+    pub tried: usize,
+    /// Those of them that passed with no repair.
+    pub passed_first_time: usize,
+    /// Those that it got to pass by repairing them.
+    pub passed_after_repair: usize,
+    /// The jobs that were escalated to it.
+    pub escalated: usize,
+    /// Those of them that passed.
+    pub passed_escalated: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Rates(BTreeMap<Option<String>, ModelRates>);
+
+impl Rates {
+    /// Counts a row's first job, which made these `attempts`.
+    pub(super) fn count(&mut self, outcome: &Outcome, attempts: &[LedgerRow]) {
+        let was_not_served = outcome
+            .error
+            .as_ref()
+            .is_some_and(|it| it.kind.is_temporary() || it.kind.needs_person() || it.is_of_setup());
+        if was_not_served || matches!(outcome.status, Status::Waiting | Status::Stopped) {
+            return;
+        }
+        let last = |step| attempts.iter().rfind(|attempt| attempt.step == step);
+        let Some(task) = last(Step::Task) else { return };
+        let passed = usize::from(outcome.is_ok());
+        let first = self.of(task);
+        first.tried += 1;
+        match (last(Step::Escalation), last(Step::Repair)) {
+            (None, None) => first.passed_first_time += passed,
+            (None, Some(_)) => first.passed_after_repair += passed,
+            (Some(escalation), _) => {
+                let second = self.of(escalation);
+                second.escalated += 1;
+                second.passed_escalated += passed;
+            }
+        }
+    }
+
+    fn of(&mut self, attempt: &LedgerRow) -> &mut ModelRates {
+        let blank = || ModelRates { model: attempt.model.clone(), ..ModelRates::default() };
+        self.0.entry(attempt.model.clone()).or_insert_with(blank)
+    }
+
+    /// The models, with the one that had the most jobs first.
+    pub(super) fn into_list(self) -> Vec<ModelRates> {
+        let mut list = Vec::from_iter(self.0.into_values());
+        list.sort_by_key(|rates| std::cmp::Reverse(rates.tried));
+        list
+    }
+}

@@ -1,0 +1,55 @@
+//! `--notify`: tells a command of the user's how a batch has ended.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use fleet::{BatchRun, Fleet, adapter::Launch, internal::text};
+use fleet_process::{Host, Process, suspension::timeout};
+
+use crate::{advice, exit::Exit, interrupts::Interrupts, output};
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+/// Runs `command` for a batch that has `ended` so. Whatever comes of that is only a warning.
+pub(super) async fn after(
+    ended: &Result<Exit>,
+    fleet: &Fleet,
+    run: &mut BatchRun,
+    command: &str,
+    interrupts: &mut Interrupts,
+) {
+    // Whoever sent the signal knows, and wants the process gone.
+    if matches!(ended, Ok(Exit::Interrupted | Exit::Terminated)) {
+        return;
+    }
+    let notify = async {
+        // After an error, jobs may still be running.
+        run.abandon().await;
+        let report = fleet.report(&run.info().id).await?;
+        send(command, output::report::json(report)?).await
+    };
+    tokio::select! {
+        sent = notify => if let Err(error) = sent {
+            output::warn(format!("--notify failed: {}", advice::on_error(&error)));
+        },
+        _ = interrupts.next() => output::warn("--notify was interrupted"),
+    }
+}
+
+async fn send(command: &str, json: String) -> Result<()> {
+    let host = Host::default();
+    let (program, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("/bin/sh", "-c") };
+    let env = (*host.env).clone();
+    let mut launch = Launch { program: program.into(), args: Vec::new(), env, cwd: ".".into() };
+    let mut process = Process::spawn(&host, launch.args([flag, command])).await?;
+    process.send(json + "\n");
+    process.close_stdin();
+    let Ok(status) = timeout(TIME_LIMIT, process.exited()).await else {
+        bail!("it took longer than {}s, and was killed", TIME_LIMIT.as_secs());
+    };
+    match text::last_words(process.stderr(), 500) {
+        _ if status.success() => Ok(()),
+        "" => bail!("{status}"),
+        said => bail!("{status}: {said}"),
+    }
+}
