@@ -21,7 +21,7 @@ use crate::{
     after_help = "Examples:\n  fleet jobs --status running\n  fleet jobs --batch nightly --status failed --all --json"
 )]
 pub(crate) struct Args {
-    /// queued, running, interrupted, ok, failed, incomplete, stopped or waiting
+    /// queued, running, interrupted, ok, failed, incomplete, stopped, waiting or skipped
     #[arg(long)]
     status: Option<JobState>,
     /// Only those that last ran on this account

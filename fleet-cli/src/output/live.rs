@@ -198,6 +198,7 @@ fn expense(outcome: &Outcome) -> String {
 fn cause(outcome: &Outcome, failure: &fleet::Failure) -> String {
     match outcome.status {
         Status::Stopped => failure.to_string(),
+        Status::Skipped => format!("skipped: {failure}"),
         status => format!("{status} ({}): {failure}", failure.kind),
     }
 }
@@ -209,6 +210,7 @@ fn next_step(outcome: &Outcome, failure: &fleet::Failure) -> String {
             "the earliest reset is at {}; `fleet resume {job}` runs the job then, and --wait waits for it",
             super::when(at)
         ),
+        (Status::Skipped, _) => "its batch, run again, starts it once that job is ok".to_owned(),
         (Status::Failed, _) => format!("`fleet show {job}` and `fleet logs {job}` tell more"),
         _ => match needed_access(failure) {
             Some(access) => format!("`fleet resume {job} --access {access}` continues it"),

@@ -263,6 +263,9 @@ fn line(outcome: &Outcome, name: &str) -> String {
         None if outcome.changed_nothing() => ": it changed nothing".to_owned(),
         None => String::new(),
     };
+    if outcome.status == Status::Skipped {
+        return format!("skipped {name}{remark}");
+    }
     format!("{} {name}{account} in {}{remark}", outcome.status, took(outcome.duration_ms))
 }
 

@@ -40,14 +40,19 @@ impl Export {
     /// `here`. No config applies, and `cwd` is not looked for: both belong to whoever runs the job.
     pub fn of(batch: &Batch, here: &Path) -> Result<Self> {
         batch.check_entries()?;
+        if let Some(&first) = batch.after.keys().min() {
+            return Err(only_local("after").at(batch.place(&batch.entries[first])));
+        }
         let (host, here) = (Host::default(), folder(here)?);
         let mut granted = batch.options.clone();
         values::check_options(&granted)?;
+        refuse_checks(&granted)?;
         let mut inputs = BTreeSet::from_iter(files::load(&mut granted, &host, &here, false)?);
 
         let confined = batch.source.is_some();
         let mut complete = |mut own: Options| {
             values::check_options(&own)?;
+            refuse_checks(&own)?;
             if confined {
                 consent::confine(&mut own, &granted, consent::Trust::JobFile)?;
                 narrow(&mut own, &granted)?;
@@ -82,6 +87,26 @@ impl Export {
             note: batch.note(|variant| variants[variant].1.priority),
         })
     }
+}
+
+/// Refuses the options that judge a job's work, since an `ok` that nothing judged would pass for one.
+fn refuse_checks(options: &Options) -> Result<()> {
+    let given = [
+        ("check", options.check.is_some()),
+        ("protect", options.protect.is_some()),
+        ("review", options.review.is_some()),
+        ("repairs", options.repairs.is_some()),
+        ("escalate", options.escalate.is_some()),
+        ("escalate_effort", options.escalate_effort.is_some()),
+    ];
+    match given.into_iter().find(|(_, is_given)| *is_given) {
+        Some((name, _)) => Err(only_local(name)),
+        None => Ok(()),
+    }
+}
+
+fn only_local(name: &str) -> Error {
+    Error::Input(format!("a cluster does not support `{name}`; run this on one machine").into())
 }
 
 /// Keeps a job's preference within the user's. With no accounts to look at, only names can match.

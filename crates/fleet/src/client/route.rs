@@ -17,6 +17,7 @@ use super::{Fleet, Pause, Request};
 use crate::{
     Result,
     engine::{Command, Routed, Routing, View},
+    store::Store,
     submit::{batch::Batch, offers::Needs},
 };
 
@@ -55,6 +56,8 @@ pub struct Plan {
     pub jobs: usize,
     /// How many of them an earlier run has finished.
     pub done: usize,
+    /// How many would be skipped, since they come after a finished job that is not `ok`.
+    pub skipped: usize,
     /// Where the others would run.
     pub accounts: Vec<PlanShare>,
     /// How many no account can take until a person acts.
@@ -126,14 +129,27 @@ impl Fleet {
             Some(last) if continues => last.jobs,
             _ => Default::default(),
         };
-        for index in 0..checked.batch.entries.len() {
-            if checked.fate(index, stored.get(&checked.job_key(index)))? != Fate::Kept {
-                work[checked.variant(index).needs].1 += 1;
-            }
+        let shared = Arc::clone(&checked);
+        let foresee = move |store: &Store| {
+            let fates = shared.fates(&stored)?;
+            Ok((shared.doomed(store, &stored, &fates)?, fates))
+        };
+        let (doomed, fates) = self.read(move |store, _| foresee(store)).await?;
+        let runs = |index: usize| fates[index] != Fate::Kept && !doomed[index];
+        let jobs = fates.len();
+        for index in (0..jobs).filter(|&index| runs(index)) {
+            work[checked.variant(index).needs].1 += 1;
         }
-        let jobs = checked.batch.entries.len();
-        let done = jobs - work.iter().map(|(_, count)| count).sum::<usize>();
+        let to_run: usize = work.iter().map(|(_, count)| count).sum();
+        let skipped = doomed.iter().filter(|is_doomed| **is_doomed).count();
+        let done = jobs - to_run - skipped;
         let mut at_once = checked.prepared.rules.at_once.unwrap_or(usize::MAX);
+        let chain = checked.prepared.graph.longest_chain(runs);
+        let mut stages = None;
+        if chain > 1 {
+            at_once = at_once.min(to_run.div_ceil(chain));
+            stages = Some(format!("`after` is taken to make {chain} stages of equal size"));
+        }
         let trees = checked.prepared.variants.iter().map(|variant| variant.spec.exclusive_tree());
         if let Some(trees) = trees.collect::<Option<HashSet<_>>>() {
             at_once = at_once.min(trees.len().max(1));
@@ -147,6 +163,7 @@ impl Fleet {
         Ok(Plan {
             jobs,
             done,
+            skipped,
             accounts: forecast
                 .now
                 .iter()
@@ -161,6 +178,7 @@ impl Fleet {
                 .iter()
                 .map(|(index, guess)| format!("{}: {guess}", name(*index)))
                 .chain(unread)
+                .chain(stages)
                 .collect(),
         })
     }

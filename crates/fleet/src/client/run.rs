@@ -176,6 +176,9 @@ impl Fleet {
     /// Starts a job, and returns once it is stored.
     pub async fn start(&self, request: impl Into<Request>) -> Result<Run> {
         let Request { job, origin, granted, projects, wait, retries } = request.into();
+        if !job.after.is_empty() {
+            refuse!("`after` names jobs of a batch, and this job is in none");
+        }
         let setup = self.setup();
         let mut submission = match origin {
             Origin::New => Submission {

@@ -61,7 +61,7 @@ impl Engine {
         };
         self.enqueue_batch(&mut session, checked, &mut earlier, &mut accepted)?;
         self.cut_the_rest(earlier)?;
-        self.store.save_lineup(batch, &accepted.jobs, &prepared.graph)?;
+        self.link_batch(&mut session, &prepared.graph, &accepted)?;
         self.sessions.insert(caller, session);
         Ok(Ok(accepted))
     }
@@ -101,12 +101,13 @@ impl Engine {
         let lanes = prepared.needs.iter().map(|needs| session.queue.lane_for(needs.clone(), None));
         let lanes = Vec::from_iter(lanes);
 
+        let fates = checked.fates(&earlier.jobs)?;
         let mut next_job = self.store.next_job_id()?;
         for (index, (entry, digest)) in batch.entries.iter().zip(&prepared.digests).enumerate() {
             let (variant, spec) = (&prepared.variants[entry.variant], specs[entry.variant]);
             let key = checked.job_key(index);
             let stored = earlier.jobs.remove(&key);
-            let fate = checked.fate(index, stored.as_ref())?;
+            let fate = fates[index];
             let mut job = stored.as_ref().and_then(|stored| stored.seq);
             if stored.as_ref().is_some_and(|stored| stored.is_cut) {
                 self.store.restore_job(run, key, job)?;

@@ -39,7 +39,7 @@ impl Engine {
             Task::New { label, prompt, input, root, life } => {
                 if let Some(root) = root {
                     // The conversation may have been pruned since the client looked.
-                    self.store.job(root)?;
+                    self.check_can_follow(&self.store.job(root)?)?;
                 }
                 let job = self.store.next_job_id()?;
                 let record = Record { life: *life, ..Record::default() };
@@ -63,6 +63,7 @@ impl Engine {
             Task::Reopened(job) => {
                 let row = self.store.job(job)?;
                 row.check_idle(&self.presence.others)?;
+                session.family = self.family_of(&row)?;
                 let ticket = Ticket { job, spec, conversation };
                 if row.record.life.attempts.is_empty() {
                     session.checks.try_first(&ticket);
@@ -293,12 +294,15 @@ impl Engine {
         if let Some(halt) = session.counter.count(&outcome) {
             session.halt(halt);
         }
+        self.mention_skipped(session, &job.row, &outcome)?;
+        let status = outcome.status;
         let awaited = if outcome.status == Status::Waiting { outcome.error.clone() } else { None };
         let signal = match session.batch {
             Some(_) => Signal::Ended(job.ticket.job),
             None => Signal::Event(Event::Done { outcome: Box::new(outcome) }),
         };
         self.outbox.publish(&session.outlet, signal);
+        self.pass_on(session, &job.row, status)?;
         match awaited {
             Some(cause) if job.row.record.has_changed_files() => {
                 self.wait_behind(session, job, &cause)

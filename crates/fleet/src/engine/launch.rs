@@ -113,11 +113,13 @@ impl Engine {
         let (stop, stopping) = watch::channel(None);
         let watcher = self.watcher(session, &ticket, &row, &fit, stopping);
         let task = crate::short_hash(&blake3::hash(row.prompt.as_bytes()));
+        let parents = self.parents_of(session, job)?;
         let assignment = Assignment {
             setup: setup.clone(),
             account: slot.account,
             job: row.id.clone(),
-            prompt: std::mem::take(&mut row.prompt),
+            prompt: parents.brief(std::mem::take(&mut row.prompt)),
+            parents,
             input: row.input.clone(),
             spec: whole_spec,
             opening,

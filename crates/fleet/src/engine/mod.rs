@@ -8,10 +8,12 @@
 //! `fleet_core::lifecycle` what happens to it next; the engine carries that out.
 
 mod accounts;
+mod after;
 mod batches;
 mod catalogs;
 mod checks;
 mod command;
+mod family;
 mod history;
 mod jobs;
 mod launch;

@@ -86,6 +86,8 @@ pub(super) struct Queue {
     locked_out: BTreeMap<String, BTreeMap<Rank, (LaneId, Ticket)>>,
     /// Jobs that are pausing between retries, until the time given.
     resting: Vec<(Timestamp, LaneId, Ticket)>,
+    /// Jobs that wait for their parents. They keep no session open, since those may only be suspended.
+    held: BTreeMap<JobId, (LaneId, Ticket)>,
 }
 
 impl Default for Queue {
@@ -96,6 +98,7 @@ impl Default for Queue {
             groups: vec![Group::default()],
             locked_out: BTreeMap::new(),
             resting: Vec::new(),
+            held: BTreeMap::new(),
         }
     }
 }
@@ -129,6 +132,26 @@ impl Queue {
 
     pub(super) fn push_after(&mut self, pause_ends: Timestamp, lane: LaneId, ticket: Ticket) {
         self.resting.push((pause_ends, lane, ticket));
+    }
+
+    /// Takes the jobs that `wait` out of their lanes, until they are released.
+    pub(super) fn hold(&mut self, waits: impl Fn(JobId) -> bool) {
+        for lane in (0..self.lanes.len()).map(LaneId) {
+            let taken = self.change(lane, |lane| {
+                Vec::from_iter(lane.tickets.extract_if(.., |_, ticket| waits(ticket.job)))
+            });
+            self.held.extend(taken.into_iter().map(|(_, ticket)| (ticket.job, (lane, ticket))));
+        }
+    }
+
+    pub(super) fn release(&mut self, job: JobId) {
+        if let Some((lane, ticket)) = self.held.remove(&job) {
+            self.push(lane, ticket);
+        }
+    }
+
+    pub(super) fn take_held(&mut self, job: JobId) -> Option<Ticket> {
+        self.held.remove(&job).map(|(_, ticket)| ticket)
     }
 
     /// The rank of a lane's first job, if it has one.
@@ -215,6 +238,8 @@ impl Queue {
                 taken.extend(found.map(|(_, ticket)| ticket));
             });
         }
+        let held = self.held.extract_if(.., |_, (_, ticket)| wanted(ticket));
+        taken.extend(held.map(|(_, (_, ticket))| ticket));
         taken
     }
 

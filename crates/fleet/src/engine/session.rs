@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use super::{
     Outbox,
     checks::{CORES, Checks},
+    family::Family,
     queue::{Queue, Ticket},
 };
 use crate::{
@@ -32,6 +33,8 @@ pub(super) struct Session {
     pub(super) rules: Rules,
     pub(super) since: Timestamp,
     pub(super) queue: Queue,
+    /// Present if any of its jobs comes after another.
+    pub(super) family: Option<Family>,
     /// Reopened jobs that have changed files, and have yet to take their trees again.
     pub(super) half_done: Vec<Ticket>,
     /// How many of its jobs an agent is working on.
@@ -60,6 +63,7 @@ impl Session {
             rules,
             since: now,
             queue: Queue::default(),
+            family: None,
             half_done: Vec::new(),
             running: 0,
             checks: Checks::default(),

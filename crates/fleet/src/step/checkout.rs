@@ -38,6 +38,10 @@ impl Assignment {
         let mut wishes = wishes(setup, spec, origin, &self.job);
         wishes.earlier = self.record.worktree.as_ref().filter(|earlier| earlier.origin == origin);
         wishes.returns = self.opening != Opening::Fresh;
+        if self.record.branch.is_none() {
+            let merged = self.parents.merged(host, origin, wishes.pinned);
+            wishes.inherited = unless(watcher.cutoff(spec.timeout(), GIT_GRACE), merged).await?;
+        }
         let mut reservation = None;
         if self.record.life.is_in_review() {
             reservation = wishes.earlier.and_then(|earlier| Reservation::last_of(host, earlier));
@@ -158,6 +162,7 @@ fn wishes<'a>(setup: &Setup, spec: &'a Spec, origin: &'a Path, job: &'a str) -> 
         returns: false,
         pinned: spec.pinned.as_deref(),
         base: spec.options.base.as_deref(),
+        inherited: None,
         copy: spec.options.copy.as_deref().unwrap_or_default(),
         denied: setup.denied_paths(spec.access(), origin),
         setup: spec.setup(),

@@ -7,6 +7,7 @@ mod handover;
 mod log;
 mod messages;
 mod outlet;
+mod parents;
 mod script;
 mod setup_command;
 mod shell;
@@ -27,6 +28,7 @@ use fleet_vendors::{Supervisor, Transcript};
 pub use handover::History;
 pub(crate) use messages::objections;
 pub(crate) use outlet::{Outlet, Signal, Signals};
+pub(crate) use parents::{Legacy, Parents};
 use serde_json::Value;
 pub(crate) use tree::from_top;
 pub(crate) use watcher::{Meter, Update, Watcher};
@@ -55,6 +57,7 @@ pub(crate) struct Assignment {
     pub(crate) prompt: String,
     pub(crate) input: crate::Input,
     pub(crate) spec: Spec,
+    pub(crate) parents: Parents,
     pub(crate) opening: Opening,
     /// What a new conversation is told of earlier work.
     pub(crate) history: History,

@@ -6,7 +6,7 @@ use fleet_core::{Budget, Options, batch::Past};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::{Json, Store, json, specs::StoredOptions, time};
+use super::{Json, Store, edges::Kin, json, specs::StoredOptions, time};
 use crate::{
     Error, Result,
     error::refuse,
@@ -34,15 +34,24 @@ pub(crate) struct BatchRow {
 }
 
 /// A job as an earlier run of its batch left it.
+#[derive(Clone)]
 pub(crate) struct EarlierJob {
     /// It is `None` if the job was cut from the list before it began.
     pub(crate) seq: Option<JobId>,
     pub(crate) has_begun: bool,
     pub(crate) is_cut: bool,
+    pub(crate) kin: Kin,
     /// How it ended, if that was for good.
     pub(crate) past: Option<Past>,
     /// The digest of the check that it had, if it ended with an answer that a check can judge.
     pub(crate) checked_by: Option<u64>,
+}
+
+impl EarlierJob {
+    /// The same job, as if it had not ended.
+    pub(crate) fn unsettled(&self) -> Self {
+        Self { past: None, ..self.clone() }
+    }
 }
 
 const SELECT_BATCHES: &str =
@@ -190,6 +199,7 @@ impl Store {
                         UNION ALL SELECT key, job, true FROM cut_jobs WHERE batch = ?1),
                     rows AS NOT MATERIALIZED (
                         SELECT key, job, is_cut, own.spec, own.record IS NOT NULL AS has_begun,
+                            own.parents, own.account,
                             coalesce(own.record ->> '$.changed[0]', own.record ->> '$.branch',
                                 later.record ->> '$.changed[0]') IS NOT NULL AS has_changed,
                             coalesce(later.spec, own.spec) AS last_spec,
@@ -210,7 +220,7 @@ impl Store {
         }
         let sql = format!(
             "{rows} SELECT key, job, is_cut, has_begun, spec, last_spec, settled, state = 'ok', has_changed,
-                 iif(state = 'ok', true, outcome ->> '$.error.kind' IS 'check')
+                 iif(state = 'ok', true, outcome ->> '$.error.kind' IS 'check'), parents, account, state
              FROM rows"
         );
         self.rows(&sql, [batch], |row| {
@@ -219,6 +229,7 @@ impl Store {
                 seq: row.get(1)?,
                 is_cut: row.get(2)?,
                 has_begun: row.get(3)?,
+                kin: Kin::of(row)?,
                 past: None,
                 checked_by: None,
             };

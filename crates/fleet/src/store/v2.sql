@@ -84,6 +84,7 @@ CREATE TABLE lineups (batch INTEGER PRIMARY KEY, jobs TEXT NOT NULL, graph TEXT 
 -- A fingerprint of the jobs that a job comes after, and the one for which it was last skipped.
 ALTER TABLE jobs ADD COLUMN parents INTEGER;
 ALTER TABLE jobs ADD COLUMN skipped_for INTEGER;
+CREATE INDEX jobs_skipped ON jobs (skipped_for, state, batch) WHERE skipped_for IS NOT NULL;
 
 -- The values that a job's prompt was made from, as a JSON object.
 ALTER TABLE jobs ADD COLUMN input TEXT;

@@ -200,14 +200,30 @@ impl<'a> Git<'a> {
         Ok(String::from_utf8_lossy(&self.run(args).await?).trim().to_owned())
     }
 
+    /// Runs a command that exits with 1 for a difference or a conflict, and says whether it had none.
+    pub(super) async fn run_or_differ(&self, args: &[&str]) -> Result<(bool, Vec<u8>), Failure> {
+        let mut launch = self.launch.clone();
+        launch.args(args);
+        let output = Process::capture_bytes(self.host, &launch, TIME_LIMIT, usize::MAX).await?;
+        match output.status.code() {
+            Some(0) => Ok((true, output.stdout)),
+            Some(1) if !output.stdout.is_empty() => Ok((false, output.stdout)),
+            _ => Err(failed(&launch, &output.stderr)),
+        }
+    }
+
     async fn output(&self, launch: &Launch) -> Result<Vec<u8>, Failure> {
         let output = Process::capture_bytes(self.host, launch, TIME_LIMIT, usize::MAX).await?;
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let (tree, cause) = (launch.cwd.display(), text::last_words(&output.stderr, 600));
-        Err(FailureKind::Invalid.because(format!("git failed in {tree}: {cause}")))
+        Err(failed(launch, &output.stderr))
     }
+}
+
+fn failed(launch: &Launch, stderr: &str) -> Failure {
+    let (tree, cause) = (launch.cwd.display(), text::last_words(stderr, 600));
+    FailureKind::Invalid.because(format!("git failed in {tree}: {cause}"))
 }
 
 /// The key and value in an entry of `git config --list -z`.

@@ -23,6 +23,9 @@ pub(crate) struct Worktree {
     pub(crate) branch: String,
     /// The commit that it started from.
     pub(crate) base: String,
+    /// The person's commit under `base`, if that is the work of the jobs that it comes after.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rests_on: Option<String>,
     /// It is `None` for a job of fleet 0.1, which has a linked worktree instead.
     #[serde(default)]
     pub(crate) pooled: Option<Pooled>,
@@ -39,6 +42,11 @@ pub(crate) struct Pooled {
 }
 
 impl Worktree {
+    /// The latest of its commits that no agent wrote.
+    pub(crate) fn ground(&self) -> &str {
+        self.rests_on.as_ref().unwrap_or(&self.base)
+    }
+
     pub(super) async fn tip(&self, git: &Git<'_>) -> Option<String> {
         git.commit(&format!("refs/heads/{}", self.branch)).await
     }

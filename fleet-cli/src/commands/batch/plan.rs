@@ -17,6 +17,7 @@ pub(super) fn show(plan: &Plan, json: bool) -> Result<Exit> {
     let later: usize = plan.accounts.iter().map(|share| share.later).sum();
     let counts = [
         (plan.done, "done already"),
+        (plan.skipped, "would be skipped"),
         (now, "fit now"),
         (later, "wait for a reset"),
         (plan.unplaced, "cannot run until a person acts"),

@@ -121,7 +121,8 @@ impl Batch {
             1 => Some("1 task has `passes: true`, so it is not run".to_owned()),
             count => Some(format!("{count} tasks have `passes: true`, so they are not run")),
         };
-        let notes = done.into_iter().chain(self.priority_note(priority));
+        let notes =
+            done.into_iter().chain(self.priority_note(priority)).chain(self.field_notes.clone());
         notes.reduce(|first, second| format!("{first}. {second}"))
     }
 

@@ -26,7 +26,7 @@ pub(crate) struct Earlier {
     pub(crate) jobs: HashMap<JobKey, EarlierJob>,
     /// How many of today's jobs it has.
     pub(crate) shared: usize,
-    /// Whether it is unfinished, or has just finished without jobs or a check that it has now.
+    /// Whether it is unfinished, or has just finished without jobs, a check or a follow-up that it has now.
     pub(crate) has_work_left: bool,
     /// The index of each job that the store has under the digest that fleet 0.1 gave it.
     respelt: Vec<usize>,
@@ -135,6 +135,10 @@ impl Earlier {
             .row
             .finished_at
             .is_some_and(|at| between(at, checked.prepared.checked_at) < REOPENS_FOR);
+        // A follow-up has cleared the way for jobs that were skipped.
+        if let Some(at) = store.mended_at(run.row.seq)? {
+            run.has_work_left |= between(at, checked.prepared.checked_at) < REOPENS_FOR;
+        }
         for index in 0..checked.batch.entries.len() {
             if let Some(job) = run.jobs.get(&checked.job_key(index)) {
                 run.shared += 1;

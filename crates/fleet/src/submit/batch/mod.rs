@@ -3,6 +3,7 @@
 mod check;
 mod earlier;
 mod edges;
+mod fates;
 #[cfg_attr(not(feature = "job-files"), allow(dead_code, reason = "only a job file has lines"))]
 mod former;
 mod identity;
@@ -12,6 +13,7 @@ use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc, time::Duration};
 
 pub(crate) use check::CheckedBatch;
 pub(crate) use earlier::Earlier;
+pub(crate) use fates::fingerprints;
 pub use fleet_core::batch::Rerun;
 use fleet_core::{Budget, Event, Job, Options};
 pub(crate) use former::FormerReading;
@@ -45,12 +47,14 @@ pub struct Batch {
     pub(crate) variants: Arc<Vec<(Options, usize)>>,
     variant_of: Arc<HashMap<String, usize>>,
     /// The `after` of each entry that has one, by its index.
-    after: Arc<HashMap<usize, Vec<String>>>,
+    pub(crate) after: Arc<HashMap<usize, Vec<String>>>,
     /// Where a job file came from. Its jobs can only narrow the batch's options.
     pub(crate) source: Option<Source>,
     pub(crate) former: Arc<FormerReading>,
     /// How many of the file's tasks have `passes: true`, and so are no jobs.
     pub(crate) done_already: usize,
+    /// What to say about how its fields were taken.
+    pub(crate) field_notes: Vec<String>,
     name: Option<String>,
     pub(crate) options: Options,
     at_once: Option<usize>,

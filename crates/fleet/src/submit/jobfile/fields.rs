@@ -16,7 +16,7 @@ pub(crate) fn normalise(name: &str) -> String {
 
 /// The name of every field that means something to fleet.
 pub(super) fn known() -> impl Iterator<Item = &'static str> {
-    ["id", "prompt"].into_iter().chain(Options::NAMES.iter().copied())
+    ["id", "prompt", "after"].into_iter().chain(Options::NAMES.iter().copied())
 }
 
 pub(super) fn is_remark(name: &str) -> bool {
@@ -39,6 +39,21 @@ pub(super) fn parse_id(value: &Value) -> Result<String, String> {
     match value {
         Value::Text(typed) | Value::Literal(typed) => Ok(typed.clone()),
         _ => Err("an `id` is text or a number".into()),
+    }
+}
+
+/// The names in an `after`: a list of them, or one text with commas between.
+pub(super) fn parse_after(value: &Value) -> Result<Vec<String>, String> {
+    let refusal = || "`after` is a list of ids".to_owned();
+    match value {
+        Value::Text(text) | Value::Literal(text) => {
+            let names = text.split(',').map(str::trim).filter(|name| !name.is_empty());
+            Ok(names.map(str::to_owned).collect())
+        }
+        Value::List(items) => {
+            items.iter().map(|item| parse_id(&item.value).map_err(|_| refusal())).collect()
+        }
+        _ => Err(refusal()),
     }
 }
 

@@ -4,6 +4,7 @@ mod fields;
 mod format;
 mod json;
 mod markdown;
+mod newer;
 mod rows;
 mod table;
 mod template;

@@ -7,6 +7,7 @@ use serde_json::Map;
 
 use super::{
     fields::{self, normalise},
+    newer::{self, is_newer},
     template::{Data, Prompt, Template},
     value::{Item, Value},
 };
@@ -34,6 +35,7 @@ pub(super) struct Rows {
     text_jobs: Vec<usize>,
     /// The jobs whose values fleet 0.1 spelt otherwise, as it had them.
     respelt: HashMap<usize, Entry>,
+    notes: newer::Notes,
 }
 
 impl Rows {
@@ -48,6 +50,7 @@ impl Rows {
             last_options: Default::default(),
             text_jobs: Vec::new(),
             respelt: HashMap::new(),
+            notes: newer::Notes::default(),
         }
     }
 
@@ -62,6 +65,7 @@ impl Rows {
     /// Gives the batch. `as_lines` is the same file as fleet 0.1 read it, if that was line by line.
     pub(super) fn finish(self, as_lines: Option<Self>) -> Batch {
         let mut batch = self.batch;
+        batch.field_notes = self.notes.into_texts();
         let Some(as_lines) = as_lines else {
             batch.former = FormerReading::Respelt(self.respelt).into();
             return batch;
@@ -93,7 +97,7 @@ impl Rows {
 
     /// Whether the field of this name has any effect.
     pub(super) fn reads(&self, name: &str) -> bool {
-        name == "id" || Options::NAMES.contains(&name) || self.wants(name) || self.is_checked(name)
+        matches!(name, "id" | "after") || Options::NAMES.contains(&name) || self.wants(name) || self.is_checked(name)
     }
 
     /// The problem of a table that has no header, and that `starts` so.
@@ -119,6 +123,7 @@ impl Rows {
                 Err("there is a `prompt`, and the template does not use it".into())
             }
             (Some(_), None) => Ok(()),
+            (Some(_), Some(near)) if is_newer(near) => Ok(()),
             (Some(_), Some(meant)) => {
                 Err(format!("unknown field `{shown}`; did you mean `{meant}`? If not, rename it")
                     .into())
@@ -208,7 +213,11 @@ impl Rows {
         line: usize,
         fields: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
     ) -> Result<(), Problem> {
-        let Row { id, data, input, options, others } = self.sort_fields(fields)?;
+        let Row { id, after, data, input, options, others } = self.sort_fields(fields)?;
+        if self.has_template() {
+            others.iter().for_each(|name| self.notes.passed_over(name));
+            options.keys().try_for_each(|name| self.notes.taken(name))?;
+        }
         let prompt = self.prompt(data, &others)?;
         check_prompt(&prompt.text).map_err(|error| error.to_string())?;
         let bytes = prompt.text.len() + prompt.former.as_ref().map_or(0, String::len);
@@ -225,6 +234,7 @@ impl Rows {
         let mut job = Job::new(prompt.text).options(self.last_options.1.clone());
         job.id = id.as_ref().map(fields::parse_id).transpose()?;
         job.input = input;
+        job.after = after;
         self.batch.push(job, line);
         self.keep_former_spelling(id, prompt.former);
         Ok(())
@@ -260,6 +270,8 @@ impl Rows {
                 row.data.insert(name, value);
             } else if self.has_template() && fields::is_worded_priority(&name, &value) {
                 row.others.push(name);
+            } else if name == "after" {
+                row.after = fields::parse_after(&value)?;
             } else if Options::NAMES.contains(&name.as_str()) && !value.is_blank() {
                 let value = fields::option_value(&name, &value);
                 row.options.insert(name, value);
@@ -298,6 +310,7 @@ impl Rows {
 #[derive(Default)]
 struct Row {
     id: Option<Value>,
+    after: Vec<String>,
     /// What the prompt is made from.
     data: Data,
     input: crate::Input,

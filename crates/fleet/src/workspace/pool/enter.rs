@@ -40,6 +40,8 @@ pub(crate) struct Wishes<'a> {
     /// The commit that its batch is pinned to.
     pub(crate) pinned: Option<&'a str>,
     pub(crate) base: Option<&'a str>,
+    /// The commit with its parents' work on top of `pinned`.
+    pub(crate) inherited: Option<String>,
     pub(crate) copy: &'a [String],
     /// The files that no copy may be made of.
     pub(crate) denied: Vec<PathBuf>,
@@ -144,8 +146,14 @@ impl PrivateCheckout {
         let tip = tip.map(|(tip, _)| tip);
         let began =
             wishes.earlier.and_then(|it| it.pooled.as_ref()).filter(|it| it.job == wishes.job);
+        let mut rests_on = wishes.earlier.and_then(|earlier| earlier.rests_on.clone());
         let base = match (wishes.earlier, wishes.pinned) {
             (Some(earlier), _) if tip.is_some() => earlier.base.clone(),
+            (_, Some(pinned)) if let Some(inherited) = &wishes.inherited => {
+                rests_on = Some(pinned.to_owned());
+                inherited.clone()
+            }
+            (Some(earlier), _) if rests_on.is_some() => earlier.base.clone(),
             (_, Some(pinned)) => pinned.to_owned(),
             (Some(earlier), _) if began.is_some() => earlier.base.clone(),
             _ => {
@@ -163,13 +171,14 @@ impl PrivateCheckout {
             job: wishes.job.to_owned(),
             start: began.filter(|_| had_branch).map_or(&start, |began| &began.start).clone(),
         };
-        let setup = wishes.setup_state(&base);
+        let setup = wishes.setup_state(rests_on.as_ref().unwrap_or(&base));
         let copies = copies::wanted(host, wishes.origin, wishes.copy, &wishes.denied).await?;
         let worktree = Worktree {
             origin: wishes.origin.to_owned(),
             path: slot.tree(),
             branch,
             base,
+            rests_on,
             pooled: Some(pooled),
         };
         Ok(Self { slot, origin, worktree, start, had_branch, setup, copies, notes })
@@ -211,12 +220,13 @@ impl PrivateCheckout {
         (state.commit, state.setup) = (None, SetupState::Stale);
         state.made.clear();
         // Never at a job's own commit: `setup` has the network and credentials, and the job has not.
-        self.switch(host, &base).await?;
+        let ground = self.worktree.ground().to_owned();
+        self.switch(host, &ground).await?;
         if self.setup == SetupState::NotRun {
             self.slot.state.setup = SetupState::NotRun;
             return Ok(false);
         }
-        self.furnish(host, &base, None).await?;
+        self.furnish(host, &ground, None).await?;
         Ok(true)
     }
 
@@ -313,7 +323,7 @@ impl PrivateCheckout {
         submodules::drop_others(&mut self.slot, &wanted)?;
         let before = std::mem::replace(&mut self.slot.state.submodules, wanted);
         let mut top = self.mirror(host)?;
-        if commit != self.worktree.base {
+        if commit != self.worktree.ground() {
             top.download_nothing();
         }
         switch_one(&top, &self.slot, "", from.as_deref(), commit).await?;
