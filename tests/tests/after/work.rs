@@ -12,7 +12,10 @@ fn repository(rows: &[Row]) -> Sandbox {
     let mut sandbox = with_jobs(rows);
     sandbox.set("GIT_CONFIG_NOSYSTEM", "1");
     sandbox.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
-    sh(&sandbox, "git init -qb main && seq 20 > shared.txt && git add . && git commit -qm first");
+    sh(
+        &sandbox,
+        "git init -qb main && printf '%s\\n' 1 2 3 4 5 6 20 > shared.txt && git add . && git commit -qm first",
+    );
     sandbox
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fleet_core::{Event, Outcome, Status, batch::Graph, text};
+use fleet_core::{Event, Outcome, Status, Workspace, batch::Graph, text};
 
 use super::{
     Accepted, Engine, Session,
@@ -127,8 +127,14 @@ impl Engine {
 
     /// Refuses a follow-up that would be the first to run, and so lack the work of its row's parents.
     pub(super) fn check_can_follow(&self, root: &JobRow) -> Result<()> {
-        let has_begun = root.record.life.has_context() || root.record.worktree.is_some();
-        if !has_begun && self.store.has_parents(root.seq)? {
+        if !self.store.has_parents(root.seq)? {
+            return Ok(());
+        }
+        let has_begun = match self.store.spec(root.spec)?.workspace() {
+            Workspace::Worktree => root.record.worktree.is_some(),
+            _ => root.record.started_at.is_some(),
+        };
+        if !has_begun {
             refuse!(
                 "job {} comes after others, and has not begun; continue it with no message first",
                 root.id

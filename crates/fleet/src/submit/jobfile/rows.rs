@@ -97,7 +97,10 @@ impl Rows {
 
     /// Whether the field of this name has any effect.
     pub(super) fn reads(&self, name: &str) -> bool {
-        matches!(name, "id" | "after") || Options::NAMES.contains(&name) || self.wants(name) || self.is_checked(name)
+        matches!(name, "id" | "after")
+            || Options::NAMES.contains(&name)
+            || self.wants(name)
+            || self.is_checked(name)
     }
 
     /// The problem of a table that has no header, and that `starts` so.
