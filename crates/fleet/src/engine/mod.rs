@@ -8,10 +8,13 @@
 //! `fleet_core::lifecycle` what happens to it next; the engine carries that out.
 
 mod accounts;
+mod after;
 mod batches;
 mod catalogs;
 mod checks;
 mod command;
+mod family;
+mod history;
 mod jobs;
 mod launch;
 mod leases;
@@ -270,7 +273,7 @@ impl Engine {
                 self.fill_slots()?;
             }
             self.close_sessions()?;
-            self.accounts.save(&self.store)?;
+            self.accounts.save(&self.store, self.now)?;
             self.store.commit()
         });
         if let Err(error) = &committed {

@@ -56,6 +56,16 @@ DROP TABLE batch_specs;
 -- A list with no name or file is found by its folder, and then by its jobs.
 UPDATE batches SET key = 'unnamed' || substr(key, instr(key, char(10))) WHERE key LIKE 'content %';
 
+-- The latest readings of the accounts' windows, for reports.
+CREATE TABLE readings (
+    seq INTEGER PRIMARY KEY,
+    account TEXT NOT NULL,
+    label TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    used_percent REAL NOT NULL,
+    resets_at INTEGER
+) STRICT;
+
 -- The commits that its worktree jobs start from, however often it is continued.
 ALTER TABLE batches ADD COLUMN pins TEXT;
 
@@ -74,6 +84,7 @@ CREATE TABLE lineups (batch INTEGER PRIMARY KEY, jobs TEXT NOT NULL, graph TEXT 
 -- A fingerprint of the jobs that a job comes after, and the one for which it was last skipped.
 ALTER TABLE jobs ADD COLUMN parents INTEGER;
 ALTER TABLE jobs ADD COLUMN skipped_for INTEGER;
+CREATE INDEX jobs_skipped ON jobs (skipped_for, state, batch) WHERE skipped_for IS NOT NULL;
 
 -- The values that a job's prompt was made from, as a JSON object.
 ALTER TABLE jobs ADD COLUMN input TEXT;

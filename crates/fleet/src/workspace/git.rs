@@ -190,9 +190,26 @@ impl<'a> Git<'a> {
         self.output(launch.args(args).args(paths)).await
     }
 
+    /// Starts a command whose output is to be read as it comes.
+    pub(super) async fn spawn(&self, args: &[&str]) -> Result<Process, Failure> {
+        Process::spawn(self.host, self.launch.clone().args(args)).await
+    }
+
     /// Runs a command that prints an object's id.
     pub(super) async fn id(&self, args: &[Arg<'_>]) -> Result<String, Failure> {
         Ok(String::from_utf8_lossy(&self.run(args).await?).trim().to_owned())
+    }
+
+    /// Runs a command that exits with 1 for a difference or a conflict, and says whether it had none.
+    pub(super) async fn run_or_differ(&self, args: &[&str]) -> Result<(bool, Vec<u8>), Failure> {
+        let mut launch = self.launch.clone();
+        launch.args(args);
+        let output = Process::capture_bytes(self.host, &launch, TIME_LIMIT, usize::MAX).await?;
+        match output.status.code() {
+            Some(0) => Ok((true, output.stdout)),
+            Some(1) if !output.stdout.is_empty() => Ok((false, output.stdout)),
+            _ => Err(failed(&launch, &output.stderr)),
+        }
     }
 
     async fn output(&self, launch: &Launch) -> Result<Vec<u8>, Failure> {
@@ -200,9 +217,13 @@ impl<'a> Git<'a> {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let (tree, cause) = (launch.cwd.display(), text::last_words(&output.stderr, 600));
-        Err(FailureKind::Invalid.because(format!("git failed in {tree}: {cause}")))
+        Err(failed(launch, &output.stderr))
     }
+}
+
+fn failed(launch: &Launch, stderr: &str) -> Failure {
+    let (tree, cause) = (launch.cwd.display(), text::last_words(stderr, 600));
+    FailureKind::Invalid.because(format!("git failed in {tree}: {cause}"))
 }
 
 /// The key and value in an entry of `git config --list -z`.

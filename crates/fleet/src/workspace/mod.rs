@@ -3,11 +3,13 @@
 //! All of this uses the `git` program and holds for every vendor alike.
 
 mod bounds;
+mod diffs;
 mod evidence;
 mod fingerprint;
 mod git;
 mod git_trace;
 mod guard;
+mod inherit;
 mod leaks;
 mod linked;
 mod outputs;
@@ -22,9 +24,12 @@ mod worktree;
 use std::path::{Path, PathBuf};
 
 pub(crate) use bounds::Bounds;
+pub use diffs::Diff;
+pub(crate) use diffs::{Work, diffs};
 pub(crate) use evidence::Evidence;
 pub(crate) use git_trace::{GitEffect, GitTrace};
 pub(crate) use guard::{Guard, Verdict, Writer, listed, push_block};
+pub(crate) use inherit::{Works, inherit};
 pub(crate) use leaks::files_with_secrets;
 pub(crate) use linked::Left;
 pub use outputs::declare_output;
