@@ -98,7 +98,7 @@ fn templates_take_columns_fields_or_lines_as_text() {
     assert_eq!(prompts(&template("{{ A }}{{ a }}{{ b | default('!') }}"), "a\nx"), ["xx!"]);
     assert_eq!(prompts(&template("{{ prompt }}"), "prompt,owner\nx,y"), ["x"]);
     let data = read(&template("Price the {{ model }}"), "model,effort\nT,low");
-    assert_eq!(data, Ok(vec![Job::new("Price the T").effort("low")]));
+    assert_eq!(data, Ok(vec![Job::new("Price the T").input("model", "T").effort("low")]));
 }
 
 #[test]

@@ -118,7 +118,8 @@ fn an_object_that_wraps_one_list_is_that_list() {
         {"id": "US-1", "description": "Log in", "criteria": ["a", "b"]},
         {"id": "US-2", "description": "Log out", "criteria": []}]}"#;
     let stories = read(&template("{{ description }}"), prd);
-    assert_eq!(stories, Ok(vec![Job::new("Log in").id("US-1"), Job::new("Log out").id("US-2")]));
+    let story = |id, text| Job::new(text).id(id).input("description", text);
+    assert_eq!(stories, Ok(vec![story("US-1", "Log in"), story("US-2", "Log out")]));
     assert_eq!(prompts(&plain, r#"{"name": "x", "tasks": ["a", {"prompt": "b"}]}"#), ["a", "b"]);
 
     let several = "stdin:1: there are several lists that could be the jobs (`todo`, `done`)";

@@ -162,7 +162,7 @@ fn it_gets_a_jobs_new_packages_only_if_the_job_could_have_fetched_them() {
         return;
     }
     site.sh("echo old > package.json && git add . && git commit -qm manifest");
-    let more = ["--setup", "cp package.json installed", "--check", "cat installed"];
+    let more = ["--setup", "cat package.json > installed", "--check", "cat installed"];
     let installed = |flags: &str| {
         let flags = format!("--prefer one --workspace worktree {flags}");
         site.run_with(&flags, &more, "RUN echo new > package.json").ok()["check"]["output"].clone()

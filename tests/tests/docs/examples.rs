@@ -30,7 +30,7 @@ fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
 
 /// The lines of a block that run `fleet`, as opposed to cargo or a vendor's CLI.
 fn fleet_commands(block: &str) -> String {
-    let block = block.replace("cargo run --bin fleet --", "fleet");
+    let block = block.replace("cargo run --bin fleet --", "fleet").replace("\\\n", "");
     let runs_fleet = |line: &&str| {
         line.starts_with("fleet ") || line.contains("| fleet ") || line.contains("$(fleet ")
     };
@@ -59,6 +59,11 @@ fn machine_of_a_reader() -> (Sandbox, StandIn, Cloud) {
     for name in ["main.rs", "rules.md", "skills/review/SKILL.md"] {
         sandbox.write(format!("project/{name}"), "text\n");
     }
+    for name in ["npm", "pytest"] {
+        let script = sandbox.write(format!("tools/{name}"), "#!/bin/sh\n");
+        fs::set_permissions(&script, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        sandbox.install(name, script);
+    }
     let commit = "git init -q && git add -A && git -c user.name=a -c user.email=a@example.com commit -qm files";
     sandbox.start(sandbox.command("sh").args(["-c", commit])).finish().ok();
     (sandbox, cursor, cloud)
@@ -66,9 +71,17 @@ fn machine_of_a_reader() -> (Sandbox, StandIn, Cloud) {
 
 #[test]
 fn every_command_succeeds() {
+    let can_confine = fleet::confine::probe(&Sandbox::default().confining_host()).is_ok();
     let mut lines = 0;
     for (path, page) in pages() {
-        let script: String = blocks(&page, "sh").map(fleet_commands).collect();
+        let mut script: String = blocks(&page, "sh").map(fleet_commands).collect();
+        if !can_confine {
+            script = script
+                .lines()
+                .filter(|line| !line.contains("--check"))
+                .collect::<Vec<_>>()
+                .join("\n");
+        }
         if !script.is_empty() {
             lines += script.lines().count();
             let (sandbox, _cursor, _cloud) = machine_of_a_reader();

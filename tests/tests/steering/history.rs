@@ -148,9 +148,10 @@ fn prune_leaves_no_part_of_a_batch_to_pass_for_the_whole() {
         sandbox.fleet(&["batch", "jobs.txt", "--name=night", "--ordered"]).exits(1).lines();
     let reply = detach(&sandbox, &["resume", &text(&outcomes[0]["job"]), HELD]);
     assert_eq!(sandbox.fleet(&["prune", "--older-than=0"]).ok().stdout, "Deleted 0 jobs.\n");
-    assert_eq!(sandbox.fleet(&["wait", "night"]).exits(1).lines().len(), 3);
+    let waiting = sandbox.start_fleet(&["wait", "night"]);
     release(&sandbox);
-    sandbox.fleet(&["wait", &reply]).ok();
+    let rows = waiting.finish().exits(1).lines();
+    assert_eq!((rows.len(), text(&rows[0]["job"])), (3, reply));
     assert_eq!(sandbox.fleet(&["prune", "--older-than=0"]).ok().stdout, "Deleted 4 jobs.\n");
 }
 

@@ -1,6 +1,6 @@
 //! Starts checks as cores come free, and takes in what they find.
 
-use std::{collections::VecDeque, num::NonZeroUsize, sync::LazyLock, time::Duration};
+use std::time::Duration;
 
 use fleet_core::{
     Event, Failure, FailureKind, Hint,
@@ -9,7 +9,12 @@ use fleet_core::{
 };
 use tokio::sync::watch;
 
-use super::{Command, Engine, Session, jobs::Job, queue::Ticket};
+use super::{
+    Command, Engine, Session,
+    check_line::{CORES, Trial},
+    jobs::Job,
+    queue::Ticket,
+};
 use crate::{
     Result,
     ids::{CallerId, JobId},
@@ -17,42 +22,6 @@ use crate::{
     store::{Answer, JobRow},
     submit::check_command::has_values,
 };
-
-pub(super) static CORES: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZeroUsize::get));
-
-/// One session's checks.
-#[derive(Default)]
-pub(super) struct Checks {
-    /// The jobs whose work waits for a core.
-    pub(super) waiting: VecDeque<Ticket>,
-    pub(super) running: usize,
-    pub(super) trial: Trial,
-}
-
-/// The try of a session's check on the base. Nothing else starts until that is over.
-#[derive(Default)]
-pub(super) enum Trial {
-    #[default]
-    NotNeeded,
-    /// It is to be made with this job's options.
-    Due(Ticket),
-    Running,
-    Passed,
-}
-
-impl Checks {
-    /// Has the check of this job tried on the base, unless another job's is.
-    pub(super) fn try_first(&mut self, ticket: &Ticket) {
-        if matches!(self.trial, Trial::NotNeeded) && ticket.spec.check().is_some() {
-            self.trial = Trial::Due(ticket.clone());
-        }
-    }
-
-    pub(super) fn is_on_trial(&self) -> bool {
-        matches!(self.trial, Trial::Due(_) | Trial::Running)
-    }
-}
 
 /// A check that is under way.
 pub(super) struct RunningCheck {

@@ -11,6 +11,7 @@ mod accounts;
 mod after;
 mod batches;
 mod catalogs;
+mod check_line;
 mod checks;
 mod command;
 mod family;

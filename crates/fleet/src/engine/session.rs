@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::{
     Outbox,
-    checks::{CORES, Checks},
+    check_line::{CORES, Checks},
     family::Family,
     queue::{Queue, Ticket},
 };

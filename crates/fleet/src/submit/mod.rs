@@ -6,6 +6,8 @@ pub(crate) mod consent;
 pub(crate) mod files;
 #[cfg(feature = "job-files")]
 pub(crate) mod jobfile;
+#[cfg(feature = "job-files")]
+mod names;
 pub(crate) mod offers;
 mod resolver;
 pub(crate) mod standards;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fleet_core::Input;
 use minijinja::{Environment, UndefinedBehavior, value::Serde};
 
-use crate::submit::jobfile::normalise;
+use crate::submit::names::normalise;
 
 /// Far more than any path or name takes to work out.
 const STEPS: u64 = 100_000;

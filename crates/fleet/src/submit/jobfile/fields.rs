@@ -8,12 +8,6 @@ use super::value::Value;
 /// Fields that are there for people to read.
 const REMARKS: [&str; 3] = ["comment", "note", "remark"];
 
-/// A field's name as fleet knows it: `File Path` is `file_path`.
-pub(crate) fn normalise(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("_").to_lowercase()
-}
-
 /// The name of every field that means something to fleet.
 pub(super) fn known() -> impl Iterator<Item = &'static str> {
     ["id", "prompt", "after"].into_iter().chain(Options::NAMES.iter().copied())

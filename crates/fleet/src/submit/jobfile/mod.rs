@@ -18,7 +18,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(super) use fields::normalise;
 pub use format::{Format, is_foreign, is_workbook};
 use rows::Rows;
 use template::Template;

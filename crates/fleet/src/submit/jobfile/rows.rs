@@ -6,7 +6,7 @@ use fleet_core::{Job, Options, text};
 use serde_json::Map;
 
 use super::{
-    fields::{self, normalise},
+    fields,
     newer::{self, is_newer},
     template::{Data, Prompt, Template},
     value::{Item, Value},
@@ -16,6 +16,7 @@ use crate::{
     submit::{
         batch::{Batch, Entry, FormerReading, MAX_JOBS, Source},
         check_prompt,
+        names::normalise,
     },
 };
 

@@ -5,7 +5,8 @@ use std::{cmp::Reverse, collections::HashSet};
 use csv::{Reader, ReaderBuilder, StringRecord};
 use fleet_core::text;
 
-use super::{LineCounter, Rows, TITLE_LINES, fields::normalise, value::Value};
+use super::{LineCounter, Rows, TITLE_LINES, value::Value};
+use crate::submit::names::normalise;
 use crate::{Problem, Result};
 
 const DELIMITERS: [u8; 4] = *b",\t;|";

@@ -4,10 +4,11 @@ use fleet_core::{Options, text};
 
 use super::{
     Rows,
-    fields::{is_remark, normalise},
+    fields::is_remark,
     value::{Field, Item, Value},
 };
 use crate::Result;
+use crate::submit::names::normalise;
 
 /// Options whose names, beside a list, describe the project and change nothing about its tasks.
 const DESCRIPTIVE: [&str; 2] = ["priority", "repository"];

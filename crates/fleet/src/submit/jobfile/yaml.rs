@@ -6,10 +6,10 @@ use saphyr_parser::{Event, Parser, ScalarStyle, Span, Tag};
 
 use super::{
     Rows,
-    fields::normalise,
     value::{Field, Item, MAX_DEPTH, Value},
     wrapper,
 };
+use crate::submit::names::normalise;
 use crate::{Hint, Problem, Result};
 
 /// How much all the aliases of a file may stand for. A few lines of them can mean terabytes.

@@ -14,7 +14,8 @@ use minijinja::{
 };
 use spelling::Form;
 
-use super::{fields::normalise, value::Value};
+use super::value::Value;
+use crate::submit::names::normalise;
 use crate::{Error, Result, error::refuse};
 
 const NAME: &str = "template";
