@@ -116,7 +116,19 @@ impl Process {
         limit: Duration,
         most: usize,
     ) -> Result<Captured<Vec<u8>>, Failure> {
+        Self::exchange(host, launch, &[], limit, most).await
+    }
+
+    /// As [`capture_bytes`](Self::capture_bytes), with `input` as the program's stdin.
+    pub async fn exchange(
+        host: &Host,
+        launch: &Launch,
+        input: &[u8],
+        limit: Duration,
+        most: usize,
+    ) -> Result<Captured<Vec<u8>>, Failure> {
         let mut process = Self::spawn(host, launch).await?;
+        process.send(input);
         process.close_stdin();
         let program = launch.program.display();
         let collect = async {

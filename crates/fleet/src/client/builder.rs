@@ -131,6 +131,11 @@ impl Builder {
         prune::erase_idle(&self.setup.host, age).await
     }
 
+    /// As [`Fleet::prune_with`], without opening a fleet.
+    pub async fn prune_with(&self, prune: super::Prune) -> Result<Pruned> {
+        prune.carry_out(&self.setup.host).await
+    }
+
     /// Opens the store.
     pub fn build(self) -> Result<Fleet> {
         for (index, account) in self.setup.accounts.iter().enumerate() {

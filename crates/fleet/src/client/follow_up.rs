@@ -68,7 +68,7 @@ impl Fleet {
     }
 
     /// An earlier spec with `own` options on top, kept to the account and model of `ran`.
-    fn carry_over(
+    pub(super) fn carry_over(
         &self,
         own: Options,
         mut earlier: Spec,

@@ -200,6 +200,16 @@ impl Fleet {
         for project in &projects {
             consent::restrict(setup, &mut submission.spec, project)?;
         }
+        self.start_submission(submission, wait, retries).await
+    }
+
+    pub(super) async fn start_submission(
+        &self,
+        submission: Submission,
+        wait: Option<Duration>,
+        retries: Option<u32>,
+    ) -> Result<Run> {
+        let setup = self.setup();
         if let Task::New { prompt, .. } = &submission.task {
             check_prompt(prompt)?;
         }

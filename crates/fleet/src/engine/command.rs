@@ -15,7 +15,7 @@ use crate::{
     Error, Result,
     ids::{BatchId, CallerId, JobId},
     step::{Outlet, Update, check::Finding},
-    store::StopTarget,
+    store::{MergeWrite, StopTarget},
     submit::{Rules, Submission, batch::CheckedBatch, offers::Needs},
     workspace::Pins,
 };
@@ -49,6 +49,11 @@ pub(crate) enum Command {
     /// The caller has had every outcome of a batch.
     FinishBatch {
         batch: BatchId,
+        reply: Reply<()>,
+    },
+    /// Stores what a merge has done, all or none of it.
+    RecordMerge {
+        writes: Vec<MergeWrite>,
         reply: Reply<()>,
     },
     /// Asks whichever fleet has a job or a batch to stop it. The answer is whether any has.
@@ -188,6 +193,9 @@ impl Engine {
             Command::Halt { caller, halt } => health.map(|()| self.halt(caller, halt)),
             Command::FinishBatch { batch, reply } => {
                 self.answer(health, reply, |engine| engine.store.finish_batch(batch, engine.now))
+            }
+            Command::RecordMerge { writes, reply } => {
+                self.answer(health, reply, |engine| engine.store.record_merge(&writes))
             }
             Command::Stop { target, reply } => {
                 self.answer(health, reply, |engine| engine.request_stop(target))

@@ -35,6 +35,7 @@ use jiff::Timestamp;
 pub(crate) use jobs::{JobRow, NewJob};
 pub use listing::{Activity, JobFilter, JobState, JobSummary};
 pub(crate) use locks::{Lock, StopTarget};
+pub(crate) use merges::{MergeWrite, Merged, PendingRepair, RowRecord, Setback};
 pub(crate) use record::{Answer, Record, conversation_lock};
 pub(crate) use readings::ReadingRow;
 pub(crate) use report::{LedgerRow, ReportRow};

@@ -57,7 +57,7 @@ impl Config {
         self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
-    fn filter_keys(&self) -> impl Iterator<Item = &OsString> {
+    pub(super) fn filter_keys(&self) -> impl Iterator<Item = &OsString> {
         let keys = self.0.iter().map(|(key, _)| key);
         keys.filter(|key| key.as_encoded_bytes().starts_with(b"filter."))
     }
@@ -212,10 +212,29 @@ impl<'a> Git<'a> {
         }
     }
 
+    /// Runs a command that reads `input`.
+    pub(super) async fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>, Failure> {
+        Ok(self.exchange(self.launch.clone().args(args), input, &[0]).await?.1)
+    }
+
+    /// Runs a command that says no by exiting with 1, and gives its answer and its output.
+    pub(super) async fn ask(&self, args: &[&str]) -> Result<(bool, Vec<u8>), Failure> {
+        self.exchange(self.launch.clone().args(args), &[], &[0, 1]).await
+    }
+
     async fn output(&self, launch: &Launch) -> Result<Vec<u8>, Failure> {
-        let output = Process::capture_bytes(self.host, launch, TIME_LIMIT, usize::MAX).await?;
-        if output.status.success() {
-            return Ok(output.stdout);
+        Ok(self.exchange(launch, &[], &[0]).await?.1)
+    }
+
+    async fn exchange(
+        &self,
+        launch: &Launch,
+        input: &[u8],
+        expected_exits: &[i32],
+    ) -> Result<(bool, Vec<u8>), Failure> {
+        let output = Process::exchange(self.host, launch, input, TIME_LIMIT, usize::MAX).await?;
+        if output.status.code().is_some_and(|code| expected_exits.contains(&code)) {
+            return Ok((output.status.success(), output.stdout));
         }
         Err(failed(launch, &output.stderr))
     }

@@ -163,7 +163,7 @@ impl Worktree {
 
     /// Whether the folder holds the commit `tip` and nothing else, such as a repository of its own.
     /// Even an ignored file counts: it may be what the job was for.
-    async fn holds_only(&self, host: &Host, tip: Option<&str>) -> Result<bool, Failure> {
+    pub(super) async fn holds_only(&self, host: &Host, tip: Option<&str>) -> Result<bool, Failure> {
         let now = Snapshot::take(host, &self.path).await?;
         if now.is_dirty() || now.unfinished || now.commit.as_deref() != tip {
             return Ok(false);

@@ -12,6 +12,7 @@ mod guard;
 mod inherit;
 mod leaks;
 mod linked;
+pub(crate) mod merging;
 mod outputs;
 mod pins;
 mod planted;

@@ -106,6 +106,7 @@ impl Fleet {
         let batch = batch.to_owned();
         let seq = self.read(move |store, _| store.find_batch(&batch)).await?;
         self.batch_at_rest(seq).await?;
+        self.merges_at_rest(seq).await?;
         let fleet = self.clone();
         self.read(move |store, _| {
             let mut run = BatchRun::at_rest(&fleet, &store.batch(seq)?, store.batch_jobs(seq)?);

@@ -11,6 +11,8 @@ use jiff::Timestamp;
 
 use super::{Caller, Fleet};
 use crate::{
+    Merge,
+    client::merge::{Intent, MergeRequest},
     Result,
     engine::{Accepted, Command},
     ids::{BatchId, CallerId, JobId},
@@ -67,6 +69,8 @@ pub struct BatchRun {
     ended: usize,
     /// Whether reaching the end has yet to be recorded.
     to_finish: bool,
+    /// Present if the batch is finished only once it has been merged.
+    merge_to_come: Option<Intent>,
 }
 
 impl fmt::Debug for BatchRun {
@@ -119,6 +123,26 @@ impl BatchRun {
     /// Why the batch ended early, once it has. Jobs that were never started give no outcome.
     pub fn halt(&self) -> Option<Halt> {
         self.halt
+    }
+
+    /// Keeps the batch unfinished until [`merge`](Self::merge) has run to its end. If the program
+    /// dies before that, the same batch continues and repeats no job. Call it before [`next`](Self::next).
+    pub fn expect_merge(&mut self) -> Result<()> {
+        if self.merge_to_come.is_none() {
+            self.merge_to_come = Some(Intent::declare(&self.fleet.setup().host, &self.info.id)?);
+        }
+        Ok(())
+    }
+
+    /// Passes over the outcomes that are left, and then [merges](Fleet::merge) the batch.
+    pub async fn merge(&mut self, request: impl Into<MergeRequest>) -> Result<Merge> {
+        self.expect_merge()?;
+        while self.next().await.transpose()?.is_some() {}
+        let merged = self.fleet.merge(&self.info.id, request).await;
+        self.to_finish &= merged.as_ref().is_ok_and(|merge| merge.error.is_none());
+        let _intent = self.merge_to_come.take();
+        self.advance().await?;
+        merged
     }
 
     /// The next outcome. It is cancel-safe.
@@ -178,7 +202,7 @@ impl BatchRun {
                 let signal = signals.next().await;
                 self.take(signal)?;
             } else {
-                if self.to_finish {
+                if self.to_finish && self.merge_to_come.is_none() {
                     let batch = self.seq;
                     self.fleet.engine().ask(|reply| Command::FinishBatch { batch, reply }).await?;
                     self.to_finish = false;
@@ -255,6 +279,7 @@ impl BatchRun {
             read: VecDeque::new(),
             ended: 0,
             to_finish: false,
+            merge_to_come: None,
         }
     }
 

@@ -6,6 +6,7 @@
 
 mod aside;
 mod copies;
+mod discard;
 mod enter;
 mod job_git;
 mod leave;
@@ -17,6 +18,7 @@ mod slot;
 mod submodules;
 mod survey;
 
+pub(crate) use discard::{discard_branch, save_work, would_remove_branch};
 pub(crate) use enter::{PrivateCheckout, Reservation, Wishes};
 pub(crate) use leave::Departure;
 pub(crate) use retire::{IDLE_LIMIT, remove_branch, remove_idle};

@@ -1,0 +1,72 @@
+//! What a merge writes in a commit, and says to an agent.
+
+use serde_json::Value;
+
+use super::LeftOutCause;
+use crate::{Input, text};
+
+const SUBJECT_BYTES: usize = 100;
+const FILES_SHOWN: usize = 100;
+const EVIDENCE_BYTES: usize = 8 << 10;
+
+/// One line for a row's commit: the start of its `prompt`, after its name unless that is in it.
+/// A row's name is its `id`, or else its values.
+pub fn subject(id: Option<&str>, input: &Input, prompt: &str) -> String {
+    let values = input.values().map(|value| match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    });
+    let mut names = match id {
+        Some(id) => vec![id.to_owned()],
+        None => Vec::from_iter(values),
+    };
+    let task = text::clip(prompt.trim().lines().next().unwrap_or_default(), SUBJECT_BYTES);
+    names.retain(|name| !has_word(&task, name));
+    let mut subject = task;
+    if !names.is_empty() {
+        let name = text::clip(&names.join(", "), SUBJECT_BYTES);
+        let room = SUBJECT_BYTES.saturating_sub(name.len()).max(SUBJECT_BYTES / 3);
+        subject = format!("{name}: {}", text::clip(&subject, room));
+    }
+    subject.replace(char::is_control, " ").trim().to_owned()
+}
+
+/// Whether `word` is in `line`, other than as a part of a longer word.
+fn has_word(line: &str, word: &str) -> bool {
+    line.match_indices(word).any(|(at, _)| {
+        !line[..at].ends_with(char::is_alphanumeric)
+            && !line[at + word.len()..].starts_with(char::is_alphanumeric)
+    })
+}
+
+/// The message that sends a row's work back. `evidence` is the files in conflict, or what `check` said.
+pub fn repair_message(cause: LeftOutCause, check: Option<&str>, evidence: &str) -> String {
+    let quoted = |text: &str| -> String { text.lines().map(|it| format!("> {it}\n")).collect() };
+    let evidence = quoted(text::tail(evidence, EVIDENCE_BYTES));
+    let moved = "Other jobs' work has been merged, and your files now hold it as well as yours.";
+    match (cause, check) {
+        (LeftOutCause::Check, Some(check)) => format!(
+            "Make your change pass beside the work of other jobs.\n\n{moved} This check passes \
+             without your change, and fails with it:\n\n{}\nThe end of its output:\n\n{evidence}\n\
+             Mend your change so that it passes and still does your task. Do not undo their work.",
+            quoted(check)
+        ),
+        _ => format!(
+            "Resolve the conflicts between your change and the work of other jobs.\n\n{moved} \
+             These files are in conflict:\n\n{evidence}\nTheir lines follow `<<<<<<<`, and yours \
+             follow `=======`. A file with no markers is binary, or one side has deleted or moved \
+             it. Edit the files so that they do what both sides meant, and remove every marker. \
+             No git command is needed."
+        ),
+    }
+}
+
+/// The files of a conflict, one to a line.
+pub fn listed(files: &[String]) -> String {
+    let shown = files.iter().take(FILES_SHOWN).map(|file| file.replace(char::is_control, "?"));
+    let mut lines = Vec::from_iter(shown);
+    if files.len() > FILES_SHOWN {
+        lines.push(format!("and {} more", files.len() - FILES_SHOWN));
+    }
+    lines.join("\n")
+}

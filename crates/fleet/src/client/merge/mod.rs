@@ -1,0 +1,108 @@
+//! Gathering a batch's work on one branch.
+//!
+//! A merge goes in rounds. Each surveys the store and the repository afresh, lands what it can, and
+//! sends some of the rest back to be repaired. The branch's own commits say what has landed, so a
+//! merge that is killed, or whose branch a person moves, only has to begin another round.
+
+mod ground;
+mod landing;
+mod repair;
+mod request;
+mod rounds;
+mod survey;
+mod turn;
+
+use fleet_core::Failure;
+use ground::Ground;
+pub use request::MergeRequest;
+use rounds::Merging;
+pub(super) use turn::Intent;
+use turn::Turn;
+
+use super::{Fleet, Pause};
+use crate::{Batch, Error, Merge, Result, ids::BatchId};
+
+/// Why a round did not get to its end.
+enum Stop {
+    /// Someone else has moved the branch.
+    Moved,
+    /// git or the check cannot go on.
+    Failed(Failure),
+    Error(Error),
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl Fleet {
+    /// Gathers the work of a batch's `ok` jobs on one branch, a commit for each, once no process is
+    /// running the batch. The branch only ever moves to a commit that passes the check. Work that
+    /// conflicts, or that fails the check, goes back to its job to be repaired, which spends quota.
+    ///
+    /// Dropping the future stops it. Run again, it adds only what is new, and repeats no repair.
+    ///
+    /// ```no_run
+    /// # async fn example(fleet: fleet::Fleet) -> fleet::Result<()> {
+    /// let merge = fleet.merge("logging", "migrate/logging").await?;
+    /// for row in merge.left_out() {
+    ///     println!("{}: {:?}", row.job, row.landing);
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn merge(&self, batch: &str, request: impl Into<MergeRequest>) -> Result<Merge> {
+        let (request, host) = (request.into(), &self.setup().host);
+        let (name, branch) = (batch.to_owned(), request.branch.clone());
+        let (ground, is_running) = self
+            .read(move |store, holders| {
+                let ground = Ground::read(store, store.find_batch(&name)?, &branch)?;
+                let is_running = ground.batch.holder.is_some_and(|it| holders.is_alive(it));
+                Ok((ground, is_running))
+            })
+            .await?;
+        let check = ground.check(&request)?;
+        ground::check_target(host, &ground.origin, &request.branch).await?;
+
+        let id = &ground.batch.id;
+        let _intent = Intent::declare(host, id)?;
+        if is_running {
+            request.note(format!("waiting for batch {id} to end"));
+            self.batch_at_rest(ground.batch.seq).await?;
+        }
+        let on_wait = || request.note("waiting for another merge of this batch, or into this branch");
+        let _turn = Turn::take(host, id, &ground.origin, &request.branch, on_wait).await?;
+        Merging::new(self, &request, &ground, check).run().await
+    }
+
+    /// Refuses, without running it, a batch that could not be merged into `branch` afterwards.
+    pub async fn check_merge(&self, batch: &Batch, branch: &str) -> Result<()> {
+        let checked = self.check(batch.clone()).await?;
+        let specs = Vec::from_iter(checked.prepared.variants.iter().map(|variant| &*variant.spec));
+        let origin = ground::repository_of(specs.into_iter())?;
+        ground::check_target(&self.setup().host, origin, branch).await
+    }
+
+    /// What the latest merge of a batch did, if it has been merged.
+    pub async fn last_merge(&self, batch: &str) -> Result<Option<Merge>> {
+        let batch = batch.to_owned();
+        self.read(move |store, _| store.last_merge(store.find_batch(&batch)?)).await
+    }
+
+    /// Waits until no process is merging a batch, or is about to.
+    pub(super) async fn merges_at_rest(&self, batch: BatchId) -> Result<()> {
+        let id = self.read(move |store, _| Ok(store.batch(batch)?.id)).await?;
+        let mut pause = Pause::default();
+        while Intent::exists(&self.setup().host, &id) {
+            pause.wait().await;
+        }
+        Ok(())
+    }
+}
