@@ -42,6 +42,7 @@ pub fn for_command_line(hint: &Hint) -> String {
             "`fleet init` writes the config, and `--simulate` needs none".to_owned()
         }
         Hint::Prune => "`fleet prune` makes room".to_owned(),
+        Hint::PruneUnfinished => "`--unfinished` deletes it all the same".to_owned(),
         Hint::WaitFor(id) => format!("`fleet wait {id}` waits for it"),
         Hint::ListJobs(None) => "`fleet jobs` lists them".to_owned(),
         Hint::ListJobs(Some(batch)) => format!("`fleet jobs --batch {batch}` lists its jobs"),

@@ -48,6 +48,8 @@ pub enum Hint {
     SetUp(Option<String>),
     /// Delete old jobs.
     Prune,
+    /// Have pruning take unfinished jobs too.
+    PruneUnfinished,
     /// Wait for this job or batch to end.
     WaitFor(String),
     /// List the stored jobs, or those of this batch.
@@ -94,6 +96,7 @@ impl fmt::Display for Hint {
             }
             Self::SetUp(None) => f.write_str("Write a config, or add accounts to the builder"),
             Self::Prune => f.write_str("Pruning old jobs makes room"),
+            Self::PruneUnfinished => f.write_str("Set `unfinished` to delete it all the same"),
             Self::CheckHealth => f.write_str("Check the account's health"),
             Self::WaitFor(id) => write!(f, "Wait for {id} to end"),
             Self::ListJobs(None) => f.write_str("List the jobs to find its id"),

@@ -7,6 +7,7 @@ mod init;
 mod jobs;
 mod logs;
 mod mcp;
+mod merge;
 mod models;
 mod prune;
 mod quota;
@@ -29,6 +30,7 @@ pub(crate) enum Command {
     Run(run::Args),
     Resume(resume::Args),
     Batch(batch::Args),
+    Merge(merge::Args),
     Report(report::Args),
     Route(route::Args),
     Quota(quota::Args),
@@ -53,6 +55,7 @@ impl Command {
             Self::Run(args) => args.run(context).await,
             Self::Resume(args) => args.run(context).await,
             Self::Batch(args) => args.run(context).await,
+            Self::Merge(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Report(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Route(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Quota(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,

@@ -12,10 +12,15 @@ use crate::{
 
 /// Show a job's outcome, and why it ran where it did
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  fleet show k3f9a2\n  fleet show k3f --json | jq .attempts")]
+#[command(
+    after_help = "Examples:\n  fleet show k3f9a2\n  fleet show k3f --diff\n  fleet show k3f --json | jq .attempts"
+)]
 pub(crate) struct Args {
     /// The job's id, or the start of it
     job: String,
+    /// Print what a worktree job has changed, as a patch
+    #[arg(long, conflicts_with = "json")]
+    diff: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -23,6 +28,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
+        if self.diff {
+            return print_diff(&fleet.diff(&self.job).await?).map(|()| Exit::Ok);
+        }
         let job = fleet.show(&self.job).await?;
         let mut stdout = Stdout::default();
         if self.json {
@@ -63,6 +71,14 @@ impl Args {
         section("Answer", job.outcome.as_ref().map_or("", |outcome| &outcome.text))
             .map(|()| Exit::Ok)
     }
+}
+
+fn print_diff(patch: &str) -> Result<()> {
+    match patch.strip_suffix('\n') {
+        Some(lines) => Stdout::default().line(lines)?,
+        None => output::note("the job has changed nothing"),
+    }
+    Ok(())
 }
 
 type Fact = (&'static str, Option<String>);

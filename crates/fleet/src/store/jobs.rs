@@ -282,6 +282,18 @@ impl Store {
         self.rows(sql, [Json(jobs)], |row| row.get(0))
     }
 
+    pub(crate) fn ids_of(&self, jobs: &[JobId]) -> Result<Vec<String>> {
+        let sql = "SELECT id FROM jobs WHERE seq IN (SELECT value FROM json_each(?)) ORDER BY seq";
+        self.rows(sql, [Json(jobs)], |row| row.get(0))
+    }
+
+    /// A batch's rows, with those that were cut from its list.
+    pub(crate) fn rows_ever(&self, batch: BatchId) -> Result<Vec<JobId>> {
+        let sql = "SELECT seq FROM jobs WHERE batch = ?1
+                   UNION SELECT job FROM cut_jobs WHERE batch = ?1 AND job IS NOT NULL";
+        self.rows(sql, [batch], |row| row.get(0))
+    }
+
     /// Deletes what no job refers to any more.
     pub(crate) fn sweep(&self) -> Result<()> {
         self.execute("DELETE FROM specs WHERE seq NOT IN (SELECT spec FROM jobs)", [])?;

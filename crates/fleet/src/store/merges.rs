@@ -75,7 +75,7 @@ pub(crate) enum MergeWrite {
     /// The merge itself, without its rows.
     Summary { batch: BatchId, started_at: Timestamp, merge: Box<Merge> },
     Row { job: JobId, branch: String, record: Box<RowRecord> },
-    /// A conversation's own change now begins at this commit.
+    /// A conversation's own change now begins at this commit. Its `setup` still runs where it did.
     Base { root: JobId, commit: String },
     /// What a repair has spent counts for the batch.
     Charge { job: JobId, batch: BatchId },
@@ -96,7 +96,8 @@ impl Store {
                     params![branch, Json(record), job],
                 ),
                 MergeWrite::Base { root, commit } => self.execute(
-                    "UPDATE jobs SET record = json_set(record, '$.worktree.base', ?2)
+                    "UPDATE jobs SET record = json_set(record, '$.worktree.base', ?2, '$.worktree.rests_on',
+                         coalesce(record ->> '$.worktree.rests_on', record ->> '$.worktree.base'))
                      WHERE (seq = ?1 OR root = ?1) AND record ->> '$.worktree' IS NOT NULL",
                     params![root, commit],
                 ),

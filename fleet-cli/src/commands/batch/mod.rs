@@ -11,7 +11,7 @@ use std::{io::IsTerminal, num::NonZeroUsize, time::Duration};
 use anyhow::Result;
 pub use destination::BatchOutput;
 use fleet::{
-    Batch, BatchInfo, Budget, FinishedRun, Fleet, Options, Rerun,
+    Batch, BatchInfo, BatchRun, Budget, FinishedRun, Fleet, Options, Rerun,
     internal::{text, time::between},
 };
 pub(super) use follow::follow;
@@ -64,6 +64,9 @@ pub(crate) struct Args {
     /// Start no more jobs once the batch has spent this, like 5m (tokens) or 20usd
     #[arg(long, value_name = "AMOUNT")]
     batch_budget: Option<Budget>,
+    /// When the batch ends, merge its work into this branch, as `fleet merge` does
+    #[arg(long, value_name = "BRANCH")]
+    into: Option<String>,
     /// When the batch ends or needs a person, run this with the report's JSON on its stdin
     #[arg(long, value_name = "COMMAND")]
     notify: Option<String>,
@@ -127,6 +130,9 @@ impl Args {
     }
 
     async fn execute(&self, context: &Context, fleet: &Fleet, mut batch: Batch) -> Result<Exit> {
+        if let Some(branch) = &self.into {
+            fleet.check_merge(&batch, branch).await?;
+        }
         let has_keys = std::io::stdin().is_terminal() || self.input.is_stdin();
         let has_person = has_keys && std::io::stderr().is_terminal();
         if has_person
@@ -159,17 +165,37 @@ impl Args {
             Ok(run) => run,
             Err(id) => return self.point_to_running(context, &id),
         };
+        if self.into.is_some() {
+            run.expect_merge()?;
+        }
         writer.begin()?;
         introduce(run.info(), self.retry_failed);
         if self.detach {
             self.announce(context, &run.info().id)?;
         }
         let prints = !self.detach || self.output.path().is_some();
-        let ended = follow(fleet, &mut run, prints.then_some(writer), &mut interrupts).await;
+        let ended = match follow(fleet, &mut run, prints.then_some(writer), &mut interrupts).await {
+            Ok(exit) => self.merge(&mut run, exit, &mut interrupts).await,
+            failed => failed,
+        };
         if let Some(command) = &self.notify {
             notify::after(&ended, fleet, &mut run, command, &mut interrupts).await;
         }
         ended
+    }
+
+    async fn merge(
+        &self,
+        run: &mut BatchRun,
+        exit: Exit,
+        interrupts: &mut Interrupts,
+    ) -> Result<Exit> {
+        let Some(branch) = &self.into else { return Ok(exit) };
+        let mut request = super::merge::request(branch, &self.persistence);
+        if let Some(jobs) = self.jobs {
+            request = request.at_once(jobs.get());
+        }
+        super::merge::after_batch(run, request, exit, interrupts).await
     }
 
     fn point_to_running(&self, context: &Context, id: &str) -> Result<Exit> {

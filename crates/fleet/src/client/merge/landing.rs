@@ -1,5 +1,7 @@
 //! Stacks changes on the tip, checks them, and moves the branch over those that pass.
 
+use std::collections::HashSet;
+
 use fleet_core::{
     Check, Failure, FailureKind, Hint,
     merge::{Bisection, Landing, LeftOutCause, Stride, listed},
@@ -159,7 +161,7 @@ async fn stack(
     nodes: &[usize],
 ) -> Result<(Vec<Stacked>, Vec<String>), Failure> {
     let mut stack = Stack::on(&survey.git, &survey.tip);
-    let (mut results, mut stacked) = (Vec::new(), std::collections::HashSet::new());
+    let (mut results, mut stacked) = (Vec::new(), HashSet::new());
     for &node in nodes {
         let is_missing = |parent: &&usize| !survey.is_in[**parent] && !stacked.contains(*parent);
         let missing = survey.graph.parents(node).iter().find(is_missing);

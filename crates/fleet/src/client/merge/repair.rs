@@ -224,6 +224,10 @@ impl Repairer<'_> {
         let is_back = match self.git.tip(branch).await {
             _ if has_others => false,
             Some(tip) if tip == plan.moved => {
+                // The base goes back first, for the reason that it was moved second.
+                let base = |commit: &str| MergeWrite::Base { root: row.seq, commit: commit.into() };
+                self.write(vec![base(&plan.base)]).await?;
+                writes.push(base(&plan.onto));
                 self.git.move_branch(branch, Some(&tip), &plan.source).await.unwrap_or(false)
             }
             tip => tip.as_ref() == Some(&plan.source),

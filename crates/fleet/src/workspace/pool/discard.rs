@@ -3,10 +3,10 @@
 use std::{fs, path::Path};
 
 use fleet_core::Failure;
-use fleet_process::Host;
+use fleet_process::{Host, paths::delete};
 
 use super::{
-    aside::{Aside, delete},
+    aside::Aside,
     retire,
     slot::{self, Slot},
 };
@@ -14,6 +14,14 @@ use crate::workspace::{
     git::{Git, Layout},
     worktree::{Worktree, cannot_write},
 };
+
+/// Whether the conversation has a branch. One that changed nothing has none.
+pub(crate) async fn has_branch(host: &Host, worktree: &Worktree) -> bool {
+    match Git::for_refs(host, &worktree.origin) {
+        Ok(git) if Layout::of(&worktree.origin).is_some() => worktree.tip(&git).await.is_some(),
+        _ => false,
+    }
+}
 
 /// The checkout that still holds the conversation's work.
 fn occupied(host: &Host, worktree: &Worktree) -> Option<u32> {

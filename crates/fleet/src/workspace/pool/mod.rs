@@ -18,7 +18,7 @@ mod slot;
 mod submodules;
 mod survey;
 
-pub(crate) use discard::{discard_branch, save_work, would_remove_branch};
+pub(crate) use discard::{discard_branch, has_branch, save_work, would_remove_branch};
 pub(crate) use enter::{PrivateCheckout, Reservation, Wishes};
 pub(crate) use leave::Departure;
 pub(crate) use retire::{IDLE_LIMIT, remove_branch, remove_idle};
