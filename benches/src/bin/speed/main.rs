@@ -8,11 +8,12 @@ mod checkouts;
 mod confinement;
 mod interfaces;
 mod measure;
+mod merging;
 mod repository;
 mod runs;
 mod vendors;
 
-const GROUPS: [(&str, fn()); 12] = [
+const GROUPS: [(&str, fn()); 13] = [
     ("throughput", batches::throughput),
     ("run", runs::overhead),
     ("confinement", confinement::overhead),
@@ -25,6 +26,7 @@ const GROUPS: [(&str, fn()); 12] = [
     ("interfaces", interfaces::compare),
     ("repository", repository::compare),
     ("checkouts", checkouts::compare),
+    ("merging", merging::bisect),
 ];
 
 fn main() {

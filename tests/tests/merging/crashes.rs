@@ -1,0 +1,53 @@
+//! A merge that is killed or interrupted goes on, and pays for nothing twice.
+
+use rustix::process::Signal;
+
+use crate::support::{KEEP_BOTH, Project, RIVALS, results};
+
+#[test]
+fn the_same_batch_command_continues_after_a_kill_while_a_repair_is_checked() {
+    let project = Project::new();
+    project.repairs_with(KEEP_BOTH);
+    let check = format!("if [ $(wc -l < shared) = 3 ]; then {}; fi", project.gate("gate"));
+    let flags = ["--check", &check, "--into", "all"];
+    let running = project.start_batch(&RIVALS, &flags);
+    project.until_at("gate");
+    running.kill();
+    assert_eq!(project.commits(), ["a"]);
+
+    project.open("gate");
+    project.start_batch(&RIVALS, &flags).finish().ok().says("continuing the repair");
+    assert_eq!(project.commits(), ["a", "b"]);
+    assert_eq!((project.turns("task"), project.turns("repair")), (2, 1));
+    // Only now is the batch finished, so that the same command is a new run.
+    project.start_batch(&RIVALS, &[]).finish().ok();
+    assert_eq!(project.turns("task"), 4);
+}
+
+#[test]
+fn a_repair_that_is_cut_off_goes_on_as_the_same_job() {
+    for signal in [Signal::KILL, Signal::INT] {
+        let project = Project::new();
+        project.batch(&RIVALS, &["--repairs", "1"]);
+        project.repairs_with(&format!("{}; {KEEP_BOTH}", project.gate("gate")));
+        let running = project.start_merge(&[]);
+        project.until_at("gate");
+        running.signal(signal);
+        assert_eq!(running.finish().code, (signal == Signal::INT).then_some(130));
+
+        project.open("gate");
+        project.merge(&[]).ok();
+        assert_eq!(project.sh("git show all:shared"), "first\na\nb");
+        assert_eq!(project.fleet(&["jobs", "--json"]).json().as_array().unwrap().len(), 3);
+    }
+}
+
+#[test]
+fn a_commit_that_the_store_never_heard_of_is_not_made_again() {
+    let project = Project::new();
+    project.batch(&[("a", "touch a"), ("b", "touch b")], &[]);
+    let tip = project.merge(&[]).ok().json()["tip"].clone();
+    project.store().execute_batch("DELETE FROM merged_rows; DELETE FROM merges").unwrap();
+    let again = project.merge(&[]).ok();
+    assert_eq!((results(&again), &again.json()["tip"]), (vec!["a landed".into(), "b landed".into()], &tip));
+}

@@ -1,0 +1,57 @@
+//! Other merges, and a person, while a merge is under way.
+
+use crate::support::{KEEP_BOTH, Project, RIVALS, results};
+
+#[test]
+fn two_merges_at_once_land_and_repair_each_row_once() {
+    let project = Project::new();
+    project.batch(&RIVALS, &[]);
+    project.repairs_with(&format!("{}; {KEEP_BOTH}", project.gate("gate")));
+    let first = project.start_merge(&[]);
+    project.until_at("gate");
+    let second = project.start_merge(&[]);
+    second.until_it_says("waiting for another merge");
+    project.open("gate");
+    assert_eq!(first.finish().ok().json()["added"], 2);
+    assert_eq!(second.finish().ok().json()["added"], 0);
+    assert_eq!((project.commits().len(), project.turns("repair")), (2, 1));
+}
+
+#[test]
+fn a_persons_commit_is_kept_and_the_work_is_checked_again_on_it() {
+    let project = Project::new();
+    project.batch(&[("a", "touch a"), ("b", "touch b")], &[]);
+    let check = format!("{}; ! {{ [ -e mine ] && [ -e b ]; }}", project.gate("gate"));
+    let running = project.start_merge(&["--check", &check, "--repairs", "0"]);
+    project.until_at("gate");
+    project.sh("git switch -qc all; touch mine; git add mine; git commit -qm mine; git switch -q main");
+    project.open("gate");
+    assert_eq!(results(&running.finish().exits(1).says("has been moved")), ["a landed", "b check"]);
+    assert_eq!(project.commits(), ["mine", "a"]);
+}
+
+#[test]
+fn a_branch_that_is_checked_out_meanwhile_is_not_moved() {
+    let project = Project::new();
+    project.batch(&[("a", "touch a")], &[]);
+    let running = project.start_merge(&["--check", &project.gate("gate")]);
+    project.until_at("gate");
+    project.sh("git switch -qc all");
+    project.open("gate");
+    assert_eq!(results(&running.finish().exits(1).says("checked out")), ["a undecided"]);
+    assert_eq!(project.sh("git log --oneline main..all; git status --porcelain"), "");
+    project.sh("git switch -q main");
+    project.merge(&[]).ok();
+}
+
+#[test]
+fn a_row_whose_follow_up_is_running_waits_for_a_later_merge() {
+    let project = Project::new();
+    let jobs = project.batch(&[("a", "touch a"), ("b", "touch b")], &[]);
+    let follow_up = project.start_fleet(&["resume", &jobs[0], &project.gate("gate")]);
+    project.until_at("gate");
+    assert_eq!(results(&project.merge(&[]).exits(1)), ["a not_ok", "b landed"]);
+    project.open("gate");
+    follow_up.finish().ok();
+    project.merge(&[]).ok();
+}
