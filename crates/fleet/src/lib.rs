@@ -119,8 +119,8 @@ use std::panic::AssertUnwindSafe;
 pub use client::internal;
 pub use client::{
     AccountHealth, AccountModels, AccountQuota, BatchControl, BatchInfo, BatchRun, Builder,
-    Candidate, FinishedRun, Fleet, Freshness, Interactive, JobDetail, Lease, MergeRequest, Plan, PlanShare, Prune,
-    Pruned, QuotaState, Request, Route, Run, Suspended,
+    Candidate, FinishedRun, Fleet, Freshness, Interactive, JobDetail, Lease, MergeRequest, Plan,
+    PlanShare, Prune, Pruned, QuotaState, Request, Route, Run, Suspended,
 };
 pub use error::{Error, Problem, Result};
 pub use fleet_core::{

@@ -30,7 +30,8 @@ fn the_batchs_check_is_the_default_unless_it_has_values() {
     assert_eq!((project.turns("repair"), &merge.json()["check"]), (0, &not_both.into()));
     project.merge(&["--check", ""]).ok();
 
-    let batch = ["batch", "-", "-t", "touch {{ line }}", "--check", "[ -e {{ line }} ]", "--into", "more"];
+    let batch =
+        ["batch", "-", "-t", "touch {{ line }}", "--check", "[ -e {{ line }} ]", "--into", "more"];
     let ran = project.fleet_with_input(&[&batch[..], &crate::support::APART].concat(), "c\n");
     ran.ok().says("will not be checked").says("1 landed; 0 checks");
 }
@@ -39,7 +40,9 @@ fn the_batchs_check_is_the_default_unless_it_has_values() {
 fn a_check_that_is_at_fault_blames_nobody() {
     let project = Project::new();
     project.batch(&[("a", "touch a"), ("b", "touch b")], &[]);
-    for (check, how) in [("echo broken; false", "the check fails on"), ("no-such-program", "cannot tell")] {
+    for (check, how) in
+        [("echo broken; false", "the check fails on"), ("no-such-program", "cannot tell")]
+    {
         let merge = project.merge(&["--check", check]).exits(1).says(how).says("Mend `--check`");
         assert_eq!(results(&merge), ["a undecided", "b undecided"]);
     }

@@ -49,5 +49,8 @@ fn a_commit_that_the_store_never_heard_of_is_not_made_again() {
     let tip = project.merge(&[]).ok().json()["tip"].clone();
     project.store().execute_batch("DELETE FROM merged_rows; DELETE FROM merges").unwrap();
     let again = project.merge(&[]).ok();
-    assert_eq!((results(&again), &again.json()["tip"]), (vec!["a landed".into(), "b landed".into()], &tip));
+    assert_eq!(
+        (results(&again), &again.json()["tip"]),
+        (vec!["a landed".into(), "b landed".into()], &tip)
+    );
 }

@@ -21,14 +21,18 @@ fn each_ok_row_is_one_commit_in_the_files_order_and_the_checkout_is_untouched() 
     let before = project.sh("git status --porcelain; git rev-parse HEAD; git stash list");
 
     let merge = project.merge(&[]).exits(1).says("(broken): not_ok");
-    let expected = ["slow landed", "idle unchanged", "broken not_ok", "quick landed", "same unchanged"];
+    let expected =
+        ["slow landed", "idle unchanged", "broken not_ok", "quick landed", "same unchanged"];
     assert_eq!(results(&merge), expected);
     assert_eq!(project.commits(), ["slow", "quick"]);
     assert_eq!(merge.json()["tip"], project.sh("git rev-parse all"));
     assert_eq!(merge.json()["rows"][0]["commit"], project.sh("git rev-parse all~1"));
     assert_eq!(project.sh("git show all:long | grep -v line"), "two\nlast");
     assert_eq!(project.sh("git status --porcelain; git rev-parse HEAD; git stash list"), before);
-    assert_eq!(project.sh("git fsck --strict --no-dangling; git for-each-ref refs/fleet/stack"), "");
+    assert_eq!(
+        project.sh("git fsck --strict --no-dangling; git for-each-ref refs/fleet/stack"),
+        ""
+    );
 }
 
 #[test]
@@ -37,7 +41,10 @@ fn the_tree_is_the_one_that_git_would_make_whatever_the_paths() {
     project.sh("mkdir folder; echo 1 > folder/in; echo 2 > file; git add .; git commit -qm more");
     let jobs = project.batch(
         &[
-            ("odd", r#"echo x > "$(printf 'a "b"\nD long\\ é\377')"; ln -s long link; chmod +x shared"#),
+            (
+                "odd",
+                r#"echo x > "$(printf 'a "b"\nD long\\ é\377')"; ln -s long link; chmod +x shared"#,
+            ),
             ("swap", "rm -r folder file; echo 3 > folder; mkdir file; echo 4 > file/in"),
             ("move", "mv long longer"),
             ("edit", "sed 's/^line 9$/nine/' long > x; mv x long"),
@@ -61,7 +68,10 @@ fn running_again_adds_only_what_is_new() {
     project.merge(&[]).exits(1);
     let first = project.sh("git rev-parse all");
     let again = project.merge(&["--check", "true"]).exits(1).json();
-    assert_eq!((&again["tip"], &again["added"], &again["checks"]), (&json!(first), &json!(0), &json!(0)));
+    assert_eq!(
+        (&again["tip"], &again["added"], &again["checks"]),
+        (&json!(first), &json!(0), &json!(0))
+    );
 
     project.follow_up(&jobs[0], "echo 2 > a").ok();
     project.follow_up(&jobs[1], "touch b").ok();
@@ -70,7 +80,8 @@ fn running_again_adds_only_what_is_new() {
     assert_eq!(project.sh("git show all:a; git rev-parse all~2"), format!("2\n{first}"));
 
     // The commits say what has landed, and not the store.
-    project.sh("echo 3 > c; git add c; git commit -qm c; git rebase -q main all; git switch -q main");
+    project
+        .sh("echo 3 > c; git add c; git commit -qm c; git rebase -q main all; git switch -q main");
     assert_eq!(project.merge(&[]).ok().json()["added"], 0);
     project.sh("git branch -D all");
     assert_eq!(project.merge(&[]).ok().json()["added"], 2);
@@ -121,7 +132,11 @@ fn a_bad_target_is_refused_before_any_job_runs() {
     ] {
         project.start_batch(&RIVALS, &[&format!("--into={branch}")]).finish().exits(2).says(why);
     }
-    project.start_batch(&RIVALS, &["--into=main", "--detach"]).finish().exits(2).says("checked out");
+    project
+        .start_batch(&RIVALS, &["--into=main", "--detach"])
+        .finish()
+        .exits(2)
+        .says("checked out");
     let in_place = ["batch", "../jobs.jsonl", "--into", "all", "--access", "full"];
     project.fleet(&in_place).exits(2).says("--workspace worktree");
     assert_eq!(project.turns("task"), 0);
@@ -140,7 +155,10 @@ fn a_bad_target_is_refused_before_any_job_runs() {
 fn no_hook_and_no_merge_driver_runs() {
     let project = Project::new();
     let edit = |line: u32| format!("sed 's/^line {line}$/new/' long > x; mv x long");
-    project.batch(&[("a", &edit(2)), ("b", &edit(20)), ("c", "sed 's/^line 2$/other/' long > x; mv x long")], &[]);
+    project.batch(
+        &[("a", &edit(2)), ("b", &edit(20)), ("c", "sed 's/^line 2$/other/' long > x; mv x long")],
+        &[],
+    );
     let ran = project.path("ran").display().to_string();
     project.sh(&format!(
         "echo '* merge=own' > .git/info/attributes; git config merge.own.driver 'touch {ran}'; \
@@ -156,9 +174,7 @@ fn no_hook_and_no_merge_driver_runs() {
 #[test]
 fn a_child_lands_after_its_parents_and_is_left_out_with_them() {
     let project = Project::new();
-    let row = |id: &str, script: &str, after: &[&str]| {
-        json!({"id": id, "prompt": format!("Do it\n{script}"), "after": after})
-    };
+    let row = |id: &str, script: &str, after: &[&str]| json!({"id": id, "prompt": format!("Do it\n{script}"), "after": after});
     let rows = [
         row("last", "touch last", &["p*"]),
         row("child", "echo child >> own", &["p1"]),

@@ -9,7 +9,8 @@ async fn a_program_merges_a_batch_from_any_task() {
     let project = Project::new();
     project.repairs_with(KEEP_BOTH);
     let fleet = Fleet::builder().host(project.confining_host()).config().unwrap().build().unwrap();
-    let apart = Job::default().cwd(project.project()).access(Access::Full).workspace(Workspace::Worktree);
+    let apart =
+        Job::default().cwd(project.project()).access(Access::Full).workspace(Workspace::Worktree);
     let batch = Batch::new(RIVALS.map(|(id, script)| Job::new(script).id(id)));
     let batch = batch.name("work").options(apart.options);
     assert!(fleet.check_merge(&batch, "main").await.unwrap_err().is_refusal());

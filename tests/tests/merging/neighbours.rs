@@ -24,7 +24,9 @@ fn a_persons_commit_is_kept_and_the_work_is_checked_again_on_it() {
     let check = format!("{}; ! {{ [ -e mine ] && [ -e b ]; }}", project.gate("gate"));
     let running = project.start_merge(&["--check", &check, "--repairs", "0"]);
     project.until_at("gate");
-    project.sh("git switch -qc all; touch mine; git add mine; git commit -qm mine; git switch -q main");
+    project.sh(
+        "git switch -qc all; touch mine; git add mine; git commit -qm mine; git switch -q main",
+    );
     project.open("gate");
     assert_eq!(results(&running.finish().exits(1).says("has been moved")), ["a landed", "b check"]);
     assert_eq!(project.commits(), ["mine", "a"]);

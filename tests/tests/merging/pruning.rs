@@ -19,19 +19,26 @@ fn a_diff_is_a_patch_of_the_whole_conversation() {
     project.follow_up(&jobs[0], "echo new > file").ok();
     project.write("patch", project.fleet(&["show", &jobs[0], "--diff"]).ok().stdout);
     assert_eq!(project.sh("git apply ../patch; cat shared file"), "first\na\nnew");
-    assert_eq!(project.fleet(&["show", &jobs[1], "--diff"]).ok().says("changed nothing").stdout, "");
+    assert_eq!(
+        project.fleet(&["show", &jobs[1], "--diff"]).ok().says("changed nothing").stdout,
+        ""
+    );
 
     project.sh(&format!("git branch -D fleet/{}", jobs[0]));
     project.fleet(&["show", &jobs[0], "--diff"]).exits(2).says("is not there");
     let in_place = project.fleet(&["run", "--json", ":"]).json();
-    project.fleet(&["show", in_place["job"].as_str().unwrap(), "--diff"]).exits(2).says("no branch");
+    project
+        .fleet(&["show", in_place["job"].as_str().unwrap(), "--diff"])
+        .exits(2)
+        .says("no branch");
 }
 
 #[test]
 fn a_merged_batch_goes_with_its_branches_and_nothing_else_does() {
     let project = Project::new();
     project.repairs_with(KEEP_BOTH);
-    let jobs = project.batch(&[RIVALS[0], RIVALS[1], ("same", "echo a >> shared"), ("idle", ":")], &[]);
+    let jobs =
+        project.batch(&[RIVALS[0], RIVALS[1], ("same", "echo a >> shared"), ("idle", ":")], &[]);
     project.fleet(&["run", ":"]).ok();
     let unmerged = project.fleet(&["prune", "work", "--json"]).ok().json();
     assert_eq!((&unmerged["jobs"], unmerged["unmerged"].as_array().unwrap().len()), (&json!(0), 3));
@@ -42,7 +49,10 @@ fn a_merged_batch_goes_with_its_branches_and_nothing_else_does() {
     assert!(listed.contains(&format!("job {}\n", jobs[3])), "{listed}");
     assert!(listed.contains(&format!("branch fleet/{}\n", jobs[1])), "{listed}");
     assert!(listed.ends_with("Would delete 5 jobs and 3 branches.\n"), "{listed}");
-    assert_eq!(project.fleet(&["prune", "--older-than", "0s", "--dry-run", "--json"]).json()["jobs"], 6);
+    assert_eq!(
+        project.fleet(&["prune", "--older-than", "0s", "--dry-run", "--json"]).json()["jobs"],
+        6
+    );
     assert_eq!((branches(&project), stored(&project)), (before, 6));
 
     assert_eq!(project.fleet(&["prune", "work"]).ok().stdout, "Deleted 5 jobs and 3 branches.\n");
@@ -80,7 +90,10 @@ fn discarding_takes_unmerged_work_but_no_branch_that_is_checked_out() {
     assert!(aside.exists());
 
     project.sh("git switch -q main");
-    assert_eq!(project.fleet(&["prune", job, "--discard"]).ok().stdout, "Deleted 1 job and 1 branch.\n");
+    assert_eq!(
+        project.fleet(&["prune", job, "--discard"]).ok().stdout,
+        "Deleted 1 job and 1 branch.\n"
+    );
     assert!(!aside.exists() && branches(&project).is_empty());
 }
 
@@ -88,7 +101,8 @@ fn discarding_takes_unmerged_work_but_no_branch_that_is_checked_out() {
 fn a_row_loses_only_its_branch_and_an_unfinished_batch_needs_a_flag() {
     let project = Project::new();
     let gate = project.gate("gate");
-    let running = project.start_batch(&[("a", "touch a"), ("b", &format!("touch b; {gate}"))], &["-j", "1"]);
+    let running =
+        project.start_batch(&[("a", "touch a"), ("b", &format!("touch b; {gate}"))], &["-j", "1"]);
     project.until_at("gate");
     project.fleet(&["prune", "work", "--discard"]).exits(2).says("being run");
     fleet_tests::eventually("the first outcome is printed", || running.stdout().ends_with('\n'));

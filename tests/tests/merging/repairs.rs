@@ -9,13 +9,17 @@ use crate::support::{KEEP_BOTH, NOTHING_BAD, Project, RIVALS, evidence, results}
 fn conflicts_are_repaired_one_after_another_on_the_new_tip() {
     let project = Project::new();
     let scripts = ["a", "b", "c", "d"].map(|id| (id, format!("echo {id} >> shared; touch {id}")));
-    let jobs = project.batch(&scripts.each_ref().map(|(id, script)| (*id, &**script)), &["--repairs", "1"]);
+    let jobs = project
+        .batch(&scripts.each_ref().map(|(id, script)| (*id, &**script)), &["--repairs", "1"]);
     let first = project.sh(&format!("git rev-parse fleet/{}", jobs[3]));
     project.repairs_with(KEEP_BOTH);
 
     let merge = project.merge(&[]).ok();
     assert_eq!(project.commits(), ["a", "b", "c", "d"]);
-    assert_eq!((project.sh("git show all:shared").as_str(), project.turns("repair")), ("first\na\nb\nc\nd", 3));
+    assert_eq!(
+        (project.sh("git show all:shared").as_str(), project.turns("repair")),
+        ("first\na\nb\nc\nd", 3)
+    );
     assert!(project.read("home/repair-prompt").contains("in conflict:\n\n> shared\n"));
     project.sh(&format!("git merge-base --is-ancestor {first} fleet/{}", jobs[3]));
 
@@ -33,7 +37,10 @@ fn a_change_that_fails_only_beside_another_is_told_what_the_check_said() {
     let project = Project::new();
     let check = "if [ -e a ] && [ -e b ]; then echo RUN a and b clash; exit 1; fi";
     project.repairs_with("[ -e a ] && mv b c");
-    project.start_batch(&[("a", "touch a"), ("b", "touch b")], &["--check", check, "--into", "all"]).finish().ok();
+    project
+        .start_batch(&[("a", "touch a"), ("b", "touch b")], &["--check", check, "--into", "all"])
+        .finish()
+        .ok();
     assert_eq!(project.sh("git diff --name-only main all"), "a\nc");
     assert!(project.read("home/repair-prompt").contains("\n> RUN a and b clash\n"));
 }
@@ -139,11 +146,13 @@ fn counted_rivals(flags: &[&str]) -> (Project, Plan) {
 fn a_repair_is_in_the_jobs_conversation_and_has_what_is_left_of_its_budget() {
     let (project, _claude) = counted_rivals(&["--budget", "1m"]);
     let row = project.merge(&[]).exits(1).json()["rows"][1].clone();
-    let show = |job: &serde_json::Value| project.fleet(&["show", job.as_str().unwrap(), "--json"]).json();
+    let show =
+        |job: &serde_json::Value| project.fleet(&["show", job.as_str().unwrap(), "--json"]).json();
     let (first, repair) = (show(&row["job"]), show(&row["repairs"][0]));
     assert!(first["outcome"]["conversation"].is_string());
     assert_eq!(repair["outcome"]["conversation"], first["outcome"]["conversation"]);
-    let left: u64 = repair["options"]["budget"].as_str().unwrap().trim_end_matches(" tokens").parse().unwrap();
+    let left: u64 =
+        repair["options"]["budget"].as_str().unwrap().trim_end_matches(" tokens").parse().unwrap();
     assert!((900_000..1_000_000).contains(&left), "{left}");
     let usage = project.fleet(&["usage", "--by", "batch", "--json"]).json();
     assert_eq!((usage.as_array().unwrap().len(), &usage[0]["attempts"]), (1, &json!(3)));

@@ -11,8 +11,7 @@ use serde_json::{Value, json};
 
 /// It runs a task's last line. It answers a merge's repair by running `~/repair`.
 const AGENT: &str = r#"prompt=$(cat)
-case $prompt in
-  *"Other jobs' work has been merged"*RUN*END) echo task >> ~/turns ;;
+case ${prompt##*Your task:} in
   *"Other jobs' work has been merged"*)
     echo repair >> ~/turns; printf '%s\n' "$prompt" > ~/repair-prompt; . ~/repair; echo repaired; exit ;;
   *) echo task >> ~/turns ;;
@@ -68,12 +67,14 @@ impl Project {
 
     /// Starts the batch `work`, of these ids and scripts.
     pub(crate) fn start_batch(&self, jobs: &[(&str, &str)], flags: &[&str]) -> Running {
-        let jobs = jobs.iter().map(|(id, script)| json!({"id": id, "prompt": format!("Do it\n{script}")}));
+        let jobs =
+            jobs.iter().map(|(id, script)| json!({"id": id, "prompt": format!("Do it\n{script}")}));
         self.start_rows(&Vec::from_iter(jobs), flags)
     }
 
     pub(crate) fn start_rows(&self, rows: &[Value], flags: &[&str]) -> Running {
-        let file = self.write("jobs.jsonl", String::from_iter(rows.iter().map(|it| format!("{it}\n"))));
+        let file =
+            self.write("jobs.jsonl", String::from_iter(rows.iter().map(|it| format!("{it}\n"))));
         let batch = ["batch", file.to_str().unwrap(), "--name", "work", "--ordered"];
         self.start_fleet(&[&batch[..], &APART, flags].concat())
     }
@@ -98,7 +99,7 @@ impl Project {
     /// Sends a person's follow-up.
     #[track_caller]
     pub(crate) fn follow_up(&self, job: &str, script: &str) -> Ran {
-        self.fleet(&["resume", job, &format!("RUN this\n{script} # END")])
+        self.fleet(&["resume", job, script])
     }
 
     /// The rows that the commits on `all` name, oldest first.

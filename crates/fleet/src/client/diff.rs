@@ -23,10 +23,14 @@ impl Fleet {
             if spec.workspace() == Workspace::Worktree {
                 refuse!(NotFound, "job {named} has not worked in a checkout here");
             }
-            refuse!(Input(Hint::Workspace(Workspace::Worktree)), "job {named} has no branch of its own");
+            refuse!(
+                Input(Hint::Workspace(Workspace::Worktree)),
+                "job {named} has no branch of its own"
+            );
         };
-        let patch =
-            async { Merger::open(&self.setup().host, &worktree.origin).await?.patch(worktree).await };
+        let patch = async {
+            Merger::open(&self.setup().host, &worktree.origin).await?.patch(worktree).await
+        };
         match patch.await.map_err(|failure| Error::Input(failure.message.into()))? {
             Some(patch) => Ok(patch),
             None if !latest.has_changed_files() => Ok(String::new()),

@@ -73,14 +73,31 @@ pub(crate) struct PendingRepair {
 
 pub(crate) enum MergeWrite {
     /// The merge itself, without its rows.
-    Summary { batch: BatchId, started_at: Timestamp, merge: Box<Merge> },
-    Row { job: JobId, branch: String, record: Box<RowRecord> },
+    Summary {
+        batch: BatchId,
+        started_at: Timestamp,
+        merge: Box<Merge>,
+    },
+    Row {
+        job: JobId,
+        branch: String,
+        record: Box<RowRecord>,
+    },
     /// A conversation's own change now begins at this commit. Its `setup` still runs where it did.
-    Base { root: JobId, commit: String },
+    Base {
+        root: JobId,
+        commit: String,
+    },
     /// What a repair has spent counts for the batch.
-    Charge { job: JobId, batch: BatchId },
+    Charge {
+        job: JobId,
+        batch: BatchId,
+    },
     /// This job's outcome counts for the row again.
-    Standing { root: JobId, job: JobId },
+    Standing {
+        root: JobId,
+        job: JobId,
+    },
 }
 
 impl Store {
@@ -135,14 +152,15 @@ impl Store {
         let Some(Json(mut merge)) = found else { return Ok(None) };
         let sql = "SELECT seq, id, label, input, merged_rows.record FROM jobs
                    JOIN merged_rows ON job = seq WHERE batch = ? AND branch = ?";
-        let mut rows: HashMap<JobId, MergedRow> = self.rows(sql, params![batch, branch], |row| {
-            let Json(record): Json<RowRecord> = row.get("record")?;
-            let mut merged = MergedRow::new(row.get::<_, String>("id")?, record.landing);
-            merged.id = row.get("label")?;
-            merged.input = json(row, "input")?.unwrap_or_default();
-            merged.repairs = record.repairs;
-            Ok((row.get("seq")?, merged))
-        })?;
+        let mut rows: HashMap<JobId, MergedRow> =
+            self.rows(sql, params![batch, branch], |row| {
+                let Json(record): Json<RowRecord> = row.get("record")?;
+                let mut merged = MergedRow::new(row.get::<_, String>("id")?, record.landing);
+                merged.id = row.get("label")?;
+                merged.input = json(row, "input")?.unwrap_or_default();
+                merged.repairs = record.repairs;
+                Ok((row.get("seq")?, merged))
+            })?;
         merge.rows = self.ordered_rows(batch)?.iter().filter_map(|job| rows.remove(job)).collect();
         Ok(Some(merge))
     }

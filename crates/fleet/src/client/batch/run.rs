@@ -11,9 +11,8 @@ use jiff::Timestamp;
 
 use super::{Caller, Fleet};
 use crate::{
-    Merge,
+    Merge, Result,
     client::merge::{Intent, MergeRequest},
-    Result,
     engine::{Accepted, Command},
     ids::{BatchId, CallerId, JobId},
     step::{Signal, Signals},

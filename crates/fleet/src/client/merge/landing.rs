@@ -31,7 +31,11 @@ enum Stacked {
 
 impl Merging<'_> {
     /// Lands as many of the nodes in `queue` as it can, in order.
-    pub(super) async fn land(&mut self, survey: &mut Survey<'_>, mut queue: &[usize]) -> Result<(), Stop> {
+    pub(super) async fn land(
+        &mut self,
+        survey: &mut Survey<'_>,
+        mut queue: &[usize],
+    ) -> Result<(), Stop> {
         let mut stride = Stride::new(queue.len());
         while !queue.is_empty() {
             let nodes = stride.of(queue);
@@ -40,7 +44,11 @@ impl Merging<'_> {
             stride.record(nodes.len(), culprit.is_none());
             let good = &commits[..culprit.as_ref().map_or(commits.len(), |(index, _)| *index)];
             if let Some(last) = good.last() {
-                if !survey.git.move_branch(&self.request.branch, survey.head.as_deref(), last).await? {
+                if !survey
+                    .git
+                    .move_branch(&self.request.branch, survey.head.as_deref(), last)
+                    .await?
+                {
                     return Err(Stop::Moved);
                 }
                 survey.head = Some(last.clone());
@@ -105,7 +113,8 @@ impl Merging<'_> {
 
     async fn check(&mut self, command: &str, commit: &str) -> Result<Check, Failure> {
         let (setup, ground) = (self.fleet.setup(), self.ground);
-        let check = step::check::on_commit(setup, &ground.spec, &ground.origin, commit, command).await?;
+        let check =
+            step::check::on_commit(setup, &ground.spec, &ground.origin, commit, command).await?;
         self.summary.checks += 1;
         if check.passed == Some(true) {
             self.passed = Some(commit.to_owned());
@@ -125,7 +134,9 @@ impl Merging<'_> {
         let merged = Merged { source: change.to.clone(), commit: survey.tip.clone() };
         self.rejected.remove(&row.seq);
         record.landing = match stacked {
-            Stacked::Commit => Landing::Landed { commit: record.merged.insert(merged).commit.clone() },
+            Stacked::Commit => {
+                Landing::Landed { commit: record.merged.insert(merged).commit.clone() }
+            }
             Stacked::Nothing => match record.merged.replace(merged) {
                 Some(Merged { commit, .. }) => Landing::Landed { commit },
                 None => Landing::Unchanged,
@@ -170,10 +181,15 @@ async fn stack(
             (Some(&parent), _) => Stacked::Orphan(parent),
             // It stands for a pattern of ids.
             (None, None) => Stacked::Nothing,
-            (None, Some((row, _))) if !row.unresolved.is_empty() => Stacked::Conflict(row.unresolved.clone()),
-            (None, Some((row, change))) if change.is_empty() && row.is_uncommitted() => Stacked::Uncommitted,
+            (None, Some((row, _))) if !row.unresolved.is_empty() => {
+                Stacked::Conflict(row.unresolved.clone())
+            }
+            (None, Some((row, change))) if change.is_empty() && row.is_uncommitted() => {
+                Stacked::Uncommitted
+            }
             (None, Some((row, change))) => {
-                match stack.add(change, &Merger::message(&row.subject, &row.id, &change.to)).await? {
+                match stack.add(change, &Merger::message(&row.subject, &row.id, &change.to)).await?
+                {
                     Added::Commit => Stacked::Commit,
                     Added::Nothing => Stacked::Nothing,
                     Added::Conflict(files) => Stacked::Conflict(files),

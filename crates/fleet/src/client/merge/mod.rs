@@ -77,7 +77,8 @@ impl Fleet {
             request.note(format!("waiting for batch {id} to end"));
         }
         self.batch_at_rest(ground.batch.seq).await?;
-        let on_wait = || request.note("waiting for another merge of this batch, or into this branch");
+        let on_wait =
+            || request.note("waiting for another merge of this batch, or into this branch");
         let _turn = Turn::take(host, id, &ground.origin, &request.branch, on_wait).await?;
         Merging::new(self, &request, &ground, check).run().await
     }

@@ -112,8 +112,10 @@ impl Repairer<'_> {
             message,
             after: self.thread(row).await?.last().map_or(row.seq, |last| last.seq).0,
         };
-        let why = if setback.cause == LeftOutCause::Check { "fails the check" } else { "conflicts" };
-        self.request.note(format!("job {} {why}, and goes back for a repair: {}", row.id, row.subject));
+        let why =
+            if setback.cause == LeftOutCause::Check { "fails the check" } else { "conflicts" };
+        self.request
+            .note(format!("job {} {why}, and goes back for a repair: {}", row.id, row.subject));
         record.sent_back = Some(setback);
         record.pending = Some(plan.clone());
         self.write(vec![self.row_write(row, record.clone())]).await?;
@@ -125,7 +127,9 @@ impl Repairer<'_> {
         let Some(worktree) = &row.worktree else { return Err(Stop::Moved) };
         let submission = self.submission(row, record, plan).await?;
         let is_moved = self.git.tip(&worktree.branch).await.as_ref() == Some(&plan.moved);
-        if !is_moved && !self.git.move_branch(&worktree.branch, Some(&plan.source), &plan.moved).await? {
+        if !is_moved
+            && !self.git.move_branch(&worktree.branch, Some(&plan.source), &plan.moved).await?
+        {
             return Err(Stop::Moved);
         }
         // Second, since the new base under the old branch would read as undoing the others' work.
@@ -189,7 +193,8 @@ impl Repairer<'_> {
             }
             if was_heard {
                 let is_repair = |attempt: &&crate::Attempt| attempt.step == Step::Repair;
-                record.repairs_used += 1 + ran.life.attempts.iter().filter(is_repair).count() as u32;
+                record.repairs_used +=
+                    1 + ran.life.attempts.iter().filter(is_repair).count() as u32;
             } else {
                 self.fleet.give_up(id).await?;
             }
@@ -260,7 +265,8 @@ impl Repairer<'_> {
         let mut given = self.fleet.read(move |store, _| store.spec(stored)).await?;
         given.options = given.options.for_follow_up();
         let life = &latest.record.life;
-        let is_allowed = life.account().is_some_and(|it| given.accounts.iter().any(|name| name == it));
+        let is_allowed =
+            life.account().is_some_and(|it| given.accounts.iter().any(|name| name == it));
         let ran = Some(&latest.record).filter(|_| is_allowed);
         let spec = self.fleet.carry_over(own, given, ran, None)?;
         let lock = life.thread.as_ref().map_or(format!("job {}", row.seq.0), conversation_lock);
@@ -294,7 +300,9 @@ impl Repairer<'_> {
         }
         spent.check(budget)?;
         Ok(Some(match budget {
-            Budget::Tokens(tokens) => Budget::Tokens((tokens as f64 - spent.weighted).ceil() as u64),
+            Budget::Tokens(tokens) => {
+                Budget::Tokens((tokens as f64 - spent.weighted).ceil() as u64)
+            }
             Budget::Usd(usd) => Budget::Usd(usd - spent.usd().unwrap_or_default()),
         }))
     }

@@ -82,7 +82,9 @@ impl<'a> Merging<'a> {
                     self.request.note(format!("{branch} has been moved; merging on its new tip"));
                 }
                 Err(Stop::Moved) => {
-                    break Some(FailureKind::Invalid.because(format!("{branch} keeps being moved")));
+                    break Some(
+                        FailureKind::Invalid.because(format!("{branch} keeps being moved")),
+                    );
                 }
                 Err(Stop::Failed(failure)) => break Some(failure),
                 Err(Stop::Error(error)) => return Err(error),
@@ -106,7 +108,9 @@ impl<'a> Merging<'a> {
         for &node in &survey.order {
             match survey.rows.get_mut(&node) {
                 None => queue.push(node),
-                Some(row) if row.record.pending.is_some() && self.may_repair(row) => cut_short.push(node),
+                Some(row) if row.record.pending.is_some() && self.may_repair(row) => {
+                    cut_short.push(node)
+                }
                 Some(row) => match self.rejection(row) {
                     Some(rejection) => row.record.landing = self.left_out(row, &rejection.setback),
                     None if row.change.is_some() => queue.push(node),
@@ -210,7 +214,11 @@ impl<'a> Merging<'a> {
         let mut writes = vec![MergeWrite::Summary { batch, started_at: self.started_at, merge }];
         for row in rows {
             let record: Box<RowRecord> = Box::new(row.record.clone());
-            writes.push(MergeWrite::Row { job: row.seq, branch: self.request.branch.clone(), record });
+            writes.push(MergeWrite::Row {
+                job: row.seq,
+                branch: self.request.branch.clone(),
+                record,
+            });
         }
         self.fleet.engine().ask(|reply| Command::RecordMerge { writes, reply }).await
     }

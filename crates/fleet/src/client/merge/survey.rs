@@ -58,12 +58,17 @@ pub(super) struct Row {
 }
 
 impl<'a> Survey<'a> {
-    pub(super) async fn take(fleet: &'a Fleet, ground: &Ground, branch: &str) -> Result<Self, Stop> {
+    pub(super) async fn take(
+        fleet: &'a Fleet,
+        ground: &Ground,
+        branch: &str,
+    ) -> Result<Self, Stop> {
         let (setup, batch, name) = (fleet.setup(), ground.batch.seq, branch.to_owned());
         let secrets = (0..setup.accounts.len()).map(|index| setup.redactor(index)).collect();
         let (graph, rows) = fleet
             .read(move |store, holders| {
-                Reader { store, holders, branch: name, secrets, repairs: HashMap::new() }.rows(batch)
+                Reader { store, holders, branch: name, secrets, repairs: HashMap::new() }
+                    .rows(batch)
             })
             .await?;
         let git = Merger::open(&setup.host, &ground.origin).await?;
@@ -87,7 +92,8 @@ impl<'a> Survey<'a> {
             let earlier = landed.get(&row.id).cloned();
             let earlier = earlier.map(|(source, commit)| Merged { source, commit });
             let worktree = row.worktree.as_ref().filter(|it| it.origin == ground.origin);
-            let ends = worktree.and_then(|it| Some((it.base.clone(), tips.get(&it.branch)?.clone())));
+            let ends =
+                worktree.and_then(|it| Some((it.base.clone(), tips.get(&it.branch)?.clone())));
             let Some((mut from, to)) = row.what_is_new(earlier.as_ref(), ends) else {
                 self.is_in[node] = !matches!(row.record.landing, Landing::LeftOut { .. });
                 continue;
@@ -138,7 +144,9 @@ impl Row {
             }
             _ if ends.is_some() => return ends,
             // A branch that had nothing new may have been pruned since.
-            _ if !self.has_changed_files || record.landing == Landing::Unchanged => Landing::Unchanged,
+            _ if !self.has_changed_files || record.landing == Landing::Unchanged => {
+                Landing::Unchanged
+            }
             _ => Landing::LeftOut {
                 cause: LeftOutCause::NoBranch,
                 evidence: "it changed files, and has no branch in this repository".to_owned(),
@@ -222,7 +230,8 @@ impl Reader<'_> {
     ) -> Result<Option<Setback>> {
         // A follow-up that has not ended may have put half its work on the branch.
         let is_under_way = |job: &&JobRow| {
-            let has_begun = job.record.worktree.is_some() && job.record.life.state.status().is_none();
+            let has_begun =
+                job.record.worktree.is_some() && job.record.life.state.status().is_none();
             job.seq > standing.seq && (has_begun || job.check_idle(self.holders).is_err())
         };
         let job = thread.iter().find(is_under_way).unwrap_or(standing);

@@ -38,7 +38,12 @@ impl Branch {
         self.try_remove(host, discard, dry_run).await.unwrap_or(Fate::Kept)
     }
 
-    async fn try_remove(mut self, host: &Host, discard: bool, dry_run: bool) -> Result<Fate, Failure> {
+    async fn try_remove(
+        mut self,
+        host: &Host,
+        discard: bool,
+        dry_run: bool,
+    ) -> Result<Fate, Failure> {
         if !dry_run {
             pool::save_work(host, &self.worktree).await?;
         }

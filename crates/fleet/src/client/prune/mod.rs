@@ -3,21 +3,24 @@
 mod branch;
 mod named;
 
-use std::{collections::{BTreeSet, HashSet}, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    time::Duration,
+};
 
 use branch::{Branch, Fate};
 use fleet_process::Host;
-use named::named;
 use jiff::Timestamp;
+use named::named;
 use serde::Serialize;
 
 use super::Fleet;
 use crate::{
     Result, blocking,
+    error::refuse,
     ids::JobId,
     setup,
     store::{Holders, Store},
-    error::refuse,
     workspace::pool,
 };
 
@@ -177,7 +180,8 @@ async fn prune(host: &Host, prune: Prune, removal: Removal) -> Result<Pruned> {
         let its_host = host.clone();
         blocking(move || setup::remove_unused(&its_host, age)).await;
     }
-    let mut pruned = Pruned { jobs: going.len(), unmerged: Vec::from_iter(unmerged), ..Pruned::default() };
+    let mut pruned =
+        Pruned { jobs: going.len(), unmerged: Vec::from_iter(unmerged), ..Pruned::default() };
     if is_listed {
         pruned.ids = going;
         pruned.branches = Vec::from_iter(gone);

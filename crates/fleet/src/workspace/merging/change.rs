@@ -48,7 +48,10 @@ impl Edit {
 
 impl Merger<'_> {
     /// The change from the first to the second of each pair of commits, by one run of git.
-    pub(crate) async fn changes(&self, pairs: Vec<(String, String)>) -> Result<Vec<Change>, Failure> {
+    pub(crate) async fn changes(
+        &self,
+        pairs: Vec<(String, String)>,
+    ) -> Result<Vec<Change>, Failure> {
         // A commit that is followed by another is compared with that, as if with its parent.
         let input: String = pairs.iter().map(|(from, to)| format!("{to} {from}\n")).collect();
         let command = [&RAW[..], &["--stdin", "--always"]].concat();

@@ -120,10 +120,16 @@ impl<'a> Merger<'a> {
         Ok(merged)
     }
 
-    async fn merge_from(&self, base: &str, ours: &str, theirs: &str) -> Result<MergedTree, Failure> {
+    async fn merge_from(
+        &self,
+        base: &str,
+        ours: &str,
+        theirs: &str,
+    ) -> Result<MergedTree, Failure> {
         let base = format!("--merge-base={base}");
         let flags = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
-        let (is_clean, output) = self.git.ask(&[&flags[..], &[&base, ours, theirs]].concat()).await?;
+        let (is_clean, output) =
+            self.git.ask(&[&flags[..], &[&base, ours, theirs]].concat()).await?;
         let mut output = entries(&output).map(text_of);
         let tree = output.next().ok_or_else(|| invalid(format!("git cannot merge {theirs}")))?;
         Ok(MergedTree { tree, conflicts: (!is_clean).then(|| output.collect()) })

@@ -29,12 +29,15 @@ impl Merger<'_> {
         if is_odd || !self.git.ask(&["check-ref-format", &name]).await?.0 {
             return Err(invalid(format!("{shown:?} is not a valid name for a branch")));
         }
-        let is_inside =
-            |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|it| it.starts_with('/'));
+        let is_inside = |inner: &str, outer: &str| {
+            inner.strip_prefix(outer).is_some_and(|it| it.starts_with('/'))
+        };
         let others = self.branches().await?;
         let clash = others.keys().find(|it| is_inside(it, branch) || is_inside(branch, it));
         // Jobs' branches are `fleet/JOB`, and may have yet to be made.
-        if let Some(other) = clash.map(String::as_str).or((branch == "fleet").then_some("fleet/JOB")) {
+        if let Some(other) =
+            clash.map(String::as_str).or((branch == "fleet").then_some("fleet/JOB"))
+        {
             return Err(invalid(format!("git cannot have a branch `{shown}` beside `{other}`")));
         }
         if self.git.ask(&["symbolic-ref", "--quiet", &name]).await?.0 {
@@ -55,14 +58,17 @@ impl Merger<'_> {
         for line in entries(&listing).map(text_of) {
             match line.split_once(' ') {
                 Some(("worktree", path)) => path.clone_into(&mut tree),
-                Some(("branch", on)) if on == name => return in_use(format!("checked out in {tree}")),
+                Some(("branch", on)) if on == name => {
+                    return in_use(format!("checked out in {tree}"));
+                }
                 _ => {}
             }
         }
         let Some(Layout { common, .. }) = Layout::of(&self.origin) else { return Ok(()) };
         let linked = fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
         for folder in linked.map(|entry| entry.path()).chain([common]) {
-            let mut named = BORROWERS.iter().filter_map(|it| fs::read_to_string(folder.join(it)).ok());
+            let mut named =
+                BORROWERS.iter().filter_map(|it| fs::read_to_string(folder.join(it)).ok());
             if named.any(|text| text.trim() == name || text.trim() == branch) {
                 return in_use("being rebased or bisected".to_owned());
             }
@@ -136,8 +142,10 @@ impl Merger<'_> {
         if self.is_ancestor(commit, &format!("{HEADS}{branch}")).await {
             return true;
         }
-        let holders = self.git.run_on(&["for-each-ref", "--format=%(refname)", "--contains"], [commit]);
-        let is_persons = |name: &str| !name.starts_with(PINS) && !name.starts_with("refs/heads/fleet/");
+        let holders =
+            self.git.run_on(&["for-each-ref", "--format=%(refname)", "--contains"], [commit]);
+        let is_persons =
+            |name: &str| !name.starts_with(PINS) && !name.starts_with("refs/heads/fleet/");
         holders.await.is_ok_and(|names| text_of(&names).lines().any(is_persons))
     }
 }

@@ -88,7 +88,8 @@ impl<'a> Stack<'a> {
     fn script_commit(&mut self, top: &mut Top, mut edits: Vec<Edit>, message: &str) {
         self.scripted += 1;
         let (mark, identity, length) = (self.scripted, &top.identity, message.len());
-        let mut lines = format!("commit {SCRATCH}\nmark :{mark}\n{identity}data {length}\n{message}\n");
+        let mut lines =
+            format!("commit {SCRATCH}\nmark :{mark}\n{identity}data {length}\n{message}\n");
         if mark == 1 {
             lines += &format!("from {}\n", self.tip());
         }
