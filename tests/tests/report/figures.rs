@@ -104,7 +104,8 @@ async fn the_history_is_bounded_and_pruned() {
     let sandbox = Sandbox::default();
     let fleet = open(&sandbox);
     run(&fleet, "first", &["5 1"]).await;
-    let store = rusqlite::Connection::open(sandbox.host().state_dir.join("store/fleet.db")).unwrap();
+    let store =
+        rusqlite::Connection::open(sandbox.host().state_dir.join("store/fleet.db")).unwrap();
     let count = || store.query_row("SELECT count(*) FROM readings", [], |row| row.get::<_, i64>(0));
     let fill = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 60000)
                 INSERT INTO readings (account, label, at, used_percent) SELECT 'old', '5h', i, 1 FROM n";

@@ -92,7 +92,8 @@ fn markdown_keeps_text_as_text() {
         Sandbox::with_batch(1, &[("`a` <b>\n# c", "FAIL ``` [x](y)"), ("ok", "SAY *`loud`*")]);
     night(&sandbox, &[]).exits(1);
     let markdown = sandbox.fleet(&["report", "night"]).ok().stdout;
-    let parts = ["- `` `a` <b> # c `` (job", "````text\n", "``` [x](y)", "\n````\n", "`` *`loud`* ``"];
+    let parts =
+        ["- `` `a` <b> # c `` (job", "````text\n", "``` [x](y)", "\n````\n", "`` *`loud`* ``"];
     assert_in_order(&markdown, &parts);
 }
 

@@ -8,7 +8,10 @@ pub(crate) const WORKTREE: [&str; 4] = ["--access", "edit", "--workspace", "work
 /// As [`Sandbox::with_batch`], in a repository.
 pub(crate) fn repository_with(jobs: &[(&str, &str)]) -> Sandbox {
     let sandbox = Sandbox::with_batch(2, jobs);
-    shell(&sandbox, "git init -q && git add -A && git -c user.name=a -c user.email=a@b commit -qm a");
+    shell(
+        &sandbox,
+        "git init -q && git add -A && git -c user.name=a -c user.email=a@b commit -qm a",
+    );
     sandbox
 }
 

@@ -18,7 +18,8 @@ fn a_row_is_named_by_its_value() {
 fn a_table_ends_with_the_values_and_none_is_a_formula() {
     let sandbox = Sandbox::with_batch(1, &[]);
     sandbox.write("project/rows.csv", "path,note\na.py,=1+1\nb.py,\n");
-    let args = ["batch", "rows.csv", "-t", "SAY {{ path }} {{ note }}", "--ordered", "-o", "out.csv"];
+    let args =
+        ["batch", "rows.csv", "-t", "SAY {{ path }} {{ note }}", "--ordered", "-o", "out.csv"];
     sandbox.fleet(&args).ok();
     let table = sandbox.read("project/out.csv");
     let lines = Vec::from_iter(table.lines());

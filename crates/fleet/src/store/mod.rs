@@ -36,8 +36,8 @@ pub(crate) use jobs::{JobRow, NewJob};
 pub use listing::{Activity, JobFilter, JobState, JobSummary};
 pub(crate) use locks::{Lock, StopTarget};
 pub(crate) use merges::{MergeWrite, Merged, PendingRepair, RowRecord, Setback};
-pub(crate) use record::{Answer, Record, conversation_lock};
 pub(crate) use readings::ReadingRow;
+pub(crate) use record::{Answer, Record, conversation_lock};
 pub(crate) use report::{LedgerRow, ReportRow};
 use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Params, Row, ToSql,

@@ -20,7 +20,11 @@ pub(super) use turn::Intent;
 use turn::Turn;
 
 use super::{Fleet, Pause};
-use crate::{Batch, Error, Merge, Result, ids::BatchId};
+use crate::{
+    Batch, Error, Merge, Result,
+    ids::BatchId,
+    store::{Holders, Store},
+};
 
 /// Why a round did not get to its end.
 enum Stop {
@@ -61,22 +65,22 @@ impl Fleet {
     pub async fn merge(&self, batch: &str, request: impl Into<MergeRequest>) -> Result<Merge> {
         let (request, host) = (request.into(), &self.setup().host);
         let (name, branch) = (batch.to_owned(), request.branch.clone());
-        let (ground, is_running) = self
-            .read(move |store, holders| {
-                let ground = Ground::read(store, store.find_batch(&name)?, &branch)?;
-                let is_running = ground.batch.holder.is_some_and(|it| holders.is_alive(it));
-                Ok((ground, is_running))
-            })
-            .await?;
+        let read = move |store: &Store, _: &Holders| {
+            Ground::read(store, store.find_batch(&name)?, &branch)
+        };
+        let ground = self.read(read).await?;
         let check = ground.check(&request)?;
         ground::check_target(host, &ground.origin, &request.branch).await?;
 
         let id = &ground.batch.id;
         let _intent = Intent::declare(host, id)?;
-        if is_running {
+        if self.is_running(ground.batch.seq).await? {
             request.note(format!("waiting for batch {id} to end"));
+            let mut pause = Pause::default();
+            while self.is_running(ground.batch.seq).await? {
+                pause.wait().await;
+            }
         }
-        self.batch_at_rest(ground.batch.seq).await?;
         let on_wait =
             || request.note("waiting for another merge of this batch, or into this branch");
         let _turn = Turn::take(host, id, &ground.origin, &request.branch, on_wait).await?;
@@ -95,6 +99,14 @@ impl Fleet {
     pub async fn last_merge(&self, batch: &str) -> Result<Option<Merge>> {
         let batch = batch.to_owned();
         self.read(move |store, _| store.last_merge(store.find_batch(&batch)?)).await
+    }
+
+    /// A row's follow-up does not count, since the other rows need not wait for it.
+    async fn is_running(&self, batch: BatchId) -> Result<bool> {
+        self.read(move |store, holders| {
+            Ok(store.batch(batch)?.holder.is_some_and(|holder| holders.is_alive(holder)))
+        })
+        .await
     }
 
     /// Waits until no process is merging a batch, or is about to.

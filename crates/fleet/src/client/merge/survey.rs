@@ -98,6 +98,16 @@ impl<'a> Survey<'a> {
                 self.is_in[node] = !matches!(row.record.landing, Landing::LeftOut { .. });
                 continue;
             };
+            // The branch had this change already, so no commit names it. Later ones may have built on it.
+            if let Some(Merged { source, commit }) = &row.record.merged
+                && *source == to
+                && self.git.is_ancestor(commit, &self.tip).await
+            {
+                let landed = |it: Merged| Landing::Landed { commit: it.commit };
+                row.record.landing = earlier.map_or(Landing::Unchanged, landed);
+                self.is_in[node] = true;
+                continue;
+            }
             // A follow-up has added to work that has landed.
             if let Some(Merged { source, .. }) = &earlier
                 && self.git.is_ancestor(&from, source).await
