@@ -49,8 +49,8 @@ fn a_change_that_fails_only_beside_another_is_told_what_the_check_said() {
 fn the_others_work_is_not_held_against_a_job_and_setup_never_runs_on_it() {
     let project = Project::new();
     let rows = [
-        json!({"id": "a", "prompt": "echo a >> shared; touch theirs"}),
-        json!({"id": "b", "prompt": "echo b >> shared", "protect": ["theirs"]}),
+        json!({"id": "a", "prompt": "Do it\necho a >> shared; touch theirs"}),
+        json!({"id": "b", "prompt": "Do it\necho b >> shared", "protect": ["theirs"]}),
     ];
     project.repairs_with(KEEP_BOTH);
     project.start_rows(&rows, &["--setup", "[ ! -e theirs ]", "--into", "all"]).finish().ok();

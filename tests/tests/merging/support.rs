@@ -9,14 +9,15 @@ use fleet_tests::{
 };
 use serde_json::{Value, json};
 
-/// It runs a task's last line. It answers a merge's repair by running `~/repair`.
+/// It runs the line after `Do it`, or else the last. For a merge's repair it runs `~/repair`.
 const AGENT: &str = r#"prompt=$(cat)
 case ${prompt##*Your task:} in
   *"Other jobs' work has been merged"*)
     echo repair >> ~/turns; printf '%s\n' "$prompt" > ~/repair-prompt; . ~/repair; echo repaired; exit ;;
   *) echo task >> ~/turns ;;
 esac
-eval "$(printf '%s\n' "$prompt" | tail -n 1)"
+script=$(printf '%s\n' "$prompt" | sed -n '/^Do it$/{n;p;}')
+eval "${script:-$(printf '%s\n' "$prompt" | tail -n 1)}"
 echo done"#;
 
 /// A repair that keeps both sides of each conflict in `shared`.
