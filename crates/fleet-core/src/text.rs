@@ -43,7 +43,16 @@ pub fn last_words(text: &str, bytes: usize) -> &str {
 
 /// `first` and then `second`, with one full stop between them.
 pub fn sentences(first: &str, second: &str) -> String {
+    // Several lines end in some program's output, which is not a sentence to be joined.
+    if first.trim_end().contains('\n') {
+        return format!("{}\n{second}", first.trim_end());
+    }
     format!("{}. {second}", first.trim_end().trim_end_matches('.'))
+}
+
+/// `text` with `> ` before each line, so that none of it reads as part of the message around it.
+pub fn quoted(text: &str) -> String {
+    text.lines().map(|line| format!("> {line}\n")).collect()
 }
 
 /// `1 job`, `2 jobs`.

@@ -115,10 +115,11 @@ pub fn sleep(duration: Duration) -> impl Future<Output = ()> + Send {
 /// Awaits `work` for as long as a [`sleep`] of `limit` lasts.
 pub async fn timeout<T>(limit: Duration, work: impl Future<Output = T>) -> Result<T, Elapsed> {
     tokio::select! {
-        biased;
-        done = work => Ok(done),
-        () = sleep(limit) => Err(Elapsed(())),
-    }
+            biased;
+            done = work => Ok(done),
+            // Work that is always ready would otherwise use up the task's turn, and starve the timer.
+    () = tokio::task::coop::unconstrained(sleep(limit)) => Err(Elapsed(())),
+        }
 }
 
 /// The error of a [`timeout`] whose limit came first.

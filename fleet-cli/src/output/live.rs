@@ -79,10 +79,9 @@ impl Live {
         self.spinner = None;
         self.story.answer(outcome)?;
         outcome.notes.iter().filter(|text| !self.noted.contains(text)).for_each(note);
-        if let Some(branch) = &outcome.branch
-            && !outcome.uncommitted
-        {
-            note(format!("the changes are on the branch {branch}"));
+        if let Some(branch) = &outcome.branch {
+            let which = if outcome.uncommitted { "any other changes" } else { "the changes" };
+            note(format!("{which} are on the branch {branch}"));
         }
         if let Some(files) = outcome.changed.as_ref().filter(|files| !files.is_empty()) {
             self.narrate(format!("changed: {}", text::clip(&files.join(", "), 400)))?;
@@ -206,6 +205,12 @@ fn cause(outcome: &Outcome, failure: &fleet::Failure) -> String {
 fn next_step(outcome: &Outcome, failure: &fleet::Failure) -> String {
     let job = &outcome.job;
     match (outcome.status, failure.retry_at) {
+        _ if failure.is_of_setup() => {
+            format!("or `fleet resume {job} --setup COMMAND` continues it")
+        }
+        _ if failure.is_of_check_itself() => {
+            format!("or `fleet resume {job} --check COMMAND` continues it")
+        }
         (Status::Waiting, Some(at)) => format!(
             "the earliest reset is at {}; `fleet resume {job}` runs the job then, and --wait waits for it",
             super::when(at)

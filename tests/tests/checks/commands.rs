@@ -181,3 +181,43 @@ fn it_finds_no_python_compiled_from_another_commit() {
     let check = "[ ! -e __pycache__ ] && mkdir __pycache__ && touch __pycache__/a.pyc";
     site.checked(&format!("{FULL} --repairs 0"), check, "WRITE new").ok();
 }
+
+#[test]
+fn setup_does_not_run_a_parents_script_for_its_childs_check() {
+    let site = Site::new();
+    site.sh("echo 'echo base > made' > install && git add . && git commit -qm install");
+    site.configure("[defaults]\nsetup = 'sh install'\ncheck = 'cat made'");
+    let jobs = [
+        json!({"id": "parent", "prompt": "RUN echo 'echo job > made' > install"}),
+        json!({"after": "parent", "prompt": "WRITE new"}),
+    ];
+    for outcome in site.batch(FULL, &jobs).ok().lines() {
+        assert_eq!(outcome["check"]["output"], "base");
+    }
+}
+
+#[test]
+fn it_does_not_pass_because_of_a_build_folder_that_a_job_made() {
+    let site = Site::new();
+    site.ignore("build node_modules target");
+    let task = "RUN mkdir build node_modules target; touch build/made node_modules/made target/CACHEDIR.TAG";
+    assert_eq!(
+        site.checked(FULL, "echo $(ls)", task).ok()["check"]["output"],
+        "a.txt b.txt target"
+    );
+}
+
+#[test]
+fn printing_without_end_holds_up_no_timeout_or_stop() {
+    let site = Site::new();
+    for flood in ["while :; do echo retrying; done", "cat /dev/zero"] {
+        let check = format!("[ -e new ] || exit 0; touch ~/began; {flood}");
+        site.checked(&format!("{FULL} --timeout 4s"), &check, "WRITE new")
+            .fails("check", "timeout");
+        std::fs::remove_file(site.path("home/began")).unwrap();
+        let running = site.start_checked(&format!("{FULL} --fresh"), &check, &["WRITE new"]);
+        fleet_tests::eventually("the check has begun", || site.path("home/began").exists());
+        running.signal(rustix::process::Signal::TERM);
+        assert_eq!(running.finish().exits(143).outcomes(), ["0 stopped"]);
+    }
+}

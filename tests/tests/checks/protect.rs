@@ -56,3 +56,20 @@ fn what_could_not_be_enforced_is_refused() {
     Site::bare().refuses("--prefer one --access edit --protect tests", "needs a git repository");
     site().refuses("--prefer one --access edit --protect !tests", "no `!` or `..`");
 }
+
+#[test]
+fn a_pattern_that_is_likely_a_slip_is_pointed_out() {
+    let site = site();
+    site.write("project/.env", "local\n");
+    let flags = format!("{FULL} --protect test/**,*.lock,tests/** --copy ./.env,.evn");
+    let outcome = site.run_with(&flags, &[], "READ .env").ok();
+    assert_eq!(outcome["text"], "local");
+    let notes = outcome["notes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it.to_string().contains("there is no"));
+    assert_eq!(notes.count(), 2);
+    outcome.notes("no `test` here").notes("no `.evn` here");
+    site.checked_batch(&flags, "true", &["SAY hello"]).ok().says("no `test` here");
+}

@@ -76,3 +76,12 @@ fn a_reviewer_cannot_change_the_work() {
         site.run_with(FULL, &["--review", &format!("WRITE planted\n{ACCEPT}")], "WRITE new");
     assert_eq!(site.committed(&outcome.fails("guard", "planted")), "new");
 }
+
+#[test]
+fn a_follow_up_is_judged_by_the_whole_task() {
+    let site = Site::new();
+    let first = site.run_with(FULL, &["--review", ACCEPT], "WRITE new").ok();
+    site.resume(&first, "", "WRITE more").ok();
+    let request = site.prompts().pop().unwrap();
+    assert!(request.contains("> WRITE new\n> \n> WRITE more"), "{request}");
+}

@@ -41,15 +41,14 @@ fn has_word(line: &str, word: &str) -> bool {
 
 /// The message that sends a row's work back. `evidence` is the files in conflict, or what `check` said.
 pub fn repair_message(cause: LeftOutCause, check: Option<&str>, evidence: &str) -> String {
-    let quoted = |text: &str| -> String { text.lines().map(|it| format!("> {it}\n")).collect() };
-    let evidence = quoted(text::tail(evidence, EVIDENCE_BYTES));
+    let evidence = text::quoted(text::tail(evidence, EVIDENCE_BYTES));
     let moved = "Other jobs' work has been merged, and your files now hold it as well as yours.";
     match (cause, check) {
         (LeftOutCause::Check, Some(check)) => format!(
             "Make your change pass beside the work of other jobs.\n\n{moved} This check passes \
              without your change, and fails with it:\n\n{}\nThe end of its output:\n\n{evidence}\n\
              Mend your change so that it passes and still does your task. Do not undo their work.",
-            quoted(check)
+            text::quoted(check)
         ),
         _ => format!(
             "Resolve the conflicts between your change and the work of other jobs.\n\n{moved} \

@@ -168,10 +168,12 @@ impl Engine {
             session.checks.trial = Trial::Passed;
             if let Some(check) = finding.check {
                 if check.passed == Some(false) {
-                    session.note(
-                        &mut self.outbox,
-                        "the check fails on the base, so each job has to make it pass".to_owned(),
-                    );
+                    let mut note =
+                        "the check fails on the base, so each job has to make it pass".to_owned();
+                    if let Some(last) = check.output.lines().next_back() {
+                        note += &format!("; it ends with: {last}");
+                    }
+                    session.note(&mut self.outbox, note);
                 }
                 session.counter.tried_on_base(check);
             }

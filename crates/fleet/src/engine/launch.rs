@@ -114,6 +114,14 @@ impl Engine {
         let watcher = self.watcher(session, &ticket, &row, &fit, stopping);
         let task = crate::short_hash(&blake3::hash(row.prompt.as_bytes()));
         let parents = self.parents_of(session, job)?;
+        if row.record.life.is_in_review()
+            && let Some(root) = row.root
+        {
+            // The work is that of the whole conversation, and so is the task.
+            let mut asked = self.store.thread(root)?;
+            asked.retain(|job| job.record.life.has_context());
+            row.prompt = Vec::from_iter(asked.into_iter().map(|job| job.prompt)).join("\n\n");
+        }
         let assignment = Assignment {
             setup: setup.clone(),
             account: slot.account,

@@ -15,6 +15,7 @@ use crate::{
     spec::Spec,
     store::Answer,
     submit::check_command::CheckCommand,
+    workspace::merging::Merger,
 };
 
 /// A turn in `cwd` with a job's options, as far as `account` takes them, and no message yet.
@@ -98,9 +99,8 @@ impl Assignment {
         let (record, host) = (&self.record, &self.setup.host);
         let mut changes = match &record.worktree {
             Some(worktree) => {
-                worktree
-                    .patch_to(host, &worktree.work(host, record.branch.is_some()).await?)
-                    .await?
+                let patch = Merger::open(host, &worktree.origin).await?.patch(worktree).await?;
+                patch.unwrap_or_default()
             }
             None => Vec::from_iter(record.changed.iter().flatten().map(String::as_str)).join("\n"),
         };

@@ -10,7 +10,7 @@ use crate::{
     spec::Spec,
     workspace::{
         Worktree,
-        pool::{Departure, PrivateCheckout, Reservation, Wishes, manifests_differ},
+        pool::{Departure, PrivateCheckout, Reservation, Wishes},
     },
 };
 
@@ -126,11 +126,8 @@ pub(super) async fn borrow(
     commits: Option<[&str; 2]>,
 ) -> Result<PrivateCheckout, Failure> {
     let (host, mut wishes) = (&setup.host, wishes(setup, spec, origin, ""));
-    if let Some([base, commit]) = commits {
-        let needs_own_packages = spec.setup().is_some()
-            && setup_gives_no_more(setup, spec)
-            && manifests_differ(host, origin, base, commit).await?;
-        wishes.pinned = Some(if needs_own_packages { commit } else { base });
+    if let Some([base, _]) = commits {
+        wishes.pinned = Some(base);
     }
     let reservation = match last.and_then(|last| Reservation::last_of(host, last)) {
         Some(reservation) => reservation,
@@ -144,13 +141,6 @@ pub(super) async fn borrow(
     make_ready(setup, spec, &mut checkout).await?;
     checkout.lend(host).await?;
     Ok(checkout)
-}
-
-/// Whether a job's own commands have all that `setup` has, so that this may run the job's scripts.
-fn setup_gives_no_more(setup: &Setup, spec: &Spec) -> bool {
-    let given = &setup.setup_credentials;
-    spec.access() == Access::Full
-        || spec.has_network() && given.env.is_empty() && given.files.is_empty()
 }
 
 async fn make_ready(

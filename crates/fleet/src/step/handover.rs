@@ -76,7 +76,7 @@ impl History {
         let files =
             (!changed.is_empty()).then(|| format!("Files changed so far: {}", changed.join(", ")));
         let record = self.opening.iter().chain(&self.entries).chain(&files);
-        let quoted: String = record.map(|entry| super::messages::quoted(entry)).collect();
+        let quoted: String = record.map(|entry| text::quoted(entry)).collect();
         if quoted.is_empty() {
             return task.to_owned();
         }

@@ -1,6 +1,10 @@
 //! What an agent is told when work is sent back to it, or given to it to review.
 
-use fleet_core::{Check, lifecycle::Objection, text};
+use fleet_core::{
+    Check,
+    lifecycle::Objection,
+    text::{self, quoted},
+};
 
 /// About 25,000 tokens. A reviewer can read the files for the rest.
 const MAX_PATCH_BYTES: usize = 100 << 10;
@@ -58,9 +62,4 @@ pub(crate) fn objections(data: Option<&serde_json::Value>) -> Vec<String> {
     let points = data.and_then(|data| data["objections"].as_array()).into_iter().flatten();
     let points = points.filter_map(|point| point.as_str()).filter(|point| !point.trim().is_empty());
     points.take(MAX_POINTS).map(|point| text::clip(point, POINT_BYTES)).collect()
-}
-
-/// So that nothing in `text` reads as part of the request.
-pub(super) fn quoted(text: &str) -> String {
-    text.lines().map(|line| format!("> {line}\n")).collect()
 }

@@ -109,7 +109,7 @@ async fn unless<T>(
     tokio::select! {
     biased;
     done = work => done,
-    cause = cutoff => Err(cause),
+    cause = tokio::task::coop::unconstrained(cutoff) => Err(cause),
     }
 }
 

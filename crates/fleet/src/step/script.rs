@@ -8,6 +8,10 @@ use fleet_process::{Output, Process, Redactor};
 use crate::setup::Setup;
 
 const LONGEST_LINE: usize = 500;
+/// A line is masked before it is cut to that length, since half of a secret could not be.
+const LONGEST_MASKED: usize = 16 << 10;
+/// A command that prints without end must hold up no timeout, stop or other job.
+const LINES_AT_ONCE: usize = 64;
 
 /// The shell that runs `script` in `folder`, without the accounts' keys.
 pub(super) fn launch(setup: &Setup, script: &str, folder: &Path) -> Launch {
@@ -51,28 +55,34 @@ impl Tail {
         process.send(input);
         process.close_stdin();
         loop {
-            match process.next().await {
-                Output::Line(line) => self.push(String::from_utf8_lossy(line).into_owned()),
-                Output::Stderr(line) => self.push(line),
-                Output::Oversized => {}
-                Output::Exited(status) => return Ok(status),
+            for _ in 0..LINES_AT_ONCE {
+                match process.next().await {
+                    Output::Line(line) => self.push(&String::from_utf8_lossy(line)),
+                    Output::Stderr(line) => self.push(&line),
+                    Output::Oversized => {}
+                    Output::Exited(status) => return Ok(status),
+                }
             }
+            tokio::task::yield_now().await;
         }
     }
 
-    fn push(&mut self, mut line: String) {
-        self.redactor.message(&mut line);
-        let line = text::clip(&line, LONGEST_LINE);
-        self.bytes += line.len() + 1;
-        self.lines.push_back(line);
+    fn push(&mut self, line: &str) {
+        let size = |line: &str| line.len().min(LONGEST_LINE) + 1;
+        self.bytes += size(line);
+        self.lines.push_back(text::clip(line, LONGEST_MASKED));
         while self.bytes > self.most_bytes
             && let Some(oldest) = self.lines.pop_front()
         {
-            self.bytes -= oldest.len() + 1;
+            self.bytes -= size(&oldest);
         }
     }
 
     pub(super) fn into_text(self) -> String {
-        Vec::from(self.lines).join("\n")
+        let show = |mut line: String| {
+            self.redactor.message(&mut line);
+            text::clip(&line, LONGEST_LINE)
+        };
+        Vec::from_iter(self.lines.into_iter().map(show)).join("\n")
     }
 }

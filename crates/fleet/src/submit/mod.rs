@@ -9,6 +9,7 @@ pub(crate) mod jobfile;
 #[cfg(feature = "job-files")]
 mod names;
 pub(crate) mod offers;
+mod patterns;
 mod resolver;
 pub(crate) mod standards;
 

@@ -210,6 +210,7 @@ impl<'a> Resolver<'a> {
             );
         }
         self.check_checkout(spec)?;
+        spec.notes.extend(super::patterns::notes_on_slips(spec, &self.setup.defaults));
         super::standards::check_options(self.setup, spec, self.is_for_batch)?;
         if self.setup.simulation.is_some() {
             // A simulation leaves no branch behind, and its made-up answers fit no schema.

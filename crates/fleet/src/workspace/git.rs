@@ -200,18 +200,6 @@ impl<'a> Git<'a> {
         Ok(String::from_utf8_lossy(&self.run(args).await?).trim().to_owned())
     }
 
-    /// Runs a command that exits with 1 for a difference or a conflict, and says whether it had none.
-    pub(super) async fn run_or_differ(&self, args: &[&str]) -> Result<(bool, Vec<u8>), Failure> {
-        let mut launch = self.launch.clone();
-        launch.args(args);
-        let output = Process::capture_bytes(self.host, &launch, TIME_LIMIT, usize::MAX).await?;
-        match output.status.code() {
-            Some(0) => Ok((true, output.stdout)),
-            Some(1) if !output.stdout.is_empty() => Ok((false, output.stdout)),
-            _ => Err(failed(&launch, &output.stderr)),
-        }
-    }
-
     /// Runs a command that reads `input`.
     pub(super) async fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>, Failure> {
         Ok(self.exchange(self.launch.clone().args(args), input, &[0]).await?.1)

@@ -96,14 +96,6 @@ impl Worktree {
             None => Ok(self.base.clone()),
         }
     }
-
-    /// The patch from its base to `tip`.
-    pub(crate) async fn patch_to(&self, host: &Host, tip: &str) -> Result<String, Failure> {
-        let git = Git::for_refs(host, &self.origin)?;
-        let patch =
-            git.run(&[&"diff-tree", &"--patch", &"--find-renames", &self.base, &tip]).await?;
-        Ok(String::from_utf8_lossy(&patch).into_owned())
-    }
 }
 
 fn names(listing: &[u8]) -> Vec<String> {

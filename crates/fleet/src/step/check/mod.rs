@@ -1,11 +1,13 @@
 //! Checks a job's work: that it left the protected paths alone, and that its command passes.
 
 mod command;
+mod packages;
 
 use std::{collections::BTreeSet, path::Path, sync::Arc, time::Duration};
 
 use command::{Ending, Invocation, Location};
 use fleet_core::{Access, Check, Failure, FailureKind, Hint, Input, Workspace, lifecycle::Verdict};
+use packages::Packages;
 use tokio::sync::watch;
 
 use super::{checkout, unless};
@@ -104,8 +106,9 @@ pub(crate) async fn on_commit(
     command: &str,
 ) -> Result<Check, Failure> {
     let invocation = invocation(setup, spec, command, &Input::new())?;
-    let base = spec.pinned.as_deref().unwrap_or(commit);
-    let checkout = checkout::borrow(setup, spec, origin, None, Some([base, commit])).await?;
+    let ends = [spec.pinned.as_deref().unwrap_or(commit), commit];
+    let commits = Packages::of(setup, spec, origin, ends).await?.commits(ends);
+    let checkout = checkout::borrow(setup, spec, origin, None, Some(commits)).await?;
     Ok(invocation.run(Location::Checkout(&checkout), "", spec.timeout()).await?.check)
 }
 
@@ -141,10 +144,22 @@ impl Examination {
                 if spec.check().is_none() {
                     return self.run_command(Location::Tree).await;
                 }
-                let checkout =
-                    checkout::borrow(setup, spec, origin, Some(worktree), Some([base, &tip]))
-                        .await?;
-                self.run_command(Location::Checkout(&checkout)).await
+                let ends = [worktree.ground(), &tip];
+                let packages = Packages::of(setup, spec, origin, ends).await?;
+                let checkout = checkout::borrow(
+                    setup,
+                    spec,
+                    origin,
+                    Some(worktree),
+                    Some(packages.commits(ends)),
+                )
+                .await?;
+                let mut finding = self.run_command(Location::Checkout(&checkout)).await?;
+                if let (Verdict::Failed(how), Packages::Withheld) = (&mut finding.verdict, packages)
+                {
+                    *how += ", with only the base's packages: this job's access does not let it add one";
+                }
+                Ok(finding)
             }
             Work::InTree { first_commit, changed } => {
                 if let Some(tree) = &spec.tree

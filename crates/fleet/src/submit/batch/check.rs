@@ -69,6 +69,12 @@ impl Batch {
 
         let of_variant = |variant: usize| variants[variant].digest;
         let digests = digests(self.entries.iter(), of_variant);
+        let slips = base
+            .iter()
+            .flat_map(|base| crate::submit::patterns::notes_on_slips(base, &setup.defaults));
+        let notes =
+            self.note(|variant| variants[variant].spec.options.priority).into_iter().chain(slips);
+        let note = notes.reduce(|first, second| format!("{first}. {second}"));
         let inherited = base.map(|base| base.options).unwrap_or_default();
         let of_no_options = content_digest(&Options::default(), &inherited);
         let folder = resolver.base();
@@ -88,7 +94,7 @@ impl Batch {
                 budget: self.budget,
                 takes_events: self.on_event.is_some(),
             },
-            note: self.note(|variant| variants[variant].spec.options.priority),
+            note,
             graph: Arc::new(self.graph(|job| &variants[self.entries[job].variant].spec)?),
             inputs: resolver.into_files_read(),
             variants,

@@ -1,6 +1,7 @@
 //! Merges commits in the person's repository. It reads and writes only objects and refs.
 
 mod change;
+mod inherit;
 mod refs;
 mod stack;
 
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use change::Change;
 use fleet_core::{Failure, FailureKind};
 use fleet_process::Host;
+pub(crate) use inherit::{Works, inherit};
 pub(crate) use stack::{Added, Stack};
 
 use super::{
@@ -107,7 +109,7 @@ impl<'a> Merger<'a> {
     }
 
     async fn merge(&self, tip: &str, change: &Change) -> Result<MergedTree, Failure> {
-        let merged = self.merge_from(&change.from, tip, &change.to).await?;
+        let merged = self.merge_from(Some(&change.from), tip, &change.to).await?;
         if merged.conflicts.is_none() {
             return Ok(merged);
         }
@@ -115,21 +117,21 @@ impl<'a> Merger<'a> {
         let (_, shared) = self.git.ask(&["merge-base", tip, &change.to]).await?;
         let shared = text_of(shared.trim_ascii());
         if shared != change.from && self.is_ancestor(&change.from, &shared).await {
-            return self.merge_from(&shared, tip, &change.to).await;
+            return self.merge_from(Some(&shared), tip, &change.to).await;
         }
         Ok(merged)
     }
 
     async fn merge_from(
         &self,
-        base: &str,
+        base: Option<&str>,
         ours: &str,
         theirs: &str,
     ) -> Result<MergedTree, Failure> {
-        let base = format!("--merge-base={base}");
-        let flags = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
-        let (is_clean, output) =
-            self.git.ask(&[&flags[..], &[&base, ours, theirs]].concat()).await?;
+        let base = base.map(|base| format!("--merge-base={base}"));
+        let mut args = vec!["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"];
+        args.extend(base.as_deref().into_iter().chain([ours, theirs]));
+        let (is_clean, output) = self.git.ask(&args).await?;
         let mut output = entries(&output).map(text_of);
         let tree = output.next().ok_or_else(|| invalid(format!("git cannot merge {theirs}")))?;
         Ok(MergedTree { tree, conflicts: (!is_clean).then(|| output.collect()) })

@@ -29,8 +29,15 @@ pub(super) async fn wanted(
     patterns: &[String],
     denied: &[PathBuf],
 ) -> Result<Vec<PathBuf>, Failure> {
-    let mut rules =
-        Vec::from_iter(patterns.iter().map(|it| OsString::from(format!("--exclude={it}"))));
+    let rule = |pattern: &String| {
+        // git would match nothing with either of these forms.
+        let inside = Path::new(pattern).strip_prefix(origin).ok().and_then(Path::to_str);
+        match inside.or(pattern.strip_prefix("./")) {
+            Some(path) => OsString::from(format!("--exclude=/{path}")),
+            None => OsString::from(format!("--exclude={pattern}")),
+        }
+    };
+    let mut rules = Vec::from_iter(patterns.iter().map(rule));
     if origin.join(LIST).is_file() {
         rules.push(format!("--exclude-from={LIST}").into());
     }

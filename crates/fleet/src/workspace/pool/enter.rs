@@ -307,12 +307,30 @@ impl PrivateCheckout {
         commit.clone_into(&mut self.start);
     }
 
-    /// Hands the checkout to a command that is not a job. What that leaves is litter.
+    /// Hands the checkout to a command that is not a job, without the warm folders that jobs made.
+    /// What that command leaves is litter.
     pub(crate) async fn lend(&mut self, host: &Host) -> Result<(), Failure> {
         let start = self.start.clone();
         if self.slot.state.commit.as_ref() != Some(&start) {
             self.switch(host, &start).await?;
         }
+        let mirror = self.mirror(host)?;
+        let mut strange = Vec::new();
+        for entry in survey(&mirror, submodules::known(&self.slot, "")).await? {
+            let (path, is_made) = (
+                mirror.tree.join(&entry.path),
+                self.slot.state.made.contains_key(&name_of(&entry.path)),
+            );
+            let has_copies =
+                self.slot.state.copies.keys().any(|copy| Path::new(copy).starts_with(&entry.path));
+            if entry.kind == Kind::Warm && !is_made && !has_copies && !packages::is_tools_own(&path)
+            {
+                strange.push(path);
+            }
+        }
+        blocking(move || strange.iter().try_for_each(|folder| delete(folder)))
+            .await
+            .map_err(cannot_write)?;
         self.furnish(host, &start, None).await?;
         self.slot.state.commit = None;
         self.slot.state.left_at = Some(host.now());

@@ -145,8 +145,10 @@ async fn leave(
         reasons.push("it has a stash or a branch of its own".to_owned());
     }
     let has = |kind: Kind| found.iter().any(|entry| entry.kind == kind);
-    if has(Kind::Ignored) {
-        reasons.push("it has ignored files".to_owned());
+    let ignored = found.iter().filter(|entry| entry.kind == Kind::Ignored);
+    let ignored = Vec::from_iter(ignored.map(|entry| name_of(&entry.path)));
+    if !ignored.is_empty() {
+        reasons.push(format!("it has ignored files ({})", listed(&ignored)));
     }
     let is_nested = has(Kind::Repository);
     let inner = in_submodules(host, slot, origin, &mut changes).await?;

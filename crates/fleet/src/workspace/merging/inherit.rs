@@ -4,7 +4,6 @@
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
-    ffi::OsString,
     path::{Path, PathBuf},
 };
 
@@ -12,11 +11,8 @@ use fleet_core::{Failure, FailureKind, text};
 use fleet_process::Host;
 use tokio::sync::OnceCell;
 
-use super::{
-    git::{Git, PATHS_AT_ONCE, SETTING_COUNT, entries, path_from, setting_variables},
-    guard::listed,
-    worktree::Worktree,
-};
+use super::{MergedTree, Merger};
+use crate::workspace::{git::PATHS_AT_ONCE, guard::listed, worktree::Worktree};
 
 /// The most jobs that a conflict names.
 const MOST_NAMED: usize = 10;
@@ -42,7 +38,7 @@ struct Work {
 
 #[derive(Clone)]
 enum Snag {
-    Conflict(Vec<PathBuf>),
+    Conflict(Vec<String>),
     Other(Failure),
 }
 
@@ -79,67 +75,46 @@ pub(crate) async fn inherit(
     if parts.is_empty() {
         return Ok(None);
     }
-    let git = merging_git(host, tree).await?;
-    match merge_parts(&git, pinned, &parts).await {
+    let merger = Merger::open(host, tree).await?;
+    match merge_parts(&merger, pinned, &parts).await {
         Ok(commit) => Ok(Some(commit)),
         Err(Snag::Other(failure)) => Err(failure),
-        Err(Snag::Conflict(files)) => Err(conflict(&git, pinned, &parts, &files).await),
+        Err(Snag::Conflict(files)) => Err(conflict(&merger, pinned, &parts, &files).await),
     }
 }
 
-/// git with no filter and no merge driver, since those are programs that a job's files can choose.
-async fn merging_git<'a>(host: &'a Host, tree: &Path) -> Result<Git<'a>, Failure> {
-    let (mut git, config) = Git::open(host, tree).await?;
-    git.ensure_identity(&config);
-    let mut settings: Vec<(OsString, &str)> = Vec::new();
-    for (key, _) in &config.0 {
-        let name = key.as_encoded_bytes();
-        if name.starts_with(b"filter.") {
-            settings.push((key.clone(), ""));
-        } else if name.starts_with(b"merge.") && name.ends_with(b".driver") {
-            // An empty driver would succeed, and so drop one side's change.
-            settings.push((key.clone(), "exit 1"));
-        }
-    }
-    for (name, value) in setting_variables(host.var(SETTING_COUNT), settings) {
-        git.env(&name, value);
-    }
-    git.env("GIT_LITERAL_PATHSPECS", "1");
-    Ok(git)
-}
-
-async fn merge_parts(git: &Git<'_>, pinned: &str, parts: &[&InTree]) -> Result<String, Snag> {
+async fn merge_parts(merger: &Merger<'_>, pinned: &str, parts: &[&InTree]) -> Result<String, Snag> {
     let mut commits = Vec::new();
     if !parts.iter().any(|part| part.grounds.contains(pinned)) {
         commits.push(pinned.to_owned());
     }
     for part in parts {
-        commits.push(part.merged.get_or_init(|| merge_works(git, &part.works)).await.clone()?);
+        commits.push(part.merged.get_or_init(|| merge_works(merger, &part.works)).await.clone()?);
     }
-    merge_all(git, commits).await
+    merge_all(merger, commits).await
 }
 
-async fn merge_works(git: &Git<'_>, works: &[Work]) -> Result<String, Snag> {
+async fn merge_works(merger: &Merger<'_>, works: &[Work]) -> Result<String, Snag> {
     let mut commits = Vec::new();
     for Work { id, revision } in works {
-        let Some(commit) = git.commit(revision).await else {
+        let Some(commit) = merger.git.commit(revision).await else {
             let name = revision.trim_start_matches("refs/heads/");
             let cause = format!("it comes after `{id}`, whose work ({name}) has been deleted");
             return Err(FailureKind::Invalid.because(cause).into());
         };
         commits.push(commit);
     }
-    merge_all(git, commits).await
+    merge_all(merger, commits).await
 }
 
 /// Merges in pairs, so that no merge has a long row of others to look through.
-async fn merge_all(git: &Git<'_>, mut commits: Vec<String>) -> Result<String, Snag> {
+async fn merge_all(merger: &Merger<'_>, mut commits: Vec<String>) -> Result<String, Snag> {
     commits.dedup();
     while commits.len() > 1 {
         let mut merged = Vec::new();
         for pair in commits.chunks(2) {
             merged.push(match pair {
-                [first, second] => merge(git, first, second).await?,
+                [first, second] => merge(merger, first, second).await?,
                 _ => pair[0].clone(),
             });
         }
@@ -148,27 +123,23 @@ async fn merge_all(git: &Git<'_>, mut commits: Vec<String>) -> Result<String, Sn
     Ok(commits.pop().expect("there is some work"))
 }
 
-async fn merge(git: &Git<'_>, first: &str, second: &str) -> Result<String, Snag> {
-    let common = git.id(&[&"merge-base", &first, &second]).await.unwrap_or_default();
+async fn merge(merger: &Merger<'_>, first: &str, second: &str) -> Result<String, Snag> {
+    let common = merger.git.id(&[&"merge-base", &first, &second]).await.unwrap_or_default();
     if common == first {
         return Ok(second.to_owned());
     }
     if common == second {
         return Ok(first.to_owned());
     }
-    let args = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", first, second];
-    let (is_clean, listing) = git.run_or_differ(&args).await?;
-    let mut listing = entries(&listing);
-    let tree = String::from_utf8_lossy(listing.next().unwrap_or_default()).into_owned();
-    if !is_clean {
-        return Err(Snag::Conflict(listing.map(path_from).collect()));
+    let MergedTree { tree, conflicts } = merger.merge_from(None, first, second).await?;
+    if let Some(files) = conflicts {
+        return Err(Snag::Conflict(files));
     }
-
     // With its parents' date, the same work always makes the same commit.
     let dates =
-        git.id(&[&"rev-list", &"--no-walk", &"--timestamp", &first, &second, &"--"]).await?;
+        merger.git.id(&[&"rev-list", &"--no-walk", &"--timestamp", &first, &second, &"--"]).await?;
     let date = format!("@{} +0000", dates.split(' ').next().unwrap_or("0"));
-    let mut git = git.clone();
+    let mut git = merger.git.clone();
     git.env("GIT_AUTHOR_DATE", &date);
     git.env("GIT_COMMITTER_DATE", &date);
     let message = "Merge the work of earlier jobs";
@@ -176,7 +147,14 @@ async fn merge(git: &Git<'_>, first: &str, second: &str) -> Result<String, Snag>
 }
 
 /// Says which of the jobs changed the `files` that could not be merged.
-async fn conflict(git: &Git<'_>, pinned: &str, parts: &[&InTree], files: &[PathBuf]) -> Failure {
+async fn conflict(
+    merger: &Merger<'_>,
+    pinned: &str,
+    parts: &[&InTree],
+    files: &[String],
+) -> Failure {
+    let mut git = merger.git.clone();
+    git.env("GIT_LITERAL_PATHSPECS", "1");
     let mut ids = BTreeSet::new();
     for work in parts.iter().flat_map(|part| &part.works) {
         let compare = ["diff-tree", "-r", "--name-only", pinned, &work.revision, "--"];
@@ -188,8 +166,7 @@ async fn conflict(git: &Git<'_>, pinned: &str, parts: &[&InTree], files: &[PathB
             break;
         }
     }
-    let names = BTreeSet::from_iter(files.iter().map(|file| file.display().to_string()));
-    let (names, ids) = (listed(&names), listed(&ids));
+    let (names, ids) = (listed(files), listed(&ids));
     let cause = format!("the jobs that it comes after conflict in {names}, changed by {ids}");
     FailureKind::Invalid.because(cause).advise(
         "No agent was started. Put one of them after the other, or mend a branch and retry the job",
