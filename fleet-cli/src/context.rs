@@ -24,7 +24,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Context {
-    /// Use made-up accounts and throw-away state, and spend nothing
+    /// Use made-up accounts, and spend nothing. The state is thrown away, or kept in $FLEET_SIMULATION_DIR
     #[arg(long, global = true)]
     pub simulate: bool,
     /// Explain decisions on stderr; twice for more
@@ -47,6 +47,11 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     on_loopback
         .or_else(|_| text.parse())
         .map_err(|_| "write a port such as 9464, or an address such as 0.0.0.0:9464")
+}
+
+/// Where a simulation is kept from one command to the next, if it is.
+fn simulation_folder() -> Option<std::ffi::OsString> {
+    std::env::var_os("FLEET_SIMULATION_DIR").filter(|folder| !folder.is_empty())
 }
 
 impl Context {
@@ -76,6 +81,11 @@ impl Context {
         Ok(())
     }
 
+    /// Whether this is a simulation whose state ends with the process.
+    pub(crate) fn forgets(&self) -> bool {
+        self.simulate && simulation_folder().is_none()
+    }
+
     pub(crate) fn is_verbose(&self) -> bool {
         self.verbose > 0
     }
@@ -85,8 +95,18 @@ impl Context {
         self.observe()?;
         let mut builder = Fleet::builder().advice(advice::for_command_line).config()?;
         if self.simulate {
-            output::warn("simulating: the accounts are made up, and nothing is spent or kept");
-            builder = builder.simulate()?;
+            builder = match simulation_folder() {
+                Some(folder) => {
+                    output::note("simulating: the accounts are made up, and nothing is spent");
+                    builder.simulate_in(folder)?
+                }
+                None => {
+                    output::warn(
+                        "simulating: the accounts are made up, and nothing is spent or kept",
+                    );
+                    builder.simulate()?
+                }
+            };
         }
         Ok(builder)
     }
@@ -110,8 +130,10 @@ impl Context {
         if self.detached {
             return Ok(());
         }
-        if self.simulate {
-            return Err(usage("a simulation keeps no state, so it cannot be detached"));
+        if self.forgets() {
+            return Err(usage(
+                "a simulation keeps no state, so it cannot be detached; set FLEET_SIMULATION_DIR to keep it",
+            ));
         }
         let mut command = std::process::Command::new(std::env::current_exe()?);
         command.arg("--detached").args(std::env::args_os().skip(1)).stdout(Stdio::piped());

@@ -121,7 +121,7 @@ impl Sandbox {
 
 /// A folder of links to the ordinary programs that tests use, and to no vendor's.
 fn system_tools() -> &'static Path {
-    const TOOLS: &str = "awk basename bash cat chmod cut env git git-lfs grep head kill ln ls mkdir \
+    const TOOLS: &str = "awk basename bash cat chmod cut dirname env git git-lfs grep head kill ln ls mkdir \
                          mv node printf ps rm sed setsid sh sleep tail touch tr true uname wc yes";
     static FOLDER: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(|| {
         let folder = std::env::current_exe().unwrap().with_file_name("system-tools");

@@ -56,7 +56,7 @@ impl Command {
             Self::Resume(args) => args.run(context).await,
             Self::Batch(args) => args.run(context).await,
             Self::Merge(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
-            Self::Report(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Report(args) => args.run(context).await,
             Self::Route(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Quota(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Models(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,

@@ -10,6 +10,7 @@ use anyhow::{Context as _, Result};
 use fleet::Fleet;
 
 use crate::{
+    context::Context,
     exit::{Exit, usage},
     output::{self, Stdout, report},
 };
@@ -34,7 +35,16 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+        if context.forgets() {
+            return Err(usage(
+                "a simulation is thrown away when its command ends; set FLEET_SIMULATION_DIR to a new folder for both commands",
+            ));
+        }
+        context.with_fleet(async |fleet| self.show(fleet).await).await
+    }
+
+    async fn show(self, fleet: &Fleet) -> Result<Exit> {
         let report = fleet.report(&self.batch).await?;
         let text = match self.html.as_deref() {
             Some(path) => {

@@ -116,8 +116,16 @@ impl Builder {
     }
 
     /// Swaps every account for a made-up one, and the state for a folder that is thrown away.
+    /// Jobs that have a checkout or a check work in a clone there, and not in their own repository.
     pub fn simulate(mut self) -> Result<Self> {
-        simulate::apply(&mut self.setup)?;
+        simulate::apply(&mut self.setup, None)?;
+        Ok(self)
+    }
+
+    /// As [`simulate`](Self::simulate), but the state is kept in `folder`, for a later fleet to go
+    /// on with. That must be new, empty or an earlier simulation's.
+    pub fn simulate_in(mut self, folder: impl Into<PathBuf>) -> Result<Self> {
+        simulate::apply(&mut self.setup, Some(&folder.into()))?;
         Ok(self)
     }
 

@@ -132,7 +132,7 @@ impl Fleet {
         }
         // The program may exit before the engine's thread, or a clone, has let go of this.
         if let Some(simulation) = &self.setup().simulation {
-            let _ = std::fs::remove_dir_all(simulation.path());
+            simulation.clear();
         }
     }
 

@@ -1,9 +1,9 @@
 //! Makes a report from what is stored.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fleet_core::{
-    Outcome,
+    Outcome, Step,
     merge::{Landing, MergedRow},
     time::after,
 };
@@ -56,7 +56,14 @@ pub(crate) fn assemble(store: &Store, holders: &Holders, seq: BatchId) -> Result
         });
     }
 
-    let ledger = store.batch_ledger(seq)?;
+    let mut ledger = store.batch_ledger(seq)?;
+    // A merge's repair is a follow-up, which takes it for its own task.
+    let repairs: HashSet<&String> = merged.values().flat_map(|row| &row.repairs).collect();
+    for attempt in ledger.iter_mut().filter(|attempt| attempt.step == Step::Task) {
+        if attempt.follow_up.as_ref().is_some_and(|job| repairs.contains(job)) {
+            attempt.step = Step::Repair;
+        }
+    }
     let mut rates = Rates::default();
     let mut standing_jobs: HashMap<JobId, String> = HashMap::new();
     store.each_report_row(seq, |stored| {

@@ -25,7 +25,7 @@ pub use crate::workspace::Diff;
 pub struct Report {
     /// The batch's id.
     pub batch: String,
-    /// Its name, if it was given one.
+    /// Its name or else its file, if it has either.
     pub name: Option<String>,
     /// The folder that it was begun in.
     pub folder: Option<String>,

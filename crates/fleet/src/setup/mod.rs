@@ -59,8 +59,7 @@ pub(crate) struct Setup {
     pub(crate) setup_credentials: SetupCredentials,
     /// The front end's words for a hint.
     pub(crate) advice: Option<fn(&Hint) -> String>,
-    /// The throw-away state of a simulation.
-    pub(crate) simulation: Option<tempfile::TempDir>,
+    pub(crate) simulation: Option<simulate::Simulation>,
     /// Found when they are first needed.
     pub(crate) secrets: OnceLock<Vec<String>>,
     pub(crate) credential_paths: OnceLock<Vec<PathBuf>>,
@@ -69,6 +68,11 @@ pub(crate) struct Setup {
 impl Setup {
     pub(crate) fn index_of(&self, name: &str) -> Option<usize> {
         self.accounts.iter().position(|account| account.name == name)
+    }
+
+    /// Whether this is a simulation, and `path` is in its folder.
+    pub(crate) fn is_in_simulation(&self, path: &std::path::Path) -> bool {
+        self.simulation.as_ref().is_some_and(|simulation| path.starts_with(&simulation.folder))
     }
 
     /// `message`, followed by `hint` in the caller's words.

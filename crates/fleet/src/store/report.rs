@@ -41,6 +41,8 @@ pub(crate) struct LedgerRow {
     pub(crate) job: JobId,
     /// The first job of its conversation.
     pub(crate) root: JobId,
+    /// The job's id, if it is a follow-up.
+    pub(crate) follow_up: Option<String>,
     pub(crate) account: String,
     pub(crate) model: Option<String>,
     pub(crate) step: Step,
@@ -100,6 +102,7 @@ fn ledger_row(row: &Row) -> rusqlite::Result<LedgerRow> {
         usage,
         usd: row.get(12)?,
         billed: row.get(13)?,
+        follow_up: row.get(14)?,
     })
 }
 
@@ -145,7 +148,7 @@ impl Store {
                        WHEN outcome IS NULL THEN record ->> format('$.life.attempts[%d].step', number - 1)
                        ELSE outcome ->> format('$.attempts[%d].step', number - 1) END,
                        started_at, duration_ms, error, attempts.input, output, cache_read, cache_write,
-                       usd, billed
+                       usd, billed, iif(root IS NULL, NULL, id)
                    FROM attempts CROSS JOIN jobs ON seq = job
                    WHERE attempts.batch = ?1 OR job IN (
                        SELECT seq FROM jobs AS later WHERE root IS NOT NULL

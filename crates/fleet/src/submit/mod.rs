@@ -11,6 +11,7 @@ mod names;
 pub(crate) mod offers;
 mod patterns;
 mod resolver;
+mod simulated;
 pub(crate) mod standards;
 
 use std::{

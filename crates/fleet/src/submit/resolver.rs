@@ -142,7 +142,9 @@ impl<'a> Resolver<'a> {
     /// The real path of `cwd`, if that is the base folder or one below it.
     fn inside(&self, cwd: &Path) -> Result<PathBuf> {
         match folder(&self.base.join(self.setup.host.expand(cwd))) {
-            Ok(real) if real.starts_with(&self.base) => Ok(real),
+            Ok(real) if real.starts_with(&self.base) || self.setup.is_in_simulation(&real) => {
+                Ok(real)
+            }
             // One message for both, which does not tell what exists outside.
             _ => refuse!(
                 NotPermitted(Hint::Folder),
@@ -212,12 +214,8 @@ impl<'a> Resolver<'a> {
         self.check_checkout(spec)?;
         spec.notes.extend(super::patterns::notes_on_slips(spec, &self.setup.defaults));
         super::standards::check_options(self.setup, spec, self.is_for_batch)?;
-        if self.setup.simulation.is_some() {
-            // A simulation leaves no branch behind, and its made-up answers fit no schema.
-            spec.options.workspace = Some(Workspace::Shared);
-            spec.tree = None;
-            spec.options.schema = None;
-            return Ok(());
+        if let Some(simulation) = &self.setup.simulation {
+            return super::simulated::adapt(self.setup, &simulation.folder, spec);
         }
         spec.options.mcp.iter().flatten().try_for_each(|name| self.check_server(name, spec.cwd()))
     }

@@ -190,6 +190,21 @@ impl<'a> Git<'a> {
         self.output(launch.args(args).args(paths)).await
     }
 
+    /// As [`run_on`](Self::run_on), for a caller that cannot await.
+    pub(super) fn run_now(
+        &self,
+        args: &[&str],
+        paths: impl IntoIterator<Item: Into<OsString>>,
+    ) -> Result<Vec<u8>, Failure> {
+        let cause = match (self.host.launcher)(self.launch.clone().args(args).args(paths)).output()
+        {
+            Ok(output) if output.status.success() => return Ok(output.stdout),
+            Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),
+            Err(error) => error.to_string(),
+        };
+        Err(FailureKind::Invalid.because(format!("git failed: {}", text::last_words(&cause, 600))))
+    }
+
     /// Starts a command whose output is to be read as it comes.
     pub(super) async fn spawn(&self, args: &[&str]) -> Result<Process, Failure> {
         Process::spawn(self.host, self.launch.clone().args(args)).await

@@ -116,6 +116,6 @@ pub(super) fn merge(report: &Report) -> String {
     format!("{} merge {} --into {branch}", program(report), report.batch)
 }
 
-fn program(_report: &Report) -> String {
-    "fleet".to_owned()
+fn program(report: &Report) -> &'static str {
+    if report.simulated { "fleet --simulate" } else { "fleet" }
 }

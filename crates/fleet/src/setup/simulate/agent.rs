@@ -1,4 +1,4 @@
-//! Made-up accounts, whose windows last seconds, for seeing fleet work without spending anything.
+//! A made-up vendor: its quota, and its turns.
 
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},
@@ -6,7 +6,7 @@ use std::{
 };
 
 use fleet_core::{
-    Failure, FailureKind, Model, Quota, Usage, Window,
+    Access, Failure, FailureKind, Model, Quota, Usage, Window,
     adapter::{
         Adapter, Answer, Capabilities, Conversation, Progress, Reporter, Support, ToolControl,
         Turn, async_trait,
@@ -15,56 +15,17 @@ use fleet_core::{
     time::after,
 };
 use fleet_process::Host;
-use fleet_vendors::VENDOR_NAMES;
 use jiff::Timestamp;
+use serde_json::json;
 
-use super::{Account, Setup};
-use crate::{Error, Result};
+use super::edits::{self, Desk, Reply, Task};
 
 const JOB_TIME: Duration = Duration::from_millis(300);
-/// The fewest accounts in use, so that there is always a choice to make.
-const ACCOUNTS: usize = 3;
-/// The jobs that all their windows hold together. It is fewer than the example batch has.
-const ROOM: usize = 18;
-/// The job at which the first account runs out unforeseen, as if a person had used it meanwhile.
-const SURPRISE: u32 = 2;
+/// The model that manages what the others cannot, at five times their price.
+const SMART: &str = "smart";
+const USD_PER_TURN: f64 = 0.02;
 
-pub(crate) fn apply(setup: &mut Setup) -> Result<()> {
-    let state = tempfile::Builder::new().prefix("fleet-simulation-").tempdir();
-    let state = state.map_err(|error| Error::Store {
-        path: std::env::temp_dir(),
-        cause: error.to_string().into(),
-    })?;
-    setup.host.state_dir = state.path().to_owned();
-    setup.simulation = Some(state);
-
-    // They take the real accounts' names, so that a command line works with and without them.
-    let mut names: Vec<String> =
-        setup.configured().iter().map(|&i| setup.accounts[i].name.clone()).collect();
-    let in_use = names.len().max(ACCOUNTS);
-    let vendors = VENDOR_NAMES.iter().map(|&name| name.to_owned());
-    names.extend(vendors.filter(|name| !names.contains(name)).collect::<Vec<_>>());
-    setup.aliases.clear();
-    let real = std::mem::take(&mut setup.accounts);
-    for (index, name) in names.into_iter().enumerate() {
-        let mut account = Account::new(Simulated {
-            host: setup.host.clone(),
-            length: Duration::from_secs(4 + index as u64),
-            room: (ROOM / in_use).max(2) as u32,
-            period: Mutex::new(Period {
-                surprise_in: (index == 0).then_some(SURPRISE),
-                ..Period::default()
-            }),
-        });
-        account.limits.leases_only = real.iter().any(|it| it.name == name && it.limits.leases_only);
-        account.name = name;
-        account.limits.implicit = index >= in_use;
-        setup.accounts.push(account.slots(2));
-    }
-    Ok(())
-}
-
-struct Simulated {
+pub(super) struct Simulated {
     host: Host,
     length: Duration,
     /// The jobs that a window holds.
@@ -84,6 +45,31 @@ struct Period {
 }
 
 impl Simulated {
+    /// It works only in the state folder of `host`.
+    pub(super) fn new(host: &Host, length: Duration, room: u32, surprise_in: Option<u32>) -> Self {
+        let period = Mutex::new(Period { surprise_in, ..Period::default() });
+        Self { host: host.clone(), length, room, period }
+    }
+
+    /// Does what a turn asks for, and keeps its task in `conversation` for the next.
+    fn reply(&self, turn: &Turn, conversation: &mut Conversation) -> Reply {
+        if turn.schema.as_ref().is_some_and(|schema| schema["properties"]["objections"].is_object())
+        {
+            return Reply::Said(json!({"objections": edits::objections(&turn.prompt)}).to_string());
+        }
+        let folder = dunce::canonicalize(&turn.cwd).unwrap_or_default();
+        if turn.access == Access::Read || !folder.starts_with(&self.host.state_dir) {
+            let task = text::clip(turn.prompt.lines().next().unwrap_or_default(), 60);
+            return Reply::Said(format!("Simulated answer to: {task}"));
+        }
+        let is_smart = turn.model.as_deref() == Some(SMART);
+        let earlier = serde_json::from_value(conversation.state.take());
+        let mut task = earlier.unwrap_or_else(|_| Task::of(&turn.prompt));
+        let reply = task.work(&Desk { folder, conversation: &conversation.id, is_smart });
+        conversation.state = json!(task);
+        reply.unwrap_or_else(|error| Reply::Said(format!("I changed nothing: {error}.")))
+    }
+
     fn period(&self) -> MutexGuard<'_, Period> {
         let mut period = self.period.lock().unwrap_or_else(PoisonError::into_inner);
         if period.ends_at.is_some_and(|end| end <= self.host.now()) {
@@ -128,10 +114,12 @@ impl Adapter for Simulated {
             edit: Support::Enforced,
             resume: true,
             system: true,
+            schema: true,
             effort: true,
             tools: ToolControl::List,
             mcp: true,
             usage: true,
+            cost: true,
             reports_tools: true,
             quota_interval: Some(Duration::from_secs(10)),
             quota_in_jobs: true,
@@ -143,20 +131,30 @@ impl Adapter for Simulated {
         let period = self.spend();
         reporter.report(Progress::Quota(self.reading(period).into())).await;
         if period.jobs > self.room {
+            reporter.report(Progress::Usage(Usage::default())).await;
+            reporter.report(Progress::Cost(0.0)).await;
             return Err(FailureKind::Quota.because("simulated usage limit").until(period.ends_at));
         }
         let fresh = || Conversation::new(format!("simulated-{:08x}", fastrand::u32(..)));
-        reporter.report(Progress::Conversation(turn.resume.clone().unwrap_or_else(fresh))).await;
+        let mut conversation = turn.resume.clone().unwrap_or_else(fresh);
+        reporter.report(Progress::Conversation(conversation.clone())).await;
         let stopped = tokio::time::timeout(JOB_TIME, reporter.stopping()).await;
         self.period().running -= 1;
         if let Ok(stopped) = stopped {
             return Err(stopped);
         }
-        let task = text::clip(turn.prompt.lines().next().unwrap_or_default(), 60);
-        reporter.report(Progress::Text(format!("Simulated answer to: {task}"))).await;
+        let reply = self.reply(turn, &mut conversation);
+        reporter.report(Progress::Conversation(conversation)).await;
+        let (Reply::Said(text) | Reply::Asked(text)) = &reply;
+        reporter.report(Progress::Text(text.clone())).await;
         let usage = Usage { input: turn.prompt.len() as u64 / 4, output: 20, ..Usage::default() };
         reporter.report(Progress::Usage(usage)).await;
-        Ok(Answer::default())
+        let dearness = if turn.model.as_deref() == Some(SMART) { 5.0 } else { 1.0 };
+        reporter.report(Progress::Cost(dearness * USD_PER_TURN)).await;
+        match reply {
+            Reply::Said(_) => Ok(Answer::default()),
+            Reply::Asked(question) => Err(FailureKind::Question.because(question)),
+        }
     }
 
     async fn quota(&self) -> Result<Quota, Failure> {
@@ -164,6 +162,7 @@ impl Adapter for Simulated {
     }
 
     async fn models(&self) -> Result<fleet_core::Catalog, Failure> {
-        Ok([Model { default: true, ..Model::new("simulated") }].into_iter().collect())
+        let default = Model { default: true, ..Model::new("simulated") };
+        Ok([default, Model::new("fast"), Model::new(SMART)].into_iter().collect())
     }
 }
