@@ -117,6 +117,7 @@ fn queries(sandbox: &Sandbox, count: usize) {
     for args in others
         .into_iter()
         .chain(filtered)
+        .chain(["", " --json", " --html page.html"].map(|flag| format!("report big{flag}")))
         .chain(["show", "logs"].map(|command| format!("{command} {job}")))
     {
         let [sample] = race(11, [&mut || time(&mut fleet(sandbox, &args))]);
