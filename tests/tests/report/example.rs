@@ -51,5 +51,8 @@ fn it_takes_a_list_of_files_to_one_branch_and_a_report() {
     let report = || sandbox.fleet(&["--simulate", "report", "logging", "--json"]).ok().json();
     assert_eq!(names(&report()["done"]), ["src/payments.sh"]);
     sandbox.fleet(&["--simulate", "merge", "logging", "--into", "migrate/logging"]).exits(1);
-    assert_eq!(report()["summary"], "logging: 1 needs you, 10 landed, 1 changed nothing, of 12 jobs");
+    assert_eq!(
+        report()["summary"],
+        "logging: 1 needs you, 10 landed, 1 changed nothing, of 12 jobs"
+    );
 }

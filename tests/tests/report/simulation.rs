@@ -4,7 +4,8 @@ use fleet_tests::Sandbox;
 
 use crate::support::{WORKTREE, names, night, repository_with, shell};
 
-const EVERY_FILE: &str = "git for-each-ref; git count-objects -v; git status --short --ignored; ls .git";
+const EVERY_FILE: &str =
+    "git for-each-ref; git count-objects -v; git status --short --ignored; ls .git";
 
 #[test]
 fn it_leaves_nothing_in_the_repository_or_the_store() {

@@ -4,10 +4,10 @@ use std::{collections::HashMap, path::PathBuf};
 
 use fleet_process::Redactor;
 
-use super::Fleet;
+use super::{Fleet, merge::Intent};
 use crate::{
     Result,
-    report::{self, Diff, Report, Row},
+    report::{self, BatchState, Diff, Report, Row},
     store::Store,
     workspace::{self, Work},
 };
@@ -23,6 +23,9 @@ impl Fleet {
             })
             .await?;
         report.simulated = self.setup().simulation.is_some();
+        if Intent::exists(&self.setup().host, &report.batch) {
+            report.state = BatchState::Running;
+        }
         Ok(report)
     }
 

@@ -71,7 +71,7 @@ impl Report {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum BatchState {
-    /// A fleet is running it.
+    /// A fleet is running it, or merging it.
     Running,
     /// It has work left, and continues when it is run again.
     Unfinished,

@@ -105,7 +105,9 @@ impl Row {
 fn evidence(outcome: &Outcome) -> String {
     let is_of_check = outcome.error.as_ref().is_some_and(|it| it.kind == FailureKind::Check);
     match &outcome.check {
-        Some(check) if is_of_check && check.passed != Some(true) => text::tail(check.output.trim_end(), LONGEST_TEXT).to_owned(),
+        Some(check) if is_of_check && check.passed != Some(true) => {
+            text::tail(check.output.trim_end(), LONGEST_TEXT).to_owned()
+        }
         _ if outcome.uncommitted => text::clip(&outcome.notes.join("\n"), LONGEST_TEXT),
         _ if outcome.is_ok() => text::clip(outcome.text.trim(), LONGEST_ANSWER),
         _ => text::clip(outcome.text.trim(), LONGEST_TEXT),

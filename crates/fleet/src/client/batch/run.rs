@@ -168,6 +168,7 @@ impl BatchRun {
             caller.stop();
         }
         self.to_finish = false;
+        self.merge_to_come = None;
         while let Some((_, signals)) = &mut self.live {
             if let Signal::Over(_) | Signal::Failed(_) = signals.next().await {
                 self.end_live();
