@@ -23,6 +23,22 @@ fn it_has_each_rows_diff_and_a_timeline() {
 }
 
 #[test]
+fn a_diff_keeps_its_blank_lines_and_loses_its_secrets() {
+    let key = "sk-0123456789abcdefghij";
+    let sandbox = repository_with(&[("one", &format!("RUN echo {key} >> a.txt"))]);
+    shell(
+        &sandbox,
+        "printf 'top\\n\\n' > a.txt; git add a.txt; git -c user.name=a -c user.email=a@b commit -qm b",
+    );
+    night(&sandbox, &WORKTREE).ok();
+    let page = page(&sandbox);
+    assert!(
+        page.contains("<span> top</span><span> </span><ins>+") && !page.contains(key),
+        "{page}"
+    );
+}
+
+#[test]
 fn text_stays_text_and_nothing_is_fetched() {
     let markup = "<img src=x onerror=alert(1)>";
     let (write, fail) = (format!("RUN echo '{markup}' > a.txt"), format!("FAIL </pre>{markup}"));

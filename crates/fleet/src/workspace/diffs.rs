@@ -63,6 +63,7 @@ pub(crate) async fn diffs(
     let inert = ["--no-ext-diff", "--no-textconv", "--no-color", "--no-commit-id"];
     let args = [&["diff-tree", "--stdin", "--patch", "--find-renames"][..], &inert].concat();
     let mut process = git.spawn(&args).await?;
+    process.keep_blank_lines();
     process.send(request);
     process.close_stdin();
     let mut reader = Reader { redactor, room, diffs: Vec::new(), is_in_hunk: false };
