@@ -1,7 +1,5 @@
 //! `Job::after`, and batches of many jobs.
 
-use std::time::{Duration, Instant};
-
 use fleet::{
     Account, Batch, Failure, FailureKind, Fleet, Job, Outcome, Status,
     adapter::{Adapter, Answer, Capabilities, Progress, Reporter, Turn, async_trait},
@@ -39,16 +37,16 @@ fn echoing(sandbox: &Sandbox) -> Fleet {
     builder.account("echo", Account::new(Echo).slots(8)).build().unwrap()
 }
 
-/// Runs jobs in a new store, and gives the last one's outcome, how many were `ok`, and the time.
-async fn run(jobs: Vec<Job>) -> (Outcome, usize, Duration) {
+/// Runs jobs in a new store, and gives the last one's outcome and how many were `ok`.
+async fn run(jobs: Vec<Job>) -> (Outcome, usize) {
     let sandbox = Sandbox::default();
-    let (fleet, started) = (echoing(&sandbox), Instant::now());
+    let fleet = echoing(&sandbox);
     let mut run = fleet.batch(Batch::new(jobs).ordered(true)).await.unwrap();
     let (mut last, mut ok) = (None, 0);
     while let Some(outcome) = run.next().await {
         ok += usize::from(last.insert(outcome.unwrap()).is_ok());
     }
-    (last.unwrap(), ok, started.elapsed())
+    (last.unwrap(), ok)
 }
 
 /// The first job says `first`. They are listed backwards, so that the search for an order is deep.
@@ -61,13 +59,13 @@ fn chain(length: usize, first: &str) -> Vec<Job> {
 
 #[tokio::test]
 async fn an_answer_is_handed_down_a_chain() {
-    let (last, ok, _) = run(chain(50, "heirloom")).await;
+    let (last, ok) = run(chain(50, "heirloom")).await;
     assert_eq!((last.text.as_str(), ok), ("heirloom", 50));
 }
 
 #[tokio::test]
 async fn a_failure_skips_a_long_chain_with_no_recursion() {
-    let (last, ok, _) = run(chain(20_000, "fail")).await;
+    let (last, ok) = run(chain(20_000, "fail")).await;
     assert_eq!((last.status, ok), (Status::Skipped, 0));
 }
 
@@ -99,31 +97,52 @@ async fn it_is_refused_outside_a_batch_and_for_a_cluster() {
     }
 }
 
-#[tokio::test]
-#[ignore = "it is a measurement, and takes minutes"]
-async fn a_hundred_thousand_take_no_longer_each_than_ten_thousand() {
-    type Shape = fn(usize, usize) -> Vec<String>;
-    let shapes: [(&str, Shape); 6] = [
-        ("no edges", |_, _| Vec::new()),
-        ("a chain", |n, _| Vec::from_iter(n.checked_sub(1).map(|it| format!("*/{it}")))),
-        ("all after one", |n, _| Vec::from_iter((n > 0).then(|| "a/0".to_owned()))),
-        ("one after all", |n, of| Vec::from_iter((n == of - 1).then(|| "*".to_owned()))),
-        ("half after half", |n, of| Vec::from_iter((n >= of / 2).then(|| "a/*".to_owned()))),
-        ("a skipped chain", |n, _| Vec::from_iter(n.checked_sub(1).map(|it| format!("*/{it}")))),
-    ];
-    for (name, after) in shapes {
-        let fails = name.contains("skipped");
+/// Measurements, each of which takes minutes. They go by the whole process's time on the CPU, so
+/// they need `--test-threads 1`.
+#[cfg(target_os = "linux")]
+mod scale {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn cpu_time() -> Duration {
+        let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
+        let fields = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+        Duration::from_millis(10) * fields.map(|ticks| ticks.parse::<u32>().unwrap()).sum::<u32>()
+    }
+
+    /// `after` gives the pattern for job `n` of so many. The first half are `a/n`, and the rest `b/n`.
+    async fn is_linear(prompt: &str, after: fn(usize, usize) -> Option<String>) {
         let mut each = Vec::new();
         for count in [10_000, 100_000] {
             let job = |n: usize| {
                 let id = format!("{}/{n}", if n < count / 2 { "a" } else { "b" });
-                Job::new(if fails { "fail" } else { "x" }).id(id).after(after(n, count))
+                Job::new(prompt).id(id).after(after(n, count))
             };
-            let (_, ok, took) = run((0..count).map(job).collect()).await;
-            assert_eq!(ok, if fails { 0 } else { count });
-            each.push(took / count as u32);
+            let before = cpu_time();
+            let (_, ok) = run((0..count).map(job).collect()).await;
+            assert_eq!(ok, if prompt == "fail" { 0 } else { count });
+            each.push((cpu_time() - before) / count as u32);
         }
-        println!("{name}: {:?} a job of 10,000, {:?} of 100,000", each[0], each[1]);
-        assert!(each[1] < each[0] * 3, "{name}");
+        println!("{:?} a job of 10,000, and {:?} of 100,000", each[0], each[1]);
+        assert!(each[1] < each[0] * 2);
+    }
+
+    #[tokio::test]
+    #[ignore = "a measurement"]
+    async fn a_chain() {
+        is_linear("x", |n, _| Some(format!("*/{}", n.checked_sub(1)?))).await;
+    }
+
+    #[tokio::test]
+    #[ignore = "a measurement"]
+    async fn a_skipped_chain() {
+        is_linear("fail", |n, _| Some(format!("*/{}", n.checked_sub(1)?))).await;
+    }
+
+    #[tokio::test]
+    #[ignore = "a measurement"]
+    async fn each_of_one_half_after_all_of_the_other() {
+        is_linear("x", |n, count| (n >= count / 2).then(|| "a/*".to_owned())).await;
     }
 }
