@@ -50,6 +50,7 @@ pub fn for_command_line(hint: &Hint) -> String {
         Hint::CheckHealth => "Run `fleet doctor`".to_owned(),
         Hint::MendCheck => "Mend `--check`, and run this again".to_owned(),
         Hint::MendSetup => "Mend `--setup`, and run this again".to_owned(),
+        Hint::Answer => "Answer it with `fleet resume`".to_owned(),
         Hint::Resume => "Continue it with `fleet resume`".to_owned(),
         other => other.to_string(),
     }
@@ -69,6 +70,7 @@ pub(crate) fn for_agent(hint: &Hint) -> String {
         Hint::WaitFor(_) => "`status` with `wait` waits for it".to_owned(),
         Hint::ListJobs(_) => "`status` lists those of yours that have not ended".to_owned(),
         Hint::ListModels => "`models` lists the account's models".to_owned(),
+        Hint::Answer => "Answer it with `resume`".to_owned(),
         Hint::Resume => "Continue it with `resume`".to_owned(),
         other => other.to_string(),
     }

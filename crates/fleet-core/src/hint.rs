@@ -60,6 +60,8 @@ pub enum Hint {
     CheckHealth,
     /// Continue the conversation with another message.
     Resume,
+    /// Continue the conversation with the answer to the agent's question.
+    Answer,
     /// Mend the command in the option `setup`, or what it needs.
     MendSetup,
     /// Mend the command in the option `check`, or what it needs.
@@ -104,6 +106,7 @@ impl fmt::Display for Hint {
             Self::ListModels => f.write_str("List the account's models"),
             Self::MendSetup => f.write_str("Mend `setup`, and run it again"),
             Self::MendCheck => f.write_str("Mend `check`, and run it again"),
+            Self::Answer => f.write_str("Resume the job with the answer"),
             Self::Resume => f.write_str("Continue it with another message"),
         }
     }

@@ -215,6 +215,9 @@ fn next_step(outcome: &Outcome, failure: &fleet::Failure) -> String {
             "the earliest reset is at {}; `fleet resume {job}` runs the job then, and --wait waits for it",
             super::when(at)
         ),
+        _ if failure.kind == fleet::FailureKind::Question => {
+            format!("`fleet resume {job} ANSWER` goes on")
+        }
         (Status::Skipped, _) => "its batch, run again, starts it once that job is ok".to_owned(),
         (Status::Failed, _) => format!("`fleet show {job}` and `fleet logs {job}` tell more"),
         _ => match needed_access(failure) {

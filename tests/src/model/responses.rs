@@ -179,7 +179,8 @@ impl Response {
             Call::Run(command) => shell(command),
             Call::Named(name, arguments) => (name, arguments),
         };
-        if code_mode {
+        // The tools for asking are never among those that a script can call.
+        if code_mode && !name.starts_with("request_user_input") {
             input = format!("text(await tools.{name}({input}));").into();
             name = "exec".to_owned();
         }

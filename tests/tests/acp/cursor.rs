@@ -59,14 +59,26 @@ async fn an_answer_may_look_like_an_error() {
 }
 
 #[tokio::test]
-async fn questions_and_plans_are_declined_and_noted() {
+async fn a_plan_is_declined_and_noted() {
     let rig = rig("cursor-acp");
-    let question = json!({"method": "cursor/ask_question",
-        "params": {"questions": [{"id": "q", "prompt": "Tabs or spaces?"}]}});
     let plan = json!({"method": "cursor/create_plan", "params": {"plan": "Rewrite it all"}});
-    let run = rig.ask(&format!("CALL request {question}\nCALL request {plan}\nSAY anyway")).await;
+    let run = rig.ask(&format!("CALL request {plan}\nSAY anyway")).await;
     assert_eq!(run.answer(), "anyway");
-    assert!(run.notes[0].contains("Tabs or spaces?") && run.notes[1].contains("Rewrite it all"));
+    assert!(run.notes[0].contains("Rewrite it all"));
     let outcomes = log(&rig).into_iter().map(|reply| reply["result"]["outcome"]["outcome"].clone());
-    assert_eq!(outcomes.filter(|o| o.is_string()).collect::<Vec<_>>(), ["skipped", "rejected"]);
+    assert_eq!(outcomes.filter(|o| o.is_string()).collect::<Vec<_>>(), ["rejected"]);
+}
+
+#[tokio::test]
+async fn a_question_ends_the_turn() {
+    let options = json!([{"id": "t", "label": "Tabs"}, {"id": "s", "label": "Spaces"}]);
+    let own = json!({"method": "cursor/ask_question",
+        "params": {"questions": [{"id": "q", "prompt": "Which?", "options": options}]}});
+    let form = json!({"method": "elicitation/create", "params": {"message": "Which?",
+        "requestedSchema": {"properties": {"choice": {"enum": ["Tabs", "Spaces"]}}}}});
+    for request in [own, form] {
+        let run = rig("cursor-acp").ask(&format!("SAY first\nCALL request {request}")).await;
+        assert_eq!(run.failure.as_ref().unwrap().kind, fleet_core::FailureKind::Question);
+        assert_eq!(run.text, "Which?\n- Tabs\n- Spaces");
+    }
 }

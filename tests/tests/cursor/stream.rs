@@ -133,6 +133,22 @@ fn playing(stdout: &[u8], stderr: &[u8]) -> Rig {
 }
 
 #[tokio::test]
+async fn a_question_ends_the_turn() {
+    let args = json!({"questions": [{"prompt": "Which?", "options": [{"label": "Tabs"}]}]});
+    let call = json!({"type": "tool_call", "subtype": "started", "call_id": "1",
+        "tool_call": {"askQuestionToolCall": {"args": args}}});
+    let query = json!({"type": "interaction_query", "subtype": "request",
+        "query": {"askQuestionInteractionQuery": {"args": args}}});
+    for asking in [call, query] {
+        let init = json!({"type": "system", "subtype": "init", "session_id": "chat"});
+        let events = [init, delta("Let me ask"), asking, result("I guessed")];
+        let run = playing(&printed(&events), b"").ask("hi").await;
+        assert_eq!(run.failure.as_ref().unwrap().kind, fleet_core::FailureKind::Question);
+        assert_eq!(run.text, "Which?\n- Tabs");
+    }
+}
+
+#[tokio::test]
 async fn a_warning_that_comes_after_the_result_is_reported() {
     let rig = rig_with(|sandbox, settings| {
         // More than a pipe holds, so that the result has been read before the warning is written.

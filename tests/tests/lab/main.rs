@@ -18,5 +18,6 @@ mod mcp;
 mod money;
 mod opencode;
 mod plans;
+mod questions;
 mod shells;
 mod toolchains;

@@ -64,7 +64,7 @@ pub(super) fn decide(turn: &Turn, ask: &Ask, barred: &BarredCommands) -> Result<
 }
 
 fn needs_person(turn: &Turn, ask: &Ask, barred: &BarredCommands) -> bool {
-    if ask.tool_name == "AskUserQuestion" || ask.requires_user_interaction == Some(true) {
+    if ask.requires_user_interaction == Some(true) {
         return true;
     }
     if ask.tool_name == "Bash"

@@ -20,11 +20,12 @@ use super::{
     project::Project,
     shell,
     stream::{Signal, Stream},
+    tools,
     wire::{Ask, Greeting},
 };
 use crate::{
     Profile,
-    turn::{payer, schema},
+    turn::{payer, question::Question, schema},
 };
 
 /// A longer wait for the API is better spent on another account.
@@ -141,6 +142,11 @@ impl<'a> Session<'a> {
             match signal {
                 Some(Signal::End(Ok(answer))) => return self.accept(turn, answer),
                 Some(Signal::End(Err(complaint))) => return Err(complaint.classify(self.profile)),
+                Some(Signal::Request { request, .. }) if request["tool_name"] == tools::ASKER => {
+                    self.interrupt(reporter).await;
+                    let question = Question::of_list(&request["input"]["questions"]);
+                    return Err(question.report(reporter).await);
+                }
                 Some(Signal::Request { id, request }) => self.answer(turn, id, request),
                 Some(Signal::Retrying(delay, complaint)) if delay > LONGEST_RETRY => {
                     break complaint

@@ -11,13 +11,15 @@ use crate::{Profile, account::logins};
 pub(super) const EDITORS: &[&str] = &["Edit", "Write", "NotebookEdit"];
 const READERS: &[&str] = &["Read", "Grep", "Glob", "WebSearch"];
 
+/// A call of it ends the turn, with the question as its text.
+pub(super) const ASKER: &str = "AskUserQuestion";
+
 /// What `full` adds: the tools whose work is over when they return.
 ///
 /// Any other, such as a wake-up, a monitor or a plan to approve, has the agent end its turn and
 /// wait for something that never comes. Releases keep adding those, so it is these that are listed.
 const ONLY_UNDER_FULL: &[&str] = &[
     "Agent",
-    "AskUserQuestion",
     "Bash",
     "EnterWorktree",
     "ExitWorktree",
@@ -38,9 +40,11 @@ const ONLY_UNDER_FULL: &[&str] = &[
 pub(super) fn offered(turn: &Turn) -> Vec<&'static str> {
     let full = turn.access == Access::Full;
     match &turn.tools {
-        None if full => [READERS, EDITORS, ONLY_UNDER_FULL].concat(),
-        None if turn.shell.is_some() => [READERS, EDITORS, called(ToolName::Shell)].concat(),
-        None => [READERS, EDITORS].concat(),
+        None if full => [READERS, EDITORS, &[ASKER], ONLY_UNDER_FULL].concat(),
+        None if turn.shell.is_some() => {
+            [READERS, EDITORS, &[ASKER], called(ToolName::Shell)].concat()
+        }
+        None => [READERS, EDITORS, &[ASKER]].concat(),
         Some(listed) => {
             let has_shell = full || turn.shell.is_some();
             let permitted = listed.iter().filter(|&&name| has_shell || name != ToolName::Shell);
@@ -64,7 +68,7 @@ pub(super) fn kind_of(tool: &str) -> ToolKind {
     match tool {
         "Read" | "Grep" | "Glob" | "WebSearch" | "WebFetch" => ToolKind::Read,
         "Bash" | "PowerShell" => ToolKind::Shell,
-        "ToolSearch" => ToolKind::Think,
+        "ToolSearch" | ASKER => ToolKind::Think,
         _ if EDITORS.contains(&tool) => ToolKind::Edit,
         _ => ToolKind::Other,
     }

@@ -53,6 +53,8 @@ impl Setup {
             "features.shell_snapshot": false,
             // With a goal, the agent ends its turn and counts on being started again.
             "features.goals": false,
+            // Otherwise older models can ask only in plain text, which would pass for an answer.
+            "features.default_mode_request_user_input": !text_only,
         });
         if let Some(tier) = tier_in_command(profile) {
             config["service_tier"] = tier.into();

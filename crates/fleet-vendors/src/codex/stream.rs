@@ -15,6 +15,7 @@ use serde::{Deserialize, de::value::MapDeserializer};
 use serde_json::Value;
 
 use super::{failure::Complaint, quota::Report};
+use crate::turn::question::Question;
 
 /// A notification that calls for more than a report.
 pub(super) enum Signal {
@@ -22,6 +23,8 @@ pub(super) enum Signal {
     Retrying(u32, Complaint),
     /// This window is full, and going on may spend bought credits.
     Overage(Window),
+    /// The agent has a question for a person.
+    Asked(Question),
     End(Result<Answer, Box<Complaint>>),
 }
 

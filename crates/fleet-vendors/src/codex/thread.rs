@@ -33,7 +33,7 @@ use crate::{
         pool::Checkout,
         rpc::{Incoming, Subscription},
     },
-    turn::payer,
+    turn::{payer, question::Question},
 };
 
 /// How long a thread may stay locked by the turn before, here or in another process.
@@ -136,6 +136,10 @@ impl<'a> Thread<'a> {
                         break failure;
                     }
                 }
+                Some(Signal::Asked(question)) => {
+                    _ = timeout(STOP_GRACE, self.interrupt(&mut messages, reporter)).await;
+                    return Err(question.report(reporter).await);
+                }
                 Some(Signal::Overage(window)) if !self.turn.overage => {
                     break FailureKind::Quota
                         .because(format!(
@@ -216,6 +220,12 @@ impl<'a> Thread<'a> {
 
     async fn receive(&mut self, message: Incoming, reporter: &Reporter) -> Option<Signal> {
         match message {
+            // Newer models' tool does not wait, and the model would go on with a guess.
+            Incoming::Notification { method, params }
+                if method == "item/completed" && params["item"]["questions"][0].is_object() =>
+            {
+                return Some(Signal::Asked(Question::of_list(&params["item"]["questions"])));
+            }
             Incoming::Notification { method, params } => {
                 let mut progress = Vec::new();
                 let signal = self.stream.read(&method, params, &mut progress);
@@ -224,6 +234,10 @@ impl<'a> Thread<'a> {
                     reporter.report(progress).await;
                 }
                 return signal;
+            }
+            // It is left open, since the model would go on from any reply.
+            Incoming::Request { method, params, .. } if method == "item/tool/requestUserInput" => {
+                return Some(Signal::Asked(Question::of_list(&params["questions"])));
             }
             // Whatever needs asking for is beyond the turn's access.
             Incoming::Request { id, method, .. } => match method.as_str() {

@@ -129,6 +129,11 @@ impl Run<'_> {
                 }
                 Output::Exited(status) => return self.without_result(status).await,
             };
+            if let Some(question) = self.stream.question.take() {
+                self.stream.flush();
+                self.report().await;
+                return Err(question.report(self.reporter).await);
+            }
             self.report().await;
             match ending {
                 Some(StreamEnd::Answered(text)) => return Ok(Answer { text, ..Answer::default() }),

@@ -19,6 +19,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::errors;
+use crate::turn::question::Question;
 
 const LONGEST_DETAIL: usize = 2000;
 
@@ -49,6 +50,8 @@ pub(super) struct Stream {
     saw_event: bool,
     /// The lines that were no events.
     plain: String,
+    /// What the agent has asked. The CLI would skip it, and have the agent guess.
+    pub(super) question: Option<Question>,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +68,7 @@ struct Event<'a> {
     text: Value,
     call_id: Option<String>,
     tool_call: Option<&'a RawValue>,
+    query: Option<&'a RawValue>,
     is_resume: Option<bool>,
     is_error: Option<bool>,
     result: Option<&'a RawValue>,
@@ -129,6 +133,9 @@ impl Stream {
             self.session = parse(event.session_id);
             self.progress
                 .extend(self.session.iter().map(Conversation::new).map(Progress::Conversation));
+        }
+        if let Some(query) = parse::<Value>(event.query) {
+            self.note_question(&query["askQuestionInteractionQuery"]["args"]);
         }
         match &*event.kind {
             "retry" | "interaction_query" => {
@@ -238,6 +245,9 @@ impl Stream {
             fields.iter().find_map(|(key, call)| Some((key.strip_suffix("ToolCall")?, *call)));
         let name = named.map_or("tool", |(name, _)| name);
         let call: Call = parse(named.map(|(_, call)| call)).unwrap_or_default();
+        if name == "askQuestion" {
+            self.note_question(&parse(call.args).unwrap_or_default());
+        }
         let kind = tool_kind(name);
         let id = event.call_id.clone().unwrap_or_default();
         // The end of a refused call does not repeat its arguments.
@@ -251,6 +261,12 @@ impl Stream {
         };
         let name = name.to_owned();
         self.progress.push(Progress::Tool(Tool { id, name, kind, status, detail }));
+    }
+
+    fn note_question(&mut self, args: &Value) {
+        if args["questions"].as_array().is_some_and(|questions| !questions.is_empty()) {
+            self.question = Some(Question::of_list(&args["questions"]));
+        }
     }
 
     fn outcome(&mut self, result: Option<&RawValue>) -> ToolStatus {

@@ -94,6 +94,9 @@ fn rules(turn: &Turn) -> Value {
     if turn.access == Access::Full && rules != json!({}) {
         rules["external_directory"] = "allow".into();
     }
+    if turn.tools.is_none() {
+        rules["question"] = "allow".into();
+    }
     for server in turn.mcp.iter().flat_map(|servers| servers.keys()) {
         let plain = server.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         rules[format!("{plain}_*")] = "allow".into();

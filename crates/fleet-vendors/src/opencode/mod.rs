@@ -60,6 +60,7 @@ pub(crate) const QUIRKS: Quirks = Quirks {
     ],
     misfire: Some("Invalid Tool"),
     runs_shim: true,
+    silent_question: Some("question"),
     ..Quirks::NONE
 };
 
@@ -103,6 +104,7 @@ impl OpenCode {
         // The log is the only sign that it is asleep until a limit lifts.
         launch.args(["acp", "--print-logs", "--log-level=ERROR"]);
         launch.env("OPENCODE_DISABLE_AUTOUPDATE", "1");
+        launch.env("OPENCODE_ENABLE_QUESTION_TOOL", "1");
         let notes = Vec::from_iter(config::apply(&self.profile, turn, &mut launch)?);
         let setup = Setup::enforced(launch, turn);
         Ok(Setup { mode: Some(config::AGENT), session_mcp: true, notes, ..setup })

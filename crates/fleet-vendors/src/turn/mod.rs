@@ -3,6 +3,7 @@
 pub(crate) mod classify;
 mod observer;
 pub(crate) mod payer;
+pub(crate) mod question;
 mod recorder;
 pub(crate) mod retry;
 pub(crate) mod schema;

@@ -54,6 +54,7 @@ impl Agent {
             "clientCapabilities": {
                 "fs": {"readTextFile": false, "writeTextFile": false},
                 "terminal": false,
+                "elicitation": {"form": {}},
             },
             "clientInfo": {"name": "fleet", "version": env!("CARGO_PKG_VERSION")},
         });

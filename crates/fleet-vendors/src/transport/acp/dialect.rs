@@ -267,6 +267,8 @@ pub(crate) struct Quirks {
     pub(crate) runs_shim: bool,
     /// The title of a call to the shell that fleet serves it, which it takes for any other tool.
     pub(crate) served_shell: Option<&'static str>,
+    /// The title of a call that asks a person, if it sends no request and only waits.
+    pub(crate) silent_question: Option<&'static str>,
 }
 
 impl Quirks {
@@ -288,5 +290,6 @@ impl Quirks {
         misfire: None,
         runs_shim: false,
         served_shell: None,
+        silent_question: None,
     };
 }

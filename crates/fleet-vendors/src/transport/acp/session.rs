@@ -29,7 +29,7 @@ use crate::{
         pool::Checkout,
         rpc::{CallError, Incoming, Subscription},
     },
-    turn::classify,
+    turn::{classify, question::Question},
 };
 
 /// How long an agent has to confirm that a prompt is cancelled or a session closed.
@@ -38,6 +38,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(10);
 /// How often an agent that stops at a refusal is asked to go on.
 const MAX_NUDGES: usize = 3;
+const ELICITATION: &str = "elicitation/create";
 const NUDGE: &str = "That request was declined, and nobody is here to answer questions. \
                      Do what you can without it, and give your answer in your reply.";
 
@@ -209,11 +210,16 @@ impl<'a> Session<'a> {
         let params = json!({"sessionId": self.id, "prompt": [{"type": "text", "text": text}]});
         let mut reply = pin!(self.agent.rpc.call("session/prompt", params));
         let mut stopping = pin!(to.stopping());
+        let mut asked = None;
         let reason = loop {
             tokio::select! {
                 biased;
                 stopped = &mut stopping => break stopped,
                 Ok(message) = messages.next() => {
+                    if let Some(question) = self.question_in(&message) {
+                        asked = Some((question, message));
+                        break Failure::stopped();
+                    }
                     if let Err(failure) = self.receive(message, to).await {
                         break failure;
                     }
@@ -232,32 +238,66 @@ impl<'a> Session<'a> {
                 }
             }
         };
-        if let Some(stop) = self.cancel(reply, messages).await {
+        let (question, open) = asked.unzip();
+        if let Some(stop) = self.cancel(reply, open, messages).await {
             self.translator.finish(stop.usage);
             self.report(to).await;
         }
-        Err(reason)
+        match question {
+            Some(question) => Err(question.report(to).await),
+            None => Err(reason),
+        }
     }
 
-    /// Cancels the prompt. An agent that does not confirm it gets no more turns.
+    /// The question that `message` puts to a person, if it puts one.
+    fn question_in(&self, message: &Incoming) -> Option<Question> {
+        match message {
+            Incoming::Request { method, params, .. } => match method.as_str() {
+                "cursor/ask_question" => Some(Question::of_list(&params["questions"])),
+                ELICITATION => Some(Question::of_form(params)),
+                _ => None,
+            },
+            Incoming::Notification { params, .. } => {
+                let (call, title) = (&params["update"], self.agent.quirks.silent_question?);
+                let questions = &call["rawInput"]["questions"];
+                (call["title"] == title && questions.is_array())
+                    .then(|| Question::of_list(questions))
+            }
+            Incoming::Stderr(_) => None,
+        }
+    }
+
+    /// Cancels the prompt, and then any `open` request, so that the model does not go on from its
+    /// refusal. An agent that does not confirm it gets no more turns.
     async fn cancel(
         &self,
         reply: impl Future<Output = Result<Value, CallError>>,
+        open: Option<Incoming>,
         messages: &mut Subscription,
     ) -> Option<Stop> {
         self.agent.rpc.notify("session/cancel", json!({"sessionId": self.id}));
+        if let Some(message) = open {
+            self.dismiss(message);
+        }
         let (mut reply, mut patience) = (pin!(reply), pin!(sleep(PATIENCE)));
         loop {
             tokio::select! {
                 reply = &mut reply => return reply.ok().map(wire::read),
-                Ok(message) = messages.next() => if let Incoming::Request { id, .. } = message {
-                    self.agent.rpc.respond(id, json!({"outcome": {"outcome": "cancelled"}}));
-                },
+                Ok(message) = messages.next() => self.dismiss(message),
                 () = &mut patience => break,
             }
         }
         self.agent.retire();
         None
+    }
+
+    fn dismiss(&self, message: Incoming) {
+        let Incoming::Request { id, method, .. } = message else { return };
+        let reply = match method.as_str() {
+            ELICITATION => json!({"action": "cancel"}),
+            _ => json!({"outcome": {"outcome": "cancelled"}}),
+        };
+        self.agent.rpc.respond(id, reply);
     }
 
     /// Takes a message, and fails if the turn should not wait for the agent any longer.
@@ -318,21 +358,16 @@ impl<'a> Session<'a> {
 
     /// The outcome of one of the agent's requests, if it is of a known kind.
     async fn answer(&mut self, method: &str, params: Value) -> Option<Value> {
-        let (note, outcome) = match method {
-            "session/request_permission" => return Some(self.decide(wire::read(params)).await),
-            "cursor/ask_question" => {
-                let questions = params["questions"].as_array().into_iter().flatten();
-                let asked: Vec<_> = questions.filter_map(|q| q["prompt"].as_str()).collect();
-                (format!("the agent asked, and got no answer: {}", asked.join(" ")), "skipped")
-            }
+        match method {
+            "session/request_permission" => Some(self.decide(wire::read(params)).await),
             "cursor/create_plan" => {
                 let plan = params["plan"].as_str().unwrap_or_default();
-                (format!("the agent's plan was declined: {plan}"), "rejected")
+                let note = format!("the agent's plan was declined: {plan}");
+                self.translator.decline(text::clip(&note, 8000));
+                Some(json!({"outcome": "rejected"}))
             }
-            _ => return None,
-        };
-        self.translator.decline(text::clip(&note, 8000));
-        Some(json!({"outcome": outcome}))
+            _ => None,
+        }
     }
 
     /// Never picks an "always" option: the grant would reach later jobs, or the user's settings.

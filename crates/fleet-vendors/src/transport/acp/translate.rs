@@ -153,7 +153,7 @@ impl Translator {
         !self.declined
     }
 
-    /// Notes a question or plan that there is nobody to answer.
+    /// Notes a plan or a change of mode that there is nobody to approve.
     pub(super) fn decline(&mut self, note: String) {
         self.settle_held();
         self.spoke = false;
