@@ -1,9 +1,6 @@
 //! How many checks a merge needs, and how it names a commit.
 
-use fleet_core::{
-    Input,
-    merge::{Bisection, Stride, subject},
-};
+use fleet_core::merge::{Bisection, Stride, subject};
 
 /// Merges `count` changes as a merge does, and gives those that it left out and the checks that it ran.
 fn merge(count: usize, bad: &[usize]) -> (Vec<usize>, usize) {
@@ -56,11 +53,10 @@ fn checks_stay_linear_when_every_change_is_bad() {
 
 #[test]
 fn a_subject_is_one_line_that_names_its_row() {
-    let input = Input::from([("line".to_owned(), "src/a.py".into())]);
-    assert_eq!(subject(None, &input, "Move src/a.py over\nNow"), "Move src/a.py over");
-    assert_eq!(subject(None, &input, "Move this:\nsrc/a.py"), "src/a.py: Move this:");
-    assert_eq!(subject(Some("a"), &input, "Make it fast"), "a: Make it fast");
-    assert_eq!(subject(Some("x\n\ny\u{1b}"), &input, "Go"), "x  y : Go");
-    let long = subject(None, &input, &format!("{} src/a.py", "word ".repeat(50)));
+    assert_eq!(subject(Some("src/a.py"), "Move src/a.py over\nNow"), "Move src/a.py over");
+    assert_eq!(subject(Some("src/a.py"), "Move this:\nsrc/a.py"), "src/a.py: Move this:");
+    assert_eq!(subject(Some("a"), "Make it fast"), "a: Make it fast");
+    assert_eq!(subject(Some("x\n\ny\u{1b}"), "Go"), "x  y : Go");
+    let long = subject(Some("src/a.py"), &format!("{} src/a.py", "word ".repeat(50)));
     assert!(long.starts_with("src/a.py: word") && long.len() < 110, "{long}");
 }

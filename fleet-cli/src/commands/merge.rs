@@ -108,7 +108,7 @@ pub(super) async fn after_batch(
         // It is no usage error by now, since jobs have run.
         Err(error) => {
             output::error(format!(
-                "nothing was merged: {}",
+                "the merge is unfinished: {}",
                 crate::advice::on_error(&error.into())
             ));
             Exit::Failed

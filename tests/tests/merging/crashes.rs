@@ -54,3 +54,20 @@ fn a_commit_that_the_store_never_heard_of_is_not_made_again() {
         (vec!["a landed".into(), "b landed".into()], &tip)
     );
 }
+
+#[test]
+fn stopping_a_batch_stops_its_merge_and_the_same_command_continues() {
+    let project = Project::new();
+    project.repairs_with(&format!("{}; {KEEP_BOTH}", project.gate("gate")));
+    let running = project.start_batch(&RIVALS, &["--into", "all"]);
+    project.until_at("gate");
+    assert_eq!(project.fleet(&["stop", "work", "--json"]).ok().json()["stopped"], true);
+    running.finish().exits(1).says("the merge was stopped");
+
+    project.open("gate");
+    let report = project.path("report.json");
+    let notify = format!("cat > {}", report.display());
+    project.start_batch(&RIVALS, &["--into", "all", "--notify", &notify]).finish().ok();
+    assert_eq!((project.commits().len(), project.turns("task")), (2, 2));
+    assert!(project.read("report.json").contains("2 landed"));
+}

@@ -1,30 +1,17 @@
 //! What a merge writes in a commit, and says to an agent.
 
-use serde_json::Value;
-
 use super::LeftOutCause;
-use crate::{Input, text};
+use crate::text;
 
 const SUBJECT_BYTES: usize = 100;
 const FILES_SHOWN: usize = 100;
 const EVIDENCE_BYTES: usize = 8 << 10;
 
-/// One line for a row's commit: the start of its `prompt`, after its name unless that is in it.
-/// A row's name is its `id`, or else its values.
-pub fn subject(id: Option<&str>, input: &Input, prompt: &str) -> String {
-    let values = input.values().map(|value| match value {
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    });
-    let mut names = match id {
-        Some(id) => vec![id.to_owned()],
-        None => Vec::from_iter(values),
-    };
-    let task = text::clip(prompt.trim().lines().next().unwrap_or_default(), SUBJECT_BYTES);
-    names.retain(|name| !has_word(&task, name));
-    let mut subject = task;
-    if !names.is_empty() {
-        let name = text::clip(&names.join(", "), SUBJECT_BYTES);
+/// One line for a row's commit: the start of its `prompt`, after its `name` unless that is in it.
+pub fn subject(name: Option<&str>, prompt: &str) -> String {
+    let mut subject = text::clip(prompt.trim().lines().next().unwrap_or_default(), SUBJECT_BYTES);
+    if let Some(name) = name.filter(|name| !has_word(&subject, name)) {
+        let name = text::clip(name, SUBJECT_BYTES);
         let room = SUBJECT_BYTES.saturating_sub(name.len()).max(SUBJECT_BYTES / 3);
         subject = format!("{name}: {}", text::clip(&subject, room));
     }

@@ -43,11 +43,12 @@ impl Fleet {
         self.stop_until(target, async { self.wait(job).await.map(drop) }).await
     }
 
-    /// As [`stop`](Self::stop), for a batch, by its name or id. It can be continued later.
+    /// As [`stop`](Self::stop), for a batch or its merge, by its name or id. It can be continued later.
     pub async fn stop_batch(&self, batch: &str) -> Result<bool> {
         let batch = batch.to_owned();
         let seq = self.read(move |store, _| store.find_batch(&batch)).await?;
-        self.stop_until(StopTarget::Batch(seq), self.batch_at_rest(seq)).await
+        let was_running = self.stop_until(StopTarget::Batch(seq), self.batch_at_rest(seq)).await?;
+        Ok(was_running || self.stop_merges(seq).await?)
     }
 
     /// Ends an unfinished job that nothing is running, so that [`prune`](Self::prune) no longer

@@ -94,7 +94,10 @@ impl Args {
         let batch = self.configure(self.input.read()?);
         context
             .with_fleet(async |fleet| match self.plan {
-                true => plan::show(&fleet.plan(batch).await?, self.json),
+                true => {
+                    self.check_merge(fleet, &batch).await?;
+                    plan::show(&fleet.plan(batch).await?, self.json)
+                }
                 false => self.execute(context, fleet, batch).await,
             })
             .await
@@ -130,9 +133,7 @@ impl Args {
     }
 
     async fn execute(&self, context: &Context, fleet: &Fleet, mut batch: Batch) -> Result<Exit> {
-        if let Some(branch) = &self.into {
-            fleet.check_merge(&batch, branch).await?;
-        }
+        self.check_merge(fleet, &batch).await?;
         let has_keys = std::io::stdin().is_terminal() || self.input.is_stdin();
         let has_person = has_keys && std::io::stderr().is_terminal();
         if has_person
@@ -182,6 +183,11 @@ impl Args {
             notify::after(&ended, fleet, &mut run, command, &mut interrupts).await;
         }
         ended
+    }
+
+    async fn check_merge(&self, fleet: &Fleet, batch: &Batch) -> Result<()> {
+        let Some(branch) = &self.into else { return Ok(()) };
+        Ok(fleet.check_merge(batch, branch).await?)
     }
 
     async fn merge(

@@ -12,12 +12,12 @@ mod rounds;
 mod survey;
 mod turn;
 
-use fleet_core::Failure;
+use fleet_core::{Failure, FailureKind};
 use ground::Ground;
 pub use request::MergeRequest;
 use rounds::Merging;
 pub(super) use turn::Intent;
-use turn::Turn;
+use turn::{StopSign, Turn};
 
 use super::{Fleet, Pause};
 use crate::{
@@ -52,7 +52,8 @@ impl Fleet {
     /// running the batch. The branch only ever moves to a commit that passes the check. Work that
     /// conflicts, or that fails the check, goes back to its job to be repaired, which spends quota.
     ///
-    /// Dropping the future stops it. Run again, it adds only what is new, and repeats no repair.
+    /// Dropping the future stops it, as does [`stop_batch`](Self::stop_batch).
+    /// Run again, it adds only what is new, and repeats no repair.
     ///
     /// ```no_run
     /// # async fn example(fleet: fleet::Fleet) -> fleet::Result<()> {
@@ -74,6 +75,21 @@ impl Fleet {
 
         let id = &ground.batch.id;
         let _intent = Intent::declare(host, id)?;
+        tokio::select! {
+            merge = self.merge_in_turn(&request, &ground, check) => merge,
+            () = StopSign::seen(host, id) => {
+                Err(Error::Unavailable(FailureKind::Stopped.because("the merge was stopped")))
+            }
+        }
+    }
+
+    async fn merge_in_turn(
+        &self,
+        request: &MergeRequest,
+        ground: &Ground,
+        check: Option<String>,
+    ) -> Result<Merge> {
+        let (host, id) = (&self.setup().host, &ground.batch.id);
         if self.is_running(ground.batch.seq).await? {
             request.note(format!("waiting for batch {id} to end"));
             let mut pause = Pause::default();
@@ -84,7 +100,7 @@ impl Fleet {
         let on_wait =
             || request.note("waiting for another merge of this batch, or into this branch");
         let _turn = Turn::take(host, id, &ground.origin, &request.branch, on_wait).await?;
-        Merging::new(self, &request, &ground, check).run().await
+        Merging::new(self, request, ground, check).run().await
     }
 
     /// Refuses, without running it, a batch that could not be merged into `branch` afterwards.
@@ -107,6 +123,21 @@ impl Fleet {
             Ok(store.batch(batch)?.holder.is_some_and(|holder| holders.is_alive(holder)))
         })
         .await
+    }
+
+    /// Stops whichever processes are merging a batch, and says whether any was.
+    pub(super) async fn stop_merges(&self, batch: BatchId) -> Result<bool> {
+        let id = self.read(move |store, _| Ok(store.batch(batch)?.id)).await?;
+        let (host, mut pause) = (&self.setup().host, Pause::default());
+        let (mut sign, mut was_merging) = (None, false);
+        while Intent::exists(host, &id) {
+            was_merging = true;
+            if sign.is_none() {
+                sign = StopSign::raise(host, &id)?;
+            }
+            pause.wait().await;
+        }
+        Ok(was_merging)
     }
 
     /// Waits until no process is merging a batch, or is about to.

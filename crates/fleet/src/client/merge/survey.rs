@@ -14,6 +14,7 @@ use crate::{
     Result,
     client::Fleet,
     ids::{BatchId, JobId, SpecId},
+    report,
     store::{Holders, JobRow, Merged, RowRecord, Setback, Store},
     workspace::{
         Worktree,
@@ -229,7 +230,7 @@ impl Reader<'_> {
             secrets.value(&mut input);
         }
         self.secrets.iter().for_each(|secrets| secrets.message(&mut task));
-        subject(label.as_deref(), &input, &task)
+        subject(report::row_name(label.as_deref(), &input).as_deref(), &task)
     }
 
     fn obstacle(

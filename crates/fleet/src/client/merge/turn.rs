@@ -30,6 +30,28 @@ impl Intent {
     }
 }
 
+/// Asks, for as long as it lives, that every merge of a batch stop.
+pub(super) struct StopSign {
+    _lock: File,
+}
+
+impl StopSign {
+    /// It is `None` if the lock is someone else's just now.
+    pub(super) fn raise(host: &Host, batch: &str) -> Result<Option<Self>> {
+        let (_, file) = open(host, &format!("{batch}.stop"))?;
+        Ok(file.try_lock().ok().map(|()| Self { _lock: file }))
+    }
+
+    pub(super) async fn seen(host: &Host, batch: &str) {
+        let path = host.state_dir.join(FOLDER).join(format!("{batch}.stop"));
+        let is_held = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        let mut pause = Pause::default();
+        while !File::open(&path).is_ok_and(is_held) {
+            pause.wait().await;
+        }
+    }
+}
+
 /// The right to merge one batch, and into one branch.
 pub(super) struct Turn {
     _locks: Vec<File>,
