@@ -43,7 +43,7 @@ proptest! {
         picks in prop::collection::vec((prop::collection::vec(0..30_usize, 0..3), 0..5), 1..30),
     ) {
         let parents = |job: usize| picks[job].0.iter().copied().filter(move |it| *it < job);
-        let name = |it: usize| if it % 2 == 0 { format!("<{it}>") } else { format!("*<{it}>") };
+        let name = |it: usize| if it.is_multiple_of(2) { format!("<{it}>") } else { format!("*<{it}>") };
         let job = |job: usize| (format!("<{job}>"), parents(job).map(name).collect());
         let graph = graph(&Vec::from_iter((0..picks.len()).map(job))).unwrap();
         let mut pending = Pending::new(&graph, |_| false);

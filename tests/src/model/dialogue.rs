@@ -68,6 +68,8 @@ pub struct Dialogue {
     script: String,
     results: Vec<String>,
     answered: bool,
+    /// A phrase and a step, from each line `IF phrase: step` so far.
+    cues: Vec<(String, String)>,
 }
 
 impl Dialogue {
@@ -77,7 +79,12 @@ impl Dialogue {
     }
 
     /// Adds text from the user. CLIs slip in notes of their own, which leave the script running.
+    ///
+    /// A line `IF phrase: step` is for a text that has that phrase, such as fleet's request for a
+    /// repair. Those steps then take the place of its own.
     pub fn user(&mut self, text: &str) {
+        let cued = self.cued_steps(text);
+        let text = if cued.is_empty() { text } else { &cued };
         let directs = script::directs(text);
         if directs {
             self.heard.push(text.to_owned());
@@ -88,6 +95,15 @@ impl Dialogue {
             text.clone_into(&mut self.script);
             self.results.clear();
         }
+    }
+
+    fn cued_steps(&mut self, text: &str) -> String {
+        let cues = text.lines().filter_map(|line| line.strip_prefix("IF ")?.split_once(": "));
+        self.cues.extend(cues.map(|(phrase, step)| (phrase.to_owned(), step.to_owned())));
+        // A hand-over quotes the cues themselves.
+        let said = String::from_iter(text.lines().filter(|line| !line.contains("IF ")));
+        let met = self.cues.iter().filter(|(phrase, _)| said.contains(phrase));
+        met.map(|(_, step)| format!("{step}\n")).collect()
     }
 
     /// Adds a message from the model.

@@ -3,6 +3,7 @@
 
 mod acp;
 mod blame;
+mod checked;
 mod claude;
 mod claude_billing;
 mod codex;
