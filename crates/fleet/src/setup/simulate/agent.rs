@@ -6,7 +6,7 @@ use std::{
 };
 
 use fleet_core::{
-    Access, Failure, FailureKind, Model, Quota, Usage, Window,
+    Access, Failure, FailureKind, Hint, Model, Quota, Usage, Window,
     adapter::{
         Adapter, Answer, Capabilities, Conversation, Progress, Reporter, Support, ToolControl,
         Turn, async_trait,
@@ -153,7 +153,9 @@ impl Adapter for Simulated {
         reporter.report(Progress::Cost(dearness * USD_PER_TURN)).await;
         match reply {
             Reply::Said(_) => Ok(Answer::default()),
-            Reply::Asked(question) => Err(FailureKind::Question.because(question)),
+            Reply::Asked(_) => Err(FailureKind::Question
+                .because("the agent asked a question")
+                .hinting(Hint::Answer)),
         }
     }
 
