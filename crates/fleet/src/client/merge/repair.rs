@@ -267,7 +267,7 @@ impl Repairer<'_> {
         let life = &latest.record.life;
         let is_allowed =
             life.account().is_some_and(|it| given.accounts.iter().any(|name| name == it));
-        let ran = Some(&latest.record).filter(|_| is_allowed);
+        let ran = is_allowed.then_some(&latest.record);
         let spec = self.fleet.carry_over(own, given, ran, None)?;
         let lock = life.thread.as_ref().map_or(format!("job {}", row.seq.0), conversation_lock);
         let mut message = Job::new(&plan.message);

@@ -1,6 +1,6 @@
 //! Finds what each row has that the branch lacks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map::Entry};
 
 use fleet_core::{
     Failure, Options,
@@ -200,9 +200,9 @@ impl Reader<'_> {
         let mut records = store.row_records(first.seq)?;
         let was_moved = records.values().any(|record| record.sent_back.is_some());
         let record = records.remove(&self.branch).unwrap_or_default();
-        if !self.repairs.contains_key(&first.spec) {
+        if let Entry::Vacant(unknown) = self.repairs.entry(first.spec) {
             let repairs = store.spec(first.spec)?.options.repairs;
-            self.repairs.insert(first.spec, repairs.unwrap_or(Options::DEFAULT_REPAIRS));
+            unknown.insert(repairs.unwrap_or(Options::DEFAULT_REPAIRS));
         }
         Ok(Row {
             seq: first.seq,
