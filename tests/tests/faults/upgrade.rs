@@ -182,10 +182,10 @@ fn prune_needs_no_room_to_migrate() {
     let machine = Upgraded::new();
     let fill = "UPDATE jobs SET prompt = hex(zeroblob(500000)) WHERE prompt = ?";
     machine.sandbox.store().execute(fill, [GIVEN_UP]).unwrap();
-    with_room_for(&machine.sandbox, 150, &["jobs"]).exits(1).says("free space");
+    with_room_for(&machine.sandbox, 200, &["jobs"]).exits(1).says("free space");
     assert_eq!(format(&machine.sandbox), 1);
 
-    assert_eq!(with_room_for(&machine.sandbox, 150, &PRUNE).ok().json()["jobs"], 4);
+    assert_eq!(with_room_for(&machine.sandbox, 200, &PRUNE).ok().json()["jobs"], 4);
     machine.assert_pruned();
     assert_eq!(machine.json(&["resume", &machine.job("SAY at last")])["text"], "at last");
 }
