@@ -79,9 +79,10 @@ impl Live {
         self.spinner = None;
         self.story.answer(outcome)?;
         outcome.notes.iter().filter(|text| !self.noted.contains(text)).for_each(note);
-        if let Some(branch) = &outcome.branch {
-            let which = if outcome.uncommitted { "any other changes" } else { "the changes" };
-            note(format!("{which} are on the branch {branch}"));
+        if let Some(branch) = &outcome.branch
+            && !outcome.uncommitted
+        {
+            note(format!("the changes are on the branch {branch}"));
         }
         if let Some(files) = outcome.changed.as_ref().filter(|files| !files.is_empty()) {
             self.narrate(format!("changed: {}", text::clip(&files.join(", "), 400)))?;

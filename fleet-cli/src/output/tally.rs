@@ -7,7 +7,7 @@ use std::{
 };
 
 use fleet::{
-    Access, AccountQuota, Failure, Outcome, Status, Usage,
+    Access, AccountQuota, Failure, Fleet, Outcome, Status, Usage, UsageGroup,
     internal::{text, time::approximate},
 };
 use indicatif::{ProgressBar, ProgressStyle};
@@ -28,6 +28,8 @@ pub struct Tally {
     bar: Option<ProgressBar>,
     statuses: BTreeMap<Status, usize>,
     accounts: BTreeMap<String, Share>,
+    /// Whether any job has used more than one account, whose shares its outcome does not tell.
+    spans_accounts: bool,
     /// What keeps jobs waiting: the cause that ends soonest by itself.
     obstacle: Option<Failure>,
     /// The most access that a blocked job needed.
@@ -66,6 +68,7 @@ impl Tally {
             bar,
             statuses,
             accounts,
+            spans_accounts: false,
             obstacle: None,
             needed: None,
             budget_spent: false,
@@ -148,6 +151,8 @@ impl Tally {
             self.accounts.entry(account.clone()).or_default().add(outcome);
         }
         self.needed = self.needed.max(outcome.error.as_ref().and_then(needed_access));
+        let mut attempts = outcome.attempts.iter();
+        self.spans_accounts |= attempts.any(|it| Some(&it.account) != outcome.account.as_ref());
         self.carried_over += usize::from(outcome.carried_over);
         self.show_ended(self.seen());
         let worth_a_line = !outcome.carried_over && outcome.status != Status::Waiting;
@@ -157,6 +162,27 @@ impl Tally {
         if self.is_drawn() {
             park_cursor();
         }
+    }
+
+    /// Charges each account with what it spent on the batch, where the outcomes cannot tell that.
+    pub(crate) async fn charge_accounts(
+        &mut self,
+        fleet: &Fleet,
+        batch: &str,
+    ) -> fleet::Result<()> {
+        if !self.spans_accounts {
+            return Ok(());
+        }
+        for row in fleet.usage(&[UsageGroup::Batch, UsageGroup::Account], None).await? {
+            let [Some(of_batch), Some(account)] = &row.group[..] else { continue };
+            if of_batch == batch && (row.usage.is_some() || self.accounts.contains_key(account)) {
+                let share = self.accounts.entry(account.clone()).or_default();
+                share.usage = row.usage;
+                share.billed = row.billed_usd.unwrap_or_default();
+                share.covered = row.covered_usd.unwrap_or_default();
+            }
+        }
+        Ok(())
     }
 
     fn seen(&self) -> usize {

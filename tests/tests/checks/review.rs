@@ -85,3 +85,12 @@ fn a_follow_up_is_judged_by_the_whole_task() {
     let request = site.prompts().pop().unwrap();
     assert!(request.contains("> WRITE new\n> \n> WRITE more"), "{request}");
 }
+
+#[test]
+fn a_review_is_charged_to_the_account_that_made_it() {
+    let site = Site::new();
+    site.configure(&format!("[defaults]\nreview = '{ACCEPT}'"));
+    let ran = site.checked_batch("--prefer one,claude", "", &["SAY done"]).ok();
+    let row = |account| ran.stderr.lines().find(|line| line.starts_with(account)).unwrap();
+    assert!(row("claude").contains('$') && !row("one").contains('$'), "{}", ran.stderr);
+}

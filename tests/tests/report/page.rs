@@ -32,10 +32,7 @@ fn a_diff_keeps_its_blank_lines_and_loses_its_secrets() {
     );
     night(&sandbox, &WORKTREE).ok();
     let page = page(&sandbox);
-    assert!(
-        page.contains("<span> top</span><span></span><ins>+") && !page.contains(key),
-        "{page}"
-    );
+    assert!(page.contains("<span> top</span><span></span><ins>+") && !page.contains(key), "{page}");
 }
 
 #[test]

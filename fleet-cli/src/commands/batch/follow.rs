@@ -76,6 +76,7 @@ pub(crate) async fn follow(
     if matches!(run.halt(), Some(Halt::Budget(_))) {
         tally.set_budget_spent();
     }
+    tally.charge_accounts(fleet, &run.info().id).await?;
     let exit = tally.finish(run.halt().map(crate::advice::on_halt));
     // A signal that came too late to halt anything leaves the batch finished.
     Ok(if run.halt().is_some() { interrupted.unwrap_or(exit) } else { exit })
