@@ -221,3 +221,35 @@ fn printing_without_end_holds_up_no_timeout_or_stop() {
         assert_eq!(running.finish().exits(143).outcomes(), ["0 stopped"]);
     }
 }
+
+#[test]
+fn work_that_is_not_all_on_its_branch_is_neither_checked_nor_merged() {
+    let site = Site::new();
+    site.ignore("*.log");
+    let tasks = [
+        "RUN echo more >> a.txt; git stash -q",
+        "RUN git init -q inner; touch inner/file top",
+        "RUN touch new debug.log",
+    ];
+    let checked = site.checked_batch(&format!("{FULL} --into checked"), "true", &tasks).exits(1);
+    assert_eq!(checked.outcomes(), ["0 incomplete", "1 incomplete", "2 ok"]);
+    site.checked_batch(&format!("{FULL} --into plain --fresh --name plain"), "", &tasks)
+        .exits(1)
+        .says("2 left out");
+    for branch in ["checked", "plain"] {
+        assert_eq!(site.sh(&format!("git diff --name-only main {branch}")), "new");
+    }
+    let report = site.fleet(&["report", "plain", "--json"]).json();
+    assert_eq!(report["landed"].as_array().unwrap().len(), 1, "{report:#}");
+}
+
+#[test]
+fn work_that_git_cannot_commit_is_not_ok() {
+    let site = Site::new();
+    let project = site.project();
+    let task = format!("WRITE new\nRUN git -C {} branch fleet", project.display());
+    let outcome = site.checked(FULL, "true", &task).fails("invalid", "set aside");
+    assert!(outcome["check"].is_null());
+    site.checked_batch(FULL, "true", &["WRITE new"]).exits(2).says("has a branch `fleet`");
+    assert_eq!(site.agent_runs().len(), 1);
+}

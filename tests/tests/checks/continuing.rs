@@ -80,3 +80,19 @@ fn a_first_check_is_tried_on_jobs_that_had_none() {
     assert_eq!(site.checked_batch(FULL, "[ -e left ]", &prompts).outcomes(), ["0 ok", "1 failed"]);
     assert_eq!(site.agent_runs().len(), 2);
 }
+
+#[test]
+fn a_batch_that_has_been_merged_is_not_paid_for_again_and_outlasts_a_collection() {
+    let site = Site::new();
+    let flags = format!("{FULL} --into all");
+    let project = site.project();
+    let check =
+        format!("[ ! -e left -o ! -e right ] || git -C {} gc -q --prune=now", project.display());
+    let run = || site.checked_batch(&flags, &check, &["WRITE left", "WRITE right"]).ok();
+    assert_eq!(run().outcomes(), ["0 ok", "1 ok"]);
+    assert_eq!(run().says("2 landed").outcomes(), ["0 ok earlier", "1 ok earlier"]);
+    assert_eq!(
+        site.sh("git diff --name-only main all; git for-each-ref 'refs/fleet/*/b-*'"),
+        "left\nright"
+    );
+}

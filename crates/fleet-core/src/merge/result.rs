@@ -72,12 +72,22 @@ pub struct MergedRow {
     pub landing: Landing,
     /// The ids of the follow-ups in which the merge sent the work back to be repaired.
     pub repairs: Vec<String>,
+    /// How many of its `repairs` it has used up on this branch.
+    #[serde(default)]
+    pub repairs_used: u32,
 }
 
 impl MergedRow {
     /// A row with no id, input or repair.
     pub fn new(job: impl Into<String>, landing: Landing) -> Self {
-        Self { job: job.into(), id: None, input: Input::new(), landing, repairs: Vec::new() }
+        Self {
+            job: job.into(),
+            id: None,
+            input: Input::new(),
+            landing,
+            repairs: Vec::new(),
+            repairs_used: 0,
+        }
     }
 }
 

@@ -103,6 +103,9 @@ impl Engine {
 
     fn work_of(&self, row: &JobRow) -> Result<Work> {
         let record = &row.record;
+        if record.is_partial {
+            return Ok(Work::Partial);
+        }
         if let Some(worktree) = record.worktree.clone() {
             return Ok(Work::OnBranch { worktree, has_branch: record.branch.is_some() });
         }

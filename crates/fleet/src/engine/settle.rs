@@ -261,6 +261,7 @@ fn record_work(job: &mut Job, report: &mut Report, verdict: Option<Verdict>) -> 
     let (record, transcript) = (&mut job.row.record, &mut report.transcript);
     record.baseline = None;
     record.uncommitted = report.uncommitted;
+    record.is_partial = report.is_partial;
     if record.model.is_none() {
         record.model = transcript.model.take();
     }

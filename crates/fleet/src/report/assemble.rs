@@ -46,9 +46,11 @@ pub(crate) fn assemble(store: &Store, holders: &Holders, seq: BatchId) -> Result
     };
     let mut merged: HashMap<String, MergedRow> = HashMap::new();
     if let Some(merge) = store.last_merge(seq)? {
+        let repairs_used = merge.left_out().map(|row| row.repairs_used).max().unwrap_or(0);
         merged.extend(merge.rows.into_iter().map(|row| (row.job.clone(), row)));
         report.merge = Some(MergeSummary {
             branch: merge.branch,
+            repairs_used,
             tip: merge.tip,
             check: merge.check,
             error: merge.error,
@@ -118,11 +120,16 @@ impl Report {
         let is_current = merged_at.is_none_or(|at| outcome.finished_at <= at);
         let landing = if is_current { merged.map(|merged| merged.landing) } else { None };
 
-        let own_cause = Cause::of_outcome(outcome);
+        // Work that has landed, or has passed its check, is whole: only ignored files were set aside.
+        let has_passed = outcome.check.as_ref().is_some_and(|check| check.passed == Some(true));
+        let has_changes = outcome.changed.as_ref().is_some_and(|files| !files.is_empty());
+        let is_whole = has_passed && has_changes || matches!(landing, Some(Landing::Landed { .. }));
+        let own_cause =
+            Cause::of_outcome(outcome).filter(|cause| *cause != Cause::Uncommitted || !is_whole);
         if let Some(Landing::LeftOut { cause, evidence }) = &landing
             && let Some(cause) = Cause::of_merge(*cause)
-            // A repair that failed its check is the merge's story; one that asked is its own.
-            && matches!(own_cause, None | Some(Cause::Check))
+            // No merge takes up a row whose repair is not `ok`, so that is what needs a person.
+&& own_cause.is_none()
         {
             row.blame(evidence);
             return self.add_to_group(cause, None, row);

@@ -101,6 +101,8 @@ pub struct MergeSummary {
     pub branch: String,
     /// The commit that it was left at.
     pub tip: Option<String>,
+    /// The most repairs that a row which is left out has used up.
+    pub repairs_used: u32,
     /// The command that the tip had to pass.
     pub check: Option<String>,
     /// Why the merge ended early, through no fault of any job.

@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use fleet_core::{Access, Failure, Workspace, lifecycle::Opening};
+use fleet_core::{Access, Failure, FailureKind, Workspace, lifecycle::Opening};
 
 use super::{Assignment, GIT_GRACE, Report, Update, Watcher, setup_command, tree::Site, unless};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     spec::Spec,
     workspace::{
         Worktree,
-        pool::{Departure, PrivateCheckout, Reservation, Wishes},
+        pool::{Departure, Leftover, PrivateCheckout, Reservation, Wishes},
     },
 };
 
@@ -83,7 +83,8 @@ impl Assignment {
         watcher: &mut Watcher,
         report: &mut Report,
     ) -> Result<(), Failure> {
-        let Departure { changes, has_branch, note } = checkout.leave(&self.setup.host).await?;
+        let Departure { changes, has_branch, note, left } =
+            checkout.leave(&self.setup.host).await?;
         self.note_secrets(checkout.root(), &changes.files, watcher).await;
         report.changes = Some(self.masked(changes));
         if self.spec.standards().apply() && !self.record.life.is_in_review() {
@@ -91,8 +92,11 @@ impl Assignment {
         }
         report.branch_removed = !has_branch;
         report.uncommitted = note.is_some();
-        if let Some(note) = note {
-            watcher.note(note).await;
+        report.is_partial = left != Leftover::Nothing;
+        let Some(note) = note else { return Ok(()) };
+        watcher.note(note.clone()).await;
+        if left == Leftover::All && report.transcript.failure.is_none() {
+            return Err(FailureKind::Invalid.because(note));
         }
         Ok(())
     }

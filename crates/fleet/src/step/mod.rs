@@ -79,6 +79,8 @@ pub(crate) struct Report {
     pub(crate) branch_removed: bool,
     /// Whether it left work that is not on its branch.
     pub(crate) uncommitted: bool,
+    /// Whether some of that should have been there.
+    pub(crate) is_partial: bool,
     /// What happened to the tree, if it was looked at.
     pub(crate) changes: Option<Changes>,
     /// What the agent's git commands may have changed there.

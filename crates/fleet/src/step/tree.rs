@@ -129,6 +129,7 @@ impl Assignment {
         let own = private.as_ref().map(|checkout| &checkout.worktree).or(worktree.as_ref());
         // Until it is known to be on the branch, in case git is cut off.
         report.uncommitted = own.is_some();
+        report.is_partial = own.is_some();
         let top = own.map(|worktree| &worktree.path).or(self.spec.tree.as_ref());
         let top = top.unwrap_or(&cwd);
         let edited = &mut report.transcript.edited;
@@ -161,6 +162,7 @@ impl Assignment {
         let left = worktree.leave_linked(&self.setup.host, &now, message.as_deref()).await;
         let left = left.unwrap_or_else(|failure| Left::Loose(failure.message));
         report.uncommitted = matches!(left, Left::Loose(_));
+        report.is_partial = report.uncommitted;
         match left {
             Left::Removed => report.branch_removed = true,
             Left::Committed => {}

@@ -136,6 +136,11 @@ impl Store {
         self.rows(sql, [job], |row| Ok((row.get(0)?, row.get::<_, Json<RowRecord>>(1)?.0)))
     }
 
+    pub(crate) fn was_merged(&self, batch: BatchId, branch: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM merges WHERE batch = ? AND branch = ?";
+        Ok(self.row(sql, params![batch, branch], |_| Ok(()))?.is_some())
+    }
+
     /// The latest merge of a batch.
     pub(crate) fn last_merge(&self, batch: BatchId) -> Result<Option<Merge>> {
         let sql = "SELECT branch FROM merges WHERE batch = ? ORDER BY started_at DESC LIMIT 1";
@@ -159,6 +164,7 @@ impl Store {
                 merged.id = row.get("label")?;
                 merged.input = json(row, "input")?.unwrap_or_default();
                 merged.repairs = record.repairs;
+                merged.repairs_used = record.repairs_used;
                 Ok((row.get("seq")?, merged))
             })?;
         merge.rows = self.ordered_rows(batch)?.iter().filter_map(|job| rows.remove(job)).collect();

@@ -34,6 +34,9 @@ pub(crate) struct Record {
     pub(crate) branch: Option<String>,
     /// Whether the job left work that is not on the branch.
     pub(crate) uncommitted: bool,
+    /// Whether some of that should have been there, as an ignored file need not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_partial: bool,
     /// The commit that the person's tree was on when a job that writes there began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) first_commit: Option<String>,
@@ -70,6 +73,7 @@ impl Record {
     pub(crate) fn take_work_of(&mut self, later: Self) {
         self.worktree = later.worktree;
         self.branch = later.branch;
+        self.is_partial = later.is_partial;
         if let Some(changed) = later.changed {
             self.changed.get_or_insert_default().extend(changed);
         }

@@ -98,6 +98,13 @@ impl Base {
                     .advise("Commit something first"),
             });
         };
+        if git.commit("refs/heads/fleet").await.is_some() {
+            let cause =
+                format!("{shown} has a branch `fleet`, beside which git cannot have `fleet/JOB`");
+            return Err(FailureKind::Invalid
+                .because(cause)
+                .advise("Rename it with `git branch -m`"));
+        }
         let is_dirty = revision.is_none() && is_dirty(host, &git, &config, tree).await;
         let note =
             is_dirty.then(|| format!("the worktree leaves out uncommitted changes in {shown}"));

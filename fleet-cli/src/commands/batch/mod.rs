@@ -111,6 +111,9 @@ impl Args {
         };
         let mut batch =
             batch.options(self.job.clone().into()).ordered(self.output.ordered).rerun(rerun);
+        if let Some(branch) = &self.into {
+            batch = batch.to_be_merged_into(branch);
+        }
         if let Some(name) = &self.name {
             batch = batch.name(name);
         }

@@ -40,7 +40,7 @@ pub(super) fn sentence(group: &Group) -> String {
         (Cause::Account, _) => "Mend the account. The batch's own command then continues it",
         (Cause::Setup, _) => "Mend `--setup`, and run the batch's command again",
         (Cause::Unchecked, _) => {
-            "Mend `--check`, and run the batch's command again with `--retry-failed`"
+            "If `--check` is at fault, run the batch's command again with another. Otherwise resume the job"
         }
         (Cause::Question, _) => "Answer, and the job goes on through its check",
         (Cause::Blocked, Some(hint @ (Hint::Access(_) | Hint::Network | Hint::Tools))) => {
@@ -51,15 +51,17 @@ pub(super) fn sentence(group: &Group) -> String {
             "Look at the work with `fleet show JOB --diff`, and say what to change"
         }
         (Cause::Conflict | Cause::BreaksTip, _) => {
-            "Its own branch still has the work. Another merge tries it again, on the new tip"
+            "Its own branch still has the work. A merge with more repairs sends it back on the new tip"
         }
         (Cause::LeftOut, _) => "Merge again once the cause is mended",
-        (Cause::Uncommitted, _) => "The job's notes say where the work is",
+        (Cause::Uncommitted, _) => {
+            "The job's notes say where the work is. Take it from there, or have it done again"
+        }
         (Cause::CutShort, _) => "Continue it from where it got to",
         (Cause::Waiting, _) => "After the reset, the batch's own command continues it",
         (Cause::Interrupted | Cause::NotStarted, _) => "The batch's own command continues it",
         (Cause::Skipped, _) => {
-            "See to the jobs that it comes after, and run the batch's command with `--retry-failed`"
+            "Once the jobs that it comes after are ok, the batch's own command runs it; after 12 hours, with `--retry-failed`"
         }
         _ => "The batch's own command with `--retry-failed` runs it again",
     };
@@ -91,7 +93,10 @@ pub(super) fn command(report: &Report, group: &Group, rows: &[impl Borrow<Row>])
         }
         (Cause::Blocked, _, Some(Hint::Network)) => format!("{fleet} resume {job} --network"),
         (_, Some(FailureKind::Budget), _) => format!("{fleet} resume {job} --budget AMOUNT"),
-        (Cause::CutShort | Cause::Interrupted, ..) => format!("{fleet} resume {job}"),
+        (Cause::Uncommitted, ..) => format!("{fleet} resume {job} 'WHAT TO DO AGAIN'"),
+        (Cause::CutShort | Cause::Interrupted | Cause::Unchecked, ..) => {
+            format!("{fleet} resume {job}")
+        }
         (Cause::Failed | Cause::Blocked, ..) => format!("{fleet} logs {job}"),
         _ => format!("{fleet} show {job}"),
     };
@@ -100,7 +105,11 @@ pub(super) fn command(report: &Report, group: &Group, rows: &[impl Borrow<Row>])
         (Cause::Waiting, _) => format!("{fleet} quota"),
         (Cause::Skipped, _) => format!("{fleet} jobs --batch {batch} --status skipped"),
         (Cause::NotStarted, _) => format!("{fleet} jobs --batch {batch} --status interrupted"),
-        (Cause::Conflict | Cause::BreaksTip | Cause::LeftOut, _) => merge(report),
+        (Cause::Conflict | Cause::BreaksTip, _) => {
+            let used = report.merge.as_ref().map_or(0, |merge| merge.repairs_used);
+            format!("{} --repairs {}", merge(report), used + fleet::Options::DEFAULT_REPAIRS)
+        }
+        (Cause::LeftOut, _) => merge(report),
         (_, [row]) => for_job(&row.borrow().job),
         _ => {
             let jobs = Vec::from_iter(rows.iter().map(|row| row.borrow().job.as_str()));

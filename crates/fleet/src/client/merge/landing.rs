@@ -40,6 +40,9 @@ impl Merging<'_> {
         while !queue.is_empty() {
             let nodes = stride.of(queue);
             let (stacked, commits) = stack(survey, nodes).await?;
+            if let (Some(last), Some(_)) = (commits.last(), &self.summary.check) {
+                survey.git.pin(&self.ground.batch.id, Some(last)).await?;
+            }
             let culprit = self.find_culprit(&survey.tip, &commits).await?;
             stride.record(nodes.len(), culprit.is_none());
             let good = &commits[..culprit.as_ref().map_or(commits.len(), |(index, _)| *index)];
@@ -184,7 +187,9 @@ async fn stack(
             (None, Some((row, _))) if !row.unresolved.is_empty() => {
                 Stacked::Conflict(row.unresolved.clone())
             }
-            (None, Some((row, change))) if change.is_empty() && row.is_uncommitted() => {
+            (None, Some((row, change)))
+                if row.is_partial || change.is_empty() && row.is_uncommitted() =>
+            {
                 Stacked::Uncommitted
             }
             (None, Some((row, change))) => {

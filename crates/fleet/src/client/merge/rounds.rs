@@ -20,6 +20,7 @@ use crate::{
     engine::Command,
     ids::JobId,
     store::{MergeWrite, RowRecord, Setback},
+    workspace::merging::Merger,
 };
 
 /// How often a merge begins again because someone else has moved the branch.
@@ -90,6 +91,10 @@ impl<'a> Merging<'a> {
                 Err(Stop::Error(error)) => return Err(error),
             }
         };
+        if let Ok(git) = Merger::open(&self.fleet.setup().host, &self.ground.origin).await {
+            // One that is left only keeps some commits from being collected.
+            let _ = git.pin(&self.ground.batch.id, None).await;
+        }
         self.summary.error = failure.or(self.summary.error);
         self.summary.finished_at = Some(self.fleet.setup().host.now());
         self.save(&[]).await?;
@@ -158,9 +163,9 @@ impl<'a> Merging<'a> {
                 continue;
             };
             let is_its_own = rejection.setback.cause != LeftOutCause::Undecided;
-            let has_repairs = row.record.repairs_used < self.request.repairs.unwrap_or(row.repairs);
+
             let is_apart = change.paths().all(|path| !taken.contains(path));
-            if is_its_own && has_repairs && is_apart && self.may_repair(row) {
+            if is_its_own && self.has_repairs(row) && is_apart && self.may_repair(row) {
                 taken.extend(change.paths());
                 chosen.push(*node);
             }
@@ -190,6 +195,10 @@ impl<'a> Merging<'a> {
         Ok(())
     }
 
+    fn has_repairs(&self, row: &Row) -> bool {
+        row.record.repairs_used < self.request.repairs.unwrap_or(row.repairs)
+    }
+
     fn may_repair(&self, row: &Row) -> bool {
         !self.given_up.contains_key(&row.seq)
     }
@@ -203,7 +212,9 @@ impl<'a> Merging<'a> {
     pub(super) fn left_out(&self, row: &Row, setback: &Setback) -> Landing {
         let mut evidence = setback.evidence.clone();
         if let Some(why) = self.given_up.get(&row.seq) {
-            evidence += &format!("\n\nIt was not repaired: {why}");
+            evidence += &format!("\n\n(It was not repaired: {why})");
+        } else if row.record.repairs_used > 0 && !self.has_repairs(row) {
+            evidence += "\n\n(It has no repair left.)";
         }
         Landing::LeftOut { cause: setback.cause, evidence }
     }

@@ -56,6 +56,8 @@ pub(super) struct Row {
     obstacle: Option<Setback>,
     has_changed_files: bool,
     was_set_aside: bool,
+    /// Whether its branch lacks some of its work.
+    pub(super) is_partial: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -214,6 +216,7 @@ impl Reader<'_> {
             obstacle: self.obstacle(thread, standing, &record)?,
             has_changed_files: thread.iter().any(|job| job.record.has_changed_files()),
             was_set_aside: standing.record.uncommitted,
+            is_partial: standing.record.is_partial,
             record,
             change: None,
             unresolved: Vec::new(),

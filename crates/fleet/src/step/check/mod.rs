@@ -37,6 +37,8 @@ pub(crate) enum Work {
         worktree: Worktree,
         has_branch: bool,
     },
+    /// Part of it could not be committed, so its branch would be judged in its place.
+    Partial,
     /// In the person's own tree, which was on `first_commit` when the conversation began.
     InTree {
         first_commit: Option<String>,
@@ -134,6 +136,9 @@ impl Examination {
         let protected = |tree: &Path| Protected::new(spec.protected(), tree, spec.cwd());
         match &self.work {
             Work::Base => self.try_on_base().await,
+            Work::Partial => {
+                Err(FailureKind::Check.because("part of it is set aside, as the notes say"))
+            }
             Work::OnBranch { worktree, has_branch } => {
                 let (origin, base) = (&*worktree.origin, &*worktree.base);
                 let tip = worktree.work(host, *has_branch).await?;

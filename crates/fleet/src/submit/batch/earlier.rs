@@ -139,9 +139,14 @@ impl Earlier {
         if let Some(at) = store.mended_at(run.row.seq)? {
             run.has_work_left |= between(at, checked.prepared.checked_at) < REOPENS_FOR;
         }
+        let was_merged = match &checked.batch.merged_into {
+            Some(branch) if is_recent => store.was_merged(run.row.seq, branch)?,
+            _ => false,
+        };
         for index in 0..checked.batch.entries.len() {
             if let Some(job) = run.jobs.get(&checked.job_key(index)) {
                 run.shared += 1;
+                run.has_work_left |= was_merged;
                 run.has_work_left |= is_recent && (job.is_cut || checked.has_new_check(index, job));
             }
         }

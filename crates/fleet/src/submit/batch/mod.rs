@@ -62,6 +62,7 @@ pub struct Batch {
     retries: Option<u32>,
     halt_after: Option<usize>,
     budget: Option<Budget>,
+    merged_into: Option<String>,
     pub(crate) ordered: bool,
     pub(crate) rerun: Rerun,
     pub(crate) on_note: Option<NoteHandler>,
@@ -201,6 +202,13 @@ impl Batch {
     /// Gives outcomes in the order of the jobs, and not as they end.
     pub fn ordered(mut self, ordered: bool) -> Self {
         self.ordered = ordered;
+        self
+    }
+
+    /// Says that the batch is to be [merged](crate::Fleet::merge) into `branch`. A run that was
+    /// merged there in the last 12 hours is then continued, since its work would only be done twice.
+    pub fn to_be_merged_into(mut self, branch: impl Into<String>) -> Self {
+        self.merged_into = Some(branch.into());
         self
     }
 

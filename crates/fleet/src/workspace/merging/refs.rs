@@ -105,6 +105,13 @@ impl Merger<'_> {
         }
     }
 
+    /// Keeps `commit` from `git gc` while the merge of `batch` checks it. `None` lets go.
+    pub(crate) async fn pin(&self, batch: &str, commit: Option<&str>) -> Result<(), Failure> {
+        let name = format!("{PINS}{batch}");
+        let args = commit.map_or(["-d", &name], |commit| [&name, commit]);
+        self.git.run_on(&["update-ref"], args).await.map(drop)
+    }
+
     /// The message of the commit that lands the row `job`, whose branch is at `source`.
     pub(crate) fn message(subject: &str, job: &str, source: &str) -> String {
         format!("{subject}\n\n{JOB}: {job}\n{SOURCE}: {source}\n")

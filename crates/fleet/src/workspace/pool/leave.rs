@@ -31,7 +31,22 @@ pub(crate) struct Departure {
     pub(crate) has_branch: bool,
     /// Says where the work is that is not on the branch, and why.
     pub(crate) note: Option<String>,
+    pub(crate) left: Leftover,
 }
+
+/// How much of a job's work is not on its branch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Leftover {
+    /// At most files that were never meant to be committed, such as ignored ones.
+    #[default]
+    Nothing,
+    Part,
+    /// git failed, and the whole tree is set aside.
+    All,
+}
+
+/// A `git gc --prune=now` takes objects that have been written and have no ref yet.
+const TRIES: usize = 3;
 
 /// Empties a checkout of its tenant's work. If git fails, the whole tree is set aside.
 pub(super) async fn vacate(
@@ -43,7 +58,7 @@ pub(super) async fn vacate(
     let Some(tenant) = slot.state.tenant.clone() else { return Ok(Departure::default()) };
     let aside = Aside::of(host, &tenant.branch);
     let left = match origin {
-        Ok(origin) => leave(host, slot, origin, &tenant, &aside, was_cut_off).await,
+        Ok(origin) => keep_trying(host, slot, origin, &aside, was_cut_off).await,
         Err(failure) => Err(failure),
     };
     let departure = match left {
@@ -54,7 +69,12 @@ pub(super) async fn vacate(
             }
             slot.state.commit = None;
             let note = note(&tenant.branch, &[failure.message], &aside);
-            Departure { changes: Changes::default(), has_branch: tenant.had_branch, note }
+            Departure {
+                changes: Changes::default(),
+                has_branch: tenant.had_branch,
+                note,
+                left: Leftover::All,
+            }
         }
     };
     slot.state.tenant = None;
@@ -62,6 +82,25 @@ pub(super) async fn vacate(
     slot.state.left_by = Some(std::process::id());
     slot.save().map_err(cannot_write)?;
     Ok(departure)
+}
+
+/// Each later try begins as after a crash, since the index may be ahead of the branch.
+async fn keep_trying(
+    host: &Host,
+    slot: &mut Slot,
+    origin: &Origin,
+    aside: &Aside,
+    was_cut_off: bool,
+) -> Result<Departure, Failure> {
+    let mut tries = 0;
+    loop {
+        let Some(tenant) = slot.state.tenant.clone() else { return Ok(Departure::default()) };
+        let left = leave(host, slot, origin, &tenant, aside, was_cut_off || tries > 0).await;
+        tries += 1;
+        if left.is_ok() || tries == TRIES {
+            return left;
+        }
+    }
 }
 
 /// Sets aside what has been put in a checkout since its last job, and says where.
@@ -124,6 +163,7 @@ async fn leave(
     };
     let work = Vec::from_iter(found.extract_if(.., |entry| is_own(entry)));
     let obstacle = obstacle(&mirror, &job, tenant, &work).await?;
+    let mut is_partial = obstacle.is_some();
     let keeps_git =
         obstacle.is_some() && (job.unfinished || changes.head_moved) || job.has_other_refs;
     match (&tenant.message, obstacle) {
@@ -143,6 +183,8 @@ async fn leave(
     }
     if job.has_other_refs {
         reasons.push("it has a stash or a branch of its own".to_owned());
+        // Beside work that was committed, that is most likely a spare copy.
+        is_partial |= tip == tenant.start;
     }
     let has = |kind: Kind| found.iter().any(|entry| entry.kind == kind);
     let ignored = found.iter().filter(|entry| entry.kind == Kind::Ignored);
@@ -154,6 +196,7 @@ async fn leave(
     let inner = in_submodules(host, slot, origin, &mut changes).await?;
     if is_nested || inner.iter().any(|entry| entry.kind != Kind::Folder) {
         reasons.push("fleet commits nothing in a repository within it".to_owned());
+        is_partial = true;
     }
     found.extend(inner);
     if keeps_git {
@@ -170,7 +213,9 @@ async fn leave(
     // What is set aside keeps its branch too, which says what it was made from.
     let has_branch = tenant.had_branch || tip != tenant.start || !reasons.is_empty();
     if has_branch && tenant.landed.is_none() {
-        reasons.extend(move_branch(host, &mirror, tenant, &tip).await?);
+        let detour = move_branch(host, &mirror, tenant, &tip).await?;
+        is_partial |= detour.is_some();
+        reasons.extend(detour);
     }
     slot.state.commit = Some(tip.clone());
     if found.iter().any(|entry| entry.kind != Kind::Folder) {
@@ -180,7 +225,8 @@ async fn leave(
         slot.save().map_err(cannot_write)?;
     }
     set_aside(slot, &found, aside)?;
-    Ok(Departure { changes, has_branch, note: note(&tenant.branch, &reasons, aside) })
+    let left = if is_partial { Leftover::Part } else { Leftover::Nothing };
+    Ok(Departure { changes, has_branch, note: note(&tenant.branch, &reasons, aside), left })
 }
 
 /// Why the job's `work` cannot be committed, if it cannot.

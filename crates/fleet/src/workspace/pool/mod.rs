@@ -21,7 +21,7 @@ mod survey;
 
 pub(crate) use discard::{discard_branch, has_branch, save_work, would_remove_branch};
 pub(crate) use enter::{PrivateCheckout, Reservation, Wishes};
-pub(crate) use leave::Departure;
+pub(crate) use leave::{Departure, Leftover};
 pub(crate) use manifests::manifests_differ;
 pub(crate) use retire::{IDLE_LIMIT, remove_branch, remove_idle};
 pub(crate) use slot::Claim;
