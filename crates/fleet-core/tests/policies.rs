@@ -41,12 +41,15 @@ fn each_option_is_wider_in_one_direction() {
     let table = [
         (job().access(Edit), job(), Excess::Access(Edit)),
         (job().grant(Grant::Push), job().grant(Grant::Commit), Excess::Grant(Grant::Push)),
-        (job().network(true), job().access(Edit), Excess::Network),
+        (job().access(Edit).network(true), job().access(Edit), Excess::Network),
         (job(), job().tools([ToolName::Read]), Excess::Tools),
         (job().tools([ToolName::Read]), job().tools([]), Excess::Tools),
         (job().mcp(["a", "b"]), job().mcp(["a"]), Excess::Mcp(Some("b".into()))),
         (job().setup("make"), job(), Excess::Setup),
         (job().copy([".env"]), job(), Excess::Copy),
+        (job(), job().protect(["tests"]), Excess::Protect),
+        (job(), job().review("Be strict"), Excess::Review),
+        (job(), job().repairs(1), Excess::Repairs),
         (job().repository("url"), job(), Excess::Repository),
         (
             job().workspace(Workspace::Shared),

@@ -66,7 +66,7 @@ fn a_repair_that_changes_nothing_is_the_last_and_is_undone() {
 
     let merge = project.merge(&[]).exits(1);
     assert_eq!(results(&merge), ["a landed", "b conflict", "c landed"]);
-    assert_eq!(evidence(&merge, 1), "shared\n\nIt was not repaired: its repair changed nothing");
+    assert_eq!(evidence(&merge, 1), "shared\n\n(It was not repaired: its repair changed nothing)");
     assert_eq!((tip(), project.fleet(&["show", &jobs[1], "--diff"]).stdout), (before, patch));
     project.merge(&[]).exits(1);
     assert_eq!(project.turns("repair"), 1);

@@ -19,7 +19,7 @@ fn it_tells_what_landed_from_what_was_left_out_and_why() {
     assert_eq!(groups(&report), ["conflict: clash", "breaks_tip: breaks", "failed: fails"]);
     let evidence = |group: usize| report["needs_you"][group]["rows"][0]["evidence"].to_string();
     assert!(evidence(0).contains("same.txt") && evidence(1).contains("not both"), "{report}");
-    assert!(report["needs_you"][0]["command"].as_str().unwrap().ends_with(" --into all"));
+    assert!(report["needs_you"][0]["command"].as_str().unwrap().contains(" --into all --repairs "));
     assert_eq!(names(&report["landed"]), ["first"]);
     assert_eq!(report["landed"][0]["commit"], shell(&sandbox, "git rev-parse all").trim());
 }

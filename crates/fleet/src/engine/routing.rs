@@ -76,8 +76,17 @@ impl Routed {
     }
 
     /// Why the job went to the offer at `chosen`: every account's verdict, with that one first.
-    pub(super) fn reason(&self, chosen: usize, setup: &Setup, now: &ZonedDateTime) -> String {
-        let mut verdicts = self.named_verdicts(setup, now);
+    /// Only an obstacle needs the local time, which takes a short run a millisecond to find.
+    pub(super) fn reason(
+        &self,
+        chosen: usize,
+        setup: &Setup,
+        now: impl Fn() -> ZonedDateTime,
+    ) -> String {
+        let mut verdicts = self.name_each(setup, |index| match &self.decision.verdicts[index] {
+            Ok(merit) => merit.describe(),
+            Err(obstacle) => obstacle.describe(&now()),
+        });
         verdicts[..=chosen].rotate_right(1);
         text::clip(&verdicts.join("; "), 600)
     }
@@ -109,7 +118,11 @@ impl Routed {
     }
 
     fn named_verdicts(&self, setup: &Setup, now: &ZonedDateTime) -> Vec<String> {
+        self.name_each(setup, |index| self.verdict(index, now))
+    }
+
+    fn name_each(&self, setup: &Setup, verdict: impl Fn(usize) -> String) -> Vec<String> {
         let names = self.demand.offers.iter().map(|offer| &setup.accounts[offer.account].name);
-        names.enumerate().map(|(i, name)| format!("{name}: {}", self.verdict(i, now))).collect()
+        names.enumerate().map(|(index, name)| format!("{name}: {}", verdict(index))).collect()
     }
 }

@@ -213,15 +213,16 @@ impl Engine {
             self.alarm.awaits_others = true;
         }
         let Some(ticket) = ticket else { return Ok(()) };
-        let (fit, now) = (routed.offers.fits[chosen].clone(), self.local_time());
+        let fit = routed.offers.fits[chosen].clone();
         if std::mem::take(&mut session.queue.lane(lane).is_parked) {
             let name = &self.setup.accounts[fit.offer.account].name;
-            let note = format!("{name} has room again at {}", moment(self.now, &now));
+            let note = format!("{name} has room again at {}", moment(self.now, &self.local_time()));
             session.note(&mut self.outbox, note);
         }
         let more_coming =
             session.queue.head(lane).is_some() || session.queue.awaited_lock().is_some();
-        let choice = Choice { fit, reason: routed.reason(chosen, &self.setup, &now), more_coming };
+        let reason = routed.reason(chosen, &self.setup, || self.local_time());
+        let choice = Choice { fit, reason, more_coming };
         self.launch(caller, session, ticket, choice)
     }
 
