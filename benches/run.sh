@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Measures fleet beside its baselines, with the release build. It needs Linux, GNU parallel, and what
-# tests/lab.sh needs. With no argument it runs every group, which takes about 12 minutes after the build.
+# tests/lab.sh needs. With no argument it runs every group, which takes about 20 minutes after the build.
 #
 #   benches/run.sh [GROUP...]
 set -euo pipefail
