@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC2154 # fleet puts the first line and the variables before this.
 # Gemini passes `-c`. A path means a script that starts with `#!/usr/bin/env bash`: its launcher.
 case $1 in /*) exec "$bash" "$@" ;; esac
 
