@@ -170,6 +170,7 @@ fn a_lost_workers_branch_is_named() {
     let _other = lap.worker(&["--access", "edit"]);
 
     let notes = finish(submitter).ok().json()["notes"].to_string();
-    let branch = git(&desk, &["branch", "--list", "fleet/*", "--format=%(refname:short)"]);
-    assert!(notes.contains(&format!("the branch {};", branch.trim())), "{notes}");
+    let job: String =
+        desk.sandbox.store().query_row("SELECT id FROM jobs", [], |row| row.get(0)).unwrap();
+    assert!(notes.contains(&format!("the branch fleet/{job};")), "{notes}");
 }
