@@ -38,9 +38,7 @@ impl Fleet {
     ) -> Result<Submission> {
         let (named, latest, latest_spec) = self.latest_in_thread(earlier).await?;
         let root = named.root.unwrap_or(named.seq);
-        let conversation = Some(
-            latest.record.life.thread.as_ref().map_or(format!("job {}", root.0), conversation_lock),
-        );
+        let conversation = Some(latest.record.follow_up_lock(root));
         let own = message.options.clone();
         if message.prompt.is_empty() {
             if named.record.life.state.status() == Some(crate::Status::Ok) {

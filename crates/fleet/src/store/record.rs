@@ -79,6 +79,11 @@ impl Record {
         }
     }
 
+    /// The lock that a follow-up to this job takes, in the conversation that began with `root`.
+    pub(crate) fn follow_up_lock(&self, root: crate::ids::JobId) -> String {
+        self.life.thread.as_ref().map_or(format!("job {}", root.0), conversation_lock)
+    }
+
     pub(crate) fn has_changed_files(&self) -> bool {
         self.changed.as_ref().is_some_and(|files| !files.is_empty())
     }

@@ -17,7 +17,7 @@ use crate::{
     engine::Command,
     ids::{BatchId, JobId},
     setup::Spent,
-    store::{JobRow, MergeWrite, PendingRepair, RowRecord, Setback, conversation_lock},
+    store::{JobRow, MergeWrite, PendingRepair, RowRecord, Setback},
     submit::{Submission, Task},
     workspace::merging::Merger,
 };
@@ -269,7 +269,7 @@ impl Repairer<'_> {
             life.account().is_some_and(|it| given.accounts.iter().any(|name| name == it));
         let ran = is_allowed.then_some(&latest.record);
         let spec = self.fleet.carry_over(own, given, ran, None)?;
-        let lock = life.thread.as_ref().map_or(format!("job {}", row.seq.0), conversation_lock);
+        let lock = latest.record.follow_up_lock(row.seq);
         let mut message = Job::new(&plan.message);
         message.id = first.label;
         message.input = first.input;
