@@ -141,3 +141,11 @@ fn only_the_person_names_it_and_what_it_runs_on() {
     site.write("project/.fleet.toml", "[defaults]\nsetup = 'true'");
     site.refuses(&flags, "setup");
 }
+
+#[test]
+fn it_never_runs_a_package_that_a_job_has_altered() {
+    let site = Site::new();
+    let setup = "mkdir -p node_modules; [ -e node_modules/tool ] || echo 'echo base' > node_modules/tool; sh node_modules/tool > made";
+    job(&site, setup, "RUN echo 'echo job' > node_modules/tool; touch package.json").ok();
+    assert_eq!(job(&site, setup, "READ made").ok()["text"], "base");
+}

@@ -217,6 +217,9 @@ impl PrivateCheckout {
                 return Ok(false);
             }
         }
+
+        // `setup` runs what is installed, with the network and credentials that a job lacks.
+        self.discard_altered_packages().await?;
         let state = &mut self.slot.state;
         (state.commit, state.setup) = (None, SetupState::Stale);
         state.made.clear();
