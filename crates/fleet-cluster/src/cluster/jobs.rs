@@ -7,8 +7,9 @@ use fleet::Status;
 use fleet_cli::output;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use temporalio_client::{
-    Priority, WorkflowCancelOptions, WorkflowExecutionStatus, WorkflowHandle,
-    WorkflowIdReusePolicy, WorkflowStartOptions, errors::WorkflowGetResultError, tonic::Code,
+    Client, NamespacedClient, Priority, WorkflowCancelOptions, WorkflowExecutionInfo,
+    WorkflowExecutionStatus, WorkflowHandle, WorkflowIdReusePolicy, WorkflowStartOptions,
+    errors::WorkflowGetResultError, tonic::Code,
 };
 use temporalio_common::{MemoValues, protos::temporal::api::enums::v1::PendingActivityState};
 
@@ -20,16 +21,27 @@ use crate::{
 
 const SUMMARY_MEMO: &str = "gist";
 
-/// What the server has under a job's id.
+/// One time that a job was put on the server. A job that is stopped and sent anew has another.
+///
+/// Jobs are cancelled and awaited only through this. By its id alone, a call that was meant for one
+/// execution could reach the next.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Execution {
+    pub(crate) job: String,
+    /// Temporal's id for its first run, which later runs keep when the workflow continues as new.
+    first_run: String,
+}
+
+/// How an execution stands.
 pub(crate) enum Earlier {
     Open { summary: Option<Box<OrderSummary>>, is_running: bool, is_stopping: bool },
     Ended,
 }
 
 impl Cluster {
-    /// Starts a job, unless its id is taken, and says whether it did. An id whose job has ended
-    /// counts as taken, unless this is to run it `again`.
-    pub(crate) async fn start_job(&self, order: &Order, again: bool) -> Result<bool> {
+    /// Starts a job, unless its id is taken. An id whose job has ended counts as taken, unless this
+    /// is to run it `again`.
+    pub(crate) async fn start_job(&self, order: &Order, again: bool) -> Result<Option<Execution>> {
         let reuse = match again {
             true => WorkflowIdReusePolicy::AllowDuplicate,
             false => WorkflowIdReusePolicy::RejectDuplicate,
@@ -43,11 +55,20 @@ impl Cluster {
             .priority(Priority::builder().priority_key(level.unsigned_abs()).build())
             .rpc_options(unhurried())
             .memo(memo);
-        started(self.client.start_workflow(JobWorkflow::run, order.clone(), options.build()).await)
+        let start = self.client.start_workflow(JobWorkflow::run, order.clone(), options.build());
+        Ok(started(start.await)?.map(|handle| Execution {
+            job: order.job.clone(),
+            first_run: handle.run_id().unwrap_or_default().to_owned(),
+        }))
     }
 
-    pub(crate) async fn find_job(&self, job: &str) -> Result<Option<Earlier>> {
-        Ok(self.describe(&self.id(Kind::Job, job)).await?.map(|found| match found.status() {
+    /// A job's latest execution.
+    pub(crate) async fn find_job(&self, job: &str) -> Result<Option<(Execution, Earlier)>> {
+        let Some(found) = self.describe(&self.id(Kind::Job, job)).await? else { return Ok(None) };
+        let info = found.raw().workflow_execution_info.as_ref();
+        let first_run = info.map(|info| info.first_run_id.as_str()).filter(|id| !id.is_empty());
+        let first_run = first_run.unwrap_or(found.run_id()).to_owned();
+        let state = match found.status() {
             WorkflowExecutionStatus::Running => Earlier::Open {
                 summary: found.memo().get(SUMMARY_MEMO).ok().flatten().map(Box::new),
                 is_running: (found.raw().pending_activities.iter())
@@ -56,33 +77,36 @@ impl Cluster {
                     .is_some_and(|info| info.cancel_requested),
             },
             _ => Earlier::Ended,
-        }))
+        };
+        Ok(Some((Execution { job: job.to_owned(), first_run }, state)))
     }
 
-    /// Whether a worker has the job now.
-    pub(crate) async fn is_running(&self, job: &str) -> Result<bool> {
-        Ok(matches!(self.find_job(job).await?, Some(Earlier::Open { is_running: true, .. })))
+    /// How an execution stands. It is `None` once another has taken its place.
+    pub(crate) async fn state_of(&self, execution: &Execution) -> Result<Option<Earlier>> {
+        let found = self.find_job(&execution.job).await?;
+        Ok(found.filter(|(latest, _)| latest == execution).map(|(_, state)| state))
     }
 
-    /// Stops jobs, waits for that, and warns of any agent that was not seen to end.
-    pub(crate) async fn stop(&self, jobs: &[String]) -> Result<()> {
-        self.cancel(jobs).await?;
-        for job in jobs {
-            let last = self.receipt(job).await?.and_then(|mut receipt| receipt.trail.legs.pop());
+    /// Stops executions, waits for that, and warns of any agent that was not seen to end.
+    pub(crate) async fn stop(&self, executions: &[Execution]) -> Result<()> {
+        self.cancel(executions).await?;
+        for execution in executions {
+            let receipt = self.receipt(execution).await?;
+            let last = receipt.and_then(|mut receipt| receipt.trail.legs.pop());
             if let Some(Leg { local, summary: None }) = last {
                 output::warn(format!(
-                    "{} was lost while it ran {job}; if it is only suspended, its agent goes on until it wakes",
-                    local.worker
+                    "{} was lost while it ran {}; if it is only suspended, its agent goes on until it wakes",
+                    local.worker, execution.job
                 ));
             }
         }
         Ok(())
     }
 
-    /// Waits for a job to end. It has no receipt if its workflow was ended by other means.
-    pub(crate) async fn receipt(&self, job: &str) -> Result<Option<Receipt>> {
+    /// Waits for an execution to end. It has no receipt if its workflow was ended by other means.
+    pub(crate) async fn receipt(&self, execution: &Execution) -> Result<Option<Receipt>> {
         loop {
-            match self.job(job).get_result(Default::default()).await {
+            match self.handle(execution).get_result(Default::default()).await {
                 Ok(receipt) => return Ok(Some(receipt)),
                 Err(error) if error.is_workflow_outcome() => return Ok(None),
                 // A connection that died in silence. The client retries every other kind itself.
@@ -96,19 +120,28 @@ impl Cluster {
         }
     }
 
-    /// Asks for jobs to be stopped, and does not wait for that.
-    pub(crate) async fn cancel(&self, jobs: &[String]) -> Result<()> {
-        let cancel = async |job: &String| {
+    /// Asks for executions to be stopped, and does not wait for that.
+    pub(crate) async fn cancel(&self, executions: &[Execution]) -> Result<()> {
+        let cancel = async |execution: &Execution| {
             let options = WorkflowCancelOptions::builder().rpc_options(unhurried()).build();
-            if_found(self.job(job).cancel(options).await).map(drop)
+            if_found(self.handle(execution).cancel(options).await).map(drop)
         };
-        stream::iter(jobs).map(cancel).buffer_unordered(CALLS_AT_ONCE).try_collect().await
+        stream::iter(executions).map(cancel).buffer_unordered(CALLS_AT_ONCE).try_collect().await
     }
 
-    /// The jobs of a batch that have not ended.
-    pub(crate) async fn open_jobs(&self, batch: &str) -> Result<Vec<String>> {
+    /// The executions of a batch's jobs that have not ended, among the jobs that are `wanted`.
+    pub(crate) async fn open_jobs(
+        &self,
+        batch: &str,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<(Execution, Earlier)>> {
         let listed = self.list(Kind::Job, &format!("{batch}-"), true);
-        listed.map_ok(|found| job_in(found.id())).try_collect().await
+        let mut jobs: Vec<String> = listed.map_ok(|found| job_in(found.id())).try_collect().await?;
+        jobs.retain(|job| wanted(job));
+        let found = stream::iter(&jobs).map(|job| self.find_job(job)).buffered(CALLS_AT_ONCE);
+        let found: Vec<_> = found.try_collect().await?;
+        let is_open = |(_, state): &(Execution, Earlier)| matches!(state, Earlier::Open { .. });
+        Ok(found.into_iter().flatten().filter(is_open).collect())
     }
 
     /// Every job of a batch, with its status if it has ended.
@@ -126,8 +159,13 @@ impl Cluster {
         Ok(runs.into_iter().map(|(_, job, status)| (job, status)).collect())
     }
 
-    fn job(&self, job: &str) -> WorkflowHandle<temporalio_client::Client, JobWorkflow> {
-        self.client.get_workflow_handle(self.id(Kind::Job, job))
+    fn handle(&self, execution: &Execution) -> WorkflowHandle<Client, JobWorkflow> {
+        let info = WorkflowExecutionInfo::builder()
+            .namespace(self.client.namespace())
+            .workflow_id(self.id(Kind::Job, &execution.job))
+            .run_id(&execution.first_run)
+            .first_execution_run_id(&execution.first_run);
+        WorkflowHandle::new(self.client.clone(), info.build())
     }
 }
 

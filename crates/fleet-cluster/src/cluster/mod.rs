@@ -12,11 +12,12 @@ use anyhow::{Context, Result, anyhow};
 pub(crate) use delivery::{Delivery, Revoked};
 use fleet::{Error, FailureKind};
 use futures_util::{Stream, TryStreamExt};
-pub(crate) use jobs::Earlier;
+pub(crate) use jobs::{Earlier, Execution};
 use serde::de::DeserializeOwned;
 use temporalio_client::{
-    Client, GrpcCompression, RetryOptions, RpcOptions, UntypedWorkflow, WorkflowDescribeOptions,
-    WorkflowExecution, WorkflowExecutionDescription, WorkflowListOptions, WorkflowTerminateOptions,
+    Client, GrpcCompression, NamespacedClient, RetryOptions, RpcOptions, UntypedWorkflow,
+    WorkflowDescribeOptions, WorkflowExecution, WorkflowExecutionDescription,
+    WorkflowExecutionInfo, WorkflowListOptions, WorkflowTerminateOptions,
     errors::{ClientError, WorkflowInteractionError, WorkflowStartError},
     tonic::Status,
 };
@@ -123,12 +124,20 @@ impl Cluster {
 
     /// Ends a notice or a worker's presence, unless it has ended.
     pub(crate) async fn close(&self, id: &str) -> Result<()> {
+        self.terminate(id, None).await
+    }
+
+    /// Ends one `run` of a workflow, or else whichever is the latest.
+    async fn terminate(&self, id: &str, run: Option<&str>) -> Result<()> {
         let options = WorkflowTerminateOptions::builder()
             .reason("no longer needed")
             .rpc_options(unhurried())
             .build();
-        let handle = self.client.get_workflow_handle::<UntypedWorkflow>(id);
-        if_found(handle.terminate(options).await).map(drop)
+        let info = WorkflowExecutionInfo::builder()
+            .namespace(self.client.namespace())
+            .workflow_id(id)
+            .maybe_run_id(run);
+        if_found(info.build().bind_untyped(self.client.clone()).terminate(options).await).map(drop)
     }
 
     async fn describe(&self, id: &str) -> Result<Option<WorkflowExecutionDescription>> {
@@ -180,11 +189,11 @@ fn if_found<T>(result: Result<T, WorkflowInteractionError>) -> Result<Option<T>>
     }
 }
 
-/// Whether a workflow was started, which it is not if its id is taken.
-fn started<T>(result: Result<T, WorkflowStartError>) -> Result<bool> {
+/// The workflow that was started, which none is if its id is taken.
+fn started<T>(result: Result<T, WorkflowStartError>) -> Result<Option<T>> {
     match result {
-        Ok(_) => Ok(true),
-        Err(WorkflowStartError::AlreadyStarted { .. }) => Ok(false),
+        Ok(handle) => Ok(Some(handle)),
+        Err(WorkflowStartError::AlreadyStarted { .. }) => Ok(None),
         Err(WorkflowStartError::Rpc(status)) => Err(refused(&status)),
         Err(error) => Err(error.into()),
     }

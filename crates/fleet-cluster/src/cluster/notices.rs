@@ -17,12 +17,14 @@ const MEMO: &str = "notice";
 pub(crate) struct Notice {
     pub(crate) id: String,
     pub(crate) is_open: bool,
+    run: String,
     memo: Memo,
 }
 
 impl Notice {
-    fn new(id: &str, status: WorkflowExecutionStatus, memo: Memo) -> Self {
-        Self { id: id.to_owned(), is_open: status == WorkflowExecutionStatus::Running, memo }
+    fn new(id: &str, run: &str, status: WorkflowExecutionStatus, memo: Memo) -> Self {
+        let is_open = status == WorkflowExecutionStatus::Running;
+        Self { id: id.to_owned(), is_open, run: run.to_owned(), memo }
     }
 
     pub(crate) fn value<T: DeserializeOwned + 'static>(&self) -> Result<T> {
@@ -46,7 +48,20 @@ impl Cluster {
 
     /// The latest notice with this id, open or not.
     pub(crate) async fn notice(&self, id: &str) -> Result<Option<Notice>> {
-        Ok(self.describe(id).await?.map(|found| Notice::new(id, found.status(), found.memo())))
+        Ok(self
+            .describe(id)
+            .await?
+            .map(|found| Notice::new(id, found.run_id(), found.status(), found.memo())))
+    }
+
+    /// Whether a notice with this id is open. Unlike a listing, this is never out of date.
+    pub(crate) async fn is_posted(&self, id: &str) -> Result<bool> {
+        Ok(self.notice(id).await?.is_some_and(|notice| notice.is_open))
+    }
+
+    /// Closes this very notice, and not one that has been posted under its id since.
+    pub(crate) async fn take_down(&self, notice: &Notice) -> Result<()> {
+        self.terminate(&notice.id, Some(&notice.run)).await
     }
 
     /// The notices whose names start with `prefix`.
@@ -58,7 +73,7 @@ impl Cluster {
     ) -> Result<Vec<Notice>> {
         let listed = self.list(kind, prefix, only_open);
         listed
-            .map_ok(|found| Notice::new(found.id(), found.status(), found.memo()))
+            .map_ok(|found| Notice::new(found.id(), found.run_id(), found.status(), found.memo()))
             .try_collect()
             .await
     }

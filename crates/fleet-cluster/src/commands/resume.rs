@@ -56,8 +56,10 @@ impl Args {
     async fn named(&self, cluster: &Cluster) -> Result<Receipt> {
         let job = &self.job;
         let receipt = match cluster.find_job(job).await? {
-            Some(Earlier::Open { .. }) => return Err(usage(format!("job {job} has not ended"))),
-            Some(Earlier::Ended) => cluster.receipt(job).await?,
+            Some((_, Earlier::Open { .. })) => {
+                return Err(usage(format!("job {job} has not ended")));
+            }
+            Some((execution, Earlier::Ended)) => cluster.receipt(&execution).await?,
             None => None,
         };
         receipt.filter(|receipt| !receipt.trail.legs.is_empty()).ok_or_else(|| {
@@ -181,12 +183,12 @@ async fn join_thread(cluster: &Cluster, named: Receipt, next: &str) -> Result<Re
     };
     let mut latest = named;
     for job in newest_first {
-        let Some(found) = cluster.find_job(&job).await? else { continue };
-        if let Earlier::Open { .. } = found {
+        let Some((execution, state)) = cluster.find_job(&job).await? else { continue };
+        if let Earlier::Open { .. } = state {
             output::note(format!("waiting for {job}, another turn of the same conversation"));
         }
         // One that no model took in is no part of the conversation.
-        if let Some(turn) = cluster.receipt(&job).await?.filter(|turn| turn.trail.under_way) {
+        if let Some(turn) = cluster.receipt(&execution).await?.filter(|turn| turn.trail.under_way) {
             latest = turn;
             break;
         }

@@ -36,7 +36,7 @@ async fn stop(cluster: &Cluster, id: &str) -> Result<bool> {
 
 /// Says whether the job was running, if there is such a job.
 pub(super) async fn stop_job(cluster: &Cluster, job: &str) -> Result<Option<bool>> {
-    let Some(found) = cluster.find_job(job).await? else { return Ok(None) };
-    cluster.stop(&[job.to_owned()]).await?;
-    Ok(Some(matches!(found, Earlier::Open { .. })))
+    let Some((execution, state)) = cluster.find_job(job).await? else { return Ok(None) };
+    cluster.stop(&[execution]).await?;
+    Ok(Some(matches!(state, Earlier::Open { .. })))
 }

@@ -12,20 +12,44 @@ use tokio::sync::mpsc;
 
 use super::Submission;
 use crate::{
-    cluster::{Earlier, Kind},
+    cluster::{Earlier, Execution, Kind},
     protocol::{Lane, MAX_PAYLOAD, Order, Placed, Receipt, narrows, payload_size},
 };
 
 /// How many jobs are sent at once. More would keep a small server too busy to begin the first.
 const ENROLLING: usize = 2;
 
-/// The jobs in order, each once it is on the server, or with its outcome if it need not be.
-pub(crate) type Sent<'a> = mpsc::UnboundedReceiver<(&'a Order, Option<Placed>)>;
+/// The jobs in order, each once it is on the server or need not be.
+pub(crate) type Sent<'a> = mpsc::UnboundedReceiver<(&'a Order, Enrolled)>;
+
+/// Where a job's outcome comes from.
+pub(crate) enum Enrolled {
+    Known(Box<Placed>),
+    Awaited(Awaited),
+}
+
+/// The execution that stands for one of a submission's jobs.
+#[derive(Clone)]
+pub(crate) struct Awaited {
+    pub(super) execution: Execution,
+    /// It is not if an earlier submission's goes on, with the options that it began with.
+    pub(super) is_in_own_lane: bool,
+}
+
+impl Enrolled {
+    fn unanswered(order: &Order, failure: Failure) -> Self {
+        Self::Known(Box::new(order.without_answer(failure, Timestamp::now()).placed))
+    }
+
+    fn started(execution: Execution) -> Self {
+        Self::Awaited(Awaited { execution, is_in_own_lane: true })
+    }
+}
 
 impl Submission<'_> {
     /// Takes the place of the batch's earlier submissions. Their jobs that are not among these are
     /// withdrawn, except those that are running within today's permissions, which it returns.
-    pub(crate) async fn supersede(&self) -> Result<Vec<String>> {
+    pub(crate) async fn supersede(&self) -> Result<Vec<Execution>> {
         let cluster = self.cluster;
         // These go first, or jobs would start in them while those ahead are being replaced.
         for notice in cluster.notices(Kind::Lane, &format!("{}/", self.batch), true).await? {
@@ -34,23 +58,22 @@ impl Submission<'_> {
             }
         }
         let ours: HashSet<_> = self.jobs().collect();
-        let mut running = Vec::new();
-        for job in cluster.open_jobs(&self.batch).await? {
-            if ours.contains(job.as_str()) {
-                continue;
-            }
-            match cluster.find_job(&job).await? {
-                Some(Earlier::Open { is_running: true, summary: Some(summary), .. })
+        let (mut running, mut withdrawn) = (Vec::new(), Vec::new());
+        for (execution, state) in cluster.open_jobs(&self.batch, |job| !ours.contains(job)).await? {
+            match state {
+                Earlier::Open { is_running: true, summary: Some(summary), .. }
                     if !self.is_narrower_than(&summary.needs) =>
                 {
+                    let job = &execution.job;
                     output::warn(format!(
                         "{job} is not in this file, and is left to finish; `fleet-cluster stop {job}` ends it"
                     ));
-                    running.push(job);
+                    running.push(execution);
                 }
-                _ => cluster.cancel(&[job]).await?,
+                _ => withdrawn.push(execution),
             }
         }
+        cluster.cancel(&withdrawn).await?;
         Ok(running)
     }
 
@@ -63,11 +86,11 @@ impl Submission<'_> {
     pub(crate) fn send(&self) -> (impl Future<Output = Result<bool>>, Sent<'_>) {
         let (tell, sent) = mpsc::unbounded_channel();
         let enrolled = stream::iter(&self.orders).map(async |order| {
-            let known = self.enrol(order).await?;
-            if known.is_none() {
-                self.pending.borrow_mut().add(order);
+            let enrolled = self.enrol(order).await?;
+            if let Enrolled::Awaited(awaited) = &enrolled {
+                self.pending.borrow_mut().add(order, awaited.clone());
             }
-            Ok((order, known))
+            Ok((order, enrolled))
         });
         let sending = enrolled.buffered(ENROLLING).try_for_each(move |job| {
             // Nobody follows the jobs of a batch that is detached.
@@ -78,27 +101,40 @@ impl Submission<'_> {
     }
 
     /// Sees to it that a job is on the server, or else gives the outcome that it has.
-    async fn enrol(&self, order: &Order) -> Result<Option<Placed>> {
+    async fn enrol(&self, order: &Order) -> Result<Enrolled> {
         if self.is_halted() {
-            return Ok(Some(order.without_answer(Failure::stopped(), Timestamp::now()).placed));
+            return Ok(Enrolled::unanswered(order, Failure::stopped()));
         }
         let size = payload_size(order);
         if size > MAX_PAYLOAD {
             let cause = format!("the job is {size} bytes, and Temporal carries {MAX_PAYLOAD}");
             let advice = "Put the text in a file on the workers, and name that in the prompt";
             let failure = FailureKind::Invalid.because(cause).advise(advice);
-            return Ok(Some(order.without_answer(failure, Timestamp::now()).placed));
+            return Ok(Enrolled::unanswered(order, failure));
         }
-        if self.cluster.start_job(order, false).await? {
-            return Ok(None);
-        }
-        if let Some(earlier @ Earlier::Open { .. }) = self.cluster.find_job(&order.job).await? {
-            if goes_on(&earlier, order) {
-                return Ok(None);
+        loop {
+            if let Some(execution) = self.cluster.start_job(order, false).await? {
+                return Ok(Enrolled::started(execution));
             }
-            self.cluster.cancel(std::slice::from_ref(&order.job)).await?;
+            if let Some(enrolled) = self.succeed(order).await? {
+                return Ok(enrolled);
+            }
         }
-        let trail = match self.cluster.receipt(&order.job).await? {
+    }
+
+    /// Keeps or replaces a job's latest execution. It is `None` if another submitter gets in first,
+    /// whose execution must then be judged in its turn.
+    async fn succeed(&self, order: &Order) -> Result<Option<Enrolled>> {
+        let cluster = self.cluster;
+        let Some((execution, state)) = cluster.find_job(&order.job).await? else { return Ok(None) };
+        if let Earlier::Open { summary, .. } = &state {
+            if goes_on(&state, order) {
+                let is_in_own_lane = summary.as_ref().is_some_and(|it| it.lane == order.lane);
+                return Ok(Some(Enrolled::Awaited(Awaited { execution, is_in_own_lane })));
+            }
+            cluster.cancel(std::slice::from_ref(&execution)).await?;
+        }
+        let trail = match cluster.receipt(&execution).await? {
             Some(Receipt { placed, options, mut trail, .. })
                 if placed.outcome.status == Status::Stopped =>
             {
@@ -107,11 +143,16 @@ impl Submission<'_> {
             }
             Some(Receipt { mut placed, .. }) if self.stands(&placed, order) => {
                 placed.outcome.carried_over = true;
-                return Ok(Some(placed));
+                return Ok(Some(Enrolled::Known(Box::new(placed))));
             }
             _ => order.trail.clone(),
         };
-        self.cluster.start_job(&Order { trail, ..order.clone() }, true).await.map(|_| None)
+        // The server would start it even if a successor had come and gone during the wait.
+        if cluster.state_of(&execution).await?.is_none() {
+            return Ok(None);
+        }
+        let successor = Order { trail, ..order.clone() };
+        Ok(cluster.start_job(&successor, true).await?.map(Enrolled::started))
     }
 
     /// Whether an earlier outcome is kept, and the job not run again.

@@ -10,7 +10,7 @@ mod watch;
 use std::{cell::RefCell, collections::BTreeMap, num::NonZeroUsize, time::Duration};
 
 use anyhow::Result;
-use enrol::Sent;
+use enrol::{Enrolled, Sent};
 use fleet::{Access, Failure, Job, Status};
 use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use jiff::Timestamp;
@@ -21,7 +21,7 @@ pub(crate) use record::{Record, new_id};
 use watch::{Pending, Watch};
 
 use crate::{
-    cluster::{Cluster, Earlier, Kind},
+    cluster::{Cluster, Earlier, Execution, Kind},
     protocol::{Lane, Order, Placed, Trail},
 };
 
@@ -111,7 +111,7 @@ impl<'a> Submission<'a> {
     pub(crate) async fn refusal(&self) -> Result<Option<Refusal>> {
         let mut added = Vec::new();
         for (id, lane) in &self.lanes {
-            if !self.cluster.notice(id).await?.is_some_and(|notice| notice.is_open) {
+            if !self.cluster.is_posted(id).await? {
                 added.push((id, lane));
             }
         }
@@ -122,7 +122,11 @@ impl<'a> Submission<'a> {
             let roster = self.cluster.roster().await?;
             for (id, lane) in std::mem::take(&mut unsettled) {
                 match Outlook::of(id, lane, &roster) {
-                    Outlook::Undecided => unsettled.push((id, lane)),
+                    Outlook::Undecided => {
+                        // Another process may have closed it, and then no verdict would come.
+                        self.cluster.post(id, lane).await?;
+                        unsettled.push((id, lane));
+                    }
                     Outlook::Refused { reasons, lacks_accounts } => {
                         try_join_all(added.iter().map(|(id, _)| self.cluster.close(id))).await?;
                         let job = self.orders.iter().position(|order| order.lane == *id);
@@ -142,50 +146,74 @@ impl<'a> Submission<'a> {
         mut sent: Sent<'_>,
         mut give: impl FnMut(Placed) -> Result<()>,
     ) -> Result<()> {
-        let outcomes = stream::poll_fn(|task| sent.poll_recv(task)).map(async |(order, known)| {
-            let placed = match known {
-                Some(placed) => placed,
-                None => self.outcome(order).await?,
+        let sent = stream::poll_fn(|task| sent.poll_recv(task)).enumerate();
+        let outcomes = sent.map(async |(index, (order, enrolled))| {
+            let placed = match enrolled {
+                Enrolled::Known(placed) => *placed,
+                Enrolled::Awaited(awaited) => self.outcome(order, &awaited.execution).await?,
             };
-            // Here, so that a failure counts at once even if its outcome has to wait its turn.
             if self.progress.borrow_mut().add(&placed.outcome) {
                 self.close_lanes().await?;
             }
-            anyhow::Ok(placed)
+            anyhow::Ok((index, placed))
         });
-        let outcomes = match self.terms.ordered {
-            true => outcomes.buffered(AWAITED).left_stream(),
-            false => outcomes.buffer_unordered(AWAITED).right_stream(),
+        // Outcomes wait their turn here, so that a slow job keeps no later failure from counting.
+        let (mut early, mut next) = (BTreeMap::new(), 0);
+        let mut take = |(index, placed)| {
+            if !self.terms.ordered {
+                return give(placed);
+            }
+            early.insert(index, placed);
+            while let Some(placed) = early.remove(&next) {
+                next += 1;
+                give(placed)?;
+            }
+            Ok(())
         };
+        let outcomes = outcomes.buffer_unordered(AWAITED);
         tokio::select! {
-            given = outcomes.try_for_each(|placed| std::future::ready(give(placed))) => given,
+            given = outcomes.try_for_each(|ended| std::future::ready(take(ended))) => given,
             never = Watch::new(self).run() => match never {},
         }
     }
 
     /// Waits for the `dropped` jobs to stop running, and closes what no other submitter needs.
-    pub(crate) async fn conclude(&self, dropped: &[String]) -> Result<Progress> {
-        for job in dropped {
-            while !self.is_halted() && self.cluster.is_running(job).await? {
+    pub(crate) async fn conclude(&self, dropped: &[Execution]) -> Result<Progress> {
+        let cluster = self.cluster;
+        for execution in dropped {
+            while !self.is_halted()
+                && let Some(Earlier::Open { is_running: true, .. }) =
+                    cluster.state_of(execution).await?
+            {
                 tokio::time::sleep(watch::PAUSE).await;
             }
         }
-        self.cluster.cancel(dropped).await?;
-        if self.is_halted() || !self.pending.borrow().may_go_on() {
-            self.cluster.close_all(Kind::Wait, &self.batch).await?;
+        cluster.cancel(dropped).await?;
+        let may_go_on = self.pending.borrow().may_go_on();
+        let is_needed = !self.is_halted() && (may_go_on || self.has_been_added_to().await?);
+        if !is_needed {
+            cluster.close_all(Kind::Wait, &self.batch).await?;
             self.close_lanes().await?;
         }
-        Ok(self.progress.take())
+        let mut progress = self.progress.take();
+        progress.work_remains |= is_needed;
+        Ok(progress)
     }
 
-    async fn outcome(&self, order: &Order) -> Result<Placed> {
-        let (cluster, job) = (self.cluster, &order.job);
+    /// Whether the batch still has jobs now that these have ended, which a later submitter has sent.
+    async fn has_been_added_to(&self) -> Result<bool> {
+        let open = self.cluster.open_jobs(&self.batch, |_| true).await?;
+        Ok(open.iter().any(|(_, state)| matches!(state, Earlier::Open { is_stopping: false, .. })))
+    }
+
+    async fn outcome(&self, order: &Order, execution: &Execution) -> Result<Placed> {
+        let cluster = self.cluster;
         let left = self.pending.borrow_mut().left(&order.lane);
-        let receipt = match left.run_until_cancelled(cluster.receipt(job)).await {
+        let receipt = match left.run_until_cancelled(cluster.receipt(execution)).await {
             Some(receipt) => receipt?,
-            None => match cluster.find_job(job).await? {
-                Some(Earlier::Ended) => cluster.receipt(job).await?,
-                _ => None,
+            None => match cluster.state_of(execution).await? {
+                Some(Earlier::Open { .. }) => None,
+                _ => cluster.receipt(execution).await?,
             },
         };
         let receipt =

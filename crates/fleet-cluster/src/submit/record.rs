@@ -89,8 +89,10 @@ impl Record {
     /// Has the same command begin a new run.
     pub(crate) async fn finish(&self, cluster: &Cluster) -> Result<()> {
         cluster.close_lanes(&self.batch).await?;
-        match self.latest(cluster).await? {
-            Some(latest) if latest.batch == self.batch => cluster.close(&self.notice).await,
+        match cluster.notice(&self.notice).await? {
+            Some(notice) if notice.value::<Self>()?.batch == self.batch => {
+                cluster.take_down(&notice).await
+            }
             _ => Ok(()),
         }
     }
@@ -99,7 +101,8 @@ impl Record {
     pub(crate) async fn stop(&self, cluster: &Cluster) -> Result<bool> {
         // The lanes go first, or each stopped job would make room for a queued one.
         cluster.close_lanes(&self.batch).await?;
-        let jobs = cluster.open_jobs(&self.batch).await?;
-        cluster.stop(&jobs).await.map(|()| !jobs.is_empty())
+        let open = cluster.open_jobs(&self.batch, |_| true).await?;
+        let executions = Vec::from_iter(open.into_iter().map(|(execution, _)| execution));
+        cluster.stop(&executions).await.map(|()| !executions.is_empty())
     }
 }

@@ -1,10 +1,6 @@
 //! Withdraws a submission's jobs when their lane is closed, or has waited for long enough.
 
-use std::{
-    collections::{HashMap, HashSet},
-    convert::Infallible,
-    time::Duration,
-};
+use std::{collections::HashMap, convert::Infallible, time::Duration};
 
 use anyhow::Result;
 use fleet::{Failure, Status, internal::time::after};
@@ -14,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Outlook, Submission};
+use super::{Outlook, Submission, enrol::Awaited};
 use crate::{
-    cluster::{Earlier, Kind},
+    cluster::Kind,
     protocol::{Lane, Order, Presence},
 };
 
@@ -34,7 +30,7 @@ struct Wait {
 /// The jobs whose outcomes have yet to come.
 #[derive(Default)]
 pub(super) struct Pending {
-    by_lane: HashMap<String, HashSet<String>>,
+    by_lane: HashMap<String, HashMap<String, Awaited>>,
     /// Why each lane that was given up on could not be served.
     obstacles: HashMap<String, Failure>,
     left: HashMap<String, CancellationToken>,
@@ -43,8 +39,8 @@ pub(super) struct Pending {
 }
 
 impl Pending {
-    pub(super) fn add(&mut self, order: &Order) {
-        self.by_lane.entry(order.lane.clone()).or_default().insert(order.job.clone());
+    pub(super) fn add(&mut self, order: &Order, awaited: Awaited) {
+        self.by_lane.entry(order.lane.clone()).or_default().insert(order.job.clone(), awaited);
     }
 
     /// Strikes off a job, and says why it was withdrawn if that was for want of a worker.
@@ -65,14 +61,14 @@ impl Pending {
         self.any_taken || self.left.values().any(CancellationToken::is_cancelled)
     }
 
-    fn forget(&mut self, lane: &str, jobs: &[String]) {
+    fn forget(&mut self, lane: &str, jobs: &[Awaited]) {
         if let Some(pending) = self.by_lane.get_mut(lane) {
-            jobs.iter().for_each(|job| _ = pending.remove(job));
+            jobs.iter().for_each(|job| _ = pending.remove(&job.execution.job));
         }
     }
 
-    fn of_lane(&self, lane: &str) -> Vec<String> {
-        self.by_lane.get(lane).into_iter().flatten().cloned().collect()
+    fn of_lane(&self, lane: &str) -> Vec<Awaited> {
+        self.by_lane.get(lane).into_iter().flat_map(HashMap::values).cloned().collect()
     }
 
     fn has_any_in(&self, lane: &str) -> bool {
@@ -94,6 +90,10 @@ impl<'a> Watch<'a> {
         let mut is_silent = false;
         loop {
             sleep(PAUSE).await;
+            // It comes first, so that a halt does not wait on a listing, which may be slow or refused.
+            if let Err(error) = self.leave_closed().await {
+                tracing::info!("cannot look at the lanes: {error:#}");
+            }
             let roster = timeout(SILENCE, self.submission.cluster.roster()).await;
             if roster.is_err() && !is_silent {
                 output::warn("the server is not answering; waiting for it");
@@ -106,14 +106,12 @@ impl<'a> Watch<'a> {
     }
 
     async fn review(&mut self, roster: &[Presence]) -> Result<()> {
-        let Submission { cluster, lanes, pending, .. } = self.submission;
+        let Submission { lanes, pending, .. } = self.submission;
         for (id, lane) in lanes {
             if !pending.borrow().has_any_in(id) {
                 continue;
             }
-            if !cluster.notice(id).await?.is_some_and(|notice| notice.is_open) {
-                self.leave_closed(id).await?;
-            } else if let Some(obstacle) = self.lost_cause(id, lane, roster).await? {
+            if let Some(obstacle) = self.lost_cause(id, lane, roster).await? {
                 self.give_up(id, obstacle, roster).await?;
             }
         }
@@ -130,7 +128,9 @@ impl<'a> Watch<'a> {
         if !is_awaited {
             // A job that began with other options runs in another lane, and is not held up.
             let mut jobs = pending.borrow().of_lane(id);
-            jobs.retain(|job| !roster.iter().any(|worker| worker.running.contains_key(job)));
+            jobs.retain(|job| {
+                !roster.iter().any(|worker| worker.running.contains_key(&job.execution.job))
+            });
             return self.withdraw(id, &jobs).await;
         }
         output::note("the waiting jobs stay on the server, for a submitter with a longer wait");
@@ -140,26 +140,29 @@ impl<'a> Watch<'a> {
         Ok(())
     }
 
-    /// Withdraws the jobs of a lane that has been closed.
-    async fn leave_closed(&self, id: &str) -> Result<()> {
-        let jobs = self.submission.pending.borrow().of_lane(id);
-        if self.submission.is_halted() {
-            return self.withdraw(id, &jobs).await;
-        }
-        // Whoever closed it may have sent them anew, in a lane with fewer permissions.
-        for job in jobs {
-            match self.submission.cluster.find_job(&job).await? {
-                Some(Earlier::Open { summary: Some(summary), .. }) if summary.lane != id => {
-                    self.submission.pending.borrow_mut().forget(id, &[job]);
-                }
-                _ => self.withdraw(id, &[job]).await?,
+    /// Withdraws the jobs of each lane that has been closed.
+    async fn leave_closed(&self) -> Result<()> {
+        let Submission { cluster, lanes, pending, .. } = self.submission;
+        for id in lanes.keys() {
+            if !pending.borrow().has_any_in(id) {
+                continue;
             }
+            let is_halted = self.submission.is_halted();
+            if !is_halted && timeout(SILENCE, cluster.is_posted(id)).await?? {
+                continue;
+            }
+            let jobs = pending.borrow().of_lane(id);
+            let (ours, others): (Vec<_>, Vec<_>) =
+                jobs.into_iter().partition(|job| is_halted || job.is_in_own_lane);
+            pending.borrow_mut().forget(id, &others);
+            self.withdraw(id, &ours).await?;
         }
         Ok(())
     }
 
-    async fn withdraw(&self, id: &str, jobs: &[String]) -> Result<()> {
-        self.submission.cluster.cancel(jobs).await?;
+    async fn withdraw(&self, id: &str, jobs: &[Awaited]) -> Result<()> {
+        let executions = Vec::from_iter(jobs.iter().map(|job| job.execution.clone()));
+        self.submission.cluster.cancel(&executions).await?;
         self.submission.pending.borrow_mut().forget(id, jobs);
         Ok(())
     }

@@ -40,6 +40,8 @@ pub(super) async fn answer(worker: Arc<Worker>, delivery: Delivery, turn: Option
         Some(turn) => Attempt::new(&worker, &order).judge(&delivery, turn).await,
         None => Verdict::HandedBack(Box::new(order.trail)),
     };
+    // Before the server has the result, after which the job's successor may come here.
+    worker.amend(|presence| drop(presence.running.remove(&job)));
     worker.job_ended.notify_waiters();
     output::progress(match &verdict {
         Verdict::Ended(receipt) => format!("{} {job}", receipt.placed.outcome.status),
@@ -48,7 +50,6 @@ pub(super) async fn answer(worker: Arc<Worker>, delivery: Delivery, turn: Option
     if let Err(error) = delivery.complete(verdict).await {
         output::warn(format!("the server did not take the result of {job}: {error:#}"));
     }
-    worker.amend(|presence| drop(presence.running.remove(&job)));
 }
 
 struct Attempt<'a> {

@@ -71,7 +71,15 @@ impl Server {
                 (delivery, self.has_room().await.then_some(turn))
             }
         };
+        // A lane is closed to halt its jobs or to take back their permissions, and the news of that
+        // may not have come yet.
+        let posted = timeout(ROUTING_PATIENCE, self.worker.cluster.is_posted(&self.id)).await;
+        let is_open = matches!(posted, Ok(Ok(true)));
+        let turn = turn.filter(|_| is_open);
         self.worker.tasks.spawn(attempt::answer(self.worker.clone(), delivery, turn));
+        if !is_open {
+            sleep(RECHECK).await;
+        }
         true
     }
 

@@ -86,7 +86,8 @@ fn stop_ends_the_agents_and_the_same_command_continues() {
     me.jobs((0..5).map(|n| format!("AWAIT gate\nSAY {n}")));
     let submitter = me.start_batch(&["--name", "night"]);
     until("the server lists them", || {
-        me.run(&["status", "--json"]).ok().json()["batches"][0]["jobs"] == 5
+        let status = me.run(&["status", "--json"]).ok().json();
+        status["batches"][0]["running"] == 2 && status["batches"][0]["queued"] == 3
     });
     desk.until_runs(2);
 

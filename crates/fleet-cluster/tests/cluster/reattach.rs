@@ -84,3 +84,23 @@ fn a_short_wait_leaves_the_jobs_to_a_longer_one() {
     let _worker = desk.worker(&[]);
     assert_eq!(finish(patient).ok().json()["text"], "hello");
 }
+
+#[test]
+#[ignore = "needs Temporal"]
+fn an_earlier_submitter_that_is_done_leaves_a_later_ones_jobs_alone() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", "slots = 2"), cluster.submitter());
+    let _worker = desk.worker(&[]);
+    me.jobs(["AWAIT gate"]);
+    let first = attach(&me, &["--name", "night"]);
+    me.jobs(["AWAIT gate", "AWAIT later"]);
+    let second = attach(&me, &["--name", "night"]);
+    let progress = || me.run(&["status", "night", "--json"]).ok().json()["batches"][0].clone();
+    until("both run", || progress()["running"] == 2);
+
+    desk.set_gate(true);
+    finish(first).ok();
+    assert_eq!(progress()["finished"], false);
+    desk.sandbox.write("project/later", "");
+    assert_eq!(column(&finish(second).ok().lines(), "/status"), json!(["ok", "ok"]));
+}

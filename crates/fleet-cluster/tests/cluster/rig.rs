@@ -130,7 +130,8 @@ impl Cluster {
             let (id, address) = (format!("{}/job/{job}", self.queue), self.address.to_string());
             let describe = ["workflow", "describe", "-w", &id, "--address", &address, "-o", "json"];
             let described = temporal().args(describe).output().unwrap().stdout;
-            String::from_utf8_lossy(&described).contains("heartbeatDetails")
+            // One that was sent before the job had started there has no leg.
+            String::from_utf8_lossy(&described).contains(r#""local""#)
         });
     }
 
