@@ -37,7 +37,7 @@ async def call(client: Client, tool: str, **arguments: object) -> Any:
 async def use_each_tool(client: Client) -> None:
     tools = (await client.list_tools()).tools
     writing = [t.name for t in tools if t.annotations and t.annotations.read_only_hint is False]
-    assert sorted(writing) == ["resume", "run", "start", "stop"], tools
+    assert sorted(writing) == ["batch", "resume", "run", "start", "stop"], tools
 
     assert (await call(client, "quota"))["accounts"][0]["state"] == "ok"
     assert (await call(client, "models"))["accounts"][0]["models"] == ["small"]
@@ -51,6 +51,11 @@ async def use_each_tool(client: Client) -> None:
     assert (await call(client, "status"))["jobs"] == [job]
     assert (await call(client, "stop", job=job))["status"] == "stopped"
     assert (await client.call_tool("run", {"prompt": "hi", "access": "full"})).is_error
+
+    batch = (await call(client, "batch", jobs=["a", "b"], template="SAY {{ line }}"))["batch"]
+    report = await call(client, "report", batch=batch, wait="1h")
+    assert [row["evidence"] for row in report["done"]] == ["a", "b"], report
+    assert (await client.call_tool("diff", {"job": report["done"][0]["job"]})).is_error
 
 
 async def cancel_a_call(client: Client) -> None:

@@ -86,6 +86,11 @@ impl Context {
         self.simulate && simulation_folder().is_none()
     }
 
+    /// Whether this is the copy that another fleet process has started in the background.
+    pub(crate) fn is_detached(&self) -> bool {
+        self.detached
+    }
+
     pub(crate) fn is_verbose(&self) -> bool {
         self.verbose > 0
     }
@@ -121,7 +126,10 @@ impl Context {
         &self,
         work: impl AsyncFnOnce(&Fleet) -> Result<T>,
     ) -> Result<T> {
-        with_fleet(self.builder()?.advice(advice::for_agent), work).await
+        // A server's detached copy has the same flags, and cannot have its port too.
+        let metrics_addr = if self.detached { None } else { self.metrics_addr };
+        let builder = Self { metrics_addr, ..*self }.builder()?;
+        with_fleet(builder.advice(advice::for_agent), work).await
     }
 
     /// For `--detach`: has a copy of this process do the work, and exits once that has started it.

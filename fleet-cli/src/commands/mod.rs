@@ -70,7 +70,7 @@ impl Command {
             Self::Stop(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Prune(args) => args.run(context).await,
             Self::Top(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
-            Self::Mcp(args) => context.with_agents_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Mcp(args) => args.run(context).await,
             Self::Completions(args) => args.run(),
         }
     }

@@ -7,6 +7,7 @@ mod history;
 mod interactive;
 mod live;
 mod mcp;
+mod mcp_batches;
 mod pipes;
 mod support;
 mod telemetry;

@@ -11,14 +11,14 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-struct Client {
-    server: Child,
+pub(crate) struct Client {
+    pub(crate) server: Child,
     lines: Lines<BufReader<ChildStdout>>,
     sent: u64,
 }
 
 impl Client {
-    fn connect(sandbox: &Sandbox, flags: &[&str]) -> Self {
+    pub(crate) fn connect(sandbox: &Sandbox, flags: &[&str]) -> Self {
         let mut command = sandbox.command(built("fleet"));
         command.arg("mcp").args(flags).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut server = command.spawn().unwrap();
@@ -54,20 +54,20 @@ impl Client {
     }
 
     #[track_caller]
-    fn call(&mut self, tool: &str, arguments: Value) -> Value {
+    pub(crate) fn call(&mut self, tool: &str, arguments: Value) -> Value {
         let mut result = self.ask("tools/call", json!({"name": tool, "arguments": arguments}));
         assert_eq!(result["isError"], false, "{result}");
         result["structuredContent"].take()
     }
 
     #[track_caller]
-    fn refuses(&mut self, tool: &str, arguments: Value, why: &str) {
+    pub(crate) fn refuses(&mut self, tool: &str, arguments: Value, why: &str) {
         let result = self.ask("tools/call", json!({"name": tool, "arguments": arguments}));
         assert_eq!(result["isError"], true, "{arguments} gave {result}");
         assert_has(&text(&result["content"][0]["text"]), &[why]);
     }
 
-    fn finish(&mut self) -> Option<i32> {
+    pub(crate) fn finish(&mut self) -> Option<i32> {
         eventually("the server ends", || self.server.try_wait().unwrap().is_some());
         self.server.wait().unwrap().code()
     }
@@ -91,8 +91,8 @@ fn the_tools_say_which_of_them_only_read() {
             .map(|tool| &tool["name"])
             .collect()
     };
-    assert_eq!(named(true), ["models", "quota", "route", "status"]);
-    assert_eq!(named(false), ["resume", "run", "start", "stop"]);
+    assert_eq!(named(true), ["diff", "models", "quota", "report", "route", "status"]);
+    assert_eq!(named(false), ["batch", "resume", "run", "start", "stop"]);
 }
 
 #[test]
@@ -156,6 +156,7 @@ fn a_caller_can_only_narrow_what_the_flags_grant() {
         client.refuses("run", json!({"prompt": "hi", option: value}), why);
         client.refuses("start", json!({"prompt": "hi", option: value}), why);
         client.refuses("route", json!({option: value}), why);
+        client.refuses("batch", json!({"jobs": ["hi"], option: value}), why);
     }
     client.refuses("quota", json!({"account": "two"}), "unknown account");
     client.refuses("models", json!({"account": "claude"}), "unknown account");
@@ -244,6 +245,10 @@ fn a_burst_of_calls_cannot_queue_work_without_end() {
     }
     let refused = (0..70).filter(|_| client.receive()["result"]["isError"] == true).count();
     assert_eq!((refused, listed(&sandbox, &["--all"]).len()), (6, 64));
+    let jobs = listed(&sandbox, &["--all"]);
+    sandbox
+        .fleet(&Vec::from_iter(["stop"].into_iter().chain(jobs.iter().map(String::as_str))))
+        .ok();
 }
 
 #[test]
@@ -262,7 +267,7 @@ fn a_cancelled_call_stops_its_job_and_no_other() {
 }
 
 #[test]
-fn no_job_outlives_the_server() {
+fn a_job_that_was_started_outlasts_the_server_and_one_that_was_run_does_not() {
     type End = fn(&mut Child);
     let endings: [(End, i32); 2] = [
         (|server| drop(server.stdin.take()), 0),
@@ -271,12 +276,14 @@ fn no_job_outlives_the_server() {
     for (end, code) in endings {
         let sandbox = machine();
         let mut client = Client::connect(&sandbox, &[]);
-        client.call("start", json!({"prompt": HELD, "prefer": ["two"]}));
+        let started = client.call("start", json!({"prompt": HELD, "prefer": ["two"]}));
         let run = json!({"name": "run", "arguments": {"prompt": HELD, "prefer": ["one"]}});
         client.request("tools/call", run);
         sandbox.until_started(2);
         end(&mut client.server);
         assert_eq!(client.finish(), Some(code));
-        assert_eq!(listed(&sandbox, &["--status=stopped"]).len(), 2);
+        assert_eq!(listed(&sandbox, &["--status=stopped"]).len(), 1);
+        release(&sandbox);
+        assert_eq!(sandbox.fleet(&["wait", &text(&started["job"])]).ok().stdout, "firstsecond\n");
     }
 }

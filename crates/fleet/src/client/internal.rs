@@ -78,6 +78,26 @@ pub async fn is_batch(fleet: &Fleet, name: &str) -> Result<bool> {
     fleet.read(move |store, _| store.is_batch(&name)).await
 }
 
+/// A batch's id, and each distinct set of options among its jobs and their follow-ups.
+pub async fn batch_options(fleet: &Fleet, batch: &str) -> Result<(String, Vec<crate::Options>)> {
+    let batch = batch.to_owned();
+    fleet
+        .read(move |store, _| {
+            let seq = store.find_batch(&batch)?;
+            let specs = store.batch_specs(seq)?.into_iter();
+            let options = specs.map(|spec| Ok(store.spec(spec)?.options));
+            Ok((store.batch(seq)?.id, options.collect::<Result<_>>()?))
+        })
+        .await
+}
+
+/// As [`Fleet::diff`], with secrets masked, for a reader who is not to have them.
+pub async fn masked_diff(fleet: &Fleet, job: &str) -> Result<String> {
+    let mut patch = fleet.diff(job).await?;
+    fleet_process::Redactor::new(fleet.setup().secrets().to_vec()).speech(&mut patch);
+    Ok(patch)
+}
+
 /// The id of the newest job whose folder is `folder`, contains it or is inside it.
 pub async fn newest_job_near(fleet: &Fleet, folder: &Path) -> Result<Option<String>> {
     let folder = submit::folder(folder)?;

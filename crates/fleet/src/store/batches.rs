@@ -249,6 +249,13 @@ impl Store {
         })
     }
 
+    /// Each distinct spec among a batch's jobs and their follow-ups.
+    pub(crate) fn batch_specs(&self, batch: BatchId) -> Result<Vec<SpecId>> {
+        let sql = "SELECT spec FROM jobs WHERE batch = ?1
+                   UNION SELECT spec FROM jobs WHERE root IN (SELECT seq FROM jobs WHERE batch = ?1)";
+        self.rows(sql, [batch], |row| row.get(0))
+    }
+
     /// Takes a job out of its batch. What it did is kept.
     pub(crate) fn detach_job(&self, seq: JobId) -> Result<()> {
         self.execute("UPDATE jobs SET batch = NULL, holder = NULL WHERE seq = ?", [seq]).map(drop)

@@ -1,7 +1,7 @@
 //! Who may see a job. Only the user can widen that; a job file or a project can only narrow it.
 
 use fleet_core::{
-    Hint, Options,
+    Access, Hint, Options, Workspace,
     permissions::{Excess, excesses},
     text,
 };
@@ -124,6 +124,29 @@ pub(crate) fn confine(own: &mut Options, granted: &Options, trust: Trust) -> Res
         return Err(Error::NotPermitted(Problem::new(message).hinting(excess.hint())));
     }
     Ok(())
+}
+
+/// One grant serves jobs of every kind, so this takes from a job what was meant for other kinds:
+/// the options for a checkout if it has none, and those that judge changes if it can make none.
+pub(super) fn leave_out_unneeded(options: &mut Options, granted: &Options) {
+    fn unset<T: PartialEq>(own: &mut Option<T>, granted: &Option<T>) {
+        if own == granted {
+            *own = None;
+        }
+    }
+    if options.workspace != Some(Workspace::Worktree) {
+        unset(&mut options.base, &granted.base);
+        unset(&mut options.copy, &granted.copy);
+        unset(&mut options.setup, &granted.setup);
+    }
+    // Where no job may write, the check can only be meant for answers.
+    if options.access <= Some(Access::Read) && granted.access > Some(Access::Read) {
+        unset(&mut options.check, &granted.check);
+        unset(&mut options.protect, &granted.protect);
+        unset(&mut options.review, &granted.review);
+        unset(&mut options.escalate, &granted.escalate);
+        unset(&mut options.escalate_effort, &granted.escalate_effort);
+    }
 }
 
 /// Applies a project's limits.

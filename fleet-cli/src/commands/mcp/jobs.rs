@@ -1,40 +1,66 @@
-//! The jobs that this server has started. None outlives it.
+//! The jobs and batches that this server has started, until they end.
 
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use fleet::{Event, Outcome, Run};
+use fleet::{Event, Fleet, Outcome, Run};
 use tokio::task::JoinHandle;
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-/// So that a caller in a loop cannot queue work without end.
-const MOST: usize = 64;
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Job,
+    Batch,
+}
 
 #[derive(Clone, Default)]
 pub(super) struct Jobs {
-    /// What stops each job that has not ended.
-    active: Arc<Mutex<BTreeMap<String, CancellationToken>>>,
+    active: Arc<Mutex<Active>>,
     closing: CancellationToken,
     tasks: TaskTracker,
+    batch_tasks: TaskTracker,
 }
 
+/// What stops each job or batch that has not ended.
+type Active = BTreeMap<String, (Kind, CancellationToken)>;
+
 impl Jobs {
-    /// Counts a job while it is being started, so that calls made together cannot pass the limit.
-    pub(super) fn reserve(&self) -> Result<TaskTrackerToken, String> {
-        let place = (self.tasks.len() < MOST).then(|| self.tasks.token());
-        place
-            .ok_or_else(|| format!("{MOST} of your jobs have not ended; wait for one, or stop one"))
+    /// Counts work while it is being started. There is a limit, so that a caller in a loop cannot
+    /// queue work without end, and calls that are made together cannot pass it.
+    pub(super) fn reserve(&self, kind: Kind) -> Result<TaskTrackerToken, String> {
+        let (most, what) = match kind {
+            Kind::Job => (64, "jobs"),
+            Kind::Batch => (4, "batches"),
+        };
+        let tasks = self.tasks_of(kind);
+        if tasks.len() >= most {
+            return Err(format!("{most} of your {what} have not ended; wait for one, or stop one"));
+        }
+        Ok(tasks.token())
     }
 
-    /// Sees a job through to its end, whether or not anyone waits for the handle.
+    /// Counts work that the keeper runs until it ends. Closing leaves it running.
+    pub(super) fn watch(&self, fleet: Fleet, kind: Kind, id: String) {
+        let (jobs, stop) = (self.clone(), CancellationToken::new());
+        self.lock().insert(id.clone(), (kind, stop.clone()));
+        self.tasks_of(kind).spawn(async move {
+            let ended = jobs.closing.run_until_cancelled(watch(&fleet, kind, &id, &stop)).await;
+            if let Some(Err(error)) = ended {
+                crate::output::warn(format!("cannot follow {id}: {error}"));
+            }
+            jobs.lock().remove(&id);
+        });
+    }
+
+    /// Sees a job through to its end, whether or not anyone waits for the handle. Closing stops it.
     pub(super) fn keep(&self, run: Run) -> JoinHandle<fleet::Result<Outcome>> {
         let (jobs, job, stop) = (self.clone(), run.job().to_owned(), self.closing.child_token());
-        self.lock().insert(job.clone(), stop.clone());
+        self.lock().insert(job.clone(), (Kind::Job, stop.clone()));
         self.tasks.spawn(async move {
             let outcome = drive(run, &stop).await;
             jobs.lock().remove(&job);
@@ -42,23 +68,31 @@ impl Jobs {
         })
     }
 
-    pub(super) fn active(&self) -> Vec<String> {
-        self.lock().keys().cloned().collect()
+    pub(super) fn active(&self, kind: Kind) -> Vec<String> {
+        let active = self.lock();
+        active.iter().filter(|(_, (its, _))| *its == kind).map(|(id, _)| id.clone()).collect()
     }
 
-    /// Asks a job to stop, and says whether it was one of these.
-    pub(super) fn stop(&self, job: &str) -> bool {
-        self.lock().get(job).map(CancellationToken::cancel).is_some()
+    /// Asks a job or a batch to stop, and says whether it was one of these.
+    pub(super) fn stop(&self, id: &str) -> bool {
+        self.lock().get(id).map(|(_, stop)| stop.cancel()).is_some()
     }
 
-    /// Stops every job, and waits until their outcomes are stored.
+    /// Stops every job that runs in this process, and waits until their outcomes are stored.
     pub(super) async fn stop_all(&self) {
         self.closing.cancel();
         self.tasks.close();
         self.tasks.wait().await;
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, CancellationToken>> {
+    fn tasks_of(&self, kind: Kind) -> &TaskTracker {
+        match kind {
+            Kind::Job => &self.tasks,
+            Kind::Batch => &self.batch_tasks,
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Active> {
         self.active.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -71,4 +105,18 @@ async fn drive(mut run: Run, stop: &CancellationToken) -> fleet::Result<Outcome>
     }
     run.stop();
     run.outcome().await
+}
+
+async fn watch(fleet: &Fleet, kind: Kind, id: &str, stop: &CancellationToken) -> fleet::Result<()> {
+    let ended = async {
+        match kind {
+            Kind::Job => fleet.wait(id).await.map(drop),
+            Kind::Batch => fleet.wait_batch(id).await.map(drop),
+        }
+    };
+    match (stop.run_until_cancelled(ended).await, kind) {
+        (Some(ended), _) => ended,
+        (None, Kind::Job) => fleet.stop(id).await.map(drop),
+        (None, Kind::Batch) => fleet.stop_batch(id).await.map(drop),
+    }
 }

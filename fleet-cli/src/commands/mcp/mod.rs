@@ -1,19 +1,25 @@
 //! `fleet mcp`. The client is trusted no more than a job file is.
 
+mod batches;
 mod jobs;
+mod keeper;
 mod params;
 mod reply;
 mod server;
+mod work;
 
-use std::io::IsTerminal;
+use std::{io::IsTerminal, time::Duration};
 
-use anyhow::{Context, Result};
-use fleet::{Access, Fleet, Options};
+use anyhow::{Context as _, Result};
+use fleet::{Access, Fleet, Options, internal::time::parse_duration};
 use jobs::Jobs;
+use keeper::Keeper;
 use rmcp::{ServiceExt, service::ServerInitializeError, transport::stdio};
 use server::Server;
+use work::Terms;
 
 use crate::{
+    context::Context,
     exit::{Exit, usage},
     interrupts::Interrupts,
     options::{JobFlags, Persistence},
@@ -27,8 +33,12 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   claude mcp add fleet -- fleet mcp
-  codex mcp add fleet -- fleet mcp --prefer cursor --access edit")]
+  codex mcp add fleet -- fleet mcp --prefer cursor --access edit
+  claude mcp add fleet -- fleet mcp --access edit --setup 'npm ci' --check 'npm test'")]
 pub(crate) struct Args {
+    /// The longest that a call waits before it gives the job's id; keep it under the client's limit
+    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = parse_duration)]
+    reply_within: Duration,
     #[command(flatten)]
     persistence: Persistence,
     #[command(flatten)]
@@ -36,9 +46,21 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
+    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+        context.with_agents_fleet(async |fleet| self.run_with(context, fleet).await).await
+    }
+
+    async fn run_with(self, context: &Context, fleet: &Fleet) -> Result<Exit> {
+        let terms = Terms { granted: granted(self.job)?, persistence: self.persistence };
+        if context.is_detached() {
+            return keeper::serve(fleet, &terms).await;
+        }
+        let keeper = match context.forgets() {
+            true => Keeper::InServer,
+            false => Keeper::Apart(Default::default()),
+        };
         let jobs = Jobs::default();
-        let server = Server::new(fleet.clone(), granted(self.job)?, self.persistence, jobs.clone());
+        let server = Server::new(fleet.clone(), terms, jobs.clone(), keeper, self.reply_within);
         if std::io::stdin().is_terminal() {
             output::note(
                 "waiting for an MCP client on stdin; `fleet mcp --help` says how to add one",

@@ -44,7 +44,7 @@ pub(super) struct Resume {
 pub(super) struct Status {
     /// The job. Leave it out to list those of yours that have not ended.
     pub(super) job: Option<String>,
-    /// How long to wait for the job to end, like `30s` or `5m`. The default is not at all.
+    /// How long to wait for the job to end, like `30s`. The default is not at all.
     pub(super) wait: Option<String>,
     /// Where to go on reading a long answer: the `next_offset` of the last result.
     #[serde(default)]
@@ -54,7 +54,7 @@ pub(super) struct Status {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Stop {
-    /// The job.
+    /// The job, or the batch.
     pub(super) job: String,
 }
 

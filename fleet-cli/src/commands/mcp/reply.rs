@@ -4,6 +4,7 @@ use std::{any::Any, fmt::Display};
 
 use fleet::{Outcome, internal::text};
 use rmcp::model::{CallToolResult, ContentBlock, IntoContents};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 /// The most bytes of an answer in one result.
@@ -16,6 +17,7 @@ const LONGEST_LIST: usize = 16_000;
 pub(super) type Reply = Result<CallToolResult, Refusal>;
 
 /// Why a call did nothing. It goes to the model, which may be able to mend its call.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Refusal(String);
 
 impl<E: Display + 'static> From<E> for Refusal {
@@ -44,14 +46,10 @@ pub(super) fn outcome(mut outcome: Outcome, offset: usize) -> CallToolResult {
     let (answer, data) = (std::mem::take(&mut outcome.text), outcome.data.take());
     let mut value = json!(outcome);
     shorten(&mut value);
-    let start = answer.floor_char_boundary(offset);
-    let end = answer.floor_char_boundary(start + PAGE);
-    value["text"] = answer[start..end].into();
+    add_page(&mut value, "text", &answer, offset);
     // Cut short, it would no longer match its schema. The text holds all of it.
     value["data"] = data.filter(|data| data.to_string().len() <= PAGE).into();
-    if end < answer.len() {
-        value["next_offset"] = end.into();
-    }
+
     // The structured form can hold only rounded numbers.
     let typed = crate::output::to_json(&value).unwrap_or_else(|_| value.to_string());
     let mut result = CallToolResult::structured(value);
@@ -59,8 +57,18 @@ pub(super) fn outcome(mut outcome: Outcome, offset: usize) -> CallToolResult {
     result
 }
 
+/// Puts the page of `whole` that starts at `offset` in a `field`, and says where any next one starts.
+pub(super) fn add_page(value: &mut Value, field: &str, whole: &str, offset: usize) {
+    let start = whole.floor_char_boundary(offset);
+    let end = whole.floor_char_boundary(start + PAGE);
+    value[field] = whole[start..end].into();
+    if end < whole.len() {
+        value["next_offset"] = end.into();
+    }
+}
+
 /// Cuts long texts and lists. A list that is cut ends by saying how much is missing.
-fn shorten(value: &mut Value) {
+pub(super) fn shorten(value: &mut Value) {
     match value {
         Value::String(long) => *long = text::clip(long, LONGEST_TEXT),
         Value::Object(fields) => fields.values_mut().for_each(shorten),

@@ -16,25 +16,28 @@ use rmcp::{
     tool, tool_handler, tool_router,
 };
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::{
-    jobs::Jobs,
+    jobs::{Jobs, Kind},
+    keeper::Keeper,
     params::{self, JobOptions},
     reply::{self, Refusal, Reply},
+    work::{Terms, Work},
 };
-use crate::options::Persistence;
 
 /// How often a waiting caller hears of its job. Clients give up on a call that stays silent.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
-type Call = RequestContext<RoleServer>;
+pub(super) type Call = RequestContext<RoleServer>;
 
 pub(super) struct Server {
-    fleet: Fleet,
-    /// The most that a caller may ask for. It has an access, and the real path of a folder.
-    granted: Options,
-    persistence: Persistence,
-    jobs: Jobs,
+    pub(super) fleet: Fleet,
+    terms: Terms,
+    pub(super) jobs: Jobs,
+    keeper: Keeper,
+    /// The longest that a call waits. Clients give up on one after a time, whatever they hear of it.
+    reply_within: Duration,
 }
 
 #[tool_router]
@@ -69,31 +72,33 @@ impl Server {
     #[tool(annotations(title = "Check a job", read_only_hint = true))]
     async fn status(&self, Parameters(ask): Parameters<params::Status>, call: Call) -> Reply {
         let Some(job) = ask.job else {
-            return Ok(reply::report(json!({"jobs": self.jobs.active()})));
+            let mut unended = json!({"jobs": self.jobs.active(Kind::Job)});
+            let batches = self.jobs.active(Kind::Batch);
+            if !batches.is_empty() {
+                unended["batches"] = batches.into();
+            }
+            return Ok(reply::report(unended));
         };
         let mut found = self.reachable(&job).await?;
         if let Some(wait) = ask.wait {
             let job = found.summary.job;
-            let ended = tokio::time::timeout(parse_duration(&wait)?, self.fleet.wait(&job));
-            attend(&call, &job, ended).await;
+            self.wait_for(&call, &job, &wait, self.fleet.wait(&job)).await?;
             found = self.fleet.show(&job).await?;
         }
         self.standing(found, ask.offset).await
     }
 
-    /// Hands a task to another coding agent, waits, and returns its answer. It spends the user's quota.
+    /// Hands a task to another coding agent, waits, and returns its answer. If that takes long, it returns the job's id and the job goes on: wait for it with `status`. It spends the user's quota.
     #[tool(annotations(title = "Run a job", read_only_hint = false))]
     async fn run(&self, Parameters(task): Parameters<params::Task>, call: Call) -> Reply {
         self.see_through(self.new_job(task.prompt, task.options)?, &call).await
     }
 
-    /// As `run`, but returns the job's id at once, so that several can run together. Get the answer with `status`.
+    /// As `run`, but returns the job's id at once, so that several can run together. The job goes on after you have left. Get the answer with `status`.
     #[tool(annotations(title = "Start a job", read_only_hint = false))]
-    async fn start(&self, Parameters(task): Parameters<params::Task>, call: Call) -> Reply {
-        let run = self.launch(self.new_job(task.prompt, task.options)?, &call).await?;
-        let started = reply::report(json!({"job": run.job()}));
-        self.jobs.keep(run);
-        Ok(started)
+    async fn start(&self, Parameters(task): Parameters<params::Task>) -> Reply {
+        let work = Work::Job { prompt: task.prompt, options: task.options.parse()? };
+        Ok(reply::report(json!({"job": self.leave_running(Kind::Job, work).await?})))
     }
 
     /// Sends another message in an ended job's conversation, waits, and returns the answer. Options that are left out stay as they were.
@@ -104,9 +109,12 @@ impl Server {
         self.see_through(self.confine(Request::resume(job, message)), &call).await
     }
 
-    /// Stops a job that you started, and returns what it had said. It can be resumed.
+    /// Stops a job or a batch that you started, and returns how far it got. A job can be resumed.
     #[tool(annotations(title = "Stop a job", read_only_hint = false, idempotent_hint = true))]
     async fn stop(&self, Parameters(ask): Parameters<params::Stop>) -> Reply {
+        if fleet::internal::is_batch(&self.fleet, &ask.job).await? {
+            return self.stop_batch(&ask.job).await;
+        }
         let found = self.reachable(&ask.job).await?.summary;
         let job = found.job;
         if self.jobs.stop(&job) {
@@ -118,7 +126,7 @@ impl Server {
     }
 }
 
-#[tool_handler]
+#[tool_handler(router = (Self::tool_router() + Self::batch_tools()))]
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         let instructions = format!(
@@ -136,24 +144,25 @@ impl ServerHandler for Server {
 impl Server {
     pub(super) fn new(
         fleet: Fleet,
-        granted: Options,
-        persistence: Persistence,
+        terms: Terms,
         jobs: Jobs,
+        keeper: Keeper,
+        reply_within: Duration,
     ) -> Self {
-        Self { fleet, granted, persistence, jobs }
+        Self { fleet, terms, jobs, keeper, reply_within }
     }
 
     fn access(&self) -> Access {
-        self.granted.access.unwrap_or_default()
+        self.terms.granted.access.unwrap_or_default()
     }
 
     fn folder(&self) -> &std::path::Path {
-        self.granted.cwd.as_deref().expect("a folder is always granted")
+        self.terms.granted.cwd.as_deref().expect("a folder is always granted")
     }
 
     /// The granted accounts that are meant. A vendor's login that is not granted is never looked at.
     async fn accounts(&self, only: params::Accounts) -> Result<Vec<String>, Refusal> {
-        let granted = self.granted.prefer.as_deref().unwrap_or_default();
+        let granted = self.terms.granted.prefer.as_deref().unwrap_or_default();
         let all = self.fleet.quotas(granted, Freshness::Stored).await?;
         let names = || all.iter().map(|quota| quota.account.as_str());
         let Some(name) = only.account else { return Ok(names().map(str::to_owned).collect()) };
@@ -166,30 +175,54 @@ impl Server {
     }
 
     fn new_job(&self, prompt: String, sent: JobOptions) -> Result<Request, Refusal> {
-        let mut options = sent.parse()?;
-        options.access.get_or_insert(Access::Read);
-        Ok(self.confine(Request::new(Job::new(prompt).options(options))))
+        Ok(self.terms.new_job(prompt, sent.parse()?))
     }
 
     fn confine(&self, request: Request) -> Request {
-        self.persistence.apply(request.within(self.granted.clone()))
+        self.terms.confine(request)
     }
 
     /// A job that could have been started here. Any other may have seen what the caller must not.
-    async fn reachable(&self, job: &str) -> Result<JobDetail, Refusal> {
+    pub(super) async fn reachable(&self, job: &str) -> Result<JobDetail, Refusal> {
         let found = self.fleet.show(job).await?;
-        if !found.options.cwd.as_ref().is_some_and(|cwd| cwd.starts_with(self.folder())) {
-            Err(format!("job {job} is outside this server's folder"))?;
-        }
-        let excesses = excesses(&found.options, &self.granted);
-        if excesses.iter().any(|excess| matches!(excess, Excess::Access(_))) {
-            Err(format!("job {job} has more than the {} access of this server", self.access()))?;
-        }
+        self.check_reach(&format!("job {job}"), &found.options)?;
         Ok(found)
     }
 
+    pub(super) fn check_reach(&self, what: &str, options: &Options) -> Result<(), Refusal> {
+        if !options.cwd.as_ref().is_some_and(|cwd| cwd.starts_with(self.folder())) {
+            Err(format!("{what} is outside this server's folder"))?;
+        }
+        let excesses = excesses(options, &self.terms.granted);
+        if excesses.iter().any(|excess| matches!(excess, Excess::Access(_))) {
+            Err(format!("{what} has more than the {} access of this server", self.access()))?;
+        }
+        Ok(())
+    }
+
+    /// Starts work that outlasts the client, and gives its id.
+    pub(super) async fn leave_running(&self, kind: Kind, work: Work) -> Result<String, Refusal> {
+        let place = self.jobs.reserve(kind)?;
+        let id = self.keeper.start(&self.fleet, &self.terms, work).await?;
+        drop(place);
+        self.jobs.watch(self.fleet.clone(), kind, id.clone());
+        Ok(id)
+    }
+
+    /// Waits for something to end, for as long as the caller has `asked` and a call may last.
+    pub(super) async fn wait_for(
+        &self,
+        call: &Call,
+        id: &str,
+        asked: &str,
+        end: impl Future,
+    ) -> Result<(), Refusal> {
+        attend(call, id, timeout(parse_duration(asked)?.min(self.reply_within), end)).await;
+        Ok(())
+    }
+
     async fn launch(&self, request: Request, call: &Call) -> Result<fleet::Run, Refusal> {
-        let _place = self.jobs.reserve()?;
+        let _place = self.jobs.reserve(Kind::Job)?;
         let run = call.ct.run_until_cancelled(self.fleet.start(request));
         Ok(run.await.ok_or("the call was cancelled")??)
     }
@@ -197,10 +230,12 @@ impl Server {
     async fn see_through(&self, request: Request, call: &Call) -> Reply {
         let run = self.launch(request, call).await?;
         let job = run.job().to_owned();
-        let Some(ended) = attend(call, &job, self.jobs.keep(run)).await else {
+        let ended = timeout(self.reply_within, self.jobs.keep(run));
+        let Some(ended) = attend(call, &job, ended).await else {
             self.jobs.stop(&job);
             return Err("the call was cancelled".into());
         };
+        let Ok(ended) = ended else { return self.standing(self.fleet.show(&job).await?, 0).await };
         let outcome = ended??;
         let is_error = Some(!outcome.is_ok());
         let mut result = reply::outcome(outcome, 0);
@@ -230,6 +265,10 @@ impl Server {
             "status": summary.state,
             "account": summary.account,
             "latest_output": text::tail(&said, reply::LONGEST_TEXT),
+            "next": match summary.state.is_active() {
+                true => "It has not ended. Call `status` with this job and a `wait`; do not start it again",
+                false => "Nothing is running it. `resume` continues it",
+            },
         })))
     }
 }

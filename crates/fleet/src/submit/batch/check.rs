@@ -46,7 +46,11 @@ impl Batch {
         let mut resolver = Resolver::new(setup, self.options.clone())?.for_batch();
         // With no job's own options in it, so that a bad flag is not blamed on the first line.
         let base = resolver.resolve(Options::default(), Trust::Caller);
-        let trust = if self.source.is_some() { Trust::JobFile } else { Trust::Caller };
+        let trust = match self.source {
+            _ if self.is_confined => Trust::Stranger,
+            Some(_) => Trust::JobFile,
+            None => Trust::Caller,
+        };
         let mut variants = Variants::default();
         for (options, first) in self.variants.iter() {
             let at_its_line = |error: Error| match &base {

@@ -50,6 +50,8 @@ pub struct Batch {
     pub(crate) after: Arc<HashMap<usize, Vec<String>>>,
     /// Where a job file came from. Its jobs can only narrow the batch's options.
     pub(crate) source: Option<Source>,
+    /// Whether its jobs come from someone who is not trusted, and `options` are what they are granted.
+    pub(crate) is_confined: bool,
     pub(crate) former: Arc<FormerReading>,
     /// How many of the file's tasks have `passes: true`, and so are no jobs.
     pub(crate) done_already: usize,
@@ -166,6 +168,21 @@ impl Batch {
     /// Sets the options of jobs that do not set them. A job file can only narrow these.
     pub fn options(mut self, options: Options) -> Self {
         self.options = options;
+        self
+    }
+
+    /// Treats the jobs as coming from someone who is not trusted, as
+    /// [`Request::within`](crate::Request::within) does for one. The [options](Self::options) that
+    /// have been set so far count as theirs, so call this afterwards.
+    pub fn within(mut self, granted: Options) -> Self {
+        let shared = std::mem::replace(&mut self.options, granted);
+        for (own, _) in Arc::make_mut(&mut self.variants) {
+            if let (Some(folder), Some(cwd)) = (&shared.cwd, &mut own.cwd) {
+                *cwd = folder.join(&cwd);
+            }
+            *own = std::mem::take(own).or(&shared);
+        }
+        self.is_confined = true;
         self
     }
 

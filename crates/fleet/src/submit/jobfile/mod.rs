@@ -110,7 +110,12 @@ impl JobFile {
 
     /// Reads jobs that have no file, such as those on stdin.
     pub fn read(&self, input: impl Read) -> Result<Batch> {
-        self.parse(input, self.source("stdin".into(), None), None)
+        self.read_named("stdin", input)
+    }
+
+    /// As [`read`](Self::read), for jobs that errors are to call `name`.
+    pub fn read_named(&self, name: &str, input: impl Read) -> Result<Batch> {
+        self.parse(input, self.source(name.to_owned(), None), None)
     }
 
     fn parse(
