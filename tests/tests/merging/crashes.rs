@@ -71,3 +71,18 @@ fn stopping_a_batch_stops_its_merge_and_the_same_command_continues() {
     assert_eq!((project.commits().len(), project.turns("task")), (2, 2));
     assert!(project.read("report.json").contains("2 landed"));
 }
+
+#[test]
+fn a_batch_whose_merge_was_killed_is_reported_finished_once_another_has_ended() {
+    let project = Project::new();
+    project.repairs_with(&format!("{}; {KEEP_BOTH}", project.gate("gate")));
+    let running = project.start_batch(&RIVALS, &["--into", "all"]);
+    project.until_at("gate");
+    running.kill();
+    let state = || project.fleet(&["report", "work", "--json"]).ok().json()["state"].clone();
+    assert_eq!(state(), "unfinished");
+
+    project.open("gate");
+    project.merge(&[]).ok();
+    assert_eq!(state(), "finished");
+}

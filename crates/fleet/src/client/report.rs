@@ -9,11 +9,11 @@ use crate::{
     Result,
     report::{self, BatchState, Diff, Report, Row},
     store::Store,
-    workspace::{self, Work},
+    workspace::{self, Work, merging::Merger},
 };
 
 impl Fleet {
-    /// What has become of a batch, known by its name or id. It only reads the store, and so can be
+    /// What has become of a batch, known by its name or id. It only reads, and so can be
     /// asked for while the batch runs.
     pub async fn report(&self, batch: &str) -> Result<Report> {
         let batch = batch.to_owned();
@@ -26,7 +26,19 @@ impl Fleet {
         if Intent::exists(&self.setup().host, &report.batch) {
             report.state = BatchState::Running;
         }
+        if let (Some(merge), Some(row)) = (&mut report.merge, report.landed.first()) {
+            merge.is_deleted = self.lacks_branch(&row.job, &merge.branch).await?;
+        }
         Ok(report)
+    }
+
+    /// Whether the repository that `job` worked on is known to have no such branch.
+    async fn lacks_branch(&self, job: &str, branch: &str) -> Result<bool> {
+        let jobs = [job.to_owned()];
+        let origins = self.read(move |store, _| origins(store, &jobs)).await?;
+        let [Some(origin)] = &origins[..] else { return Ok(false) };
+        let Ok(git) = Merger::open(&self.setup().host, origin).await else { return Ok(false) };
+        Ok(git.tip(branch).await.is_none())
     }
 
     /// The diffs of `rows`, by [`job`](Row::job), until they come to about `bytes`. Each is cut at

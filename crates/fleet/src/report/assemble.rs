@@ -46,12 +46,18 @@ pub(crate) fn assemble(store: &Store, holders: &Holders, seq: BatchId) -> Result
     };
     let mut merged: HashMap<String, MergedRow> = HashMap::new();
     if let Some(merge) = store.last_merge(seq)? {
+        // Its own merge was cut off, and another has done the rest.
+        let is_merged = merge.finished_at.is_some() && merge.error.is_none();
+        if report.state == BatchState::Unfinished && is_merged && !store.has_work_left(seq)? {
+            report.state = BatchState::Finished;
+        }
         let repairs_used = merge.left_out().map(|row| row.repairs_used).max().unwrap_or(0);
         merged.extend(merge.rows.into_iter().map(|row| (row.job.clone(), row)));
         report.merge = Some(MergeSummary {
             branch: merge.branch,
             repairs_used,
             tip: merge.tip,
+            is_deleted: false,
             check: merge.check,
             error: merge.error,
             finished_at: merge.finished_at,

@@ -101,6 +101,8 @@ pub struct MergeSummary {
     pub branch: String,
     /// The commit that it was left at.
     pub tip: Option<String>,
+    /// Whether the branch has been deleted since.
+    pub is_deleted: bool,
     /// The most repairs that a row which is left out has used up.
     pub repairs_used: u32,
     /// The command that the tip had to pass.

@@ -57,6 +57,10 @@ impl EarlierJob {
 const SELECT_BATCHES: &str =
     "SELECT *, EXISTS (SELECT 1 FROM cut_jobs WHERE batch = seq) AS has_cuts FROM batches";
 
+/// A batch's rows whose outcome is not final.
+const WORK_LEFT: &str = "SELECT 1 FROM jobs WHERE batch = ?1 AND NOT settled
+    AND NOT EXISTS (SELECT 1 FROM jobs AS later WHERE seq = jobs.succeeded_by AND settled)";
+
 fn batch_row(row: &Row) -> rusqlite::Result<BatchRow> {
     Ok(BatchRow {
         seq: row.get("seq")?,
@@ -178,10 +182,14 @@ impl Store {
 
     /// Marks a batch as finished, if all its outcomes are final.
     pub(crate) fn finish_batch(&self, seq: BatchId, now: Timestamp) -> Result<()> {
-        let sql = "UPDATE batches SET finished_at = ?2 WHERE seq = ?1
-                   AND NOT EXISTS (SELECT 1 FROM jobs WHERE batch = ?1 AND NOT settled
-                       AND NOT EXISTS (SELECT 1 FROM jobs AS later WHERE seq = jobs.succeeded_by AND settled))";
-        self.execute(sql, params![seq, now.as_millisecond()]).map(drop)
+        let sql = format!(
+            "UPDATE batches SET finished_at = ?2 WHERE seq = ?1 AND NOT EXISTS ({WORK_LEFT})"
+        );
+        self.execute(&sql, params![seq, now.as_millisecond()]).map(drop)
+    }
+
+    pub(crate) fn has_work_left(&self, seq: BatchId) -> Result<bool> {
+        Ok(self.row(WORK_LEFT, [seq], |_| Ok(()))?.is_some())
     }
 
     /// The fleets that have had any of a batch's unfinished jobs, or a follow-up to one.

@@ -1,6 +1,6 @@
 //! The report as one web page, which has no script and asks for nothing.
 
-use std::collections::HashMap;
+use std::{borrow::Borrow, collections::HashMap};
 
 use fleet::{
     Report,
@@ -142,20 +142,25 @@ impl Page<'_> {
     fn lists(&mut self) {
         let report = self.report;
         if let Some(merge) = &report.merge {
-            let title = format!("Landed on <code>{}</code>", escape(&merge.branch));
+            let title = format!(
+                "Landed on <code>{}</code>{}",
+                escape(&merge.branch),
+                words::fate_of_branch(merge)
+            );
             self.list("landed", &title, &report.landed, |_| "");
         }
-        if words::has_work_to_merge(report) {
-            self.list("done", "To merge", &report.done, |_| "");
+        let (work, answers) = words::work_and_answers(report);
+        if !work.is_empty() {
+            self.list("done", "To merge", &work, |_| "");
             self.command(&advice::merge(report));
-        } else {
-            self.list("done", "Done", &report.done, |row| &row.evidence);
         }
+        let id = if work.is_empty() { "done" } else { "answers" };
+        self.list(id, "Done", &answers, |row| &row.evidence);
         self.list("unchanged", "Changed nothing", &report.unchanged, |row| &row.evidence);
         self.list("pending", "Still to end", &report.pending, |row| row.state.as_str());
     }
 
-    fn list(&mut self, id: &str, title: &str, rows: &[Row], remark: fn(&Row) -> &str) {
+    fn list(&mut self, id: &str, title: &str, rows: &[impl Borrow<Row>], remark: fn(&Row) -> &str) {
         if rows.is_empty() {
             return;
         }
@@ -164,7 +169,7 @@ impl Page<'_> {
              <div class=\"card list\" tabindex=\"0\">",
             rows.len()
         ));
-        for row in rows.iter().take(MOST_ROWS) {
+        for row in rows.iter().take(MOST_ROWS).map(Borrow::borrow) {
             self.row(row, remark(row));
         }
         self.more(rows.len().saturating_sub(MOST_ROWS));

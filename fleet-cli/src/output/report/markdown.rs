@@ -1,5 +1,7 @@
 //! The report as Markdown. Whatever fleet did not write is in a code span or a fenced block.
 
+use std::borrow::Borrow;
+
 use fleet::{
     Report,
     internal::text,
@@ -32,16 +34,19 @@ pub(crate) fn markdown(report: &Report) -> String {
         blocks.extend(group_blocks(report, group));
     }
     if let Some(merge) = report.merge.as_ref().filter(|_| !report.landed.is_empty()) {
-        blocks.push(format!("## Landed on {} ({})", code(&merge.branch), report.landed.len()));
+        let (branch, fate) = (code(&merge.branch), words::fate_of_branch(merge));
+        blocks.push(format!("## Landed on {branch}{fate} ({})", report.landed.len()));
         blocks.push(list(&report.landed, work_line));
     }
-    if words::has_work_to_merge(report) {
-        blocks.push(format!("## To merge ({})", report.done.len()));
-        blocks.push(list(&report.done, work_line));
+    let (work, answers) = words::work_and_answers(report);
+    if !work.is_empty() {
+        blocks.push(format!("## To merge ({})", work.len()));
+        blocks.push(list(&work, work_line));
         blocks.push(fenced("sh", &advice::merge(report)));
-    } else if !report.done.is_empty() {
-        blocks.push(format!("## Done ({})", report.done.len()));
-        blocks.push(list(&report.done, answer_line));
+    }
+    if !answers.is_empty() {
+        blocks.push(format!("## Done ({})", answers.len()));
+        blocks.push(list(&answers, answer_line));
     }
     if !report.unchanged.is_empty() {
         blocks.push(format!("## Changed nothing ({})", report.unchanged.len()));
@@ -86,8 +91,8 @@ fn group_blocks(report: &Report, group: &Group) -> Vec<String> {
     blocks
 }
 
-fn list(rows: &[Row], line: fn(&Row) -> String) -> String {
-    let lines = rows.iter().take(MOST_ROWS).map(|row| format!("- {}", line(row)));
+fn list(rows: &[impl Borrow<Row>], line: fn(&Row) -> String) -> String {
+    let lines = rows.iter().take(MOST_ROWS).map(|row| format!("- {}", line(row.borrow())));
     Vec::from_iter(lines.chain(more(rows.len().saturating_sub(MOST_ROWS)))).join("\n")
 }
 

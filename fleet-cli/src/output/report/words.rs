@@ -8,7 +8,7 @@ use fleet::{
         text,
         time::{approximate, between},
     },
-    report::{AccountUse, BatchState, Group, ModelRates, Row},
+    report::{AccountUse, BatchState, Group, MergeSummary, ModelRates, Row},
 };
 use jiff::{Timestamp, tz::TimeZone};
 
@@ -30,14 +30,24 @@ pub(super) fn counts(report: &Report) -> [(usize, &'static str); 5] {
     [
         (needy, if needy == 1 { "needs you" } else { "need you" }),
         (report.landed.len(), "landed"),
-        (report.done.len(), if has_work_to_merge(report) { "to merge" } else { "done" }),
+        (report.done.len(), if report.done.iter().all(has_work) { "to merge" } else { "done" }),
         (report.unchanged.len(), "changed nothing"),
         (report.pending.len(), "still to end"),
     ]
 }
 
-pub(super) fn has_work_to_merge(report: &Report) -> bool {
-    report.done.iter().any(|row| row.branch.is_some() && row.base.is_some())
+fn has_work(row: &Row) -> bool {
+    row.branch.is_some() && row.base.is_some()
+}
+
+/// The rows that are done: those with work to merge, and those that are only answers.
+pub(super) fn work_and_answers(report: &Report) -> (Vec<&Row>, Vec<&Row>) {
+    report.done.iter().partition(|row| has_work(row))
+}
+
+/// What follows the name of a merge's branch.
+pub(super) fn fate_of_branch(merge: &MergeSummary) -> &'static str {
+    if merge.is_deleted { ", which has since been deleted" } else { "" }
 }
 
 /// `40 jobs: 3 need you, 36 landed, 1 changed nothing`.
