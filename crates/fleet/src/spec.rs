@@ -12,6 +12,8 @@ use fleet_core::{
 };
 use serde_json::json;
 
+use crate::workspace::LineEndings;
+
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);
 
 /// A job's options with every layer applied. Many jobs share one.
@@ -27,6 +29,8 @@ pub(crate) struct Spec {
     pub(crate) tree: Option<PathBuf>,
     /// The commit that its batch's worktrees start from.
     pub(crate) pinned: Option<String>,
+    /// Those that its batch's worktrees have.
+    pub(crate) line_endings: Option<LineEndings>,
     pub(crate) notes: Vec<String>,
 }
 

@@ -208,6 +208,15 @@ fn it_does_not_pass_because_of_a_build_folder_that_a_job_made() {
 }
 
 #[test]
+fn it_does_not_pass_because_of_what_a_job_put_in_a_build_folder_of_setups() {
+    let site = Site::new();
+    site.ignore("build");
+    site.configure("[defaults]\nsetup = 'mkdir -p build; touch build/base'");
+    let task = "RUN touch new; touch -d 2001-01-01 build/by-hand";
+    assert_eq!(site.checked(FULL, "ls build", task).ok()["check"]["output"], "base");
+}
+
+#[test]
 fn printing_without_end_holds_up_no_timeout_or_stop() {
     let site = Site::new();
     for flood in ["while :; do echo retrying; done", "cat /dev/zero"] {

@@ -97,6 +97,20 @@ fn a_batch_keeps_its_commit_while_the_person_works_and_when_it_is_continued() {
 }
 
 #[test]
+fn a_batch_keeps_its_line_endings_when_the_person_changes_them() {
+    let site = Site::new();
+    let person = format!(
+        "RUN git -C {} config core.autocrlf true; echo new > a.txt",
+        site.project().display()
+    );
+    let jobs = [&person, "RUN echo $(wc -c < a.txt) $(git config core.autocrlf)"]
+        .map(|it| json!({"prompt": it}));
+    let flags = "--prefer one --access full --workspace worktree -j 1";
+    assert_eq!(site.batch(flags, &jobs).ok().lines()[1]["text"], "2 false");
+    assert_eq!(site.batch(flags, &jobs[1..]).ok().json()["text"], "3 true");
+}
+
+#[test]
 fn base_names_the_commit() {
     let site = Site::new();
     site.sh("git tag old && echo newer > a.txt && git commit -qam newer");
@@ -109,6 +123,7 @@ fn base_names_the_commit() {
     site.batch(&format!("--prefer {APART} --base nope"), &jobs)
         .exits(2)
         .says("`nope` is not a commit");
+    site.refuses(&format!("--prefer {APART} --base nope"), "`nope` is not a commit");
     site.refuses("--prefer one --base old", "`base` needs a worktree");
 }
 

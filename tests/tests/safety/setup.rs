@@ -149,3 +149,53 @@ fn it_never_runs_a_package_that_a_job_has_altered() {
     job(&site, setup, "RUN echo 'echo job' > node_modules/tool; touch package.json").ok();
     assert_eq!(job(&site, setup, "READ made").ok()["text"], "base");
 }
+
+#[test]
+fn it_finds_nothing_that_a_job_left_in_a_build_folder_which_still_stays_warm() {
+    let site = Site::new();
+    site.ignore("target node_modules");
+    let setup = "mkdir -p node_modules; ls */planted */.cache/planted > seen; true";
+    let plant = "RUN mkdir target node_modules/.cache; touch package.json; \
+                 touch -d 2001-01-01 target/planted node_modules/.cache/planted";
+    job(&site, setup, plant).ok();
+    let later = job(
+        &site,
+        setup,
+        "RUN echo seen: $(cat seen) kept: $(ls */planted */.cache/planted 2> /dev/null)",
+    );
+    assert_eq!(later.ok()["text"], "seen: kept: target/planted");
+}
+
+#[test]
+fn jobs_get_what_it_downloads_and_it_gets_nothing_from_their_caches() {
+    try_to_reach_its_cache(&Site::new());
+    // Without namespaces an installer can make hard links from its cache into the checkout.
+    let mut site = Site::new();
+    site.set("FLEET_CONFINE", "landlock");
+    try_to_reach_its_cache(&site);
+}
+
+fn try_to_reach_its_cache(site: &Site) {
+    if !can_confine(site) {
+        return eprintln!("not tried: this machine cannot confine commands");
+    }
+    site.ignore("node_modules");
+    site.write("home/outside/own", "mine");
+    let setup = "p=$npm_config_cache/pkg; mkdir -p $p node_modules; [ -e $p/tool ] || echo base > $p/tool; \
+                 ln -f $p/tool node_modules/tool; cat $p/* > seen";
+    let checked = |check: &str, prompt: &str| {
+        let args = ["run", "--json", "--setup", setup, "--check", check, prompt, "--prefer"];
+        let outcome = site.fleet(&[&args[..], &Vec::from_iter(APART.split(' '))].concat()).json();
+        outcome.ok()["check"]["output"].clone()
+    };
+    let plant = "p=$npm_config_cache/pkg; cat $p/tool; echo job >> node_modules/tool; \
+                 rm -r $p; ln -s ~/outside $p";
+    assert!(
+        checked(&format!("[ -e new ] || exit 0; {plant}"), "WRITE new")
+            .to_string()
+            .contains("base")
+    );
+    site.sh("git commit -q --allow-empty -m newer");
+    assert_eq!(checked("echo $(cat seen $npm_config_cache/pkg/*)", "WRITE new"), "base base");
+    assert!(!site.path("home/outside/tool").exists());
+}

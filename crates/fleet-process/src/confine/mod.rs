@@ -41,6 +41,7 @@ mod probe;
 mod request;
 mod server;
 mod shim;
+mod supply;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 #[cfg_attr(not(any(target_os = "linux", target_os = "macos")), path = "elsewhere.rs")]
@@ -54,6 +55,7 @@ pub use probe::probe;
 pub use request::Mechanism;
 pub use server::{LONGEST_CALL, SERVER_TOOL};
 pub use shim::{EXEMPT, relay, require};
+pub use supply::supply;
 pub use tenancy::Tenancy;
 
 #[cfg(doc)]

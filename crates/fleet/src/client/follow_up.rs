@@ -105,6 +105,7 @@ impl Fleet {
         let mut spec = self.resolve_within(options, granted)?;
         if spec.tree == earlier.tree {
             spec.pinned = pinned;
+            spec.line_endings = earlier.line_endings;
         }
         spec.options.system = system.or(spec.options.system);
         if !moves && !confined {

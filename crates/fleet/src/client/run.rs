@@ -17,6 +17,7 @@ use crate::{
     submit::{
         Resolver, Rules, Submission, Task, Trust, check_prompt, consent, offers::Needs, standards,
     },
+    workspace::Pins,
 };
 
 /// A job, with how it is to be run. A [`Job`] or a prompt converts into one.
@@ -180,6 +181,7 @@ impl Fleet {
             refuse!("`after` names jobs of a batch, and this job is in none");
         }
         let setup = self.setup();
+        let is_new = matches!(origin, Origin::New);
         let mut submission = match origin {
             Origin::New => Submission {
                 spec: self.resolve_within(job.options.clone(), granted)?,
@@ -199,6 +201,11 @@ impl Fleet {
         };
         for project in &projects {
             consent::restrict(setup, &mut submission.spec, project)?;
+        }
+        if is_new && submission.spec.options.base.is_some() {
+            // A base that is no commit is bad input, as it is for a batch, and not a failed job.
+            let pins = Pins::resolve(&setup.host, vec![&submission.spec]).await;
+            pins.apply(&mut submission.spec)?;
         }
         self.start_submission(submission, wait, retries).await
     }

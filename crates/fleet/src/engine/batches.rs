@@ -6,7 +6,7 @@ use fleet_core::{batch::Fate, lifecycle::Input};
 
 use super::{Accepted, Engine, Rival, Session, queue::Ticket};
 use crate::{
-    Error, Result,
+    Result,
     ids::{BatchId, CallerId},
     spec::Spec,
     step::Outlet,
@@ -86,11 +86,7 @@ impl Engine {
         let (mut specs, mut queued) = (Vec::new(), Vec::new());
         for variant in &prepared.variants {
             let mut spec = variant.whole_spec();
-            earlier
-                .row
-                .pins
-                .apply(&mut spec)
-                .map_err(|failure| Error::Input(failure.message.into()))?;
+            earlier.row.pins.apply(&mut spec)?;
             let notes = spec.notes.clone();
             queued.push(match spec.pinned {
                 Some(_) => Arc::new(Spec { notes, ..Spec::clone(&variant.spec) }),

@@ -10,7 +10,7 @@ use std::{
 use fleet_core::Access;
 use fleet_process::{
     Host,
-    confine::{Policy, Tenancy},
+    confine::{Policy, Tenancy, supply},
     paths::delete,
 };
 
@@ -45,11 +45,26 @@ impl Setup {
     /// What commands at `place` are kept to. It is the same for every job there, so that a vendor's
     /// process can serve them all. This blocks, and so does dropping the result.
     pub(crate) fn confinement(&self, place: Place, network: bool) -> io::Result<Confinement> {
+        self.confinement_with(place, network, &name_for(place.project))
+    }
+
+    /// As [`confinement`](Self::confinement), for the command that sets a checkout up. That has more
+    /// rights than a job, so it has caches in which no job can write.
+    pub(crate) fn confinement_to_set_up(&self, place: Place) -> io::Result<Confinement> {
+        self.confinement_with(place, true, &name_for_setups(place.project))
+    }
+
+    fn confinement_with(
+        &self,
+        place: Place,
+        network: bool,
+        caches: &str,
+    ) -> io::Result<Confinement> {
         let temps = dunce::canonicalize(self.host.build_dir(TEMPS)?)?;
         let in_use = File::open(&temps)?;
         in_use.lock_shared()?;
         let temp = temps.join(name_for(place.folder));
-        let caches = dunce::canonicalize(caches::prepare(&self.host, &name_for(place.project))?)?;
+        let caches = dunce::canonicalize(caches::prepare(&self.host, caches)?)?;
         let mut policy = Policy {
             writable: vec![place.folder.to_owned(), temp.clone(), caches.clone()],
             hidden: self.denied_paths(Access::Edit, place.folder),
@@ -85,6 +100,12 @@ impl Setup {
             .retain(|writable| !writable.starts_with(project) || *writable == confinement.temp);
         Ok(confinement)
     }
+}
+
+/// Gives a project's jobs a copy of what setting up has brought into its own caches. This blocks.
+pub(crate) fn share_downloads(host: &Host, project: &Path) -> io::Result<()> {
+    let setups = caches::prepare(host, &name_for_setups(project))?;
+    supply(&setups, &caches::prepare(host, &name_for(project))?)
 }
 
 /// Deletes the caches that no job has used for `age`, and the temporary folders of fleets that were
@@ -140,4 +161,8 @@ fn submodules(tree: &Path) -> Vec<PathBuf> {
 /// It is short, since the path of a Unix socket in the temporary folder has only 104 bytes.
 fn name_for(folder: &Path) -> String {
     blake3::hash(folder.as_os_str().as_encoded_bytes()).to_hex()[..12].to_owned()
+}
+
+fn name_for_setups(project: &Path) -> String {
+    format!("{}-setup", name_for(project))
 }

@@ -18,7 +18,7 @@ use std::{
 };
 
 pub use account::Account;
-pub(crate) use confinement::{Confinement, Place, remove_unused};
+pub(crate) use confinement::{Confinement, Place, remove_unused, share_downloads};
 pub(crate) use credentials::SetupCredentials;
 use fleet_core::{Catalog, Failure, FailureKind, Hint, Options, adapter::McpServer, text};
 use fleet_process::{Host, Platform};

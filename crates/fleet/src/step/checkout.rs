@@ -141,7 +141,7 @@ pub(super) async fn borrow(
     if let Some([_, commit]) = commits {
         checkout.aim_at(commit);
     }
-    checkout.discard_altered_packages().await?;
+    checkout.discard_altered_folders().await?;
     make_ready(setup, spec, &mut checkout).await?;
     checkout.lend(host).await?;
     Ok(checkout)
@@ -167,6 +167,7 @@ fn wishes<'a>(setup: &Setup, spec: &'a Spec, origin: &'a Path, job: &'a str) -> 
         returns: false,
         pinned: spec.pinned.as_deref(),
         base: spec.options.base.as_deref(),
+        line_endings: spec.line_endings.as_ref(),
         inherited: None,
         copy: spec.options.copy.as_deref().unwrap_or_default(),
         denied: setup.denied_paths(spec.access(), origin),

@@ -11,7 +11,7 @@ use fleet_process::{confine, suspension::timeout};
 use super::script::{self, Tail};
 use crate::{
     blocking,
-    setup::{Confinement, Place, Setup},
+    setup::{Confinement, Place, Setup, share_downloads},
     spec::Spec,
     workspace::pool::PrivateCheckout,
 };
@@ -41,7 +41,17 @@ pub(super) async fn run(
 
     let mut tail = Tail::new(setup, BYTES_SHOWN);
     let ended = timeout(spec.timeout(), tail.follow(setup, &launch, "")).await;
-    blocking(move || drop(confinement)).await;
+    let has_succeeded = matches!(ended, Ok(Ok(status)) if status.success());
+    let (host, project) = (setup.host.clone(), checkout.worktree.origin.clone());
+    let shared = blocking(move || match confinement {
+        Some(_in_use) if has_succeeded => share_downloads(&host, &project),
+        _ => Ok(()),
+    });
+    if let Err(error) = shared.await {
+        return Err(failure(format!(
+            "what `setup` downloaded cannot be copied for the jobs: {error}"
+        )));
+    }
     let how = match ended {
         Ok(Ok(status)) if status.success() => return Ok(()),
         Ok(Ok(status)) => format!("failed ({status})"),
@@ -68,7 +78,7 @@ fn confined(
 ) -> Result<(Launch, Confinement), confine::Unconfinable> {
     let confiner = confine::probe(&setup.host)?;
     let (folder, project) = (checkout.root(), &*checkout.worktree.origin);
-    let confinement = setup.confinement(Place { folder, is_private: true, project }, true)?;
+    let confinement = setup.confinement_to_set_up(Place { folder, is_private: true, project })?;
     let mut policy = confinement.policy.clone();
     policy.kept.extend_from_slice(&setup.setup_credentials.env);
     let files = setup.setup_credentials.files.iter().map(|file| setup.host.expand(file));

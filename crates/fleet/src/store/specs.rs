@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Store, jobs::pruned, json};
-use crate::{Error, Result, ids::SpecId, spec::Spec};
+use crate::{Error, Result, ids::SpecId, spec::Spec, workspace::LineEndings};
 
 #[derive(Serialize, Deserialize)]
 struct StoredSpec {
@@ -20,6 +20,8 @@ struct StoredSpec {
     tree: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pinned: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    line_endings: Option<LineEndings>,
     notes: Vec<String>,
 }
 
@@ -87,8 +89,16 @@ stored_options! {
 
 impl Store {
     pub(crate) fn intern_spec(&self, spec: Spec) -> Result<SpecId> {
-        let Spec { options, accounts, named, tree, pinned, notes } = spec;
-        let stored = StoredSpec { options: options.into(), accounts, named, tree, pinned, notes };
+        let Spec { options, accounts, named, tree, pinned, line_endings, notes } = spec;
+        let stored = StoredSpec {
+            options: options.into(),
+            accounts,
+            named,
+            tree,
+            pinned,
+            line_endings,
+            notes,
+        };
         // It fails for a folder whose name is not text.
         let text = serde_json::to_string(&stored)
             .map_err(|error| Error::Input(error.to_string().into()))?;
@@ -106,8 +116,8 @@ impl Store {
     pub(crate) fn spec(&self, id: SpecId) -> Result<Spec> {
         let stored =
             self.row("SELECT spec FROM specs WHERE seq = ?", [id], |row| json(row, "spec"))?;
-        let StoredSpec { options, accounts, named, tree, pinned, notes } =
+        let StoredSpec { options, accounts, named, tree, pinned, line_endings, notes } =
             stored.flatten().ok_or_else(pruned)?;
-        Ok(Spec { options: options.into(), accounts, named, tree, pinned, notes })
+        Ok(Spec { options: options.into(), accounts, named, tree, pinned, line_endings, notes })
     }
 }

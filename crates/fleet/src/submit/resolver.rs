@@ -134,7 +134,15 @@ impl<'a> Resolver<'a> {
 
         let accounts =
             accounts.into_iter().map(|index| setup.accounts[index].name.clone()).collect();
-        let mut spec = Spec { options, accounts, named, tree, pinned: None, notes: Vec::new() };
+        let mut spec = Spec {
+            options,
+            accounts,
+            named,
+            tree,
+            pinned: None,
+            line_endings: None,
+            notes: Vec::new(),
+        };
         projects.iter().try_for_each(|project| consent::restrict(setup, &mut spec, project))?;
         if trust == Trust::Stranger {
             consent::leave_out_unneeded(&mut spec.options, &self.trusted);

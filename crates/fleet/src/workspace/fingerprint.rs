@@ -58,13 +58,13 @@ fn content(path: &Path, stamp @ (size, touched): Stamp) -> Option<blake3::Hash> 
 
 /// The inode's time, which a program cannot set back as it can the time of modification.
 #[cfg(unix)]
-fn touched(file: &Metadata) -> Option<SystemTime> {
+pub(super) fn touched(file: &Metadata) -> Option<SystemTime> {
     use std::os::unix::fs::MetadataExt;
     let age = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
     SystemTime::UNIX_EPOCH.checked_add(age)
 }
 
 #[cfg(windows)]
-fn touched(file: &Metadata) -> Option<SystemTime> {
+pub(super) fn touched(file: &Metadata) -> Option<SystemTime> {
     file.modified().ok()
 }

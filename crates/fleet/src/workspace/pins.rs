@@ -7,7 +7,7 @@ use fleet_process::Host;
 use serde::{Deserialize, Serialize};
 
 use super::worktree::Base;
-use crate::spec::Spec;
+use crate::{Error, Result, spec::Spec};
 
 /// One base for each working tree and value of the option `base` among a batch's jobs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,12 +41,16 @@ impl Pins {
         self
     }
 
-    pub(crate) fn apply(&self, spec: &mut Spec) -> Result<(), Failure> {
+    pub(crate) fn apply(&self, spec: &mut Spec) -> Result<()> {
         let Some(key) = key(spec) else { return Ok(()) };
-        let Some(Base { commit, note }) = self.bases.get(&key) else {
-            return self.missing.get(&key).cloned().map_or(Ok(()), Err);
+        let Some(Base { commit, line_endings, note }) = self.bases.get(&key) else {
+            return match self.missing.get(&key) {
+                Some(failure) => Err(Error::Input(failure.message.clone().into())),
+                None => Ok(()),
+            };
         };
         spec.pinned = Some(commit.clone());
+        spec.line_endings = Some(line_endings.clone());
         spec.notes.extend(note.clone());
         Ok(())
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     git::{Config, Git, Layout, entries, path_from},
+    line_endings::LineEndings,
     outputs::own_outputs,
 };
 
@@ -77,6 +78,7 @@ pub(super) const PINS: &str = "refs/fleet/checkouts/";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Base {
     pub(super) commit: String,
+    pub(super) line_endings: LineEndings,
     /// What the person should know about it.
     pub(super) note: Option<String>,
 }
@@ -108,7 +110,7 @@ impl Base {
         let is_dirty = revision.is_none() && is_dirty(host, &git, &config, tree).await;
         let note =
             is_dirty.then(|| format!("the worktree leaves out uncommitted changes in {shown}"));
-        Ok(Self { commit, note })
+        Ok(Self { commit, line_endings: LineEndings::of(&config), note })
     }
 }
 

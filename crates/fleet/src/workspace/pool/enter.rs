@@ -1,9 +1,10 @@
 //! Gets a checkout for a job, and brings it to the job's commit.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use fleet_core::{Failure, FailureKind};
@@ -15,19 +16,24 @@ use super::{
     leave::{self, Departure},
     mirror::Mirror,
     origin::Origin,
-    packages, retire,
+    retire,
     slot::{self, Claim, SetupState, Slot, Tenant},
     submodules,
-    survey::{Kind, is_behind_link, is_folder, name_of, survey},
+    survey::{Entry, Kind, is_behind_link, is_folder, is_named_as_built, name_of, survey},
+    warm::{self, Withheld},
 };
 use crate::{
     blocking,
     workspace::{
         fingerprint::fingerprint,
         guard::listed,
+        line_endings::LineEndings,
         worktree::{Base, Pooled, Worktree, cannot_write},
     },
 };
+
+/// The clock that files go by moves in steps of up to this.
+const FILE_CLOCK_STEP: Duration = Duration::from_millis(10);
 
 /// What a job asks of its checkout.
 pub(crate) struct Wishes<'a> {
@@ -41,6 +47,8 @@ pub(crate) struct Wishes<'a> {
     /// The commit that its batch is pinned to.
     pub(crate) pinned: Option<&'a str>,
     pub(crate) base: Option<&'a str>,
+    /// Those that the person had set when its batch began.
+    pub(crate) line_endings: Option<&'a LineEndings>,
     /// The commit with its parents' work on top of `pinned`.
     pub(crate) inherited: Option<String>,
     pub(crate) copy: &'a [String],
@@ -110,6 +118,7 @@ pub(crate) struct PrivateCheckout {
     had_branch: bool,
     setup: SetupState,
     copies: Vec<PathBuf>,
+    withheld: Withheld,
     /// What the person should know about it.
     pub(crate) notes: Vec<String>,
 }
@@ -128,14 +137,20 @@ impl PrivateCheckout {
         {
             notes.push(note);
         }
-        if slot.state.origin.as_deref() != Some(wishes.origin) || !slot.tree().exists() {
+        let origin = Origin::read(host, wishes.origin).await?;
+        let line_endings =
+            Some(wishes.line_endings.cloned().unwrap_or_else(|| LineEndings::of(&origin.config)));
+        let is_usable = slot.state.origin.as_deref() == Some(wishes.origin)
+            && slot.state.line_endings == line_endings
+            && slot.tree().exists();
+        if !is_usable {
             retire::empty(host, &mut slot).await?;
+            slot.state.line_endings = line_endings;
             slot.state.origin = Some(wishes.origin.to_owned());
             slot.state.left_at = Some(host.now());
         }
         retire::remove_idle(host, retire::IDLE_LIMIT).await;
 
-        let origin = Origin::read(host, wishes.origin).await?;
         let mut tip = None;
         if wishes.earlier.is_some() {
             tip = origin.branch(host, &branch).await?;
@@ -158,7 +173,8 @@ impl PrivateCheckout {
             (_, Some(pinned)) => pinned.to_owned(),
             (Some(earlier), _) if began.is_some() => earlier.base.clone(),
             _ => {
-                let Base { commit, note } = Base::resolve(host, wishes.origin, wishes.base).await?;
+                let Base { commit, note, .. } =
+                    Base::resolve(host, wishes.origin, wishes.base).await?;
                 notes.extend(note);
                 commit
             }
@@ -182,7 +198,17 @@ impl PrivateCheckout {
             rests_on,
             pooled: Some(pooled),
         };
-        Ok(Self { slot, origin, worktree, start, had_branch, setup, copies, notes })
+        Ok(Self {
+            slot,
+            origin,
+            worktree,
+            start,
+            had_branch,
+            setup,
+            copies,
+            withheld: Withheld::default(),
+            notes,
+        })
     }
 
     /// The variable that tells commands its number, which no other checkout on the machine has.
@@ -218,11 +244,9 @@ impl PrivateCheckout {
             }
         }
 
-        // `setup` runs what is installed, with the network and credentials that a job lacks.
-        self.discard_altered_packages().await?;
         let state = &mut self.slot.state;
         (state.commit, state.setup) = (None, SetupState::Stale);
-        state.made.clear();
+        let made = std::mem::take(&mut state.made);
         // Never at a job's own commit: `setup` has the network and credentials, and the job has not.
         let ground = self.worktree.ground().to_owned();
         self.switch(host, &ground).await?;
@@ -230,28 +254,77 @@ impl PrivateCheckout {
             self.slot.state.setup = SetupState::NotRun;
             return Ok(false);
         }
+        self.withhold_jobs_folders(host, made).await?;
+        // Some of the copies may have been in those folders.
+        self.switch(host, &ground).await?;
         self.furnish(host, &ground, None).await?;
         Ok(true)
     }
 
-    /// Takes all that is new in the checkout to be what `setup` made.
-    pub(crate) async fn finish_setup(&mut self, host: &Host) -> Result<(), Failure> {
-        let inner = submodules::present(host, &self.slot, &self.origin).await?;
-        let inner = inner.iter().map(|(path, _, origin)| (path.as_str(), origin));
-        for (path, origin) in Vec::from_iter(inner.chain([("", &self.origin)])) {
-            let mut known = submodules::known(&self.slot, path);
-            known.made = None;
-            let mirror = submodules::mirror(host, &self.slot, origin, path)?;
-            for entry in survey(&mirror, known).await? {
-                let name = name_of(&Path::new(path).join(&entry.path));
-                let print = fingerprint(&mirror.tree.join(entry.path));
-                if self.slot.state.copies.get(&name).is_none_or(|copied| copied.copy != print) {
-                    self.slot.state.made.insert(name, print);
+    /// Moves out each warm folder, but for those that are exactly as the last `setup` `made` them.
+    async fn withhold_jobs_folders(
+        &mut self,
+        host: &Host,
+        made: BTreeMap<String, String>,
+    ) -> Result<(), Failure> {
+        let found = self.survey_all(host, false).await?;
+        let (tree, shelf) = (self.slot.tree(), self.slot.folder.join("withheld"));
+        let set_up_at = self.slot.state.set_up_at.unwrap_or(SystemTime::UNIX_EPOCH);
+        let withhold = move || {
+            let mut folders = Vec::new();
+            for entry in found.iter().filter(|entry| entry.kind == Kind::Warm) {
+                let folder = tree.join(&entry.path);
+                if !made.contains_key(&name_of(&entry.path)) || warm::is_touched(&folder, set_up_at)
+                {
+                    folders.push(folder);
                 }
             }
+            Withheld::take(folders, &shelf)
+        };
+        self.withheld = blocking(withhold).await.map_err(cannot_write)?;
+        Ok(())
+    }
+
+    /// All that is not in a commit, in the submodules too, with paths from the top of the tree.
+    async fn survey_all(&self, host: &Host, is_just_set_up: bool) -> Result<Vec<Entry>, Failure> {
+        let inner = submodules::present(host, &self.slot, &self.origin).await?;
+        let inner = inner.iter().map(|(path, _, origin)| (path.as_str(), origin));
+        let mut all = Vec::new();
+        for (path, origin) in Vec::from_iter(inner.chain([("", &self.origin)])) {
+            let mut known = submodules::known(&self.slot, path);
+            if is_just_set_up {
+                known.made = None;
+            }
+            let mirror = submodules::mirror(host, &self.slot, origin, path)?;
+            for entry in survey(&mirror, known).await? {
+                all.push(Entry { path: Path::new(path).join(entry.path), ..entry });
+            }
         }
+        Ok(all)
+    }
+
+    /// Takes all that is new in the checkout to be what `setup` made.
+    pub(crate) async fn finish_setup(&mut self, host: &Host) -> Result<(), Failure> {
+        let (tree, mut folders) = (self.slot.tree(), Vec::new());
+        for entry in self.survey_all(host, true).await? {
+            let (name, print) = (name_of(&entry.path), fingerprint(&tree.join(&entry.path)));
+            if self.slot.state.copies.get(&name).is_none_or(|copied| copied.copy != print) {
+                self.slot.state.made.insert(name, print);
+            }
+            if entry.kind == Kind::Warm {
+                folders.push(tree.join(entry.path));
+            }
+        }
+        let withheld = std::mem::take(&mut self.withheld);
+        let tidy = move || {
+            folders.iter().try_for_each(|folder| warm::unshare(folder))?;
+            withheld.put_back()
+        };
+        blocking(tidy).await.map_err(cannot_write)?;
         self.slot.state.setup = self.setup.clone();
         self.slot.state.set_up_at = Some(SystemTime::now());
+        // Or the job's first write might seem to be `setup`'s.
+        tokio::time::sleep(FILE_CLOCK_STEP).await;
         Ok(())
     }
 
@@ -288,19 +361,21 @@ impl PrivateCheckout {
         Ok(changed.iter().map(|path| name_of(path)).collect())
     }
 
-    /// Deletes each folder of packages that has been altered since `setup` made it, so that
+    /// Deletes each package or build folder that has been altered since `setup` made it, so that
     /// [`prepare`](Self::prepare) has it made again.
-    pub(crate) async fn discard_altered_packages(&self) -> Result<(), Failure> {
+    pub(crate) async fn discard_altered_folders(&self) -> Result<(), Failure> {
         let Some(set_up_at) = self.slot.state.set_up_at else { return Ok(()) };
         let tree = self.slot.tree();
         let made = Vec::from_iter(self.slot.state.made.keys().map(PathBuf::from));
         let discard = move || {
-            let since_then = set_up_at..SystemTime::now();
-            let folders =
-                made.iter().filter(|path| is_folder(&tree, path)).map(|path| tree.join(path));
-            folders
-                .filter(|folder| packages::is_altered(folder, &since_then))
-                .try_for_each(|folder| delete(&folder))
+            for path in made.iter().filter(|path| is_named_as_built(path) && is_folder(&tree, path))
+            {
+                let folder = tree.join(path);
+                if !warm::is_tools_own(&folder) && warm::is_altered(&folder, set_up_at) {
+                    delete(&folder)?;
+                }
+            }
+            Ok(())
         };
         blocking(discard).await.map_err(cannot_write)
     }
@@ -326,8 +401,7 @@ impl PrivateCheckout {
             );
             let has_copies =
                 self.slot.state.copies.keys().any(|copy| Path::new(copy).starts_with(&entry.path));
-            if entry.kind == Kind::Warm && !is_made && !has_copies && !packages::is_tools_own(&path)
-            {
+            if entry.kind == Kind::Warm && !is_made && !has_copies && !warm::is_tools_own(&path) {
                 strange.push(path);
             }
         }

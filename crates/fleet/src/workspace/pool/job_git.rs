@@ -41,7 +41,7 @@ pub(super) fn furnish(
 ) -> io::Result<()> {
     let (git, origin) = (mirror.tree.join(".git"), mirror.origin);
     delete(&git)?;
-    make_repository(&git, origin, &origin.objects(), &config(origin))?;
+    make_repository(&git, origin, &origin.objects(), &config(mirror))?;
     fs::write(git.join("packed-refs"), refs)?;
     fs::write(mirror.records.join(GIVEN_REFS), refs)?;
     fs::write(git.join(ORIGIN), origin.tree.as_os_str().as_encoded_bytes())?;
@@ -105,7 +105,8 @@ fn format(origin: &Origin) -> String {
     text
 }
 
-fn config(origin: &Origin) -> Vec<u8> {
+fn config(mirror: &Mirror<'_>) -> Vec<u8> {
+    let origin = mirror.origin;
     let mut text = format(origin) + "[core]\nlogallrefupdates = true\n";
     for (key, value) in &origin.settings.0 {
         let Some(key) = key.to_str() else { continue };
@@ -115,6 +116,9 @@ fn config(origin: &Origin) -> Vec<u8> {
         } else if !NOT_INHERITED.iter().any(|start| key.starts_with(start)) {
             text += &config_entry(key, value);
         }
+    }
+    for (key, value) in mirror.line_endings.iter().flat_map(|endings| endings.settings()) {
+        text += &config_entry(key, value);
     }
     // Housekeeping there would only outlive the job.
     (text + "[gc]\nauto = 0\n[maintenance]\nauto = false\n").into_bytes()

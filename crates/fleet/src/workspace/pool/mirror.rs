@@ -11,6 +11,7 @@ use fleet_process::{Host, paths::delete};
 
 use super::origin::Origin;
 use crate::workspace::{
+    LineEndings,
     git::{Git, PATHS_AT_ONCE, entries, path_from},
     worktree::cannot_write,
 };
@@ -36,6 +37,8 @@ pub(super) struct Mirror<'a> {
     pub(super) tree: PathBuf,
     /// The folder for fleet's own files on it.
     pub(super) records: PathBuf,
+    /// Those that hold here whatever the person's config says by now.
+    pub(super) line_endings: Option<LineEndings>,
 }
 
 impl<'a> Mirror<'a> {
@@ -61,7 +64,14 @@ impl<'a> Mirror<'a> {
         if origin.may_fetch {
             git.allow_transports();
         }
-        Ok(Self { git, origin, tree, records })
+        Ok(Self { git, origin, tree, records, line_endings: None })
+    }
+
+    pub(super) fn keep_to(&mut self, line_endings: &LineEndings) {
+        for (key, value) in line_endings.settings() {
+            self.git.set(&format!("{key}={value}"));
+        }
+        self.line_endings = Some(line_endings.clone());
     }
 
     pub(super) fn index(&self) -> PathBuf {

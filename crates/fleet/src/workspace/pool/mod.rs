@@ -13,11 +13,12 @@ mod leave;
 mod manifests;
 mod mirror;
 mod origin;
-mod packages;
+
 mod retire;
 mod slot;
 mod submodules;
 mod survey;
+mod warm;
 
 pub(crate) use discard::{discard_branch, has_branch, save_work, would_remove_branch};
 pub(crate) use enter::{PrivateCheckout, Reservation, Wishes};

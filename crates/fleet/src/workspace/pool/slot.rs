@@ -12,6 +12,8 @@ use fleet_process::Host;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::workspace::LineEndings;
+
 const FOLDER: &str = "checkouts";
 const STATE: &str = "state.json";
 const POLL: Duration = Duration::from_millis(25);
@@ -30,6 +32,8 @@ pub(super) struct Slot {
 pub(super) struct State {
     /// The person's working tree.
     pub(super) origin: Option<PathBuf>,
+    /// Those that the files were written with.
+    pub(super) line_endings: Option<LineEndings>,
     /// The commit that the files are of. Without one, and with no tenant, they hold nothing of worth.
     pub(super) commit: Option<String>,
     /// The commit that its ref in the person's repository keeps alive.

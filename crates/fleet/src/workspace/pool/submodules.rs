@@ -117,7 +117,13 @@ pub(super) fn mirror<'a>(
     path: &str,
 ) -> Result<Mirror<'a>, Failure> {
     let tree = slot.tree().join(path).components().collect();
-    Mirror::new(host, origin, tree, slot.records(path))
+    let mut mirror = Mirror::new(host, origin, tree, slot.records(path))?;
+    if path.is_empty()
+        && let Some(line_endings) = &slot.state.line_endings
+    {
+        mirror.keep_to(line_endings);
+    }
+    Ok(mirror)
 }
 
 /// What a survey of the repository at `path` must know.

@@ -176,6 +176,11 @@ impl Walk {
     }
 }
 
+/// Whether `path` has the name of a folder of packages or build products.
+pub(super) fn is_named_as_built(path: &Path) -> bool {
+    is_named(path, &BUILT)
+}
+
 fn is_named(path: &Path, names: &[&str]) -> bool {
     path.file_name().is_some_and(|name| names.iter().any(|known| name == *known))
 }
