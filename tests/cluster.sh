@@ -18,17 +18,18 @@ fi
 
 cd "$(dirname "$0")/.."
 
-# With fleet-cluster selected too, the stand-ins share its build of the dependencies.
-build_stand_ins() {
-  cargo build -p fleet-cluster -p fleet-tests --bin stand-in-command --bin stand-in-claude "$@"
+# With fleet-cluster selected too, fleet and the stand-ins share its build of the dependencies.
+build_programs() {
+  cargo build -p fleet-cluster -p fleet-cli -p fleet-tests \
+    --bin fleet --bin stand-in-command --bin stand-in-claude "$@"
 }
 
 if [ "${1:-}" = --bench ]; then
   shift
-  build_stand_ins "$@"
+  build_programs "$@"
   cargo test -p fleet-cluster --bench scale "$@"
 else
-  build_stand_ins
+  build_programs
   # More threads than cores: the slow tests mostly wait for a worker to be given up for lost.
   cargo test -p fleet-cluster --test cluster -- --ignored --test-threads 4 "$@"
 fi

@@ -81,6 +81,11 @@ impl Context {
         Ok(())
     }
 
+    /// Whether it has been asked to serve metrics.
+    pub fn serves_metrics(&self) -> bool {
+        self.metrics_addr.is_some()
+    }
+
     /// Whether this is a simulation whose state ends with the process.
     pub(crate) fn forgets(&self) -> bool {
         self.simulate && simulation_folder().is_none()

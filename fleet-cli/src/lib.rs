@@ -20,6 +20,7 @@ use clap::Parser;
 use commands::Command;
 pub use commands::{
     batch::{BatchInput, BatchOutput},
+    report::ReportForm,
     run::read_stdin,
     stop::{Effect, Targets},
 };
@@ -43,6 +44,11 @@ struct Cli {
     command: Command,
     #[command(flatten)]
     context: Context,
+}
+
+/// Its commands and their flags.
+pub fn command() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
 }
 
 /// Runs the command line of this process.

@@ -8,6 +8,7 @@
 mod cluster;
 mod commands;
 mod protocol;
+mod results;
 mod submit;
 mod worker;
 mod workflows;
@@ -15,7 +16,10 @@ mod workflows;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{
+    Parser,
+    error::{ContextKind, ErrorKind},
+};
 use fleet_cli::{
     context::Context,
     exit::{self, Exit, usage},
@@ -28,6 +32,7 @@ Examples:
   fleet-cluster worker --root ~/src/app    On each machine that has logins
   fleet-cluster batch jobs.jsonl           Anywhere; the same command reattaches
   fleet-cluster status                     See the workers and the batches
+  fleet-cluster fetch nightly              Bring its branches here, for `fleet merge`
 
 The server is found through TEMPORAL_ADDRESS, Temporal's other variables, or temporal.toml.";
 
@@ -50,12 +55,46 @@ impl Cli {
         if self.context.simulate {
             return Err(usage("a cluster's jobs are real; try `fleet batch --simulate`"));
         }
+        if self.context.serves_metrics() && !matches!(self.command, Command::Worker(_)) {
+            return Err(usage("only a worker has metrics; give `--metrics-addr` to that"));
+        }
         self.context.observe()?;
         self.command.run(&Cluster::connect(self.queue).await?).await
     }
 }
 
+/// The flag or command that `error` is about, if `fleet` has it.
+fn only_fleets(error: &clap::Error) -> Option<String> {
+    let fleet = fleet_cli::command();
+    match error.kind() {
+        ErrorKind::InvalidSubcommand => {
+            let name = error.get(ContextKind::InvalidSubcommand)?.to_string();
+            fleet.find_subcommand(&name).map(|_| name)
+        }
+        ErrorKind::UnknownArgument => {
+            let flag = error.get(ContextKind::InvalidArg)?.to_string();
+            let command = std::env::args_os().find_map(|word| fleet.find_subcommand(word))?;
+            let is_it = |known: &clap::Arg| {
+                known.get_long().is_some_and(|long| flag == format!("--{long}"))
+                    || known.get_short().is_some_and(|short| flag == format!("-{short}"))
+            };
+            command.get_arguments().any(is_it).then_some(flag)
+        }
+        _ => None,
+    }
+}
+
 fn main() -> ExitCode {
     fleet::confine::init();
-    exit::run(Cli::parse().run())
+    exit::run(async {
+        match Cli::try_parse() {
+            Ok(cli) => cli.run().await,
+            Err(error) => match only_fleets(&error) {
+                Some(name) => {
+                    Err(usage(format!("a cluster does not support `{name}`; `fleet` does")))
+                }
+                None => error.exit(),
+            },
+        }
+    })
 }

@@ -7,13 +7,15 @@ use std::{
 };
 
 use fleet::{
-    Access, Attempt, Cost, Failure, FailureKind, Job, Options, Outcome, Status, Usage,
-    internal::{History, Project, Repository},
+    Access, Attempt, Cost, Failure, FailureKind, Job, Options, Outcome, Status, Usage, Window,
+    internal::{Charge, History, Project, Repository, Trace},
 };
 use fleet_core::permissions::{Excess, excesses};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+/// All of a cluster's processes must have the same, since each replays the others' workflows.
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How long the server goes without a heartbeat before it takes a worker for lost.
 pub(crate) const LOST_AFTER: Duration = Duration::from_secs(30);
 /// Temporal takes 2 MB in a payload. The rest is left for a trail to grow into.
@@ -80,6 +82,9 @@ pub(crate) struct Trail {
     #[serde(default)]
     pub(crate) is_narrowed: bool,
     pub(crate) legs: Vec<Leg>,
+    /// What the conversation's earlier follow-ups used.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) earlier_charges: Vec<Charge>,
 }
 
 /// A job in one worker's own fleet.
@@ -105,6 +110,8 @@ pub(crate) struct Summary {
     cost: Option<Cost>,
     branch: Option<String>,
     duration_ms: u64,
+    #[serde(default)]
+    pub(crate) trace: Trace,
 }
 
 /// How a worker's go at a job ended.
@@ -139,6 +146,9 @@ pub(crate) struct Placed {
 /// The jobs of a batch that the same workers can serve.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Lane {
+    /// Its submitter's.
+    #[serde(default)]
+    pub(crate) version: Option<String>,
     /// The only worker that may serve it, because it holds the conversation.
     pub(crate) worker: Option<String>,
     /// The options that decide where a job can run.
@@ -152,6 +162,10 @@ pub(crate) struct Lane {
 pub(crate) struct Presence {
     pub(crate) name: String,
     pub(crate) draining: bool,
+    #[serde(default)]
+    pub(crate) offer: Offer,
+    #[serde(default)]
+    pub(crate) quota: Vec<Room>,
     /// The model aliases in its config.
     #[serde(default)]
     pub(crate) aliases: BTreeSet<String>,
@@ -159,6 +173,46 @@ pub(crate) struct Presence {
     pub(crate) lanes: BTreeMap<String, Standing>,
     /// The lane of each job that it has.
     pub(crate) running: BTreeMap<String, String>,
+}
+
+/// What a worker was started with.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Offer {
+    pub(crate) version: Option<String>,
+    /// Each as it would be given to `--root`.
+    pub(crate) roots: Vec<String>,
+    pub(crate) access: Option<Access>,
+}
+
+/// The quota of one of a worker's accounts, as the worker last read it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Room {
+    pub(crate) account: String,
+    pub(crate) vendor: String,
+    /// As in `fleet quota`.
+    pub(crate) state: String,
+    pub(crate) windows: Vec<Window>,
+    pub(crate) read_at: Option<Timestamp>,
+    pub(crate) until: Option<Timestamp>,
+}
+
+/// Asks a worker for part of a git pack of some jobs' work.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct PackRequest {
+    /// The task queue that only that worker polls.
+    pub(crate) counter: String,
+    /// The worker's id for each job, and the commit that is wanted of it.
+    pub(crate) jobs: Vec<(String, String)>,
+    pub(crate) offset: usize,
+}
+
+/// As much of a pack as a payload can carry.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct PackPiece {
+    /// That of the whole pack.
+    pub(crate) size: usize,
+    pub(crate) base64: String,
 }
 
 /// Whether a worker can serve a lane.
@@ -175,15 +229,49 @@ pub(crate) enum Standing {
     LacksAccounts(String),
 }
 
-impl From<&Outcome> for Summary {
-    fn from(outcome: &Outcome) -> Self {
+/// What to call a process's version. The first release did not tell its own.
+pub(crate) fn version_name(version: Option<&str>) -> &str {
+    version.unwrap_or("an older version")
+}
+
+impl Trail {
+    /// What was used in each leg and in the earlier follow-ups, with each account as `NAME@WORKER`.
+    pub(crate) fn charges(&self) -> Vec<Charge> {
+        let mut charges = Vec::new();
+        for Leg { local, summary } in &self.legs {
+            for mut charge in summary.iter().flat_map(|it| it.trace.charges.clone()) {
+                charge.account = format!("{}@{}", charge.account, local.worker);
+                charges.push(charge);
+            }
+        }
+        charges.extend(self.earlier_charges.clone());
+        charges
+    }
+}
+
+impl Summary {
+    pub(crate) fn new(outcome: &Outcome, trace: Trace) -> Self {
         Self {
             attempts: outcome.attempts.clone(),
             usage: outcome.usage,
             cost: outcome.cost,
             branch: outcome.branch.clone(),
             duration_ms: outcome.duration_ms,
+            trace,
         }
+    }
+}
+
+impl Receipt {
+    /// Whether a model took in its task, and so made it part of its conversation.
+    pub(crate) fn was_heard(&self) -> bool {
+        self.trail.under_way || self.placed.outcome.attempts.iter().any(|it| it.error.is_none())
+    }
+}
+
+impl Placed {
+    pub(crate) fn never_began(&self) -> bool {
+        self.outcome.status == Status::Stopped && self.worker.is_none()
     }
 }
 
@@ -209,7 +297,7 @@ impl OrderSummary {
     }
 
     pub(crate) fn matches(&self, order: &Order) -> bool {
-        self.digest == Self::digest(order)
+        self.digest == Self::digest(order) && self.lane == order.lane
     }
 }
 
@@ -230,6 +318,7 @@ impl Order {
         let summaries = || legs.iter().filter_map(|leg| leg.summary.as_ref());
         outcome.job = self.job.clone();
         outcome.id = self.task.id.clone();
+        outcome.input = self.task.input.clone();
         outcome.attempts = summaries().flat_map(|leg| leg.attempts.clone()).collect();
         outcome.usage = summaries().filter_map(|leg| leg.usage).reduce(|a, b| a + b);
         outcome.cost = summaries().filter_map(|leg| leg.cost).reduce(|a, b| a + b);
@@ -304,7 +393,12 @@ impl Lane {
             Place::Absolute(path) => Some(path.to_owned()),
             Place::Under { root, .. } => root.map(|root| PathBuf::from(format!("{root}:"))),
         });
-        Self { worker: None, needs, conditions: conditions.clone() }
+        Self {
+            version: Some(VERSION.to_owned()),
+            worker: None,
+            needs,
+            conditions: conditions.clone(),
+        }
     }
 
     pub(crate) fn admits(&self, worker: &str) -> bool {

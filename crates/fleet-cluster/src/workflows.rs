@@ -11,7 +11,7 @@ use temporalio_sdk::{
     WorkflowResult,
 };
 
-use crate::protocol::{LOST_AFTER, Order, Receipt, Verdict};
+use crate::protocol::{LOST_AFTER, Order, PackPiece, PackRequest, Receipt, Verdict};
 
 /// The memo in which a job that has ended gives its status, so that a listing can count them.
 pub(crate) const STATUS_MEMO: &str = "status";
@@ -39,6 +39,18 @@ impl ActivityDefinition for Attend {
 
     fn name(&self) -> &str {
         "attend"
+    }
+}
+
+/// A worker's answer to a [`PackRequest`], or why it has none.
+struct Pack;
+
+impl ActivityDefinition for Pack {
+    type Input = PackRequest;
+    type Output = Result<PackPiece, String>;
+
+    fn name(&self) -> &str {
+        "pack"
     }
 }
 
@@ -150,5 +162,27 @@ impl PresenceWorkflow {
             .heartbeat_timeout(LOST_AFTER)
             .retry_policy(RetryPolicy::builder().maximum_attempts(1).build());
         Ok(ctx.execute_activity(Attend, (), options.build()).await?)
+    }
+}
+
+/// Puts one request for a pack to a worker.
+#[workflow]
+#[derive(Default)]
+pub(crate) struct PackWorkflow;
+
+#[workflow_methods]
+impl PackWorkflow {
+    #[run(name = "fleet-pack")]
+    pub(crate) async fn run(
+        ctx: &mut WorkflowContext<Self>,
+        request: PackRequest,
+    ) -> WorkflowResult<Result<PackPiece, String>> {
+        let options = ActivityOptions::with_start_to_close_timeout(UNLIMITED)
+            .task_queue(request.counter.clone())
+            .schedule_to_start_timeout(LOST_AFTER * 2)
+            .heartbeat_timeout(LOST_AFTER)
+            .retry_policy(RetryPolicy::builder().maximum_attempts(2).build());
+        let answer = ctx.execute_activity(Pack, request, options.build()).await;
+        Ok(answer.unwrap_or_else(|_| Err("it did not answer".to_owned())))
     }
 }

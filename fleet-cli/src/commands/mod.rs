@@ -11,7 +11,7 @@ mod merge;
 mod models;
 mod prune;
 mod quota;
-mod report;
+pub(crate) mod report;
 mod resume;
 mod route;
 pub(crate) mod run;

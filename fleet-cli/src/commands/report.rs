@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
-use fleet::Fleet;
+use fleet::{Fleet, Report};
 
 use crate::{
     context::Context,
@@ -26,6 +26,13 @@ use crate::{
 pub(crate) struct Args {
     /// The batch's name or id, or the start of its id
     batch: String,
+    #[command(flatten)]
+    form: ReportForm,
+}
+
+/// How a report is given.
+#[derive(clap::Args)]
+pub struct ReportForm {
     /// Print it as JSON, with every row
     #[arg(long)]
     json: bool,
@@ -41,11 +48,15 @@ impl Args {
                 "a simulation is thrown away when its command ends; set FLEET_SIMULATION_DIR to a new folder for both commands",
             ));
         }
-        context.with_fleet(async |fleet| self.show(fleet).await).await
+        let show =
+            async |fleet: &Fleet| self.form.show(fleet, fleet.report(&self.batch).await?).await;
+        context.with_fleet(show).await
     }
+}
 
-    async fn show(self, fleet: &Fleet) -> Result<Exit> {
-        let report = fleet.report(&self.batch).await?;
+impl ReportForm {
+    /// Prints or writes a `report`, with the diffs that `fleet` has for it.
+    pub async fn show(&self, fleet: &Fleet, report: Report) -> Result<Exit> {
         let text = match self.html.as_deref() {
             Some(path) => {
                 let diffs = fleet.diffs(&report::rows_on_page(&report), report::DIFF_BYTES).await?;

@@ -272,7 +272,7 @@ pub(crate) fn when(at: Timestamp) -> String {
 }
 
 /// `5m 3s ago`.
-pub(crate) fn ago(at: Timestamp) -> String {
+pub fn ago(at: Timestamp) -> String {
     format!(
         "{} ago",
         fleet::internal::time::approximate(fleet::internal::time::between(at, Timestamp::now()))

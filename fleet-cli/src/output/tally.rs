@@ -20,6 +20,8 @@ use crate::exit::Exit;
 
 /// The outcomes of a batch so far.
 pub struct Tally {
+    /// Whether the batch is a cluster's, and was sent by another command than this one.
+    is_remote: bool,
     jobs: usize,
     carried_over: usize,
     /// How many of the `ok` jobs changed nothing.
@@ -61,6 +63,7 @@ impl Tally {
         set_bar(bar.clone());
         let (statuses, accounts) = Default::default();
         Self {
+            is_remote: false,
             jobs,
             carried_over: 0,
             unchanged: 0,
@@ -78,6 +81,12 @@ impl Tally {
 
     pub(crate) fn set_onlooker(&mut self) {
         self.onlooker = true;
+    }
+
+    /// The same, for a batch that `fleet-cluster` has sent.
+    pub fn set_onlooker_on_cluster(&mut self) {
+        self.onlooker = true;
+        self.is_remote = true;
     }
 
     pub(crate) fn set_budget_spent(&mut self) {
@@ -226,6 +235,9 @@ impl Tally {
         let changes = Vec::from_iter(access.into_iter().chain(budget)).join(" and ");
         let with = if changes.is_empty() { changes } else { format!(" with {changes}") };
         let (command, retry) = match self.onlooker {
+            true if self.is_remote => {
+                ("its `fleet-cluster batch` command", "`fleet-cluster batch --retry-failed`")
+            }
             true => ("its `fleet batch` command", "`fleet batch --retry-failed`"),
             false => ("the same command", "--retry-failed"),
         };

@@ -79,7 +79,20 @@ impl Delivery {
         T: Serialize + Send + Sync + 'static,
         F: Future<Output = T>,
     {
-        let mut deadline = self.received + CUT_OFF_AFTER;
+        self.keep_alive_for(CUT_OFF_AFTER, next).await
+    }
+
+    /// The same, until no heartbeat has arrived for as long as `patience`.
+    pub(crate) async fn keep_alive_for<T, F>(
+        &self,
+        patience: Duration,
+        next: impl Fn() -> F,
+    ) -> Revoked
+    where
+        T: Serialize + Send + Sync + 'static,
+        F: Future<Output = T>,
+    {
+        let mut deadline = self.received + patience;
         loop {
             let details = next().await;
             let sent = Instant::now();
@@ -87,7 +100,7 @@ impl Delivery {
                 .await
             {
                 Ok(Ok(reply)) if reply.cancel_requested => return Revoked::Cancelled,
-                Ok(Ok(_)) => deadline = sent + CUT_OFF_AFTER,
+                Ok(Ok(_)) => deadline = sent + patience,
                 Ok(Err(AsyncActivityError::NotFound(_))) | Err(_) => return Revoked::CutOff,
                 Ok(Err(error)) => {
                     tracing::info!("a heartbeat failed: {error}");

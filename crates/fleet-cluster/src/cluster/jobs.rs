@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use fleet::Status;
 use fleet_cli::output;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -11,9 +11,14 @@ use temporalio_client::{
     WorkflowExecutionStatus, WorkflowHandle, WorkflowIdReusePolicy, WorkflowStartOptions,
     errors::WorkflowGetResultError, tonic::Code,
 };
-use temporalio_common::{MemoValues, protos::temporal::api::enums::v1::PendingActivityState};
+use temporalio_common::{
+    MemoValues,
+    protos::temporal::api::{
+        enums::v1::PendingActivityState, history::v1::history_event::Attributes,
+    },
+};
 
-use super::{CALLS_AT_ONCE, Cluster, Kind, if_found, started, unhurried};
+use super::{CALLS_AT_ONCE, Cluster, Kind, decode, if_found, started, unhurried};
 use crate::{
     protocol::{Leg, Order, OrderSummary, Receipt},
     workflows::{JobWorkflow, STATUS_MEMO},
@@ -118,6 +123,23 @@ impl Cluster {
                 Err(error) => return Err(error.into()),
             }
         }
+    }
+
+    /// The order that an execution began with.
+    pub(crate) async fn order(&self, execution: &Execution) -> Result<Order> {
+        let first = self.handle(execution).fetch_history(Default::default()).try_next().await?;
+        match first.and_then(|event| event.attributes) {
+            Some(Attributes::WorkflowExecutionStartedEventAttributes(start)) => {
+                Ok(decode(start.input.as_ref())?)
+            }
+            _ => bail!("the server has lost the start of {}", execution.job),
+        }
+    }
+
+    /// The latest jobs of the conversation that began with `root`, newest first.
+    pub(crate) async fn follow_ups(&self, root: &str) -> Result<Vec<String>> {
+        let notice = self.notice(&self.id(Kind::Thread, root)).await?;
+        notice.map_or(Ok(Vec::new()), |notice| notice.value())
     }
 
     /// Asks for executions to be stopped, and does not wait for that.

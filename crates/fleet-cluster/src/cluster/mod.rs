@@ -1,8 +1,10 @@
 //! The connection to Temporal, and all that is asked of it.
 
+mod bell;
 mod delivery;
 mod jobs;
 mod notices;
+mod packs;
 mod roster;
 mod settings;
 
@@ -26,10 +28,11 @@ use temporalio_common::{
 };
 use temporalio_sdk::{Runtime, Worker, WorkerOptions, runtime::RuntimeOptions};
 
-use crate::workflows::{JobWorkflow, NoticeWorkflow, PresenceWorkflow};
+use crate::protocol::VERSION;
+use crate::workflows::{JobWorkflow, NoticeWorkflow, PackWorkflow, PresenceWorkflow};
 
 /// How many calls are made at once where there is one for each job.
-const CALLS_AT_ONCE: usize = 16;
+pub(crate) const CALLS_AT_ONCE: usize = 16;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a process that is leaving waits for its last workflow steps to be recorded.
 const PARTING: Duration = Duration::from_secs(3);
@@ -45,6 +48,11 @@ pub(crate) enum Kind {
     Worker,
     /// Which jobs are the latest of a conversation.
     Thread,
+    /// Which jobs a batch has.
+    Roll,
+    Bell,
+    /// A request for commits. Each worker has a task queue for them.
+    Pack,
 }
 
 /// One fleet on one server.
@@ -89,6 +97,9 @@ impl Cluster {
             Kind::Wait => "wait",
             Kind::Worker => "worker",
             Kind::Thread => "thread",
+            Kind::Roll => "roll",
+            Kind::Bell => "bell",
+            Kind::Pack => "pack",
         };
         format!("{}/{kind}/{name}", self.queue)
     }
@@ -98,13 +109,14 @@ impl Cluster {
     pub(crate) async fn hosting<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let runtime = RuntimeOptions::builder().heartbeat_interval(None).build();
         let runtime = Runtime::from_current_tokio(runtime.map_err(|error| anyhow!(error))?)?;
-        let build = WorkerDeploymentOptions::from_build_id(env!("CARGO_PKG_VERSION").to_owned());
+        let build = WorkerDeploymentOptions::from_build_id(VERSION.to_owned());
         let options = WorkerOptions::new(&self.queue)
             .deployment_options(build)
             // A cached workflow would wait for this process after it has gone.
             .max_cached_workflows(0)
             .register_workflow::<JobWorkflow>()?
             .register_workflow::<NoticeWorkflow>()?
+            .register_workflow::<PackWorkflow>()?
             .register_workflow::<PresenceWorkflow>()?;
         let mut host = Worker::new(&runtime, self.client.clone(), options.build())?;
         let shut_down = host.shutdown_handle();
@@ -124,7 +136,9 @@ impl Cluster {
 
     /// Ends a notice or a worker's presence, unless it has ended.
     pub(crate) async fn close(&self, id: &str) -> Result<()> {
-        self.terminate(id, None).await
+        self.terminate(id, None).await?;
+        self.ring_for(id).await;
+        Ok(())
     }
 
     /// Ends one `run` of a workflow, or else whichever is the latest.
@@ -158,7 +172,10 @@ impl Cluster {
     ) -> impl Stream<Item = Result<WorkflowExecution>> + use<> {
         let workflow_type = match kind {
             Kind::Job => "fleet-job",
-            Kind::Batch | Kind::Lane | Kind::Wait | Kind::Thread => "fleet-notice",
+            Kind::Batch | Kind::Lane | Kind::Wait | Kind::Thread | Kind::Roll | Kind::Bell => {
+                "fleet-notice"
+            }
+            Kind::Pack => "fleet-pack",
             Kind::Worker => "fleet-worker",
         };
         let query = format!(

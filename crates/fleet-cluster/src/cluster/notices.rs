@@ -36,10 +36,26 @@ impl Notice {
 impl Cluster {
     /// Posts a notice, unless one with this id is open.
     pub(crate) async fn post(&self, id: &str, value: &impl Serialize) -> Result<()> {
+        self.start_notice(id, value, WorkflowIdConflictPolicy::UseExisting).await?;
+        self.ring_for(id).await;
+        Ok(())
+    }
+
+    /// Posts a notice in place of any that is open with this id.
+    pub(crate) async fn replace(&self, id: &str, value: &impl Serialize) -> Result<()> {
+        self.start_notice(id, value, WorkflowIdConflictPolicy::TerminateExisting).await
+    }
+
+    async fn start_notice(
+        &self,
+        id: &str,
+        value: &impl Serialize,
+        if_open: WorkflowIdConflictPolicy,
+    ) -> Result<()> {
         let mut memo = MemoValues::new();
         memo.insert(MEMO, serde_json::to_value(value)?);
         let options = WorkflowStartOptions::new(&self.queue, id)
-            .id_conflict_policy(WorkflowIdConflictPolicy::UseExisting)
+            .id_conflict_policy(if_open)
             .rpc_options(unhurried())
             .memo(memo);
         started(self.client.start_workflow(NoticeWorkflow::run, (), options.build()).await)

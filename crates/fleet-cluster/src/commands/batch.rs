@@ -4,7 +4,7 @@ use std::{collections::HashMap, num::NonZeroUsize};
 
 use anyhow::Result;
 use fleet::{
-    Access, Batch, Job, Options, Status,
+    Access, Batch, Job, Options,
     internal::{Export, text},
 };
 use fleet_cli::{
@@ -19,7 +19,10 @@ use futures_util::TryFutureExt;
 use crate::{
     cluster::Cluster,
     protocol::{Lane, Placed, Trail},
-    submit::{Origin, Record, Refusal, Submission, Terms},
+    submit::{
+        Origin, Record, Refusal, Submission, Terms,
+        roll::{self, Entry},
+    },
 };
 
 /// Run many jobs on the workers, and print an outcome for each
@@ -48,8 +51,8 @@ pub(crate) struct Args {
     /// Stop the batch once this many jobs have failed
     #[arg(long, value_name = "N", value_parser = parse_count)]
     halt: Option<NonZeroUsize>,
-    /// Print the batch's id once the server has every job; the command without this attaches
-    #[arg(short, long, conflicts_with_all = ["output", "halt"])]
+    /// Print the batch's id once the server has every job; `fleet-cluster wait` takes it
+    #[arg(short, long, conflicts_with_all = ["output", "ordered", "halt", "wait"])]
     detach: bool,
     #[command(flatten)]
     persistence: Persistence,
@@ -67,6 +70,7 @@ impl Args {
         self.output.protect(&export.inputs)?;
         export.note.iter().for_each(output::note);
         let mut writer = self.output.open(&self.input, &["worker", "worker_job", "base"])?;
+        writer.add_inputs(&batch);
         let mut interrupts = Interrupts::listen()?;
         let attached = async {
             tokio::select! {
@@ -101,6 +105,9 @@ impl Args {
             Some(submission) => submission,
             None => self.submission(cluster, &record, &new.origin, export)?,
         };
+        let lines = export.lines.iter().copied().map(Some).chain(std::iter::repeat(None));
+        let entries = submission.jobs().zip(lines).map(|(job, line)| Entry(job.to_owned(), line));
+        roll::post(cluster, &record.batch, &Vec::from_iter(entries)).await?;
         submission.open_lanes().await?;
         introduce(&record, &submission, continues);
         let dropped = if continues { submission.supersede().await? } else { Vec::new() };
@@ -121,7 +128,7 @@ impl Args {
         let give = |mut placed: Placed| {
             placed.outcome.line = lines.get(placed.outcome.job.as_str()).map(|line| **line);
             // As on one machine, a job that was stopped before it began has no outcome.
-            if placed.outcome.status != Status::Stopped || placed.worker.is_some() {
+            if !placed.never_began() {
                 writer.write(&placed)?;
                 tally.add(&placed.outcome);
             }

@@ -43,7 +43,7 @@ impl Args {
         let (id, mut interrupts) = (new_id('r'), Interrupts::listen()?);
         let conversation = async {
             tokio::select! {
-                placed = self.reply(cluster, &id, named, message) => self.show(&placed?),
+                placed = self.reply(cluster, &id, named, message) => show(&placed?, self.json),
                 signal = interrupts.next() => tokio::select! {
                     stopped = stop(cluster, &id) => stopped.map(|()| signal),
                     _ = interrupts.next() => Ok(signal),
@@ -112,8 +112,11 @@ impl Args {
         let anywhere = Lane::of(&job.options, &conditions);
         let follows = trail.legs.last().map(|leg| leg.local.clone());
         let holder = if stays { follows.as_ref().map(|local| local.worker.clone()) } else { None };
-        let trail =
-            Trail { follows, root: trail.root, stays, history: trail.history, ..Trail::default() };
+        // A report has the first job's own receipt, and of the follow-ups only the latest's.
+        let earlier_charges = if trail.follows.is_some() { trail.charges() } else { Vec::new() };
+        let Trail { root, history, .. } = trail;
+        let trail = Trail { follows, root, stays, history, earlier_charges, ..Trail::default() };
+        job.input = placed.outcome.input;
 
         if let Some(holder) = holder {
             let mut at_home = Lane { worker: Some(holder.clone()), ..anywhere.clone() };
@@ -156,39 +159,35 @@ impl Args {
         submission.add(ONLY_JOB, job.clone(), lane, trail.clone());
         submission
     }
+}
 
-    fn show(&self, placed: &Placed) -> Result<Exit> {
-        let (outcome, mut stdout) = (&placed.outcome, Stdout::default());
-        if self.json {
-            return stdout.json(placed).map(|()| Exit::of_outcome(outcome));
-        }
-        stdout.answer(outcome)?;
-        outcome.notes.iter().for_each(output::note);
-        if let Some(worker) = &placed.worker {
-            let branch = outcome.branch.as_ref().map(|branch| format!(", in the branch {branch}"));
-            output::note(format!("job {} on {worker}{}", outcome.job, branch.unwrap_or_default()));
-        }
-        outcome.error.iter().for_each(|failure| output::error(&failure.message));
-        Ok(Exit::of_outcome(outcome))
+/// Prints one job's result.
+pub(super) fn show(placed: &Placed, json: bool) -> Result<Exit> {
+    let (outcome, mut stdout) = (&placed.outcome, Stdout::default());
+    if json {
+        return stdout.json(placed).map(|()| Exit::of_outcome(outcome));
     }
+    stdout.answer(outcome)?;
+    outcome.notes.iter().for_each(output::note);
+    if let Some(worker) = &placed.worker {
+        let branch = outcome.branch.as_ref().map(|branch| format!(", in the branch {branch}"));
+        output::note(format!("job {} on {worker}{}", outcome.job, branch.unwrap_or_default()));
+    }
+    outcome.error.iter().for_each(|failure| output::error(&failure.message));
+    Ok(Exit::of_outcome(outcome))
 }
 
 /// The latest turn of a job's conversation, wherever that was. It leaves word that `next` follows.
 async fn join_thread(cluster: &Cluster, named: Receipt, next: &str) -> Result<Receipt> {
     let root = named.trail.root.clone().unwrap_or_else(|| named.placed.outcome.job.clone());
     let thread = cluster.id(Kind::Thread, &root);
-    let newest_first: Vec<String> = match cluster.notice(&thread).await? {
-        Some(notice) => notice.value()?,
-        None => Vec::new(),
-    };
     let mut latest = named;
-    for job in newest_first {
+    for job in cluster.follow_ups(&root).await? {
         let Some((execution, state)) = cluster.find_job(&job).await? else { continue };
         if let Earlier::Open { .. } = state {
             output::note(format!("waiting for {job}, another turn of the same conversation"));
         }
-        // One that no model took in is no part of the conversation.
-        if let Some(turn) = cluster.receipt(&execution).await?.filter(|turn| turn.trail.under_way) {
+        if let Some(turn) = cluster.receipt(&execution).await?.filter(Receipt::was_heard) {
             latest = turn;
             break;
         }

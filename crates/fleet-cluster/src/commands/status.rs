@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use fleet::Status;
 use fleet_cli::{
-    exit::{Exit, usage},
+    exit::Exit,
     output::{self, Stdout, one_line},
 };
 use futures_util::future::try_join_all;
@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::{
     cluster::Cluster,
-    protocol::{Presence, Standing},
+    protocol::{Offer, Presence, Room, Standing, version_name},
     submit::Record,
 };
 
@@ -41,6 +41,9 @@ struct WorkerRow {
     /// Why it takes none of the jobs that are waiting.
     reason: Option<String>,
     running: Vec<String>,
+    #[serde(flatten)]
+    offer: Offer,
+    quota: Vec<Room>,
 }
 
 #[derive(Serialize)]
@@ -57,12 +60,10 @@ struct BatchRow {
 
 impl Args {
     pub(crate) async fn run(self, cluster: &Cluster) -> Result<Exit> {
-        let records = Record::find(cluster, self.batch.as_deref()).await?;
-        if records.is_empty()
-            && let Some(name) = self.batch
-        {
-            return Err(usage(format!("there is no batch {name}; see `fleet-cluster status`")));
-        }
+        let records = match &self.batch {
+            Some(name) => vec![Record::named(cluster, name).await?],
+            None => Record::find(cluster, None).await?,
+        };
         let roster = cluster.roster().await?;
         let batches = records.into_iter().map(|record| BatchRow::of(cluster, record, &roster));
         let batches = try_join_all(batches).await?;
@@ -78,8 +79,14 @@ impl Overview {
         if self.workers.is_empty() {
             stdout.line("No worker is connected.")?;
         } else {
-            let header = ["WORKER", "RUNNING", "STATE"];
+            let header = ["WORKER", "VERSION", "RUNNING", "STATE"];
             output::table(&header, self.workers.iter().map(WorkerRow::cells))?;
+            stdout.line("")?;
+            let roots = self.workers.iter().flat_map(WorkerRow::root_cells);
+            output::table(&["WORKER", "ACCESS", "ROOT"], roots)?;
+            stdout.line("")?;
+            let quota = self.workers.iter().flat_map(WorkerRow::quota_cells);
+            output::table(&["WORKER", "ACCOUNT", "QUOTA", "USED"], quota)?;
         }
         stdout.line("")?;
         if self.batches.is_empty() {
@@ -106,13 +113,31 @@ impl WorkerRow {
             }
         };
         let running = worker.running.keys().cloned().collect();
-        Self { name: worker.name.clone(), state, reason, running }
+        let (name, offer, quota) =
+            (worker.name.clone(), worker.offer.clone(), worker.quota.clone());
+        Self { name, state, reason, running, offer, quota }
     }
 
     fn cells(&self) -> Vec<String> {
         let reason = self.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         let state = one_line(&format!("{}{reason}", self.state));
-        vec![one_line(&self.name), self.running.len().to_string(), state]
+        let version = one_line(version_name(self.offer.version.as_deref()));
+        vec![one_line(&self.name), version, self.running.len().to_string(), state]
+    }
+
+    fn root_cells(&self) -> impl Iterator<Item = Vec<String>> {
+        let access = self.offer.access.unwrap_or_default().to_string();
+        let cells = move |root: &String| vec![one_line(&self.name), access.clone(), one_line(root)];
+        self.offer.roots.iter().map(cells)
+    }
+
+    fn quota_cells(&self) -> impl Iterator<Item = Vec<String>> {
+        self.quota.iter().map(|Room { account, state, windows, read_at, .. }| {
+            let used = windows.iter().map(|it| format!("{} {:.0}%", it.label, it.used_percent));
+            let read = read_at.map(|at| format!("read {}", output::ago(at)));
+            let used = Vec::from_iter(used.chain(read)).join(", ");
+            [&self.name, account, state, &used].map(|cell| one_line(cell)).to_vec()
+        })
     }
 }
 

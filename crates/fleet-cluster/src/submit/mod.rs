@@ -5,6 +5,7 @@ mod origin;
 mod outlook;
 mod progress;
 mod record;
+pub(crate) mod roll;
 mod watch;
 
 use std::{cell::RefCell, collections::BTreeMap, num::NonZeroUsize, time::Duration};
@@ -26,7 +27,8 @@ use crate::{
 };
 
 /// How many jobs are waited on at once. Each is a long poll, which a server has a limit on.
-const AWAITED: usize = 128;
+pub(crate) const AWAITED: usize = 128;
+/// The first wait for the workers' verdicts. It doubles, since each look at them is a listing.
 const VERDICT_PAUSE: Duration = Duration::from_millis(100);
 
 /// How a submission treats its jobs.
@@ -117,14 +119,18 @@ impl<'a> Submission<'a> {
         }
         self.open_lanes().await?;
         let mut unsettled = added.clone();
+        let mut pause = VERDICT_PAUSE;
         while !unsettled.is_empty() {
-            tokio::time::sleep(VERDICT_PAUSE).await;
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(watch::PAUSE);
             let roster = self.cluster.roster().await?;
             for (id, lane) in std::mem::take(&mut unsettled) {
                 match Outlook::of(id, lane, &roster) {
                     Outlook::Undecided => {
                         // Another process may have closed it, and then no verdict would come.
-                        self.cluster.post(id, lane).await?;
+                        if !self.cluster.is_posted(id).await? {
+                            self.cluster.post(id, lane).await?;
+                        }
                         unsettled.push((id, lane));
                     }
                     Outlook::Refused { reasons, lacks_accounts } => {

@@ -11,7 +11,7 @@ use fleet::{
     internal::{Checkout, Project},
     vendors::Host,
 };
-use fleet_cli::output;
+use fleet_cli::{exit::usage, output};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -64,6 +64,21 @@ impl Origin {
     pub(crate) fn is_apart_from(&self, other: &Self) -> bool {
         let (Some(own), Some(other)) = (&self.source, &other.source) else { return false };
         !own.repository.is_same_as(&other.repository) || own.folder != other.folder
+    }
+
+    /// The submitter's folder, in a clone on this machine.
+    pub(crate) async fn folder_in(&self, checkout: &Checkout) -> Result<PathBuf> {
+        let mut folder = checkout.top().to_owned();
+        if let Some(source) = &self.source {
+            if !checkout.repository(&Host::default()).await?.is_same_as(&source.repository) {
+                return Err(usage(
+                    "the batch is another repository's; run this in a clone of that",
+                ));
+            }
+            folder.extend(&source.folder);
+        }
+        let real = dunce::canonicalize(folder).ok().filter(|real| real.starts_with(checkout.top()));
+        Ok(real.unwrap_or_else(|| checkout.top().to_owned()))
     }
 
     /// This origin, for a submitter that attaches to a run which came from `first`.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use fleet::internal::Export;
+use fleet_cli::exit::usage;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +81,12 @@ impl Record {
         Ok(Vec::from_iter(newest))
     }
 
+    /// The newest run that has this name or id.
+    pub(crate) async fn named(cluster: &Cluster, name: &str) -> Result<Self> {
+        let found = Self::find(cluster, Some(name)).await?.pop();
+        found.ok_or_else(|| usage(format!("there is no batch {name}; see `fleet-cluster status`")))
+    }
+
     /// Makes this the batch's current run, and returns whichever is: another process may be first.
     pub(crate) async fn open(&self, cluster: &Cluster) -> Result<Self> {
         cluster.post(&self.notice, self).await?;
@@ -89,6 +96,8 @@ impl Record {
     /// Has the same command begin a new run.
     pub(crate) async fn finish(&self, cluster: &Cluster) -> Result<()> {
         cluster.close_lanes(&self.batch).await?;
+        // It can still be read, until the server forgets the jobs too.
+        cluster.close_all(Kind::Roll, &self.batch).await?;
         match cluster.notice(&self.notice).await? {
             Some(notice) if notice.value::<Self>()?.batch == self.batch => {
                 cluster.take_down(&notice).await

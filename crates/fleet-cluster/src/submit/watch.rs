@@ -17,6 +17,8 @@ use crate::{
 };
 
 pub(super) const PAUSE: Duration = Duration::from_secs(1);
+/// The workers are looked at once in so many pauses, since that takes a listing and a call for each.
+const PAUSES_PER_LOOK: usize = 3;
 /// How long the server may take to answer before the user is told.
 const SILENCE: Duration = Duration::from_secs(10);
 
@@ -88,11 +90,16 @@ impl<'a> Watch<'a> {
 
     pub(super) async fn run(mut self) -> Infallible {
         let mut is_silent = false;
+        let mut pauses = 0;
         loop {
             sleep(PAUSE).await;
             // It comes first, so that a halt does not wait on a listing, which may be slow or refused.
             if let Err(error) = self.leave_closed().await {
                 tracing::info!("cannot look at the lanes: {error:#}");
+            }
+            pauses += 1;
+            if pauses % PAUSES_PER_LOOK != 1 {
+                continue;
             }
             let roster = timeout(SILENCE, self.submission.cluster.roster()).await;
             if roster.is_err() && !is_silent {

@@ -131,7 +131,11 @@ impl<'a> Attempt<'a> {
                 outcome
             }
         };
-        self.journal.lock().await.end(&outcome);
+        let trace = fleet::internal::trace(&self.worker.fleet, &outcome.job).await;
+        if let Err(error) = &trace {
+            output::warn(format!("cannot tell what {} has left: {error}", self.order.job));
+        }
+        self.journal.lock().await.end(&outcome, trace.unwrap_or_default());
         Ok(outcome)
     }
 
@@ -171,7 +175,8 @@ impl<'a> Attempt<'a> {
         }
 
         let id = self.worker.cluster.id(Kind::Job, &self.order.job);
-        let job = Job::new(prompt).id(id).options(options);
+        let mut job = Job::new(prompt).id(id).options(options);
+        job.input = task.input.clone();
         let request = policy.confine(job, conditions, |job| match earlier {
             Some(earlier) => Request::resume(earlier.summary.job, job),
             None => Request::new(job),
@@ -193,13 +198,11 @@ impl<'a> Attempt<'a> {
         prompt
     }
 
-    /// A job that this machine ran for the cluster, and is not running. Its owner's are out of reach.
+    /// A job that this machine ran for the cluster, and is not running.
     async fn own(&self, local: Option<&LocalJob>) -> Option<JobDetail> {
         let local = local.filter(|local| local.worker == self.worker.name)?;
-        let detail = self.worker.fleet.show(&local.job).await.ok()?;
-        let is_ours =
-            detail.summary.id.as_ref()?.starts_with(&self.worker.cluster.id(Kind::Job, ""));
-        (is_ours && !detail.summary.state.is_active()).then_some(detail)
+        let detail = self.worker.clusters_job(&local.job).await;
+        detail.filter(|detail| !detail.summary.state.is_active())
     }
 }
 

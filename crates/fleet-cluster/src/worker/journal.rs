@@ -1,8 +1,8 @@
 //! Adds what happens on this worker to a job's trail.
 
-use fleet::{Event, Outcome};
+use fleet::{Event, Outcome, internal::Trace};
 
-use crate::protocol::{Leg, LocalJob, Order, Trail};
+use crate::protocol::{Leg, LocalJob, Order, Summary, Trail};
 
 /// Events are folded into the history this many at a time, so that speech stays in one piece.
 const FOLD_AT: usize = 2000;
@@ -40,9 +40,9 @@ impl Journal {
     }
 
     /// Closes the leg that was opened last.
-    pub(super) fn end(&mut self, outcome: &Outcome) {
+    pub(super) fn end(&mut self, outcome: &Outcome, trace: Trace) {
         if let Some(leg) = self.order.trail.legs.last_mut() {
-            leg.summary = Some(outcome.into());
+            leg.summary = Some(Summary::new(outcome, trace));
         }
     }
 

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Worker, attempt};
 use crate::{
     cluster::Delivery,
-    protocol::{Lane, Standing},
+    protocol::{Lane, Standing, VERSION, version_name},
 };
 
 /// How long a poll has a free slot to itself. After that the lane is taken to be empty.
@@ -30,9 +30,14 @@ pub(super) async fn serve(
     closed: CancellationToken,
 ) {
     let lane = match lane {
-        Ok(lane) if lane.admits(&worker.name) => lane,
-        Ok(_) => return,
-        Err(reason) => return announce(&worker, &id, Standing::Unfit(reason)),
+        Ok(lane) if !lane.admits(&worker.name) => return,
+        Ok(lane) if lane.version.as_deref() == Some(VERSION) => lane,
+        Ok(lane) => {
+            let other = version_name(lane.version.as_deref());
+            let reason = format!("it runs fleet-cluster {VERSION}, and the submitter {other}");
+            return announce(&worker, &id, Standing::Unfit(reason), &closed);
+        }
+        Err(reason) => return announce(&worker, &id, Standing::Unfit(reason), &closed),
     };
     let server = Server { worker, id, lane, since: Timestamp::now(), closed };
     while !server.closed.is_cancelled() {
@@ -120,13 +125,14 @@ impl Server {
             Err(error) if error.is_refusal() => Standing::Unfit(error.worded(for_command_line)),
             Err(error) => Standing::Blocked(FailureKind::Unavailable.because(error.to_string())),
         };
-        announce(&self.worker, &self.id, standing);
+        announce(&self.worker, &self.id, standing, &self.closed);
         has_slot && !self.closed.is_cancelled()
     }
 }
 
-fn announce(worker: &Worker, lane: &str, standing: Standing) {
+fn announce(worker: &Worker, lane: &str, standing: Standing, closed: &CancellationToken) {
     worker.presence.send_if_modified(|presence| {
-        presence.lanes.insert(lane.to_owned(), standing.clone()) != Some(standing)
+        !closed.is_cancelled()
+            && presence.lanes.insert(lane.to_owned(), standing.clone()) != Some(standing)
     });
 }

@@ -12,7 +12,7 @@ use fleet::{
 };
 use fleet_cli::output;
 
-use crate::protocol::{Conditions, Place, Source, needs_worktree, parse_name};
+use crate::protocol::{Conditions, Offer, Place, Source, VERSION, needs_worktree, parse_name};
 
 /// The flags that grant it.
 #[derive(clap::Args)]
@@ -39,6 +39,12 @@ pub(crate) struct Allowed {
     /// A hosted repository that jobs may give to a cloud account; may be repeated
     #[arg(long, value_name = "URL")]
     repository: Vec<String>,
+    /// A shell command that makes each new checkout ready, such as 'npm ci'; '' for none
+    #[arg(long, value_name = "COMMAND")]
+    setup: Option<String>,
+    /// A shell command that a job must pass to be ok, such as 'npm test'; '' for none
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
 }
 
 #[derive(Clone)]
@@ -99,13 +105,23 @@ impl Policy {
         Ok(Self { allowed, roots, names, aliases, project, host })
     }
 
-    /// What is offered, in words.
-    pub(crate) fn describe(&self) -> String {
+    pub(crate) fn offer(&self) -> Offer {
         let roots = self.roots.iter().map(|(name, path)| match name {
             Some(name) => format!("{name}={}", path.display()),
             None => path.display().to_string(),
         });
-        format!("up to {} access in {}", self.allowed.access, Vec::from_iter(roots).join(", "))
+        let (version, access) = (Some(VERSION.to_owned()), Some(self.allowed.access));
+        Offer { version, roots: roots.collect(), access }
+    }
+
+    /// What is offered, in words.
+    pub(crate) fn describe(&self) -> String {
+        format!("up to {} access in {}", self.allowed.access, self.offer().roots.join(", "))
+    }
+
+    /// The accounts or vendors that are offered. It is empty if they all are.
+    pub(super) fn accounts(&self) -> &[String] {
+        self.allowed.prefer.as_deref().unwrap_or_default()
     }
 
     /// Confines a job to what is allowed here. `request` says how it begins.
@@ -134,6 +150,9 @@ impl Policy {
             own.workspace = Some(Workspace::Worktree);
         }
         own.access.get_or_insert_default();
+        // Or else a follow-up would bring the commands that the worker had at its last turn.
+        own.setup = own.setup.take().or(allowed.setup.clone());
+        own.check = own.check.take().or(allowed.check.clone());
         own.prefer = own.prefer.take().map(|names| self.known_among(names)).transpose()?;
 
         // What is granted is also a job's default, so a job is granted no more than it asks for.
@@ -141,6 +160,8 @@ impl Policy {
         granted.cwd = Some(root.to_owned());
         granted.access = Some(allowed.access);
         granted.prefer = allowed.prefer.clone();
+        granted.setup = allowed.setup.clone();
+        granted.check = allowed.check.clone();
         granted.grant = own.grant.min(allowed.grant);
         granted.network = Some(own.network == Some(true) && allowed.network);
         granted.mcp = own.mcp.as_ref().map(|_| allowed.mcp.clone());

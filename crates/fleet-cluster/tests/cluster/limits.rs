@@ -101,7 +101,7 @@ fn each_writing_attempt_has_a_worktree_and_is_named_with_its_machine() {
     );
     let (_spent, me) = (desk.worker(&["--access", "edit"]), cluster.submitter());
     me.jobs(["WRITE whole"]);
-    let flags = ["--access", "edit", "--workspace", "shared", "--wait", "0"];
+    let flags = ["--access", "edit", "--wait", "0"];
     me.batch(&flags).exits(75);
 
     let _fresh = lap.worker(&["--access", "full"]);

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod batches;
+mod home;
 mod limits;
 mod origin;
 mod outages;
@@ -11,3 +12,4 @@ mod resume;
 mod rig;
 mod routing;
 mod tls;
+mod workers;

@@ -2,6 +2,7 @@
 
 use std::{
     net::{Ipv4Addr, SocketAddr, TcpListener},
+    path::PathBuf,
     process::{Child, Command, Stdio},
     sync::{
         LazyLock,
@@ -40,6 +41,10 @@ pub(crate) fn temporal() -> Command {
     command
 }
 
+pub(crate) fn free_address() -> SocketAddr {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap()
+}
+
 fn temporal_path() -> String {
     std::env::var("FLEET_TEMPORAL").expect("FLEET_TEMPORAL, which tests/cluster.sh sets")
 }
@@ -49,17 +54,22 @@ pub(crate) struct Server {
     pub(crate) address: SocketAddr,
     database: Option<Sandbox>,
     keeper: Option<Child>,
+    flags: Vec<String>,
 }
 
 impl Server {
     /// One with its state in a file, so that it can be restarted.
     pub(crate) fn durable() -> Self {
-        Self::start(Some(Sandbox::default()))
+        Self::start(Some(Sandbox::default()), Vec::new())
     }
 
-    fn start(database: Option<Sandbox>) -> Self {
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap();
-        let mut server = Self { address, database, keeper: None };
+    /// One that is started with these further `flags`.
+    pub(crate) fn with_flags(flags: &[&str]) -> Self {
+        Self::start(None, flags.iter().map(ToString::to_string).collect())
+    }
+
+    fn start(database: Option<Sandbox>, flags: Vec<String>) -> Self {
+        let mut server = Self { address: free_address(), database, keeper: None, flags };
         server.restart();
         server
     }
@@ -71,7 +81,7 @@ impl Server {
         keeper.env_clear().env("HOME", env!("CARGO_TARGET_TMPDIR"));
         keeper.args(["-c", r#""$@" & read -r _; kill -KILL $!; wait"#, "sh", &temporal_path()]);
         keeper.args(["server", "start-dev", "--headless", "--ip", "127.0.0.1"]);
-        keeper.args(["--port", &self.address.port().to_string()]);
+        keeper.args(["--port", &self.address.port().to_string()]).args(&self.flags);
         for side in ["Read", "Write"] {
             let one_partition = format!("matching.numTaskqueue{side}Partitions=1");
             keeper.args(["--dynamic-config-value", &one_partition]);
@@ -110,7 +120,7 @@ pub(crate) struct Cluster {
 impl Default for Cluster {
     /// On a server that all tests share, which shows that queues keep fleets apart.
     fn default() -> Self {
-        static SHARED: LazyLock<Server> = LazyLock::new(|| Server::start(None));
+        static SHARED: LazyLock<Server> = LazyLock::new(|| Server::with_flags(&[]));
         Self::on(&SHARED)
     }
 }
@@ -139,7 +149,8 @@ impl Cluster {
     pub(crate) fn submitter(&self) -> Machine {
         let mut sandbox = Sandbox::default();
         sandbox.set("TEMPORAL_ADDRESS", self.address.to_string());
-        Machine { name: String::new(), queue: self.queue.clone(), sandbox }
+        let program = env!("CARGO_BIN_EXE_fleet-cluster").into();
+        Machine { name: String::new(), queue: self.queue.clone(), sandbox, program }
     }
 
     /// A machine with a stand-in account of the same name, which has these further `settings`.
@@ -161,6 +172,7 @@ pub(crate) struct Machine {
     name: String,
     queue: String,
     pub(crate) sandbox: Sandbox,
+    pub(crate) program: PathBuf,
 }
 
 impl Machine {
@@ -174,7 +186,7 @@ impl Machine {
     }
 
     fn start_in(&self, folder: &str, args: &[&str]) -> Running {
-        let mut command = self.sandbox.command(env!("CARGO_BIN_EXE_fleet-cluster"));
+        let mut command = self.sandbox.command(&self.program);
         command.current_dir(self.sandbox.path(folder));
         self.sandbox.start(command.args(["--queue", &self.queue]).args(args))
     }

@@ -5,11 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fleet_core::{Job, Options};
+use fleet_core::{Access, Job, Options, Workspace};
 use fleet_process::Host;
 
 use crate::{
     Error, Result,
+    error::refuse,
     setup::values,
     submit::{
         batch::{Batch, content_digest, digests},
@@ -46,13 +47,13 @@ impl Export {
         let (host, here) = (Host::default(), folder(here)?);
         let mut granted = batch.options.clone();
         values::check_options(&granted)?;
-        refuse_checks(&granted)?;
+        refuse_unsupported(&granted)?;
         let mut inputs = BTreeSet::from_iter(files::load(&mut granted, &host, &here, false)?);
 
         let confined = batch.source.is_some();
         let mut complete = |mut own: Options| {
             values::check_options(&own)?;
-            refuse_checks(&own)?;
+            refuse_unsupported(&own)?;
             if confined {
                 consent::confine(&mut own, &granted, consent::Trust::JobFile)?;
                 narrow(&mut own, &granted)?;
@@ -60,6 +61,14 @@ impl Export {
             inputs.extend(files::load(&mut own, &host, &here, confined)?);
             own.cwd = own.cwd.map(|cwd| granted.cwd.clone().unwrap_or_default().join(cwd));
             let mut options = own.or(&granted);
+            if options.access > Some(Access::Read)
+                && let Some(workspace @ (Workspace::Exclusive | Workspace::Shared)) =
+                    options.workspace
+            {
+                refuse!(
+                    "a cluster does not support `workspace` {workspace}, since each writing job gets a worktree; leave it out"
+                );
+            }
             options.system = options.system.as_deref().map(as_plain_text);
             Ok(options)
         };
@@ -89,10 +98,20 @@ impl Export {
     }
 }
 
-/// Refuses the options that judge a job's work, since an `ok` that nothing judged would pass for one.
-fn refuse_checks(options: &Options) -> Result<()> {
+/// Refuses the options that a fleet elsewhere would not honour.
+fn refuse_unsupported(options: &Options) -> Result<()> {
+    for (name, command) in [("setup", &options.setup), ("check", &options.check)] {
+        if command.is_some() {
+            refuse!(
+                "a cluster does not support `{name}` from a submitter; give `--{name}` to each worker"
+            );
+        }
+    }
+    if options.priority.is_some_and(|priority| !(-2..=2).contains(&priority)) {
+        refuse!("a cluster does not support a `priority` below -2 or above 2");
+    }
     let given = [
-        ("check", options.check.is_some()),
+        ("copy", options.copy.is_some()),
         ("protect", options.protect.is_some()),
         ("review", options.review.is_some()),
         ("repairs", options.repairs.is_some()),

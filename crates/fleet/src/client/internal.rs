@@ -8,8 +8,12 @@ use std::{
 pub use fleet_core::{text, time};
 use jiff::Timestamp;
 
-pub use super::export::Export;
 use super::{Builder, Fleet, Request, Route};
+pub use super::{
+    export::Export,
+    import::{Import, ImportedRow, ImportedTurn, import},
+    trace::{Trace, pack, trace},
+};
 #[cfg(feature = "job-files")]
 pub use crate::submit::jobfile::{is_foreign, is_workbook};
 use crate::{
@@ -25,8 +29,9 @@ pub use crate::{
     schema::data_as_typed,
     setup::config_path,
     step::History,
+    store::Charge,
     submit::MAX_PROMPT_BYTES,
-    workspace::{Checkout, Repository},
+    workspace::{Checkout, Repository, parcel::Commits},
 };
 
 impl Project {

@@ -8,6 +8,7 @@ mod diff;
 mod export;
 mod follow_up;
 mod history;
+mod import;
 pub mod internal;
 mod lease;
 mod merge;
@@ -17,6 +18,7 @@ mod route;
 mod run;
 mod stop;
 mod tidy;
+mod trace;
 
 use std::{
     fmt,

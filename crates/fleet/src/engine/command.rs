@@ -15,7 +15,7 @@ use crate::{
     Error, Result,
     ids::{BatchId, CallerId, JobId},
     step::{Outlet, Update, check::Finding},
-    store::{MergeWrite, StopTarget},
+    store::{ForeignBatch, MergeWrite, StopTarget},
     submit::{Rules, Submission, batch::CheckedBatch, offers::Needs},
     workspace::Pins,
 };
@@ -54,6 +54,11 @@ pub(crate) enum Command {
     /// Stores what a merge has done, all or none of it.
     RecordMerge {
         writes: Vec<MergeWrite>,
+        reply: Reply<()>,
+    },
+    /// Stores a batch that other fleets have run.
+    Import {
+        batch: Box<ForeignBatch>,
         reply: Reply<()>,
     },
     /// Asks whichever fleet has a job or a batch to stop it. The answer is whether any has.
@@ -196,6 +201,9 @@ impl Engine {
             }
             Command::RecordMerge { writes, reply } => {
                 self.answer(health, reply, |engine| engine.store.record_merge(&writes))
+            }
+            Command::Import { batch, reply } => {
+                self.answer(health, reply, |engine| engine.store.import(*batch, engine.now))
             }
             Command::Stop { target, reply } => {
                 self.answer(health, reply, |engine| engine.request_stop(target))

@@ -32,6 +32,7 @@ pub(crate) fn assemble(store: &Store, holders: &Holders, seq: BatchId) -> Result
             None => BatchState::Unfinished,
         },
         simulated: false,
+        on_cluster: false,
         started_at: batch.created_at,
         ended_at: None,
         jobs: 0,

@@ -33,6 +33,9 @@ pub struct Report {
     pub state: BatchState,
     /// Whether the accounts were made up.
     pub simulated: bool,
+    /// Whether its jobs are a cluster's, and so in no store on this machine.
+    #[serde(skip)]
+    pub on_cluster: bool,
     /// When it was begun.
     pub started_at: Timestamp,
     /// When the latest of its jobs ended.

@@ -79,7 +79,7 @@ fn batch_row(row: &Row) -> rusqlite::Result<BatchRow> {
 }
 
 impl Store {
-    /// Every batch's id starts with this, and no job's does.
+    /// The id of every batch that was run here starts with this, and no job's does.
     pub(crate) const BATCH_PREFIX: &str = "b-";
 
     /// The runs that have either key, latest first: the `latest` few, and all that have work left.
@@ -136,7 +136,11 @@ impl Store {
 
     /// Whether `name` can only mean a batch.
     pub(crate) fn is_batch(&self, name: &str) -> Result<bool> {
-        Ok(name.starts_with(Self::BATCH_PREFIX) || !self.runs_named(name)?.is_empty())
+        if name.starts_with(Self::BATCH_PREFIX) || !self.runs_named(name)?.is_empty() {
+            return Ok(true);
+        }
+        // An imported batch keeps the id that it came with.
+        Ok(self.row("SELECT 1 FROM batches WHERE id = ?", [name], |_| Ok(()))?.is_some())
     }
 
     /// The latest run of this name, or the one whose id starts so.

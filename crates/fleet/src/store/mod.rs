@@ -7,6 +7,7 @@ mod edges;
 mod erase;
 mod events;
 mod holders;
+mod import;
 mod jobs;
 mod listing;
 mod locks;
@@ -31,13 +32,15 @@ pub(crate) use batches::{BatchRow, EarlierJob};
 pub(crate) use edges::Lineup;
 use fleet_process::Host;
 pub(crate) use holders::{Holder, Holders};
+pub use import::Charge;
+pub(crate) use import::{ForeignBatch, ForeignJob, ForeignRow};
 use jiff::Timestamp;
 pub(crate) use jobs::{JobRow, NewJob};
 pub use listing::{Activity, JobFilter, JobState, JobSummary};
 pub(crate) use locks::{Lock, StopTarget};
 pub(crate) use merges::{MergeWrite, Merged, PendingRepair, RowRecord, Setback};
 pub(crate) use readings::ReadingRow;
-pub(crate) use record::{Answer, Record, conversation_lock};
+pub(crate) use record::{Answer, Imported, Record, conversation_lock};
 pub(crate) use report::{LedgerRow, ReportRow};
 use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Params, Row, ToSql,

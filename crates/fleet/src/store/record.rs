@@ -45,6 +45,17 @@ pub(crate) struct Record {
     pub(crate) answer: Option<Answer>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) check: Option<Check>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) imported: Option<Imported>,
+}
+
+/// How a job that another fleet ran was last brought here.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Imported {
+    /// A fingerprint of its row as it was then.
+    pub(crate) version: u64,
+    /// Where that left its branch.
+    pub(crate) tip: Option<String>,
 }
 
 /// What an attempt said.

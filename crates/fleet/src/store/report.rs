@@ -140,6 +140,14 @@ impl Store {
         self.rows(sql, [Json(self.ordered_rows(batch)?)], |row| report_row(row).map(&mut take))
     }
 
+    /// One job's attempts, without what each was for.
+    pub(crate) fn job_ledger(&self, job: JobId) -> Result<Vec<LedgerRow>> {
+        let sql = "SELECT job, job, account, model, NULL, started_at, duration_ms, error, input,
+                       output, cache_read, cache_write, usd, billed, NULL
+                   FROM attempts WHERE job = ? ORDER BY number";
+        self.rows(sql, [job], ledger_row)
+    }
+
     /// The attempts of a batch's jobs, of those that it once had and of their follow-ups, by job.
     pub(crate) fn batch_ledger(&self, batch: BatchId) -> Result<Vec<LedgerRow>> {
         // A job's first attempt is at its task, which spares parsing most jobs' JSON.

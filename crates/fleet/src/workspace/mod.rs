@@ -14,6 +14,7 @@ mod line_endings;
 mod linked;
 pub(crate) mod merging;
 mod outputs;
+pub(crate) mod parcel;
 mod pins;
 mod planted;
 pub(crate) mod pool;
@@ -41,7 +42,7 @@ pub(crate) use replica::replica;
 pub use repository::{Checkout, Repository};
 pub(crate) use snapshot::{Changes, Snapshot};
 pub(crate) use work::Protected;
-pub(crate) use worktree::{Worktree, counterparts};
+pub(crate) use worktree::{Pooled, Worktree, counterparts};
 
 /// The top of the git working tree that holds `folder`. It starts no process.
 pub(crate) fn tree_of(folder: &Path) -> Option<PathBuf> {

@@ -86,6 +86,7 @@ pub(super) fn is_for_each_row(group: &Group) -> bool {
 pub(super) fn command(report: &Report, group: &Group, rows: &[impl Borrow<Row>]) -> String {
     let (fleet, batch) = (program(report), &report.batch);
     let for_job = |job: &str| match (group.cause, group.kind, &group.hint) {
+        _ if report.on_cluster => for_job_on_cluster(group, job),
         (Cause::Question, ..) => format!("{fleet} resume {job} 'YOUR ANSWER'"),
         (Cause::Check, ..) => format!("{fleet} resume {job} 'WHAT TO CHANGE'"),
         (Cause::Blocked, _, Some(Hint::Access(access))) => {
@@ -101,6 +102,9 @@ pub(super) fn command(report: &Report, group: &Group, rows: &[impl Borrow<Row>])
         _ => format!("{fleet} show {job}"),
     };
     match (group.cause, rows) {
+        _ if report.on_cluster && !is_for_each_row(group) => {
+            format!("fleet-cluster status {batch}")
+        }
         (Cause::Account, _) => format!("{fleet} doctor"),
         (Cause::Waiting, _) => format!("{fleet} quota"),
         (Cause::Skipped, _) => format!("{fleet} jobs --batch {batch} --status skipped"),
@@ -118,11 +122,31 @@ pub(super) fn command(report: &Report, group: &Group, rows: &[impl Borrow<Row>])
     }
 }
 
+fn for_job_on_cluster(group: &Group, job: &str) -> String {
+    let resume = format!("fleet-cluster resume {job}");
+    match (group.cause, &group.hint) {
+        (Cause::Question, _) => format!("{resume} 'YOUR ANSWER'"),
+        (Cause::Check, _) => format!("{resume} 'WHAT TO CHANGE'"),
+        (Cause::Uncommitted, _) => format!("{resume} 'WHAT TO DO AGAIN'"),
+        (Cause::Blocked, Some(Hint::Access(access))) => {
+            format!("{resume} 'Go on' --access {access}")
+        }
+        (Cause::Blocked, Some(Hint::Network)) => format!("{resume} 'Go on' --network"),
+        (Cause::CutShort | Cause::Unchecked, _) => format!("{resume} 'Go on'"),
+        _ => format!("fleet-cluster wait {job} --json"),
+    }
+}
+
 /// The command that merges the batch, into the same branch as before if there was one.
 pub(super) fn merge(report: &Report) -> String {
     let branch = report.merge.as_ref().map_or("BRANCH", |merge| &merge.branch);
     let branch = shlex::try_quote(branch).unwrap_or_default();
-    format!("{} merge {} --into {branch}", program(report), report.batch)
+    let merge = format!("{} merge {} --into {branch}", program(report), report.batch);
+    if report.on_cluster {
+        format!("fleet-cluster fetch {} && {merge}", report.batch)
+    } else {
+        merge
+    }
 }
 
 fn program(report: &Report) -> &'static str {

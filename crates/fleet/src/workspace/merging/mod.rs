@@ -11,6 +11,7 @@ pub(crate) use change::Change;
 use fleet_core::{Failure, FailureKind};
 use fleet_process::Host;
 pub(crate) use inherit::{Works, inherit};
+pub(crate) use refs::is_object_id;
 pub(crate) use stack::{Added, Stack};
 
 use super::{

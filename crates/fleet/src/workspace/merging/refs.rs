@@ -157,6 +157,6 @@ impl Merger<'_> {
     }
 }
 
-fn is_object_id(word: &str) -> bool {
+pub(crate) fn is_object_id(word: &str) -> bool {
     word.len() >= 40 && word.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
