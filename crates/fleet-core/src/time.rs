@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::{Timestamp, ZonedDateTime};
+use jiff::{Timestamp, ZonedDateTime, civil::Time};
 
 /// Reads `90s`, `10m`, `6h`, `2d`, `1h30m` or `0`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
@@ -11,6 +11,16 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(&text.trim().to_lowercase())
         .map(|duration| duration.min(CENTURY))
         .map_err(|_| format!("`{text}` is not a duration; write it like 90s, 10m, 6h or 2d"))
+}
+
+/// Reads `8:00` or `18:30`.
+pub(crate) fn parse_clock(text: &str) -> Option<Time> {
+    let (hour, minute) = text.split_once(':')?;
+    let are_digits = hour.bytes().chain(minute.bytes()).all(|byte| byte.is_ascii_digit());
+    if !are_digits || hour.len() > 2 || minute.len() != 2 {
+        return None;
+    }
+    Time::new(hour.parse().ok()?, minute.parse().ok()?, 0, 0).ok()
 }
 
 /// A duration in its two largest units, such as `3h 12m`.

@@ -18,7 +18,6 @@ pub(crate) struct Mix {
     arrivals: Arrivals,
     /// A job that has not started this long after its batch arrived is missed.
     pub(crate) deadline: i64,
-    pub(crate) jobs_at_once: usize,
     /// The time of an average job. Time is in proportion to cost.
     job_time: i64,
     /// The standard deviation of the logarithm of a job's cost.
@@ -48,7 +47,7 @@ enum Arrivals {
 }
 
 /// The scheduler is tuned on the first mix alone. The others are there to catch overfitting.
-pub(crate) const MIXES: [Mix; 3] = [
+pub(crate) const MIXES: [Mix; 5] = [
     Mix {
         name: "four-plans",
         plans: &[
@@ -59,10 +58,10 @@ pub(crate) const MIXES: [Mix; 3] = [
         ],
         arrivals: Arrivals::Random(16 * HOUR),
         deadline: 8 * HOUR,
-        jobs_at_once: 4,
+
         job_time: 5 * MINUTE,
         spread: 0.8,
-        draws: 1,
+        draws: 4,
         probe_interval: 5 * MINUTE,
         rounding: f64::floor,
         personal_share: 0.0,
@@ -76,7 +75,7 @@ pub(crate) const MIXES: [Mix; 3] = [
         ],
         arrivals: Arrivals::Random(12 * HOUR),
         deadline: 6 * HOUR,
-        jobs_at_once: 8,
+
         job_time: 4 * MINUTE,
         spread: 0.6,
         draws: 4,
@@ -95,11 +94,45 @@ pub(crate) const MIXES: [Mix; 3] = [
         ],
         arrivals: Arrivals::Nightly,
         deadline: 10 * HOUR,
-        jobs_at_once: 6,
+
         job_time: 20 * MINUTE,
         spread: 1.0,
         draws: 4,
         probe_interval: 15 * MINUTE,
+        rounding: f64::round,
+        personal_share: 0.0,
+    },
+    Mix {
+        name: "nightly",
+        plans: &[
+            Plan { windows: &[(5 * HOUR, 60.0), (WEEK, 500.0)], reports_in_jobs: true },
+            Plan { windows: &[(5 * HOUR, 40.0), (WEEK, 300.0)], reports_in_jobs: true },
+            Plan { windows: &[(MONTH, 800.0)], reports_in_jobs: false },
+        ],
+        arrivals: Arrivals::Nightly,
+        deadline: 10 * HOUR,
+        job_time: 6 * MINUTE,
+        spread: 0.8,
+        draws: 4,
+        probe_interval: 5 * MINUTE,
+        rounding: f64::round,
+        personal_share: 0.3,
+    },
+    Mix {
+        name: "five-plans",
+        plans: &[
+            Plan { windows: &[(5 * HOUR, 50.0), (WEEK, 450.0)], reports_in_jobs: true },
+            Plan { windows: &[(5 * HOUR, 25.0), (WEEK, 220.0)], reports_in_jobs: true },
+            Plan { windows: &[(5 * HOUR, 35.0), (WEEK, 200.0)], reports_in_jobs: true },
+            Plan { windows: &[(5 * HOUR, 15.0), (WEEK, 100.0)], reports_in_jobs: true },
+            Plan { windows: &[(MONTH, 700.0)], reports_in_jobs: false },
+        ],
+        arrivals: Arrivals::Random(18 * HOUR),
+        deadline: 8 * HOUR,
+        job_time: 8 * MINUTE,
+        spread: 0.8,
+        draws: 4,
+        probe_interval: 5 * MINUTE,
         rounding: f64::round,
         personal_share: 0.0,
     },
@@ -120,7 +153,7 @@ pub(crate) struct Batch {
     pub(crate) costs: Vec<f64>,
 }
 
-/// A window that resets on a fixed beat.
+/// A window. One that is shorter than a day opens at its first use, and the others keep a beat.
 #[derive(Clone, Copy)]
 pub(crate) struct Cycle {
     pub(crate) length: i64,
@@ -129,7 +162,15 @@ pub(crate) struct Cycle {
 }
 
 impl Cycle {
+    pub(crate) fn opens_at_first_use(self) -> bool {
+        self.length < DAY
+    }
+
+    /// When it would reset, if it were first used `now`.
     pub(crate) fn next_reset(self, now: i64) -> i64 {
+        if self.opens_at_first_use() {
+            return now + self.length;
+        }
         now + self.length - (now + self.phase) % self.length
     }
 }

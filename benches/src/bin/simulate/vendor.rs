@@ -21,6 +21,10 @@ impl Meter {
     fn left(&self, now: i64) -> f64 {
         self.cycle.capacity - if now < self.until { self.used } else { 0.0 }
     }
+
+    fn next_reset(&self, now: i64) -> i64 {
+        if now < self.until { self.until } else { self.cycle.next_reset(now) }
+    }
 }
 
 impl Vendor {
@@ -31,10 +35,14 @@ impl Vendor {
     /// Draws `amount`, or as much of it as there is, and fails if that fills a window.
     pub(crate) fn draw(&mut self, amount: f64, now: i64) -> Result<(), Failure> {
         let drawn = self.meters.iter().map(|meter| meter.left(now)).fold(amount, f64::min);
+        // A request that is turned away opens no window.
+        let is_refused = self.meters.iter().any(|meter| meter.left(now) <= 0.0);
         let mut full_until = None;
         for meter in &mut self.meters {
             let left = meter.left(now) - drawn;
-            (meter.used, meter.until) = (meter.cycle.capacity - left, meter.cycle.next_reset(now));
+            if !is_refused {
+                (meter.used, meter.until) = (meter.cycle.capacity - left, meter.next_reset(now));
+            }
             if left <= 0.0 {
                 full_until = full_until.max(Some(meter.until));
             }
@@ -45,8 +53,9 @@ impl Vendor {
     pub(crate) fn reading(&self, rounding: fn(f64) -> f64, now: i64) -> Quota {
         let window = |meter @ Meter { cycle, .. }: &Meter| {
             let used = rounding(100.0 * (1.0 - meter.left(now) / cycle.capacity));
+            let is_closed = cycle.opens_at_first_use() && meter.until <= now;
             Window::new(cycle.length.to_string(), used)
-                .resetting(timestamp(cycle.next_reset(now)))
+                .resetting((!is_closed).then(|| timestamp(meter.next_reset(now))))
                 .lasting(Duration::from_secs(cycle.length.unsigned_abs()))
         };
         self.meters.iter().map(window).collect()

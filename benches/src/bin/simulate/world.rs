@@ -3,13 +3,14 @@
 use std::{collections::VecDeque, time::Duration};
 
 use fleet_core::{
-    Failure,
-    schedule::{Account, Claim, Ending, Limits},
+    Failure, Strategy,
+    schedule::{Account, Claim, Deadline, Demand, Ending, Limits, Offer, Waiter},
+    time::between,
 };
 use jiff::Timestamp;
 
 use crate::{
-    mix::{Mix, Scenario},
+    mix::{Batch, Mix, Scenario},
     policy::Policy,
     vendor::Vendor,
 };
@@ -24,8 +25,15 @@ pub(crate) struct Score {
 
 #[derive(Clone, Copy)]
 struct Job {
-    arrived: i64,
+    batch: usize,
     cost: f64,
+}
+
+/// A batch, as a fleet process of its own, which knows nothing of the others' queues.
+struct Session {
+    demand: Demand,
+    due: i64,
+    queue: VecDeque<f64>,
 }
 
 struct Run {
@@ -40,7 +48,11 @@ struct World<'a> {
     mix: &'a Mix,
     vendors: Vec<Vendor>,
     accounts: Vec<Account>,
-    queue: VecDeque<Job>,
+    policy: Policy,
+    jobs_at_once: usize,
+    sessions: Vec<Session>,
+    /// The sessions before this one are past their deadlines.
+    first_open: usize,
     runs: Vec<Run>,
     starts: u64,
     now: i64,
@@ -51,8 +63,8 @@ pub(crate) fn timestamp(second: i64) -> Timestamp {
     Timestamp::from_second(second).expect("a time within the simulation")
 }
 
-pub(crate) fn play(scenario: &Scenario, policy: Policy) -> Score {
-    let mut world = World::new(scenario);
+pub(crate) fn play(scenario: &Scenario, policy: Policy, jobs_at_once: usize) -> Score {
+    let mut world = World::new(scenario, policy, jobs_at_once);
     let mut batches = scenario.batches.iter().peekable();
     let mut personal = scenario.personal.iter().peekable();
     loop {
@@ -61,13 +73,11 @@ pub(crate) fn play(scenario: &Scenario, policy: Policy) -> Score {
             let _ = world.vendors[0].draw(amount, at);
         }
         while let Some(batch) = batches.next_if(|batch| batch.arrives <= world.now) {
-            world
-                .queue
-                .extend(batch.costs.iter().map(|&cost| Job { arrived: batch.arrives, cost }));
+            world.submit(batch);
         }
         world.advance_runs();
         let next_probe = world.probe();
-        let review = world.dispatch(policy);
+        let review = world.dispatch();
         let draws = world.runs.iter().map(|run| run.next_draw);
         let arrival = batches.peek().map(|batch| batch.arrives);
         match draws.chain(next_probe).chain(review).chain(arrival).min() {
@@ -78,7 +88,11 @@ pub(crate) fn play(scenario: &Scenario, policy: Policy) -> Score {
 }
 
 impl<'a> World<'a> {
-    fn new(Scenario { mix, windows, .. }: &Scenario<'a>) -> Self {
+    fn new(
+        Scenario { mix, windows, .. }: &Scenario<'a>,
+        policy: Policy,
+        jobs_at_once: usize,
+    ) -> Self {
         let quota_interval = Some(Duration::from_secs(mix.probe_interval.unsigned_abs()));
         let limits = mix.plans.iter().map(|plan| Limits {
             quota_interval,
@@ -89,12 +103,27 @@ impl<'a> World<'a> {
             mix,
             vendors: windows.iter().map(|windows| Vendor::new(windows)).collect(),
             accounts: limits.map(Account::new).collect(),
-            queue: VecDeque::new(),
+            policy,
+            jobs_at_once,
+            sessions: Vec::new(),
+            first_open: 0,
             runs: Vec::new(),
             starts: 0,
             now: 0,
             score: Score::default(),
         }
+    }
+
+    fn submit(&mut self, batch: &Batch) {
+        let offers = (0..self.accounts.len()).map(|account| Offer { account, ..Offer::default() });
+        let due = batch.arrives + self.mix.deadline;
+        let mut demand =
+            Demand::new(Strategy::Expiring, offers.collect(), timestamp(batch.arrives));
+        demand.waiter = Some(Waiter { owner: self.sessions.len() as u64, priority: 0 });
+        if self.policy == Policy::FleetBy {
+            demand.deadline = Some(Deadline::new(timestamp(due), batch.costs.len()));
+        }
+        self.sessions.push(Session { demand, due, queue: batch.costs.iter().copied().collect() });
     }
 
     fn advance_runs(&mut self) {
@@ -122,15 +151,23 @@ impl<'a> World<'a> {
     fn finish(&mut self, run: &Run, failure: Option<&Failure>, worked: bool) {
         let ending = Ending { failure, worked, ..Ending::default() };
         self.accounts[run.account].finish(&run.claim, ending, timestamp(self.now));
+        let session = &mut self.sessions[run.job.batch];
+        if let Some(deadline) = session.demand.deadline.as_mut().filter(|_| worked) {
+            deadline.attempt_ended(between(run.claim.since, timestamp(self.now)));
+            if failure.is_none() {
+                deadline.job_ended();
+            }
+        }
         match failure {
-            Some(_) => self.queue.push_front(run.job),
+            Some(_) => session.queue.push_front(run.job.cost),
             None => self.score.done += run.job.cost,
         }
     }
 
     /// While there is work, makes the probes that are due, and says when the next is.
     fn probe(&mut self) -> Option<i64> {
-        if self.queue.is_empty() && self.runs.is_empty() {
+        let mut open = self.sessions[self.first_open..].iter();
+        if self.runs.is_empty() && open.all(|session| session.queue.is_empty()) {
             return None;
         }
         let now = timestamp(self.now);
@@ -144,19 +181,28 @@ impl<'a> World<'a> {
     }
 
     /// Starts what the policy will start, and says when it wants to be asked again.
-    fn dispatch(&mut self, policy: Policy) -> Option<i64> {
-        while self.runs.len() < self.mix.jobs_at_once {
-            let job = self.queue.pop_front()?;
-            let Ok(patience) = u64::try_from(job.arrived + self.mix.deadline - self.now) else {
-                continue;
-            };
-            let (since, now) = (timestamp(job.arrived), timestamp(self.now));
-            match policy.choose(&self.accounts, since, Duration::from_secs(patience), now) {
-                Ok(account) => self.start(job, account),
-                Err(review_at) => {
-                    self.queue.push_front(job);
-                    return review_at.map(Timestamp::as_second);
+    fn dispatch(&mut self) -> Option<i64> {
+        while self.sessions.get(self.first_open).is_some_and(|session| session.due < self.now) {
+            self.first_open += 1;
+        }
+        (self.first_open..self.sessions.len()).filter_map(|batch| self.dispatch_from(batch)).min()
+    }
+
+    fn dispatch_from(&mut self, batch: usize) -> Option<i64> {
+        let now = timestamp(self.now);
+        while self.runs.len() < self.jobs_at_once {
+            let Session { demand, due, queue } = &mut self.sessions[batch];
+            let cost = *queue.front()?;
+            demand.patience = between(now, timestamp(*due));
+            if let Some(deadline) = &mut demand.deadline {
+                deadline.queued = queue.len();
+            }
+            match self.policy.choose(&self.accounts, demand, now) {
+                Ok(account) => {
+                    queue.pop_front();
+                    self.start(Job { batch, cost }, account);
                 }
+                Err(review_at) => return review_at.map(Timestamp::as_second),
             }
         }
         None
@@ -165,7 +211,8 @@ impl<'a> World<'a> {
     fn start(&mut self, job: Job, account: usize) {
         self.starts += 1;
         let since = timestamp(self.now);
-        let claim = Claim { serial: self.starts, owner: 0, model: String::new(), since };
+        let claim =
+            Claim { serial: self.starts, owner: job.batch as u64, model: String::new(), since };
         self.accounts[account].start(claim.clone());
         let next_draw = self.now + self.mix.draw_time(job.cost);
         let run = Run { job, account, claim, draws_left: self.mix.draws, next_draw };

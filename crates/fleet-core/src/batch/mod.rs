@@ -1,12 +1,14 @@
 //! The decisions about a batch as a whole.
 
 mod briefing;
+mod by;
 mod graph;
 mod halt;
 mod link;
 mod rerun;
 
 pub use briefing::{Answer, briefing};
+pub use by::By;
 pub use graph::Graph;
 pub use halt::{Halt, HaltCounter};
 pub use link::{LinkError, link};

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Allowance, Demand, Hold,
+    Allowance, Demand, Hold, Reserve,
     allowance::Tally,
     frozen::Frozen,
     gauge::{Gauge, Room},
@@ -19,6 +19,8 @@ use crate::{Billing, Failure, FailureKind, Quota, Usage, Window, time::between};
 
 /// The time that a job is taken to last until one has been timed.
 const USUAL_JOB: Duration = Duration::from_mins(5);
+/// Where overage bills, this much of a window is never planned for, besides one more job's cost.
+const BILLING_MARGIN: f64 = 2.0;
 
 /// An account: its settings, and what has been learned about it.
 #[derive(Clone, Debug, Default)]
@@ -40,6 +42,8 @@ pub struct Limits {
     pub starts_per_minute: Option<NonZeroU32>,
     /// The percentage of a window past which no job starts.
     pub ceiling: f64,
+    /// What is kept for the person's own hours.
+    pub reserve: Option<Reserve>,
     /// Whether it may spend money beyond its plan.
     pub overage: bool,
     /// Who pays. It outranks what readings say.
@@ -67,6 +71,7 @@ impl Default for Limits {
             slots: 4,
             starts_per_minute: None,
             ceiling: 100.0,
+            reserve: None,
             overage: false,
             billing: None,
             allowances: Vec::new(),
@@ -338,6 +343,15 @@ impl Account {
 
     pub(super) fn ceiling(&self, demand: &Demand) -> f64 {
         demand.ceiling.unwrap_or(100.0).min(self.limits.ceiling)
+    }
+
+    /// The ceiling, lowered where filling `room` would bill.
+    pub(super) fn ceiling_in(&self, room: &Room, demand: &Demand) -> f64 {
+        let ceiling = self.ceiling(demand);
+        if room.read_at.is_some() && self.must_not_fill() {
+            return ceiling.min(100.0 - BILLING_MARGIN - room.cost);
+        }
+        ceiling
     }
 
     /// The time that the next job is expected to take, which is never zero.

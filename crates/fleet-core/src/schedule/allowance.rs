@@ -121,6 +121,7 @@ impl Allowance {
             reserved: cost * drawing as f64,
             cost,
             learned: per_job.is_some(),
+            measured: per_job.is_some(),
             resets_at: Some(ends_at),
             length: self.length(),
             read_at: None,

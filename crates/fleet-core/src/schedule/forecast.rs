@@ -4,8 +4,11 @@ use std::{cmp::Reverse, collections::BinaryHeap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Account, Action, Claim, Demand, Obstacle, Offer, decide};
-use crate::time::{after, approximate, between};
+use super::{Account, Action, Claim, Demand, Obstacle, Offer, decide, judge::Case};
+use crate::{
+    Billing,
+    time::{after, approximate, between},
+};
 
 /// The offers that are judged before the rest of the work is extrapolated.
 const EFFORT: usize = 200_000;
@@ -25,6 +28,21 @@ pub struct Forecast {
     pub finishes_at: Option<Timestamp>,
     /// What had to be guessed about the accounts that take jobs, by their index.
     pub guesses: Vec<(usize, String)>,
+    /// What each account's longest window would have left when it next resets.
+    pub unused: Vec<Unused>,
+}
+
+/// Quota that is lost at a reset, unless other work uses it first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unused {
+    /// The account's index.
+    pub account: usize,
+    /// The window's label.
+    pub window: String,
+    /// The percentage of the window that jobs were allowed to use, and did not.
+    pub percent: f64,
+    /// When it resets.
+    pub resets_at: Timestamp,
 }
 
 /// Forecasts `work`: groups of like jobs, most urgent first, each with its number of jobs.
@@ -44,11 +62,13 @@ pub fn forecast(
         jobs_at_once: jobs_at_once.max(1),
         grain: total.div_ceil(STINTS),
         effort: 0,
+        queued: total,
         clock: now,
         stints: BinaryHeap::new(),
         forecast: Forecast {
             now: vec![0; accounts.len()],
             later: vec![0; accounts.len()],
+            unused: unused_now(accounts, &groups, now),
             ..Forecast::default()
         },
     };
@@ -64,6 +84,28 @@ pub fn forecast(
         }
     }
     forecast
+}
+
+/// What would expire if no more jobs ran.
+fn unused_now(accounts: &[Account], groups: &[Group], now: Timestamp) -> Vec<Unused> {
+    let mut unused = Vec::new();
+    for (index, account) in accounts.iter().enumerate() {
+        let first_offer = groups.iter().find_map(|Group { demand, .. }| {
+            Some((demand, demand.offers.iter().find(|offer| offer.account == index)?))
+        });
+        let Some((demand, offer)) = first_offer else { continue };
+        let rooms = Vec::from_iter(account.rooms(&offer.model, now));
+        let case = Case { account, offer, demand, rooms: &rooms, now };
+        // Money that is not spent is not lost.
+        if account.billing() != Some(Billing::Metered)
+            && let Some(room) = case.longest().filter(|room| !room.is_closed(now))
+            && let Some(resets_at) = room.resets_at
+        {
+            let (window, percent) = (room.label.to_owned(), case.left(room).max(0.0));
+            unused.push(Unused { account: index, window, percent, resets_at });
+        }
+    }
+    unused
 }
 
 struct Group {
@@ -96,6 +138,8 @@ struct Play {
     /// The most jobs in a stint.
     grain: usize,
     effort: usize,
+    /// The jobs that have yet to start, in all groups.
+    queued: usize,
     clock: Timestamp,
     stints: BinaryHeap<Stint>,
     forecast: Forecast,
@@ -125,11 +169,21 @@ impl Play {
         self.effort += 1;
         while group.left > 0 && self.stints.len() < self.jobs_at_once && self.effort < EFFORT {
             self.effort += group.demand.offers.len();
+            if let Some(deadline) = &mut group.demand.deadline {
+                deadline.queued = self.queued;
+            }
             let decision = decide(&self.accounts, &group.demand, self.clock);
             match decision.action {
                 Action::Start(index) => self.start(group, index),
-                Action::Refuse => self.forecast.unplaced += std::mem::take(&mut group.left),
-                Action::Queue => return decision.review_at,
+                Action::Refuse => {
+                    self.queued = self.queued.saturating_sub(group.left);
+                    self.forecast.unplaced += std::mem::take(&mut group.left);
+                }
+                Action::Queue => {
+                    // With nothing running, it waits for a reset though another account has room.
+                    group.has_waited |= self.stints.is_empty() && group.demand.deadline.is_some();
+                    return decision.review_at;
+                }
                 Action::Park(_) => {
                     group.has_waited = true;
                     return decision.review_at;
@@ -149,6 +203,13 @@ impl Play {
         account.assume(&claim.model, jobs - 1, now);
         account.served(&claim, now);
         account.start(claim);
+        let unused = self.forecast.unused.iter_mut().find(|it| it.account == offer.account);
+        if let Some(unused) = unused.filter(|unused| now < unused.resets_at)
+            && let Some(room) =
+                account.rooms(&offer.model, now).find(|it| it.label == unused.window)
+        {
+            unused.percent = (unused.percent - jobs as f64 * room.cost).max(0.0);
+        }
 
         let takes = Duration::try_from_secs_f64(account.usual_time().as_secs_f64() * jobs as f64);
         let ends_at = after(now, takes.unwrap_or(Duration::MAX));
@@ -158,18 +219,25 @@ impl Play {
         counts[offer.account] = counts[offer.account].saturating_add(jobs);
         *finishes_at = (*finishes_at).max(Some(ends_at));
         group.left -= jobs;
+        self.queued = self.queued.saturating_sub(jobs);
     }
 
     /// Stints shrink to one job as a limit, a reset or the end of the group comes near.
     fn stint_size(&self, group: &Group, offer: &Offer) -> usize {
         let account = &self.accounts[offer.account];
-        let ceiling = account.ceiling(&group.demand);
         let sharers = account.limits.slots.min(self.jobs_at_once) as f64;
-        let bounds = account.rooms(&offer.model, self.clock).map(|room| {
-            let to_limit = (ceiling - room.used) / room.cost / (2.0 * sharers);
+        let rooms = Vec::from_iter(account.rooms(&offer.model, self.clock));
+        let case = Case { account, offer, demand: &group.demand, rooms: &rooms, now: self.clock };
+        let bounds = rooms.iter().map(|room| {
+            let to_limit = (case.left(room) + room.reserved) / room.cost / (2.0 * sharers);
             let to_reset = between(self.clock, room.reopens_at);
             to_limit.min(to_reset.div_duration_f64(account.usual_time())) as usize
         });
+        let hours_change =
+            account.limits.reserve.as_ref().and_then(|it| it.next_change(self.clock));
+        let to_change = hours_change.map(|at| between(self.clock, at));
+        let bounds =
+            bounds.chain(to_change.map(|it| it.div_duration_f64(account.usual_time()) as usize));
         let slots = group.demand.offers.iter().map(|o| self.accounts[o.account].limits.slots);
         let at_once = slots.fold(0, usize::saturating_add).clamp(1, self.jobs_at_once);
         bounds.fold(self.grain.min(group.left / at_once / 2), usize::min).max(1)
@@ -193,7 +261,7 @@ impl Play {
 /// A copy of `account` that needs no readings, and in which what runs now has finished.
 fn stand_in(account: &Account, now: Timestamp) -> Account {
     let mut copy = Account { is_forecast: true, ..account.clone() };
-    copy.state.gauges.iter_mut().for_each(|gauge| gauge.assume_reset(now));
+    copy.state.gauges.iter_mut().for_each(|gauge| gauge.assume_present(now));
     for claim in std::mem::take(&mut copy.state.running) {
         copy.assume(&claim.model, 1, now);
     }

@@ -1,4 +1,4 @@
-//! Where a ceiling or a bill is at stake, a missing or old reading is no evidence of room.
+//! Where a ceiling, a reserve or a bill is at stake, a missing or old reading is no evidence of room.
 
 use std::time::Duration;
 
@@ -18,12 +18,16 @@ const USUAL_INTERVAL: Duration = Duration::from_mins(5);
 const PROBE_GRACE: Duration = Duration::from_secs(30);
 /// After a job has gone first and brought no reading, how long it is until another may.
 const SCOUT_PAUSE: Duration = Duration::from_hours(1);
+/// The window that a job may open on an account that has not been read.
+const USUAL_SHORT_WINDOW: Duration = Duration::from_hours(5);
 
 /// What would be risked by starting a job without a fresh reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stake {
     /// A ceiling could be passed.
     Ceiling,
+    /// The share that is kept for the person's own hours could be spent.
+    Reserve,
     /// A full window would go on working, and bill.
     Bill,
 }
@@ -34,7 +38,7 @@ impl Case<'_> {
     pub(super) fn check_freshness(&self, may_scout: bool) -> Result<(), Obstacle> {
         let Some(stake) = self.stake() else { return Ok(()) };
         let Some(stale_since) = self.stale_since(stake) else { return Ok(()) };
-        if self.has_allowance_instead() || stake == Stake::Ceiling && self.is_exempt() {
+        if self.has_allowance_instead() || stake != Stake::Bill && self.is_exempt() {
             return Ok(());
         }
         if self.awaits_probe() {
@@ -68,9 +72,24 @@ impl Case<'_> {
             Some(Stake::Bill)
         } else if account.ceiling(self.demand) < 100.0 {
             Some(Stake::Ceiling)
+        } else if self.may_be_reserved() {
+            Some(Stake::Reserve)
         } else {
             None
         }
+    }
+
+    fn may_be_reserved(&self) -> bool {
+        let Some(reserve) = &self.account.limits.reserve else { return false };
+        if !self.has_windows() {
+            return reserve.covers(
+                USUAL_SHORT_WINDOW,
+                self.now,
+                after(self.now, USUAL_SHORT_WINDOW),
+            );
+        }
+        let mut read = self.rooms.iter().filter(|room| room.read_at.is_some());
+        read.any(|room| self.account.reserve_on(room, self.now).is_some())
     }
 
     /// When the oldest reading that the job depends on went stale; `None` if all are fresh.
@@ -94,7 +113,7 @@ impl Case<'_> {
             }
             match stake {
                 Stake::Bill => Some(after(read_at, life).min(room.reopens_at)),
-                Stake::Ceiling => Some(after(read_at, life)),
+                Stake::Ceiling | Stake::Reserve => Some(after(read_at, life)),
             }
         };
         self.rooms.iter().filter_map(good_until).min().filter(|until| *until <= self.now)

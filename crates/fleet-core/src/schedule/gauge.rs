@@ -15,6 +15,8 @@ use crate::{
 pub(super) const FIRST_GUESS: f64 = 1.0;
 /// The length assumed for a window that states none.
 const USUAL_LENGTH: Duration = Duration::from_hours(7 * 24);
+/// A window that is shorter than this is taken to open at its first use, as Claude's and Codex's do.
+pub(super) const SHORT: Duration = Duration::from_hours(24);
 /// The jobs, and the movement in percent, after which a cost counts as learned.
 const ENOUGH_JOBS: f64 = 3.0;
 const ENOUGH_MOVEMENT: f64 = 2.0;
@@ -78,6 +80,8 @@ pub(super) struct Room<'a> {
     /// What one more job will probably add.
     pub(super) cost: f64,
     pub(super) learned: bool,
+    /// Whether `cost` rests on some jobs, even if they moved the reading too little to learn from.
+    pub(super) measured: bool,
     pub(super) resets_at: Option<Timestamp>,
     pub(super) length: Duration,
     /// When it was read; `None` for an allowance, which is always up to date.
@@ -86,6 +90,26 @@ pub(super) struct Room<'a> {
     pub(super) reopens_at: Timestamp,
     /// When a full window's reset passed, if no reading has confirmed that yet.
     pub(super) reopened_at: Option<Timestamp>,
+}
+
+impl Room<'_> {
+    pub(super) fn opens_at_first_use(&self) -> bool {
+        self.read_at.is_some() && self.length < SHORT
+    }
+
+    /// Whether its time has yet to begin, and will with the next job.
+    pub(super) fn is_closed(&self, now: Timestamp) -> bool {
+        let is_unused = self.resets_at.is_none() && self.read == 0.0;
+        self.opens_at_first_use() && (self.reopens_at <= now || is_unused)
+    }
+
+    /// The latest that the period can end which a job would draw on now.
+    pub(super) fn open_until(&self, now: Timestamp) -> Timestamp {
+        match self.resets_at {
+            Some(at) if at > now && !self.is_closed(now) => at,
+            _ => after(now, self.length),
+        }
+    }
 }
 
 impl Gauge {
@@ -218,6 +242,13 @@ impl Gauge {
         (cost, learned)
     }
 
+    /// For a forecast: as [`assume_reset`](Self::assume_reset), but a closed window stays closed.
+    pub(super) fn assume_present(&mut self, now: Timestamp) {
+        if !self.room("", &[], now).is_closed(now) {
+            self.assume_reset(now);
+        }
+    }
+
     /// For a forecast: empties the window if it has reset, and gives it a reset if it has none.
     pub(super) fn assume_reset(&mut self, now: Timestamp) {
         if self.has_reset(now) {
@@ -227,7 +258,9 @@ impl Gauge {
         }
         let length = self.length();
         let last = self.window.resets_at.unwrap_or(now);
-        if last <= now {
+        if last <= now && length < SHORT {
+            self.window.resets_at = Some(after(now, length));
+        } else if last <= now {
             let into_period = Duration::from_secs(between(last, now).as_secs() % length.as_secs());
             self.window.resets_at = Some(after(now, length - into_period));
         }
@@ -270,6 +303,7 @@ impl Gauge {
             reserved: reserved.sum(),
             cost,
             learned,
+            measured: self.models.iter().map(|cost| cost.jobs).sum::<f64>() >= ENOUGH_JOBS,
             resets_at: self.window.resets_at.map(next_reset),
             length,
             read_at: Some(self.read_at),

@@ -14,8 +14,6 @@ use crate::{
 const SIGN_IN_LIFE: Duration = Duration::from_mins(10);
 /// How long the job that goes first keeps the others back if it shows nothing.
 const TRIAL_PATIENCE: Duration = Duration::from_secs(30);
-/// Where overage bills, this much of a window is never planned for, besides one more job's cost.
-const BILLING_MARGIN: f64 = 2.0;
 /// Running jobs are reserved at more than their mean cost, since some cost far more.
 const RESERVE_FACTOR: f64 = 2.0;
 /// With room for fewer jobs than this, an account is near its limit.
@@ -37,6 +35,7 @@ pub(super) struct Case<'a> {
 impl Case<'_> {
     pub(super) fn judge(&self, beside_plans: bool) -> Result<Merit, Obstacle> {
         self.check_money(beside_plans)?;
+        self.check_own_hours()?;
         let standing = match (self.check_holds(), self.check_room()) {
             // The later of the two is the real wait.
             (Err(held), Err(full))
@@ -63,6 +62,15 @@ impl Case<'_> {
             return Err(Obstacle::OutsidePlan);
         }
         Ok(())
+    }
+
+    /// A reserve of 100 needs no reading during its hours, and binds an account that has no window.
+    fn check_own_hours(&self) -> Result<(), Obstacle> {
+        let reserve = self.account.limits.reserve.as_ref();
+        match reserve.and_then(|reserve| reserve.bars_until(self.now)) {
+            Some(until) => Err(Obstacle::OwnHours { window: None, percent: 100.0, until }),
+            None => Ok(()),
+        }
     }
 
     fn holds(&self) -> impl Iterator<Item = &Hold> {
@@ -94,7 +102,7 @@ impl Case<'_> {
         }
         let windows = self.check_windows();
         // A window that was full stays full until its reset, however old the reading is.
-        if !matches!(windows, Err(Obstacle::Full { .. })) {
+        if !matches!(windows, Err(Obstacle::Full { .. } | Obstacle::OwnHours { .. })) {
             self.check_freshness(windows.is_ok())?;
         }
         windows
@@ -121,9 +129,9 @@ impl Case<'_> {
 
     fn check_window(&self, room: &Room) -> Result<Standing, Obstacle> {
         let from_vendor = room.read_at.is_some();
-        let mut ceiling = self.account.ceiling(self.demand);
-        if from_vendor && self.account.must_not_fill() {
-            ceiling = ceiling.min(100.0 - BILLING_MARGIN - room.cost);
+        let mut ceiling = self.account.ceiling_in(room, self.demand);
+        if let Some(reserve) = self.account.reserve_on(room, self.now) {
+            ceiling = ceiling.min(reserve.ceiling());
         }
         let reserved = room.reserved * if from_vendor { RESERVE_FACTOR } else { 1.0 };
         let unused = ceiling - room.used;
@@ -162,6 +170,11 @@ impl Case<'_> {
         if spent && !vendor_blocks && (can_wait || self.account.must_not_fill()) {
             return Err(self.full(room, probed));
         }
+        // Nothing at the vendor would stop a job that ate into the person's share.
+        let reserve = self.account.reserve_on(room, self.now);
+        if scraps && reserve.is_some_and(|reserve| room.used + room.cost > reserve.ceiling()) {
+            return Err(self.full(room, false));
+        }
         Ok(if scraps { Standing::Scraps(room.reopens_at) } else { Standing::NearLimit })
     }
 
@@ -173,6 +186,14 @@ impl Case<'_> {
         let window = room.label.to_owned();
         if awaits_reading {
             return Obstacle::Unconfirmed { window, due_at: self.account.probe_due(self.now) };
+        }
+        if let Some(reserve) = self.account.reserve_on(room, self.now) {
+            // Whether it would have room without the reserve decides whether the hours' end helps.
+            let is_only_cause = room.used < self.account.ceiling_in(room, self.demand);
+            if is_only_cause && room.used + room.cost > reserve.ceiling() {
+                let (percent, until) = (reserve.percent(), reserve.lifts_at(room, self.now));
+                return Obstacle::OwnHours { window: Some(window), percent, until };
+            }
         }
         Obstacle::Full { window, used: room.read.min(100.0), until: room.reopens_at }
     }

@@ -6,11 +6,14 @@
 
 mod account;
 mod allowance;
+mod capacity;
+mod deadline;
 mod forecast;
 mod freshness;
 mod frozen;
 mod gauge;
 mod hold;
+mod hours;
 mod judge;
 mod line;
 mod obstacle;
@@ -20,20 +23,24 @@ mod rank;
 mod reading;
 mod reasons;
 mod refusals;
+mod reserve;
 
 use std::time::Duration;
 
 pub use account::{Account, Claim, Ending, Limits, State};
 pub use allowance::{Allowance, Period, Unit};
-pub use forecast::{Forecast, forecast};
+pub use deadline::Deadline;
+pub use forecast::{Forecast, Unused, forecast};
 pub use freshness::Stake;
 pub use hold::Hold;
+pub use hours::Hours;
 use jiff::Timestamp;
 use judge::Case;
 pub use line::Waiter;
 pub use obstacle::Obstacle;
 pub use rank::Merit;
 pub use refusals::Refusal;
+pub use reserve::Reserve;
 
 use crate::{FailureKind, Strategy, time::between};
 
@@ -60,6 +67,8 @@ pub struct Demand {
     /// Whether the caller runs the work itself. It may then report quota on any account, and equal
     /// accounts take turns.
     pub is_lease: bool,
+    /// When the job's batch is wanted. With none, every account that has room is used.
+    pub deadline: Option<Deadline>,
 }
 
 impl Demand {
@@ -74,6 +83,7 @@ impl Demand {
             inside: Vec::new(),
             waiter: None,
             is_lease: false,
+            deadline: None,
         }
     }
 }
@@ -107,7 +117,8 @@ pub struct Decision {
 pub enum Action {
     /// Start it on the offer with this index.
     Start(usize),
-    /// Wait for a slot, a reading or a short back-off. No limit applies to this wait.
+    /// Wait for a slot, a reading, a short back-off, or cheaper quota that will come in time. No
+    /// limit applies to this wait.
     Queue,
     /// Wait for a reset or an outage, which the offer with this index should be first to get past.
     Park(usize),
@@ -126,6 +137,7 @@ pub fn decide(accounts: &[Account], demand: &Demand, now: Timestamp) -> Decision
         Case { account, offer, demand, rooms: &rooms, now }.judge(beside_plans)
     });
     let mut verdicts: Vec<_> = verdicts.collect();
+    let replan_at = deadline::spare(accounts, demand, &mut verdicts, now);
     rank::level(&mut verdicts);
 
     let obstacles =
@@ -157,7 +169,7 @@ pub fn decide(accounts: &[Account], demand: &Demand, now: Timestamp) -> Decision
         _ => parked.map_or(Action::Refuse, |(_, index)| Action::Park(index)),
     };
     let reviews = obstacles().filter_map(|(_, o)| o.review_at()).chain(parked.map(|(at, _)| at));
-    let review_at = reviews.filter(|at| *at > now).min();
+    let review_at = reviews.chain(replan_at).filter(|at| *at > now).min();
     Decision { action, verdicts, review_at }
 }
 

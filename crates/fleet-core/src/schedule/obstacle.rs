@@ -23,6 +23,20 @@ pub enum Obstacle {
         /// When it resets.
         until: Timestamp,
     },
+    /// What is left is kept for the person's own hours.
+    OwnHours {
+        /// The window's label; `None` if the whole account is kept.
+        window: Option<String>,
+        /// The percentage that is kept.
+        percent: f64,
+        /// When jobs may use it again.
+        until: Timestamp,
+    },
+    /// It has room, and the batch can be done in time on cheaper quota.
+    Spared {
+        /// The batch's deadline.
+        by: Timestamp,
+    },
     /// Its quota is being read, and no earlier reading will do.
     Unread {
         /// When the probe began, if it has.
@@ -81,7 +95,7 @@ impl Obstacle {
         match self {
             Self::Held(hold) => hold.is_brief(),
             Self::Metered | Self::OutsidePlan | Self::Unmeasured { .. } => false,
-            Self::Full { .. } | Self::Blind { .. } => false,
+            Self::Full { .. } | Self::Blind { .. } | Self::OwnHours { .. } => false,
             _ => true,
         }
     }
@@ -91,6 +105,7 @@ impl Obstacle {
         match self {
             Self::Held(hold) if !hold.kind.needs_person() => Some(hold.until),
             Self::Full { until, .. } | Self::Blind { until, .. } => Some(*until),
+            Self::OwnHours { until, .. } => Some(*until),
             _ => None,
         }
     }
@@ -110,7 +125,7 @@ impl Obstacle {
             Self::Held(hold) => hold.kind,
             Self::Metered | Self::OutsidePlan => FailureKind::Billing,
             Self::Unmeasured { stake: Stake::Bill, .. } => FailureKind::Billing,
-            Self::Unmeasured { stake: Stake::Ceiling, .. } => FailureKind::Policy,
+            Self::Unmeasured { stake: Stake::Ceiling | Stake::Reserve, .. } => FailureKind::Policy,
             _ => FailureKind::Quota,
         }
     }

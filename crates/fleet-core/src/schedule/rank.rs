@@ -1,10 +1,10 @@
 //! The order among accounts that could take a job.
 
-use std::{mem::discriminant, time::Duration};
+use std::{cmp::Ordering, mem::discriminant, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Account, Obstacle, account::Starts, gauge::Room, judge::Case};
+use super::{Account, Obstacle, Reserve, account::Starts, gauge::Room, judge::Case};
 use crate::{Billing, Strategy, time::between};
 
 /// The share of the time for which there is work. Batches come in bursts, so an account that a
@@ -90,6 +90,10 @@ impl Merit {
         self.standing == best.standing && (!is_comparable || self.score() <= best.score() + margin)
     }
 
+    fn compare(&self, other: &Self) -> Ordering {
+        self.standing.cmp(&other.standing).then(self.score().total_cmp(&other.score()))
+    }
+
     fn score(&self) -> f64 {
         match self.measure {
             Measure::Order => 0.0,
@@ -112,10 +116,7 @@ impl Case<'_> {
     pub(super) fn merit(&self, standing: Standing) -> Merit {
         let Self { account, offer, .. } = self;
         let standing = if standing <= Standing::NearLimit { self.tier(standing) } else { standing };
-        // Of windows that are equally long, the tightest is the one that binds.
-        let longest = self.rooms.iter().max_by(|a, b| {
-            a.length.cmp(&b.length).then_with(|| self.left(b).total_cmp(&self.left(a)))
-        });
+        let longest = self.longest();
         let measure = match (self.demand.strategy, longest) {
             (Strategy::Prefer, _) => Measure::Order,
             (Strategy::Fastest, _) => Measure::Time(account.state.seconds_per_job, offer.fast),
@@ -127,6 +128,13 @@ impl Case<'_> {
         };
         let takes_turns = self.demand.is_lease && measure != Measure::Order;
         Merit { standing, measure, turn: takes_turns.then_some(account.state.starts) }
+    }
+
+    /// The window whose quota is lost if it is not used. Of equally long ones, the tightest binds.
+    pub(super) fn longest(&self) -> Option<&Room<'_>> {
+        self.rooms.iter().max_by(|a, b| {
+            a.length.cmp(&b.length).then_with(|| self.left(b).total_cmp(&self.left(a)))
+        })
     }
 
     /// The standing of an account that has room.
@@ -161,8 +169,11 @@ impl Case<'_> {
         Measure::Expiry { lag, slack: longest.learned.then_some(to_reset - needed) }
     }
 
-    fn left(&self, room: &Room) -> f64 {
-        self.account.ceiling(self.demand) - room.used - room.reserved
+    pub(super) fn left(&self, room: &Room) -> f64 {
+        let reserve = self.account.reserve_on(room, self.now);
+        let ceiling =
+            self.account.ceiling(self.demand).min(reserve.map_or(100.0, Reserve::ceiling));
+        ceiling - room.used - room.reserved
     }
 }
 
@@ -181,13 +192,19 @@ pub(super) fn level(verdicts: &mut [Result<Merit, Obstacle>]) {
 /// The best eligible offer. Ties go to the earlier, unless accounts take turns.
 pub(super) fn best(verdicts: &[Result<Merit, Obstacle>]) -> Option<(usize, &Merit)> {
     let eligible = verdicts.iter().enumerate().filter_map(|(i, v)| Some((i, v.as_ref().ok()?)));
-    let (index, best) = eligible.clone().min_by(|(_, a), (_, b)| {
-        a.standing.cmp(&b.standing).then(a.score().total_cmp(&b.score()))
-    })?;
+    let (index, best) = eligible.clone().min_by(|(_, a), (_, b)| a.compare(b))?;
     if best.turn.is_none() {
         return Some((index, best));
     }
     eligible.filter(|(_, merit)| merit.is_as_good_as(best)).min_by_key(|(_, merit)| merit.turn)
+}
+
+/// The eligible offers, best first.
+pub(super) fn in_order(verdicts: &[Result<Merit, Obstacle>]) -> Vec<usize> {
+    let eligible = verdicts.iter().enumerate().filter_map(|(i, v)| Some((i, v.as_ref().ok()?)));
+    let mut eligible = Vec::from_iter(eligible);
+    eligible.sort_by(|(_, a), (_, b)| a.compare(b));
+    eligible.into_iter().map(|(index, _)| index).collect()
 }
 
 fn hours(duration: Duration) -> f64 {

@@ -42,6 +42,16 @@ impl Obstacle {
                     moment(*until, now)
                 )
             }
+            Self::OwnHours { window, percent, until } => {
+                let kept = match window {
+                    Some(window) => format!("{percent}% of its {window} window"),
+                    None => "it".to_owned(),
+                };
+                format!("`reserve` keeps {kept} for your own hours, until {}", moment(*until, now))
+            }
+            Self::Spared { by } => {
+                format!("not needed, since cheaper quota can do the work by {}", moment(*by, now))
+            }
             Self::Unread { .. } => "its quota is being read".into(),
             Self::Unconfirmed { window, .. } => {
                 format!("its {window} window looks full; the next reading will tell")
@@ -53,6 +63,7 @@ impl Obstacle {
             Self::Unmeasured { stake, problem } => {
                 let remedy = match stake {
                     Stake::Ceiling => "give it an `allowance`, or remove the ceiling",
+                    Stake::Reserve => "give it an `allowance`, or remove the reserve",
                     Stake::Bill => "give it an `allowance`, or `overage = true`",
                 };
                 format!("{}; {remedy}", unreadable(*stake, problem.as_deref()))
@@ -71,6 +82,7 @@ impl Obstacle {
 fn unreadable(stake: Stake, problem: Option<&str>) -> String {
     let risk = match stake {
         Stake::Ceiling => "a `ceiling` applies",
+        Stake::Reserve => "a `reserve` applies",
         Stake::Bill => "overage would be billed",
     };
     let why = problem.unwrap_or("the vendor gives no fresh figures");

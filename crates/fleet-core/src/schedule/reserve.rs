@@ -1,0 +1,90 @@
+//! The share of an account's short windows that is kept for the person's own hours.
+
+use std::time::Duration;
+
+use jiff::{Timestamp, tz::TimeZone};
+
+use super::{
+    Account, Hours,
+    gauge::{Room, SHORT},
+};
+use crate::time::after;
+
+/// The stretches of hours that are looked through for a gap. Hours repeat each week.
+const STRETCHES: usize = 8;
+
+/// Keeps a share of every window shorter than a day that is open during some hours, or that would be
+/// if a job opened it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reserve {
+    percent: f64,
+    hours: Hours,
+    zone: TimeZone,
+}
+
+impl Reserve {
+    /// Keeps `percent` for `hours` on the clocks of `zone`. At 100, no job starts during them.
+    pub fn new(percent: f64, hours: Hours, zone: TimeZone) -> Result<Self, String> {
+        if !(1.0..=100.0).contains(&percent) {
+            return Err(format!("a reserve's `percent` is from 1 to 100, and not {percent}"));
+        }
+        Ok(Self { percent, hours, zone })
+    }
+
+    pub(super) fn percent(&self) -> f64 {
+        self.percent
+    }
+
+    /// How much jobs may use of a window that it covers.
+    pub(super) fn ceiling(&self) -> f64 {
+        100.0 - self.percent
+    }
+
+    /// Whether it covers a window of this `length` that is open `from` one time `until` another.
+    pub(super) fn covers(&self, length: Duration, from: Timestamp, until: Timestamp) -> bool {
+        length < SHORT && self.hours.next(from, &self.zone).is_some_and(|hours| hours.start < until)
+    }
+
+    /// When the hours end, if they have begun and it keeps the whole account.
+    pub(super) fn bars_until(&self, now: Timestamp) -> Option<Timestamp> {
+        if self.percent < 100.0 {
+            return None;
+        }
+        let hours = self.hours.next(now, &self.zone)?;
+        hours.contains(&now).then_some(hours.end)
+    }
+
+    /// When the hours next begin or end.
+    pub(super) fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
+        let hours = self.hours.next(now, &self.zone)?;
+        Some(if hours.start > now { hours.start } else { hours.end })
+    }
+
+    /// When a job could next start, given that `room` has no more than is kept.
+    pub(super) fn lifts_at(&self, room: &Room, now: Timestamp) -> Timestamp {
+        let reset = room.open_until(now);
+        let mut at = now;
+        for _ in 0..STRETCHES {
+            let is_same_window = at < reset && !room.is_closed(now);
+            let until = if is_same_window { reset } else { after(at, room.length) };
+            let hours = self.hours.next(at, &self.zone).filter(|hours| hours.start < until);
+            match hours {
+                Some(hours) if self.percent >= 100.0 => at = hours.end,
+                Some(hours) if is_same_window => at = hours.end.min(room.reopens_at),
+                _ => break,
+            }
+            if self.percent < 100.0 && at >= room.reopens_at {
+                break;
+            }
+        }
+        at
+    }
+}
+
+impl Account {
+    /// Its reserve, if that covers `room` now.
+    pub(super) fn reserve_on(&self, room: &Room, now: Timestamp) -> Option<&Reserve> {
+        let reserve = self.limits.reserve.as_ref()?;
+        reserve.covers(room.length, now, room.open_until(now)).then_some(reserve)
+    }
+}
