@@ -1,8 +1,8 @@
 //! Routes coding-agent jobs across vendor CLIs by preference, model catalog and live quota.
 //!
-//! A [`Fleet`] sends each [`Job`] to the account whose quota would otherwise expire, moves it when
-//! one runs out, and spends no money that it was not allowed to. It drives each vendor's own CLI
-//! under the user's own login.
+//! A [`Fleet`] sends each [`Job`] to an account that has room, moves it when one runs out, and
+//! spends no money that it was not allowed to. A [`Batch`] with a [deadline](Batch::by) uses first
+//! the quota that would expire. It drives each vendor's own CLI under the user's own login.
 //!
 //! ```no_run
 //! use fleet::{Fleet, Job};
@@ -120,7 +120,7 @@ pub use client::internal;
 pub use client::{
     AccountHealth, AccountModels, AccountQuota, BatchControl, BatchInfo, BatchRun, Builder,
     Candidate, FinishedRun, Fleet, Freshness, Interactive, JobDetail, Lease, MergeRequest, Plan,
-    PlanShare, Prune, Pruned, QuotaState, Request, Route, Run, Suspended,
+    PlanShare, Prune, Pruned, Quickest, QuotaState, Request, Route, Run, Suspended, Unused,
 };
 pub use error::{Error, Problem, Result};
 pub use fleet_core::{
@@ -130,7 +130,7 @@ pub use fleet_core::{
     adapter,
     batch::Halt,
     merge::{Landing, LeftOutCause, Merge, MergedRow},
-    schedule::{Allowance, Period, Unit},
+    schedule::{Allowance, Hours, Period, Reserve, Unit},
 };
 pub use fleet_process::confine;
 use futures_util::FutureExt;
@@ -140,7 +140,7 @@ pub use report::Report;
 pub use serde_json::{self, Value};
 pub use setup::{Account, Price};
 pub use store::{Activity, AttemptDetail, JobFilter, JobState, JobSummary, UsageGroup, UsageRow};
-pub use submit::batch::{Batch, BatchEvent, Rerun};
+pub use submit::batch::{Batch, BatchEvent, By, Rerun};
 #[cfg(feature = "job-files")]
 pub use submit::jobfile::{Format, JobFile};
 pub use workspace::declare_output;

@@ -1,22 +1,32 @@
 //! `fleet route`.
 
+use std::num::NonZeroUsize;
+
 use anyhow::Result;
 use console::style;
-use fleet::{Candidate, Fleet, Job};
+use fleet::{By, Candidate, Fleet, Job};
 
 use crate::{
     exit::Exit,
-    options::JobFlags,
+    options::{JobFlags, parse_count},
     output::{self, Stdout, one_line},
 };
 
 /// Say which account a job would get, and why not each of the others
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  fleet route\n  fleet route --model opus --strategy headroom")]
+#[command(
+    after_help = "Examples:\n  fleet route\n  fleet route --model opus --strategy headroom\n  fleet route --by 08:00 --queued 200"
+)]
 pub(crate) struct Args {
     /// Not used; it is taken so that `run` can be swapped for `route`
     #[arg(hide = true)]
     prompt: Option<String>,
+    /// Answer for the first job of a batch that is wanted by then, like 08:00 or 8h
+    #[arg(long, value_name = "TIME")]
+    by: Option<By>,
+    /// How many jobs that batch has [default: 1]
+    #[arg(long, value_name = "N", value_parser = parse_count, requires = "by")]
+    queued: Option<NonZeroUsize>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -26,7 +36,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
-        let route = fleet.route(Job::default().options(self.job.into())).await?;
+        let (job, queued) =
+            (Job::default().options(self.job.into()), self.queued.map_or(1, usize::from));
+        let route = fleet.route_by(job, self.by.unwrap_or(By::None), queued).await?;
         let exit = route.error.as_ref().map_or(Exit::Ok, Exit::of_failure);
         if self.json {
             return Stdout::default().json(&route).map(|()| exit);

@@ -1,7 +1,7 @@
 //! Counts a batch's outcomes, shows its progress, and sums it up.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     io::IsTerminal,
     time::{Duration, Instant},
 };
@@ -98,8 +98,8 @@ impl Tally {
         self.bar.is_some()
     }
 
-    /// Shows each account's running jobs and quota under the bar.
-    pub fn show_accounts(&self, accounts: &[AccountQuota]) {
+    /// Shows each account's running jobs and quota under the bar, and why some are `idle`.
+    pub fn show_accounts(&self, accounts: &[AccountQuota], idle: &HashMap<String, String>) {
         let Some(bar) = &self.bar else { return };
         let row = |account: &AccountQuota| {
             let windows = account
@@ -108,11 +108,12 @@ impl Tally {
                 .iter()
                 .map(|w| format!("{} {:.0}%", one_line(&w.label), w.used_percent));
             let until = account.until.map(|at| format!("back at {}", when(at)));
+            let why_idle = until.or_else(|| idle.get(&account.account).map(|why| one_line(why)));
             let running = format!("{}/{} running", account.running, account.slots);
             vec![
                 account.account.clone(),
                 running,
-                windows.chain(until).collect::<Vec<_>>().join(" · "),
+                windows.chain(why_idle).collect::<Vec<_>>().join(" · "),
             ]
         };
         let width = console::Term::stderr().size().1.into();

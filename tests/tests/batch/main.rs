@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod continuing;
+mod deadlines;
 mod files;
 mod flags;
 mod interrupts;

@@ -62,3 +62,13 @@ fn it_asks_before_repeating_a_batch_that_has_just_finished() {
         assert_eq!(sandbox.agent_runs().len(), runs);
     }
 }
+
+#[test]
+fn it_says_why_an_account_is_idle() {
+    let sandbox = crate::deadlines::two_accounts("");
+    sandbox.job_file([HELD, "SAY two"].map(Into::into));
+    let running = on_a_terminal(&sandbox, "--by 8h", "");
+    eventually("the screen says why", || running.stdout().contains("2% · not needed"));
+    sandbox.write("project/go", "");
+    running.finish().ok();
+}

@@ -6,6 +6,7 @@ mod answers;
 mod api;
 mod bounds;
 mod checkouts;
+mod deadlines;
 mod history;
 mod leases;
 mod metrics;

@@ -14,6 +14,8 @@ use mix::{MIXES, Scenario};
 use policy::Policy;
 
 const LOADS: [f64; 4] = [0.5, 0.7, 0.9, 1.2];
+/// The load at which policies differ most. The others get a quarter of its seeds, to save time.
+const MAIN_LOAD: f64 = 0.9;
 const EVERY_SLOT: usize = usize::MAX;
 /// The values of `-j` that each baseline is tried at, besides the default.
 const JOBS_AT_ONCE: [usize; 7] = [4, 2, 3, 6, 8, 12, 1];
@@ -27,12 +29,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         Some(load) => vec![load.parse()?],
         None => LOADS.to_vec(),
     };
-    println!("Work missed (jobs cut short per 1,000), as the mean of {seeds} seeds\n");
+    println!(
+        "Work missed (jobs cut short per 1,000), as means of {seeds} seeds at load {MAIN_LOAD}"
+    );
+    println!("and of a quarter as many at the others\n");
     let baselines = Policy::BASELINES.map(|(_, name)| name).join(" | ");
     println!("| Mix | Load | {baselines} | Best at its best `-j` | fleet | fleet `--by` | Bound |");
     println!("|{}", " --- |".repeat(9));
     for mix in MIXES.iter().filter(|mix| only_mix.as_ref().is_none_or(|name| name == mix.name)) {
         for &load in &loads {
+            let seeds = if load == MAIN_LOAD { seeds } else { seeds.div_ceil(4) };
             let scenarios = (first..first + seeds).map(|seed| mix.scenario(load, seed));
             println!("| {} | {load} | {} |", mix.name, Trials::new(scenarios).row());
         }

@@ -9,7 +9,7 @@ use crate::{Billing, Strategy, time::between};
 
 /// The share of the time for which there is work. Batches come in bursts, so an account that a
 /// short window throttles needs far longer to use its quota than its best rate suggests.
-const BUSY_SHARE: f64 = 1.0 / 3.0;
+const BUSY_SHARE: f64 = 0.5;
 
 /// Accounts whose room differs by no more than this many percentage points count as equal. Readings
 /// are mostly whole numbers, and the work since the last is guessed.

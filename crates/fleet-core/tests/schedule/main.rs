@@ -1,6 +1,7 @@
 //! The scheduler, through its public API and on a made-up clock.
 
 mod allowances;
+mod deadlines;
 mod forecast;
 mod freshness;
 mod holds;
@@ -10,6 +11,7 @@ mod probes;
 mod properties;
 mod readings;
 mod refusals;
+mod reserves;
 mod strategies;
 mod support;
 mod turns;

@@ -44,6 +44,9 @@ impl Export {
         if let Some(&first) = batch.after.keys().min() {
             return Err(only_local("after").at(batch.place(&batch.entries[first])));
         }
+        if batch.by.is_some_and(|by| by != crate::By::None) {
+            return Err(only_local("by"));
+        }
         let (host, here) = (Host::default(), folder(here)?);
         let mut granted = batch.options.clone();
         values::check_options(&granted)?;

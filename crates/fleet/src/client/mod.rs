@@ -34,7 +34,7 @@ pub use history::{Interactive, JobDetail};
 pub use lease::Lease;
 pub use merge::MergeRequest;
 pub use prune::{Prune, Pruned};
-pub use route::{Candidate, Plan, PlanShare, Route};
+pub use route::{Candidate, Plan, PlanShare, Quickest, Route, Unused};
 pub use run::{Request, Run};
 pub use stop::Suspended;
 use tidy::Tidier;

@@ -16,10 +16,12 @@ impl Fleet {
     /// What has become of a batch, known by its name or id. It only reads, and so can be
     /// asked for while the batch runs.
     pub async fn report(&self, batch: &str) -> Result<Report> {
-        let batch = batch.to_owned();
+        let (batch, now) = (batch.to_owned(), self.setup().host.now());
         let mut report = self
             .read(move |store, holders| {
-                store.at_one_moment(|| report::assemble(store, holders, store.find_batch(&batch)?))
+                store.at_one_moment(|| {
+                    report::assemble(store, holders, store.find_batch(&batch)?, now)
+                })
             })
             .await?;
         report.simulated = self.setup().simulation.is_some();

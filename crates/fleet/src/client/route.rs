@@ -3,12 +3,14 @@
 use std::{
     collections::{BTreeSet, HashSet},
     sync::Arc,
+    time::Duration,
 };
 
 use fleet_core::{
     Failure,
     batch::Fate,
-    schedule::{self, Action, Obstacle},
+    schedule::{self, Action, Deadline, Forecast, Obstacle},
+    time::after,
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -18,8 +20,14 @@ use crate::{
     Result,
     engine::{Command, Routed, Routing, View},
     store::Store,
-    submit::{batch::Batch, offers::Needs},
+    submit::{
+        batch::{Batch, By, deadline},
+        offers::Needs,
+    },
 };
+
+/// A plan lists the quota that expires up to this long after the batch.
+const SOON_AFTER: Duration = Duration::from_hours(24);
 
 /// Where a job would go.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -66,6 +74,38 @@ pub struct Plan {
     pub finishes_at: Option<Timestamp>,
     /// What the forecast had to guess.
     pub guesses: Vec<String>,
+    /// The quota that would expire unused, up to a day after the batch's deadline or its end.
+    pub unused: Vec<Unused>,
+    /// The batch's deadline, which the rest of the plan keeps to if it can.
+    pub by: Option<Timestamp>,
+    /// How the batch would go without its deadline, if it has one.
+    pub quickest: Option<Quickest>,
+}
+
+/// The forecast of a batch that is as quick as it can be.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Quickest {
+    /// Where its jobs would run.
+    pub accounts: Vec<PlanShare>,
+    /// When the last would end.
+    pub finishes_at: Option<Timestamp>,
+    /// The quota that would expire unused, over the same time as in the [`Plan`].
+    pub unused: Vec<Unused>,
+}
+
+/// What an account's longest window would have left when it resets, if nothing else used it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Unused {
+    /// The account's name.
+    pub account: String,
+    /// The window's label.
+    pub window: String,
+    /// The percentage of the window, to the nearest whole number.
+    pub percent: f64,
+    /// When it resets.
+    pub resets_at: Timestamp,
 }
 
 /// One account's part in a [`Plan`].
@@ -83,11 +123,32 @@ pub struct PlanShare {
 impl Fleet {
     /// Which account a job would get now, and why not each of the others. Its prompt is not used.
     pub async fn route(&self, request: impl Into<Request>) -> Result<Route> {
-        let needs = Needs::of(self.setup(), &self.spec_of(request.into())?, None);
+        self.route_by(request, By::None, 1).await
+    }
+
+    /// As [`route`](Self::route), for the first job of a batch of so many `jobs` that is wanted
+    /// [`by`](Batch::by) then.
+    pub async fn route_by(
+        &self,
+        request: impl Into<Request>,
+        by: impl Into<By>,
+        jobs: usize,
+    ) -> Result<Route> {
+        let spec = self.spec_of(request.into())?;
+        let needs = Needs::of(self.setup(), &spec, None);
         let since = self.setup().host.now();
+        let due = deadline::instant(by.into(), self.setup(), since)?;
         self.recheck_missing(needs.able(self.setup())).await?;
-        let Routing { routes, view } = self.route_when_read([needs].into(), since).await?;
-        Ok(self.explain(&routes[0], &view))
+        let Routing { mut routes, view } = self.route_when_read([needs].into(), since).await?;
+        let routed = &mut routes[0];
+        if let Some(at) = due {
+            let deadline = routed.demand.deadline.insert(Deadline::new(at, jobs));
+            if spec.exclusive_tree().is_some() {
+                deadline.at_once = 1;
+            }
+            routed.decision = schedule::decide(&view.accounts, &routed.demand, view.now);
+        }
+        Ok(self.explain(routed, &view))
     }
 
     pub(super) async fn route_each(
@@ -125,10 +186,13 @@ impl Fleet {
         let shared = Arc::clone(&checked);
         let last = self.read(move |store, _| shared.last_run(store)).await?;
         let continues = checked.continues(last.as_ref(), None)?;
-        let stored = match last {
-            Some(last) if continues => last.jobs,
+        let (run, stored) = match last {
+            Some(last) if continues => (Some(last.row), last.jobs),
             _ => Default::default(),
         };
+        let (shared, setup) = (Arc::clone(&checked), self.setup().clone());
+        let due = self.read(move |store, _| shared.due(&setup, store, run.as_ref())).await?;
+        let by = due.and_then(|due| due.at);
         let shared = Arc::clone(&checked);
         let foresee = move |store: &Store| {
             let fates = shared.fates(&stored)?;
@@ -143,34 +207,37 @@ impl Fleet {
         let to_run: usize = work.iter().map(|(_, count)| count).sum();
         let skipped = doomed.iter().filter(|is_doomed| **is_doomed).count();
         let done = jobs - to_run - skipped;
-        let mut at_once = checked.prepared.rules.at_once.unwrap_or(usize::MAX);
+        let mut at_once = checked.most_at_once();
         let chain = checked.prepared.graph.longest_chain(runs);
         let mut stages = None;
         if chain > 1 {
             at_once = at_once.min(to_run.div_ceil(chain));
             stages = Some(format!("`after` is taken to make {chain} stages of equal size"));
         }
-        let trees = checked.prepared.variants.iter().map(|variant| variant.spec.exclusive_tree());
-        if let Some(trees) = trees.collect::<Option<HashSet<_>>>() {
-            at_once = at_once.min(trees.len().max(1));
-        }
-        let forecast =
-            crate::blocking(move || schedule::forecast(&accounts, &work, at_once, now)).await;
-        let name = |index: usize| self.setup().accounts[index].name.clone();
-        let share = |(index, (&now, &later))| {
-            (now + later > 0).then(|| PlanShare { account: name(index), now, later })
-        };
+        let deadline = by.map(|at| checked.deadline(at, runs));
+        let (forecast, quickest) = crate::blocking(move || {
+            let quickest = schedule::forecast(&accounts, &work, at_once, now);
+            if deadline.is_none() {
+                return (quickest, None);
+            }
+            work.iter_mut().for_each(|(demand, _)| demand.deadline = deadline);
+            (schedule::forecast(&accounts, &work, at_once, now), Some(quickest))
+        })
+        .await;
+        let horizon = after(by.max(forecast.finishes_at).unwrap_or(now), SOON_AFTER);
+        let name = |index: usize| &self.setup().accounts[index].name;
         Ok(Plan {
             jobs,
             done,
             skipped,
-            accounts: forecast
-                .now
-                .iter()
-                .zip(&forecast.later)
-                .enumerate()
-                .filter_map(share)
-                .collect(),
+            accounts: self.shares(&forecast),
+            unused: self.unused(&forecast, horizon),
+            by,
+            quickest: quickest.map(|quickest| Quickest {
+                accounts: self.shares(&quickest),
+                finishes_at: quickest.finishes_at,
+                unused: self.unused(&quickest, horizon),
+            }),
             unplaced: forecast.unplaced,
             finishes_at: forecast.finishes_at,
             guesses: forecast
@@ -181,6 +248,24 @@ impl Fleet {
                 .chain(stages)
                 .collect(),
         })
+    }
+
+    fn shares(&self, forecast: &Forecast) -> Vec<PlanShare> {
+        let counts = forecast.now.iter().zip(&forecast.later);
+        let shares = self.setup().accounts.iter().zip(counts).map(|(account, (&now, &later))| {
+            PlanShare { account: account.name.clone(), now, later }
+        });
+        shares.filter(|share| share.now + share.later > 0).collect()
+    }
+
+    fn unused(&self, forecast: &Forecast, horizon: Timestamp) -> Vec<Unused> {
+        let unused = forecast.unused.iter().map(|unused| Unused {
+            account: self.setup().accounts[unused.account].name.clone(),
+            window: unused.window.clone(),
+            percent: unused.percent.round(),
+            resets_at: unused.resets_at,
+        });
+        unused.filter(|unused| unused.resets_at <= horizon && unused.percent > 0.0).collect()
     }
 
     /// Says which accounts a forecast leaves out, since their quota cannot be read.

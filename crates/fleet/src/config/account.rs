@@ -29,6 +29,7 @@ pub(super) struct AccountConfig {
     slots: Option<NonZeroU32>,
     starts_per_minute: Option<NonZeroU32>,
     ceiling: Option<f64>,
+    reserve: Option<super::reserve::ReserveConfig>,
     overage: bool,
     leases_only: bool,
     billing: Option<Billing>,
@@ -107,7 +108,10 @@ impl AccountConfig {
                 format!("there are two allowances of {}", twice.label),
             ));
         }
+        let reserve = self.reserve.take().map(|reserve| reserve.build(host));
+        let reserve = reserve.transpose().map_err(|cause| Flaw::new("reserve", cause))?;
         let mut account = self.assemble(name, vendor, host, withheld);
+        account.limits.reserve = reserve;
         account.limits.allowances = allowances;
         Ok(account)
     }

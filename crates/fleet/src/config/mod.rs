@@ -4,6 +4,7 @@ mod account;
 mod allowance;
 mod document;
 pub(crate) mod project;
+mod reserve;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
@@ -53,6 +54,7 @@ struct RunDefaults {
     #[serde(with = "fleet_core::time::written")]
     wait: Option<Duration>,
     retries: Option<u32>,
+    by: Option<fleet_core::batch::By>,
 }
 
 /// Adds the user's config to `setup`, and every vendor's default login for jobs that name it.
@@ -99,6 +101,7 @@ fn apply_document(setup: &mut Setup, document: &Document) -> Result<()> {
     config.check(setup, document)?;
 
     (setup.wait, setup.retries) = (run.wait, run.retries.unwrap_or(setup.retries));
+    setup.by = run.by;
     setup.defaults = std::mem::take(&mut setup.defaults).or(&config.defaults);
     setup.writable.append(&mut config.confine.writable);
     setup.setup_credentials.env.append(&mut config.setup.env);
@@ -153,12 +156,12 @@ impl Config {
     }
 }
 
-/// Takes `wait` and `retries` out of `[defaults]`, which leaves a job's options there.
+/// Takes a run's keys out of `[defaults]`, which leaves a job's options there.
 fn split_run_defaults<'a>(
     document: &Document,
     root: &mut DeTable<'a>,
 ) -> Result<Spanned<DeTable<'a>>> {
-    const RUN_KEYS: [&str; 2] = ["wait", "retries"];
+    const RUN_KEYS: [&str; 3] = ["wait", "retries", "by"];
     let mut run = DeTable::new();
     if let Some(DeValue::Table(defaults)) = root.get_mut("defaults").map(Spanned::get_mut) {
         let known = [Options::NAMES, &RUN_KEYS].concat();

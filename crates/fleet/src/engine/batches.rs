@@ -60,6 +60,7 @@ impl Engine {
             carried_over: HashSet::new(),
         };
         self.enqueue_batch(&mut session, checked, &mut earlier, &mut accepted)?;
+        self.set_deadline(&mut session, checked, &accepted)?;
         self.cut_the_rest(earlier)?;
         self.link_batch(&mut session, &prepared.graph, &accepted)?;
         self.sessions.insert(caller, session);

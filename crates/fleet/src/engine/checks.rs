@@ -30,6 +30,7 @@ pub(super) struct RunningCheck {
     /// The owner of the lock on its core, which is given up apart from the job's own locks.
     pub(super) core: JobId,
     pub(super) is_trial: bool,
+    since: jiff::Timestamp,
     stop: watch::Sender<Option<Failure>>,
 }
 
@@ -145,7 +146,8 @@ impl Engine {
             mailbox.send(Command::Checked { job, finding });
         });
         session.checks.running += 1;
-        self.checks.insert(job, RunningCheck { caller, ticket, core, is_trial, stop });
+        self.checks
+            .insert(job, RunningCheck { caller, ticket, core, is_trial, since: self.now, stop });
         Ok(())
     }
 
@@ -158,6 +160,9 @@ impl Engine {
         }
         self.with_session(check.caller, |engine, session| {
             session.checks.running -= 1;
+            if let Some(deadline) = &mut session.deadline {
+                deadline.check_ended(fleet_core::time::between(check.since, engine.now), *CORES);
+            }
             if check.is_trial {
                 engine.end_trial(session, job, finding)
             } else {

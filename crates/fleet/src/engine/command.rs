@@ -103,6 +103,11 @@ pub(crate) enum Command {
         accounts: Vec<usize>,
         reply: Reply<()>,
     },
+    /// Names the accounts that a caller's next job is not given, each with the reason.
+    Idle {
+        caller: CallerId,
+        reply: Reply<Vec<(String, String)>>,
+    },
     /// Says where jobs with each of these needs would go; `None` while a catalog is on its way.
     Route {
         needs: Arc<[Needs]>,
@@ -232,6 +237,9 @@ impl Engine {
                 accounts.into_iter().for_each(|account| engine.accounts[account].lift(engine.now));
                 Ok(())
             }),
+            Command::Idle { caller, reply } => {
+                self.answer(health, reply, |engine| Ok(engine.idle_accounts(caller)))
+            }
             Command::Route { needs, since, reply } => {
                 self.answer(health, reply, |engine| engine.route_each(&needs, since))
             }

@@ -290,6 +290,9 @@ impl Engine {
             self.store.succeed(root, job.ticket.job)?;
         }
         session.claims.remove(&job.ticket.job);
+        if let Some(deadline) = session.deadline.as_mut().filter(|_| outcome.account.is_some()) {
+            deadline.job_ended();
+        }
         telemetry::concluded(&outcome);
         if let Some(halt) = session.counter.count(&outcome) {
             session.halt(halt);

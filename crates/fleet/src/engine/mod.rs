@@ -14,6 +14,7 @@ mod catalogs;
 mod check_line;
 mod checks;
 mod command;
+mod deadline;
 mod family;
 mod history;
 mod jobs;

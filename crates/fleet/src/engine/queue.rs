@@ -82,6 +82,8 @@ pub(super) struct Queue {
     lanes: Vec<Lane>,
     lane_of: HashMap<(Arc<Needs>, Option<usize>), LaneId>,
     groups: Vec<Group>,
+    /// How many jobs the lanes hold.
+    in_lanes: usize,
     /// Jobs that found a lock taken, by that lock's name.
     locked_out: BTreeMap<String, BTreeMap<Rank, (LaneId, Ticket)>>,
     /// Jobs that are pausing between retries, until the time given.
@@ -96,6 +98,7 @@ impl Default for Queue {
             lanes: Vec::new(),
             lane_of: HashMap::new(),
             groups: vec![Group::default()],
+            in_lanes: 0,
             locked_out: BTreeMap::new(),
             resting: Vec::new(),
             held: BTreeMap::new(),
@@ -243,6 +246,12 @@ impl Queue {
         taken
     }
 
+    /// How many jobs have yet to start, those that wait for their parents included.
+    pub(super) fn len(&self) -> usize {
+        let locked_out: usize = self.locked_out.values().map(BTreeMap::len).sum();
+        self.in_lanes + locked_out + self.resting.len() + self.held.len()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.to_ask().next().is_none() && self.locked_out.is_empty() && self.resting.is_empty()
     }
@@ -263,7 +272,9 @@ impl Queue {
         if let Some(rank) = self.head(id) {
             self.groups[self.lanes[id.0].group].lanes.remove(&(rank, id));
         }
+        self.in_lanes -= self.lanes[id.0].tickets.len();
         let result = change(&mut self.lanes[id.0]);
+        self.in_lanes += self.lanes[id.0].tickets.len();
         if let Some(rank) = self.head(id) {
             self.groups[self.lanes[id.0].group].lanes.insert((rank, id));
         }

@@ -6,6 +6,7 @@ use fleet_core::{
     Event,
     batch::{Halt, HaltCounter},
     lifecycle::{Policy, Standards},
+    schedule::Deadline,
 };
 use jiff::Timestamp;
 
@@ -32,6 +33,8 @@ pub(super) struct Session {
     pub(super) outlet: Outlet,
     pub(super) rules: Rules,
     pub(super) since: Timestamp,
+    /// Its count of queued jobs is brought up to date for each decision.
+    pub(super) deadline: Option<Deadline>,
     pub(super) queue: Queue,
     /// Present if any of its jobs comes after another.
     pub(super) family: Option<Family>,
@@ -62,6 +65,7 @@ impl Session {
             outlet,
             rules,
             since: now,
+            deadline: None,
             queue: Queue::default(),
             family: None,
             half_done: Vec::new(),

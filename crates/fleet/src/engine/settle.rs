@@ -98,6 +98,9 @@ impl Engine {
         session.spend(spent);
         if reach == Reach::Worked || transcript.failure.is_none() {
             session.stuck_since = None;
+            if let Some(deadline) = &mut session.deadline {
+                deadline.attempt_ended(fleet_core::time::between(slot.claim.since, self.now));
+            }
         }
         let budget = job.ticket.spec.options.budget;
         let over_budget = budget.and_then(|budget| job.row.record.spent.check(budget).err());

@@ -39,6 +39,7 @@ impl Engine {
         for caller in Vec::from_iter(self.sessions.keys().copied()) {
             self.with_session(caller, |engine, session| {
                 engine.wake(session)?;
+                engine.watch_deadline(session);
                 engine.start_checks(caller, session)?;
                 if session.may_start() {
                     to_ask.extend(session.queue.to_ask().map(|place| Reverse((place, caller))));
@@ -127,6 +128,7 @@ impl Engine {
             }
             Action::Queue => {
                 self.wait_for_turn(session, &routed, waiter, lines);
+                self.mention_spared(session, &routed);
                 waits()
             }
             Action::Park(_) if routed.decision.lifts_at().is_some_and(|at| at <= deadline) => {
@@ -154,7 +156,12 @@ impl Engine {
         deadline: Timestamp,
     ) -> Result<Option<Routed>> {
         let patience = between(self.now, deadline);
+        if let Some(wanted_by) = &mut session.deadline {
+            wanted_by.queued = session.queue.len();
+        }
+        let wanted_by = session.deadline;
         let adjust = |demand: &mut Demand| {
+            demand.deadline = wanted_by;
             demand.patience = patience;
             demand.waiter = Some(waiter);
         };
@@ -187,9 +194,16 @@ impl Engine {
         let Some(at_home) = offers.iter().position(|offer| offer.account == home) else { return };
         let mut only_home =
             Demand { offers: vec![offers[at_home].clone()], ..routed.demand.clone() };
-        match self.decide(&mut only_home).action {
-            Action::Start(_) => routed.decision.action = Action::Start(at_home),
-            Action::Queue => routed.decision.action = Action::Queue,
+        let mut decision = self.decide(&mut only_home);
+        match decision.action {
+            Action::Start(_) => {
+                routed.decision.action = Action::Start(at_home);
+                routed.decision.verdicts[at_home] = decision.verdicts.remove(0);
+            }
+            Action::Queue => {
+                routed.decision.action = Action::Queue;
+                self.alarm.set(decision.review_at);
+            }
             Action::Park(_) | Action::Refuse => {}
         }
     }

@@ -10,7 +10,7 @@ use fleet_core::{
 use jiff::Timestamp;
 
 use super::{
-    BatchState, Cause, Group, MergeSummary, Report, Row,
+    BatchState, Cause, Deadline, Group, MergeSummary, Report, Row,
     accounts::{Accounts, LAG, LEAD},
     models::Rates,
 };
@@ -20,7 +20,12 @@ use crate::{
     store::{Holders, JobState, LedgerRow, ReportRow, Store},
 };
 
-pub(crate) fn assemble(store: &Store, holders: &Holders, seq: BatchId) -> Result<Report> {
+pub(crate) fn assemble(
+    store: &Store,
+    holders: &Holders,
+    seq: BatchId,
+    now: Timestamp,
+) -> Result<Report> {
     let (batch, living) = (store.batch(seq)?, holders.living());
     let mut report = Report {
         batch: batch.id,
@@ -35,6 +40,7 @@ pub(crate) fn assemble(store: &Store, holders: &Holders, seq: BatchId) -> Result
         on_cluster: false,
         started_at: batch.created_at,
         ended_at: None,
+        deadline: store.due(seq)?.and_then(|due| due.at).map(Deadline::new),
         jobs: 0,
         needs_you: Vec::new(),
         merge: None,
@@ -78,6 +84,9 @@ pub(crate) fn assemble(store: &Store, holders: &Holders, seq: BatchId) -> Result
     store.each_report_row(seq, |stored| {
         if let Some(outcome) = &stored.first {
             rates.count(outcome, attempts_of(&ledger, stored.seq));
+        }
+        if let Some(deadline) = &mut report.deadline {
+            deadline.count(&stored, now);
         }
         let state = match stored.standing() {
             Some(outcome) => JobState::Ended(outcome.status),

@@ -3,12 +3,14 @@
 mod accounts;
 mod assemble;
 mod cause;
+mod deadline;
 mod models;
 mod row;
 
 pub use accounts::{AccountUse, Reading, Span, WindowUse};
 pub(crate) use assemble::assemble;
 pub use cause::Cause;
+pub use deadline::Deadline;
 use fleet_core::{Failure, FailureKind, Hint};
 use jiff::Timestamp;
 pub use models::ModelRates;
@@ -40,6 +42,8 @@ pub struct Report {
     pub started_at: Timestamp,
     /// When the latest of its jobs ended.
     pub ended_at: Option<Timestamp>,
+    /// When it was wanted, if it was told.
+    pub deadline: Option<Deadline>,
     /// How many rows it has.
     pub jobs: usize,
     /// The rows that a person must see to, by cause.

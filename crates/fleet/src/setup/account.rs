@@ -5,7 +5,7 @@ use std::{fmt, num::NonZeroU32, path::PathBuf, sync::Arc};
 use fleet_core::{
     Billing, Catalog,
     adapter::{Adapter, Capabilities},
-    schedule::{Allowance, Limits},
+    schedule::{Allowance, Limits, Reserve},
 };
 use fleet_process::Host;
 use fleet_vendors::{Profile, Supervisor};
@@ -101,6 +101,12 @@ impl Account {
     /// Sets the percentage of each window past which no job starts.
     pub fn ceiling(mut self, percent: f64) -> Self {
         self.limits.ceiling = percent;
+        self
+    }
+
+    /// Keeps a share of its short windows for the person's own hours.
+    pub fn reserve(mut self, reserve: Reserve) -> Self {
+        self.limits.reserve = Some(reserve);
         self
     }
 

@@ -47,6 +47,7 @@ pub(crate) struct Setup {
     pub(crate) defaults: Options,
     pub(crate) wait: Option<Duration>,
     pub(crate) retries: u32,
+    pub(crate) by: Option<fleet_core::batch::By>,
     /// For each alias, the model that it means for an account or a vendor.
     pub(crate) aliases: BTreeMap<String, BTreeMap<String, String>>,
     pub(crate) prices: BTreeMap<String, Price>,

@@ -3,6 +3,7 @@
 mod accounts;
 mod attempts;
 mod batches;
+mod deadlines;
 mod edges;
 mod erase;
 mod events;
@@ -29,6 +30,7 @@ pub(crate) use accounts::CatalogRow;
 pub(crate) use attempts::NewAttempt;
 pub use attempts::{AttemptDetail, UsageGroup, UsageRow};
 pub(crate) use batches::{BatchRow, EarlierJob};
+pub(crate) use deadlines::Due;
 pub(crate) use edges::Lineup;
 use fleet_process::Host;
 pub(crate) use holders::{Holder, Holders};

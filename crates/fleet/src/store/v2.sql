@@ -68,6 +68,8 @@ CREATE TABLE readings (
 
 -- The commits that its worktree jobs start from, however often it is continued.
 ALTER TABLE batches ADD COLUMN pins TEXT;
+-- When it is wanted, as that was given and as an instant.
+ALTER TABLE batches ADD COLUMN due TEXT;
 
 -- The jobs that a run's list once had, and may have again. One that never began has no `job`.
 CREATE TABLE cut_jobs (

@@ -49,7 +49,12 @@ pub(crate) async fn follow(
             }
             _ = redraw.tick(), if tally.is_drawn() && !stopping => {
                 tally.show_ended(run.ended());
-                tally.show_accounts(&fleet.quotas(&run.info().accounts, Freshness::Stored).await?);
+                let quotas = fleet.quotas(&run.info().accounts, Freshness::Stored).await?;
+                let idle = match run.control() {
+                    Some(control) => control.idle_accounts().await?,
+                    None => Default::default(),
+                };
+                tally.show_accounts(&quotas, &idle);
             }
             written = printer.written(), if printer.is_busy() => {
                 if let Err(error) = written {

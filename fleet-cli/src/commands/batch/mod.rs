@@ -40,7 +40,7 @@ const RECENT: Duration = Duration::from_hours(6);
   fleet batch TODO.md --access edit
   fleet batch files.csv --template 'Review {{ path }}' -o results.csv
   git ls-files | fleet batch - --template 'Document {{ line }}' --access edit --workspace worktree
-  fleet batch jobs.jsonl --plan")]
+  fleet batch jobs.jsonl --by 08:00 --plan")]
 pub(crate) struct Args {
     #[command(flatten)]
     input: BatchInput,
@@ -49,6 +49,10 @@ pub(crate) struct Args {
     /// How many jobs run at once [default: every slot]
     #[arg(short, long, value_name = "N", value_parser = parse_count)]
     jobs: Option<NonZeroUsize>,
+    /// When the batch is wanted, like 08:00 or 8h; it then uses the cheapest quota that will do
+    /// [default: none, which is as quick as it can be]
+    #[arg(long, value_name = "TIME")]
+    by: Option<fleet::By>,
     /// Know the batch by this name, and not by its file and folder
     #[arg(long)]
     name: Option<String>,
@@ -119,6 +123,9 @@ impl Args {
         }
         if let Some(jobs) = self.jobs {
             batch = batch.at_once(jobs.get());
+        }
+        if let Some(by) = self.by {
+            batch = batch.by(by);
         }
         if let Some(failures) = self.halt {
             batch = batch.halt_after(failures.get());

@@ -1,7 +1,8 @@
 //! `fleet batch --plan`.
 
 use anyhow::Result;
-use fleet::{Plan, internal::text};
+use fleet::{Plan, PlanShare, Unused, internal::text};
+use jiff::Timestamp;
 
 use crate::{
     exit::Exit,
@@ -28,17 +29,42 @@ pub(super) fn show(plan: &Plan, json: bool) -> Result<Exit> {
         .map(|(count, what)| format!("{count} {what}"))
         .collect();
     stdout.line(&format!("{}: {}", text::count(plan.jobs, "job"), parts.join(", ")))?;
-    if !plan.accounts.is_empty() {
-        let row = |share: &fleet::PlanShare| {
-            vec![share.account.clone(), share.now.to_string(), share.later.to_string()]
-        };
-        output::table(&["ACCOUNT", "NOW", "AFTER A RESET"], plan.accounts.iter().map(row))?;
+    if let Some(by) = plan.by {
+        let is_missed = plan.unplaced > 0 || plan.finishes_at.is_some_and(|at| at > by);
+        let verdict = if is_missed { ", which would be missed" } else { "" };
+        stdout.line(&format!("\nWith the deadline of {}{verdict}:", output::when(by)))?;
     }
-    if let Some(at) = plan.finishes_at {
-        stdout.line(&format!("They would be done by about {}.", output::when(at)))?;
+    show_forecast(&mut stdout, &plan.accounts, plan.finishes_at, &plan.unused)?;
+    if let Some(quickest) = &plan.quickest {
+        stdout.line("\nAs quickly as it can be done, with `--by none`:")?;
+        show_forecast(&mut stdout, &quickest.accounts, quickest.finishes_at, &quickest.unused)?;
     }
     if !plan.guesses.is_empty() {
         stdout.line(&format!("This forecast guesses:\n  {}", plan.guesses.join("\n  ")))?;
     }
     Ok(Exit::Ok)
+}
+
+fn show_forecast(
+    stdout: &mut Stdout,
+    shares: &[PlanShare],
+    finishes_at: Option<Timestamp>,
+    unused: &[Unused],
+) -> Result<()> {
+    if !shares.is_empty() {
+        let row = |share: &PlanShare| {
+            vec![share.account.clone(), share.now.to_string(), share.later.to_string()]
+        };
+        output::table(&["ACCOUNT", "NOW", "AFTER A RESET"], shares.iter().map(row))?;
+    }
+    if let Some(at) = finishes_at {
+        stdout.line(&format!("They would be done by about {}.", output::when(at)))?;
+    }
+    for Unused { account, window, percent, resets_at, .. } in unused {
+        let (window, at) = (output::one_line(window), output::when(*resets_at));
+        stdout.line(&format!(
+            "{percent}% of {account}'s {window} window would expire unused at {at}."
+        ))?;
+    }
+    Ok(())
 }

@@ -58,6 +58,9 @@ pub(super) fn headline(report: &Report) -> String {
     if report.merge.as_ref().is_some_and(|merge| merge.error.is_some()) {
         headline += "; the merge ended early";
     }
+    if report.deadline.as_ref().is_some_and(|deadline| deadline.missed) {
+        headline += "; the deadline was missed";
+    }
     headline
 }
 
@@ -73,6 +76,13 @@ pub(super) fn period(report: &Report) -> String {
         BatchState::Unfinished => ". It is unfinished.",
         _ => ".",
     };
+    if let Some(deadline) = &report.deadline {
+        words += &format!(" It was wanted by {}", moment(deadline.at));
+        if deadline.missed {
+            words += &format!(", and had {} left then", text::count(deadline.late, "job"));
+        }
+        words += ".";
+    }
     if report.simulated {
         words += " This is a simulation: the accounts and their work are made up.";
     }

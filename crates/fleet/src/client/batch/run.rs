@@ -95,6 +95,13 @@ impl BatchControl {
         self.fleet.engine().send(Command::Halt { caller: self.caller, halt: Halt::Drained });
     }
 
+    /// Why accounts are not being given the batch's next job, by their names. One that only lacks a
+    /// free slot is left out.
+    pub async fn idle_accounts(&self) -> Result<HashMap<String, String>> {
+        let idle = |reply| Command::Idle { caller: self.caller, reply };
+        Ok(self.fleet.engine().ask(idle).await?.into_iter().collect())
+    }
+
     /// Starts no more jobs, and stops the running ones.
     pub fn stop(&self) {
         self.fleet.engine().send(Command::Halt { caller: self.caller, halt: Halt::Stopped });

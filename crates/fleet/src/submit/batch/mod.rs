@@ -1,6 +1,7 @@
 //! A list of jobs, with the way to run them.
 
 mod check;
+pub(crate) mod deadline;
 mod earlier;
 mod edges;
 mod fates;
@@ -14,7 +15,7 @@ use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc, time::Duration};
 pub(crate) use check::CheckedBatch;
 pub(crate) use earlier::Earlier;
 pub(crate) use fates::fingerprints;
-pub use fleet_core::batch::Rerun;
+pub use fleet_core::batch::{By, Rerun};
 use fleet_core::{Budget, Event, Job, Options};
 pub(crate) use former::FormerReading;
 pub(crate) use identity::{content_digest, digests};
@@ -60,6 +61,7 @@ pub struct Batch {
     name: Option<String>,
     pub(crate) options: Options,
     at_once: Option<usize>,
+    pub(crate) by: Option<By>,
     wait: Option<Duration>,
     retries: Option<u32>,
     halt_after: Option<usize>,
