@@ -67,17 +67,13 @@ impl Reserve {
         for _ in 0..STRETCHES {
             let is_same_window = at < reset && !room.is_closed(now);
             let until = if is_same_window { reset } else { after(at, room.length) };
-            let hours = self.hours.next(at, &self.zone).filter(|hours| hours.start < until);
-            match hours {
-                Some(hours) if self.percent >= 100.0 => at = hours.end,
-                Some(hours) if is_same_window => at = hours.end.min(room.reopens_at),
+            match self.hours.next(at, &self.zone) {
+                Some(hours) if hours.start < until => at = hours.end,
                 _ => break,
             }
-            if self.percent < 100.0 && at >= room.reopens_at {
-                break;
-            }
         }
-        at
+        // A reset brings a new window, and jobs their share of it.
+        if self.percent < 100.0 { at.min(room.reopens_at) } else { at }
     }
 }
 

@@ -139,7 +139,7 @@ fn the_forecast_keeps_to_a_deadline_and_counts_what_expires() {
     let quick = play(demand(Strategy::Expiring, 2));
     let thrifty = play(wanted(&accounts, 24, 8.0 * HOUR));
     assert_eq!((quick.now, thrifty.now), (vec![12, 12], vec![0, 24]));
-    assert_eq!([&quick.unused, &thrifty.unused].map(|it| it[1].percent.round()), [48.0, 35.0]);
+    assert_eq!([&quick.unused, &thrifty.unused].map(|it| it[1].percent.round()), [48.0, 36.0]);
 }
 
 /// If using every account is in time, then so is the plan, however large the queue and near the end.
