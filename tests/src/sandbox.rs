@@ -47,6 +47,8 @@ impl Sandbox {
             ("FLEET_STATE_DIR", at("state")),
             // Not /usr/local/bin or the user's own folders, where real vendor CLIs live.
             ("PATH", format!("{}:{}", at("bin"), system_tools().display())),
+            // Some tests widen the PATH, and none may reach this machine's own power service.
+            ("FLEET_KEEP_AWAKE", "false".to_owned()),
             ("TZ", "UTC".to_owned()),
             ("LANG", "C.UTF-8".to_owned()),
         ];
@@ -122,7 +124,7 @@ impl Sandbox {
 /// A folder of links to the ordinary programs that tests use, and to no vendor's.
 fn system_tools() -> &'static Path {
     const TOOLS: &str = "awk basename bash cat chmod cut dirname env git git-lfs grep head kill ln ls mkdir \
-                         mv node printf ps rm sed setsid sh sleep tail touch tr true uname wc yes";
+                         mv node printf ps rm sed seq setsid sh sleep tail touch tr true uname wc yes";
     static FOLDER: std::sync::LazyLock<PathBuf> = std::sync::LazyLock::new(|| {
         let folder = std::env::current_exe().unwrap().with_file_name("system-tools");
         fs::create_dir_all(&folder).unwrap();

@@ -5,6 +5,7 @@
 
 #![warn(missing_debug_implementations)]
 
+pub mod awake;
 mod clock;
 pub mod confine;
 mod host;

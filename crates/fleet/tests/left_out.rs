@@ -16,6 +16,7 @@ fn fleet_with(config: &str) -> (TempDir, Result<Fleet>) {
     let env = [
         ("FLEET_CONFIG", file.to_str().unwrap()),
         ("PATH", "/usr/bin:/bin"),
+        ("FLEET_KEEP_AWAKE", "false"),
         ("ANTHROPIC_API_KEY", "short"),
     ];
     let builder = Fleet::builder().host(Host::isolated(home.path(), env));

@@ -1,6 +1,7 @@
 //! Batches, through the `fleet` binary and the library.
 #![cfg(unix)]
 
+mod awake;
 mod continuing;
 mod deadlines;
 mod files;

@@ -1,8 +1,12 @@
 //! Takes jobs from one lane whenever this machine's scheduler would start one.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{
+    pin::pin,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
-use fleet::{Error, FailureKind, Job, Request};
+use fleet::{Error, FailureKind, Job, Request, internal::Awake};
 use fleet_cli::advice::for_command_line;
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
@@ -39,7 +43,8 @@ pub(super) async fn serve(
         }
         Err(reason) => return announce(&worker, &id, Standing::Unfit(reason), &closed),
     };
-    let server = Server { worker, id, lane, since: Timestamp::now(), closed };
+    let server =
+        Server { worker, id, lane, since: Timestamp::now(), closed, awake: Mutex::default() };
     while !server.closed.is_cancelled() {
         let job_ended = server.worker.job_ended.notified();
         if !server.take_one().await {
@@ -55,6 +60,7 @@ struct Server {
     /// When this worker first saw the lane.
     since: Timestamp,
     closed: CancellationToken,
+    awake: Mutex<Option<Awake>>,
 }
 
 impl Server {
@@ -125,8 +131,17 @@ impl Server {
             Err(error) if error.is_refusal() => Standing::Unfit(error.worded(for_command_line)),
             Err(error) => Standing::Blocked(FailureKind::Unavailable.because(error.to_string())),
         };
+        self.stay_awake_for(&standing);
         announce(&self.worker, &self.id, standing, &self.closed);
         has_slot && !self.closed.is_cancelled()
+    }
+
+    /// Keeps the machine awake while the lane waits for a reset. The fleet does so while a job runs.
+    fn stay_awake_for(&self, standing: &Standing) {
+        let is_waiting =
+            matches!(standing, Standing::Blocked(failure) if failure.retry_at.is_some());
+        let awake = if is_waiting { fleet::internal::stay_awake(&self.worker.fleet) } else { None };
+        *self.awake.lock().unwrap_or_else(PoisonError::into_inner) = awake;
     }
 }
 

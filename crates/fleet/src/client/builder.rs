@@ -115,6 +115,13 @@ impl Builder {
         self
     }
 
+    /// Sets whether the machine is kept from sleeping while jobs run or wait. By default it is only
+    /// if [`config`](Self::config) is called, and the user has not turned that off.
+    pub fn keep_awake(mut self, keep: bool) -> Self {
+        self.setup.keep_awake = Some(keep);
+        self
+    }
+
     /// Swaps every account for a made-up one, and the state for a folder that is thrown away.
     /// Jobs that have a checkout or a check work in a clone there, and not in their own repository.
     pub fn simulate(mut self) -> Result<Self> {

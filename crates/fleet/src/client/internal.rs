@@ -6,6 +6,7 @@ use std::{
 };
 
 pub use fleet_core::{text, time};
+pub use fleet_process::awake::Awake;
 use jiff::Timestamp;
 
 use super::{Builder, Fleet, Request, Route};
@@ -67,6 +68,11 @@ pub async fn route_queued(fleet: &Fleet, request: Request, since: Timestamp) -> 
     let needs = [Needs::of(fleet.setup(), &fleet.spec_of(request)?, None)].into();
     let Routing { routes, view } = fleet.route_each(&needs, since).await?;
     Ok(fleet.explain(&routes[0], &view))
+}
+
+/// Keeps the machine awake while the result lives, for work that is in the caller's own queue.
+pub fn stay_awake(fleet: &Fleet) -> Option<Awake> {
+    fleet.setup().stay_awake()
 }
 
 /// Checks a batch, and lists the files that its options come from: the config, project files, and

@@ -34,6 +34,8 @@ impl Fleet {
         let frozen = blocking(suspension::freeze).await;
         let suspended = Suspended(self.clone());
         self.engine().ask(|reply| Command::Suspend { frozen, reply }).await?;
+        let fleet = self.clone();
+        blocking(move || fleet.setup().keeper.interrupt()).await;
         Ok(suspended)
     }
 

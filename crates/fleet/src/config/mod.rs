@@ -3,6 +3,7 @@
 mod account;
 mod allowance;
 mod document;
+mod machine;
 pub(crate) mod project;
 mod reserve;
 
@@ -38,6 +39,7 @@ struct Config {
     patterns: BTreeMap<FailureKind, Vec<String>>,
     setup: SetupCredentials,
     confine: Confine,
+    machine: machine::Machine,
 }
 
 /// What confined commands get besides the usual.
@@ -59,6 +61,7 @@ struct RunDefaults {
 
 /// Adds the user's config to `setup`, and every vendor's default login for jobs that name it.
 pub(crate) fn apply(setup: &mut Setup) -> Result<()> {
+    setup.keep_awake = setup.keep_awake.or(machine::keep_awake_variable(&setup.host)?);
     let path = config_path(&setup.host);
     match read_text(&path)? {
         Some(text) => apply_document(setup, &Document { path: &path, text: &text })?,
@@ -71,6 +74,7 @@ pub(crate) fn apply(setup: &mut Setup) -> Result<()> {
         }
         None => {}
     }
+    setup.keep_awake.get_or_insert(true);
     for vendor in VENDORS {
         let taken = |member: &Account| [&member.name, member.vendor()].contains(&vendor.name);
         if !setup.accounts.iter().any(taken) {
@@ -103,6 +107,7 @@ fn apply_document(setup: &mut Setup, document: &Document) -> Result<()> {
     (setup.wait, setup.retries) = (run.wait, run.retries.unwrap_or(setup.retries));
     setup.by = run.by;
     setup.defaults = std::mem::take(&mut setup.defaults).or(&config.defaults);
+    setup.keep_awake = setup.keep_awake.or(config.machine.keep_awake);
     setup.writable.append(&mut config.confine.writable);
     setup.setup_credentials.env.append(&mut config.setup.env);
     setup.setup_credentials.files.append(&mut config.setup.files);

@@ -45,6 +45,7 @@ use catalogs::Catalogs;
 use checks::RunningCheck;
 pub(crate) use command::{Closing, Command, Mailbox, Reply};
 use fleet_core::{batch::Halt, time::between};
+use fleet_process::awake::Awake;
 use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 use launch::Attempt;
 use locks::Locks;
@@ -98,6 +99,7 @@ pub(crate) struct Engine {
     motion: Motion,
     /// When it was last suspended. What it asked before then may be long out of date.
     suspended_at: Option<Timestamp>,
+    awake: Option<Awake>,
 }
 
 /// What brings on a tick when no command does.
@@ -139,6 +141,7 @@ impl Engine {
             alarm: Alarm::default(),
             motion: Motion::default(),
             suspended_at: None,
+            awake: None,
             store,
             setup,
         };
@@ -181,6 +184,7 @@ impl Engine {
                 }
                 None => last_tick = Instant::now(),
             }
+            self.stay_awake_while_busy();
             if let Some(reply) = closer {
                 self.abandon(&Error::Closed);
                 drop(self.store);
@@ -189,6 +193,14 @@ impl Engine {
                 let _ = reply.send(closing);
                 return;
             }
+        }
+    }
+
+    fn stay_awake_while_busy(&mut self) {
+        if self.sessions.is_empty() || self.is_suspended() {
+            self.awake = None;
+        } else if self.awake.is_none() {
+            self.awake = self.setup.stay_awake();
         }
     }
 

@@ -21,7 +21,10 @@ pub use account::Account;
 pub(crate) use confinement::{Confinement, Place, remove_unused, share_downloads};
 pub(crate) use credentials::SetupCredentials;
 use fleet_core::{Catalog, Failure, FailureKind, Hint, Options, adapter::McpServer, text};
-use fleet_process::{Host, Platform};
+use fleet_process::{
+    Host, Platform,
+    awake::{Awake, Keeper},
+};
 pub use price::Price;
 pub(crate) use price::Spent;
 
@@ -58,6 +61,9 @@ pub(crate) struct Setup {
     /// The folders that confined commands may change, besides their own.
     pub(crate) writable: Vec<PathBuf>,
     pub(crate) setup_credentials: SetupCredentials,
+    /// Whether work keeps the machine awake, if the program or the user has said.
+    pub(crate) keep_awake: Option<bool>,
+    pub(crate) keeper: Keeper,
     /// The front end's words for a hint.
     pub(crate) advice: Option<fn(&Hint) -> String>,
     pub(crate) simulation: Option<simulate::Simulation>,
@@ -74,6 +80,12 @@ impl Setup {
     /// Whether this is a simulation, and `path` is in its folder.
     pub(crate) fn is_in_simulation(&self, path: &std::path::Path) -> bool {
         self.simulation.as_ref().is_some_and(|simulation| path.starts_with(&simulation.folder))
+    }
+
+    /// Keeps the machine awake while the result lives, unless that is turned off.
+    pub(crate) fn stay_awake(&self) -> Option<Awake> {
+        let is_wanted = self.keep_awake == Some(true) && self.simulation.is_none();
+        is_wanted.then(|| self.keeper.claim(&self.host))
     }
 
     /// `message`, followed by `hint` in the caller's words.

@@ -75,6 +75,7 @@ impl Fleet {
 
         let id = &ground.batch.id;
         let _intent = Intent::declare(host, id)?;
+        let _awake = self.setup().stay_awake();
         tokio::select! {
             merge = self.merge_in_turn(&request, &ground, check) => merge,
             () = StopSign::seen(host, id) => {
