@@ -54,6 +54,7 @@ pub fn command() -> clap::Command {
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     fleet::confine::init();
+    platform::withhold_standard_streams();
     let Cli { command, context } = Cli::parse();
     exit::run(async { command.run(&context).await })
 }

@@ -6,6 +6,7 @@ use std::{
         LazyLock,
         atomic::{AtomicU32, Ordering},
     },
+    time::SystemTime,
 };
 
 use crate::host::Host;
@@ -55,13 +56,18 @@ impl fmt::Display for Owner {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {
     pub(crate) serial: u32,
+    /// No process that is older than this can carry it.
+    pub(crate) made: SystemTime,
 }
 
 impl Mark {
     /// A label that nothing carries yet.
     pub fn unused() -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(1);
-        Self { serial: NEXT.fetch_add(1, Ordering::Relaxed) % SERIALS as u32 }
+        Self {
+            serial: NEXT.fetch_add(1, Ordering::Relaxed) % SERIALS as u32,
+            made: SystemTime::now(),
+        }
     }
 
     /// The name and value of the variable that carries the label.

@@ -66,6 +66,9 @@ pub(crate) fn stdin_has_input(patience: Duration) -> io::Result<Option<bool>> {
     Ok(Some(kind.is_file() && stdin.stream_position()? == 0))
 }
 
+/// A child has only the streams that it is given.
+pub(crate) fn withhold_standard_streams() {}
+
 pub(crate) fn spawn_detached(mut command: Command) -> io::Result<Child> {
     command.spawn()
 }

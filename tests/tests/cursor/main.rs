@@ -8,6 +8,7 @@ mod chats;
 mod cloud;
 mod failures;
 mod permissions;
+mod platforms;
 mod quota;
 mod quota_alone;
 mod stream;

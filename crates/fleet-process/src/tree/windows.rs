@@ -3,8 +3,9 @@
 
 use std::{collections::BTreeSet, io, os::windows::process::ExitStatusExt, process::ExitStatus};
 
-use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
+use process_wrap::tokio::{ChildWrapper, CommandWrap, CreationFlags, JobObject, KillOnDrop};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use windows_sys::Win32::System::Threading::CREATE_NEW_PROCESS_GROUP;
 
 use crate::mark::{Mark, Owner};
 
@@ -18,7 +19,10 @@ impl Tree {
         let mark = Mark::unused();
         let (name, value) = mark.variable();
         command.env(name, value);
-        let child = CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn()?;
+        let mut command = CommandWrap::from(command);
+        // A new group ignores the console's Ctrl-C, so that fleet decides how it stops.
+        command.wrap(CreationFlags(CREATE_NEW_PROCESS_GROUP));
+        let child = command.wrap(KillOnDrop).wrap(JobObject).spawn()?;
         Ok(Self { child, mark })
     }
 

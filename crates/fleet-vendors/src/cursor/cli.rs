@@ -21,7 +21,8 @@ use super::{
     account::{self, CONFIG_DIR, DATA_DIR, SignIn},
     build::{self, Build},
     chat::{self, Place},
-    errors, hooks,
+    errors,
+    home::Mirror,
     models::{self, AUTO},
     notes::Notebook,
     quota::Plan,
@@ -116,7 +117,7 @@ impl Cli {
         let build = Build::of(&launch);
         let mut denied = paths_to_deny(turn);
         let data_dir = self.sign_in(launch.envs(&turn.env))?;
-        self.hide_hooks(&mut launch, &mut denied)?;
+        self.mirror_home(&mut launch, &mut denied)?;
         profile.host.record_user_env(&mut launch, &account::VARIABLES);
 
         let mut rules = Rules::gather(profile, Some(&turn.cwd), &denied)?;
@@ -335,12 +336,10 @@ impl Cli {
         home.map_or_else(|| self.profile.host.home.clone(), PathBuf::from)
     }
 
-    fn hide_hooks(&self, launch: &mut Launch, denied: &mut Vec<PathBuf>) -> Result<(), Failure> {
-        let home = self.home_of(launch);
-        if let Some(mirror) = hooks::home_without(&self.profile, &home)? {
-            let in_home = denied.iter().filter_map(|path| path.strip_prefix(&home).ok());
-            denied.extend(in_home.map(|path| mirror.join(path)).collect::<Vec<_>>());
-            launch.env("HOME", mirror);
+    fn mirror_home(&self, launch: &mut Launch, denied: &mut Vec<PathBuf>) -> Result<(), Failure> {
+        if let Some(mirror) = Mirror::of(&self.profile, self.home_of(launch))? {
+            denied.extend(Vec::from_iter(denied.iter().filter_map(|path| mirror.alias(path))));
+            launch.env("HOME", mirror.folder);
         }
         Ok(())
     }

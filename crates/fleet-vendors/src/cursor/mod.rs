@@ -10,7 +10,7 @@ mod cli;
 #[cfg(feature = "cursor-cloud")]
 pub(crate) mod cloud;
 mod errors;
-mod hooks;
+mod home;
 #[cfg(feature = "http")]
 mod http;
 mod models;

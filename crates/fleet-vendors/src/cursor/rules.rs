@@ -8,10 +8,11 @@
 use std::{
     collections::BTreeSet,
     fs, io,
-    path::{MAIN_SEPARATOR, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use fleet_core::{Access, Failure, FailureKind};
+use fleet_process::Platform;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
@@ -99,7 +100,7 @@ impl Rules {
                 project.push((file, config));
             }
         }
-        deny.extend(denied.iter().flat_map(|path| rules_against(path)));
+        deny.extend(denied.iter().flat_map(|path| rules_against(path, profile.host.platform)));
         Ok(Self { user, project, deny, read_boundary })
     }
 
@@ -162,14 +163,29 @@ impl Rules {
     }
 }
 
-fn rules_against(path: &Path) -> [String; 4] {
-    // Cursor compares text, so the separators must be the platform's own.
-    let path: PathBuf = path.components().collect();
-    // It documents no way to quote a glob's special characters, but `*` matches them all.
-    let glob = path.to_string_lossy().replace(['[', ']', '{', '}', '(', ')', '?', '!'], "*");
-    let below = format!("{glob}{MAIN_SEPARATOR}**");
-    [("Read", &glob), ("Read", &below), ("Write", &glob), ("Write", &below)]
-        .map(|(tool, pattern)| format!("{tool}({pattern})"))
+fn rules_against(path: &Path, platform: Platform) -> Vec<String> {
+    let mut rules = Vec::new();
+    for (path, separator) in spellings(path, platform) {
+        // It documents no way to quote a glob's special characters, but `*` matches them all.
+        let glob = path.replace(['[', ']', '{', '}', '(', ')', '?', '!'], "*");
+        for tool in ["Read", "Write"] {
+            rules.extend([format!("{tool}({glob})"), format!("{tool}({glob}{separator}**)")]);
+        }
+    }
+    rules
+}
+
+/// Each way in which Cursor, which compares text, may write `path`, with its separator.
+fn spellings(path: &Path, platform: Platform) -> Vec<(String, char)> {
+    let path = PathBuf::from_iter(path.components());
+    let path = path.to_string_lossy();
+    if platform != Platform::Windows {
+        return vec![(path.into_owned(), '/')];
+    }
+    // Windows gives real paths this prefix, and Cursor's paths never have it.
+    let path = path.replacen(r"\\?\UNC\", r"\\", 1).replacen(r"\\?\", "", 1);
+    // Its documented globs have forward slashes. A build that compares paths as they are needs the other.
+    vec![(path.replace('\\', "/"), '/'), (path.replace('/', "\\"), '\\')]
 }
 
 /// Reads a config that may be absent. One that is unreadable may hold deny rules, so it stops the turn.

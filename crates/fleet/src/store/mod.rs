@@ -113,6 +113,9 @@ impl Store {
         self.connection.set_prepared_statement_cache_capacity(64);
         // A checkpoint at every exit would cost a short run more than all its other work.
         self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        // On macOS a plain sync leaves data in the drive's cache, where a power cut could lose pages
+        // that a checkpoint has already dropped from the log. Other systems ignore this.
+        self.connection.execute_batch("PRAGMA checkpoint_fullfsync = ON")?;
         self.connection.execute_batch(pragmas)
     }
 

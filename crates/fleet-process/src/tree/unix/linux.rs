@@ -16,10 +16,13 @@ pub(super) fn brand(child: Pid, mark: Mark) {
     let _ = process::prlimit(Some(child), Resource::Locks, Rlimit { current, maximum: None });
 }
 
+/// Nothing is kept about a tree.
+pub(super) fn forget(_mark: Mark) {}
+
 /// The live processes that carry `mark`, or any of `owner`'s. `since` is the tree's leader and age.
 pub(super) fn marked(owner: Owner, mark: Option<Mark>, since: Option<(Pid, Duration)>) -> Vec<Pid> {
     let (variable, limit) = match mark {
-        Some(Mark { serial }) => {
+        Some(Mark { serial, .. }) => {
             (format!("{}={serial}\0", owner.variable()), format!(" {owner}{serial:08} "))
         }
         None => (format!("{}=", owner.variable()), format!(" {owner}")),

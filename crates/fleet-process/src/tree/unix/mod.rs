@@ -1,9 +1,13 @@
 //! A child and its descendants on Unix: a process group, and a mark for those that leave it.
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "bsd/mod.rs")]
 mod census;
 mod freezer;
+#[cfg(any(test, not(target_os = "linux")))]
+mod lineage;
+#[cfg(test)]
+mod tests;
 mod watchdog;
 
 use std::{
@@ -90,6 +94,7 @@ impl Tree {
                 let _ = process::kill_process_group(leader, Signal::KILL);
             }
             kill_until_gone(found, find);
+            census::forget(mark);
             // Had this process ended sooner, the watchdog would have done the rest.
             drop(watch);
         }));

@@ -12,11 +12,14 @@ use std::{
 
 use crate::mark::Owner;
 
-static WATCHDOG: Mutex<Watchdog> = Mutex::new(Watchdog { shell: None, trees: 0 });
+static WATCHDOG: Mutex<Watchdog> =
+    Mutex::new(Watchdog { shell: None, trees: 0, groups: Vec::new() });
 
 struct Watchdog {
     shell: Option<Child>,
     trees: usize,
+    /// The process groups that the shell was last told of.
+    groups: Vec<i32>,
 }
 
 impl Watchdog {
@@ -39,6 +42,7 @@ impl Watch {
         let restarted = !watchdog.is_alive();
         if restarted {
             watchdog.shell = Some(spawn()?);
+            watchdog.groups.clear();
         }
         if restarted || watchdog.trees == 0 {
             watchdog.tell(b"armed\n")?;
@@ -59,12 +63,26 @@ impl Drop for Watch {
     }
 }
 
+/// Names the process groups that are to be killed too, in place of those named before.
+#[cfg(not(target_os = "linux"))]
+pub(super) fn tell_groups(groups: Vec<i32>) {
+    let mut watchdog = WATCHDOG.lock().unwrap_or_else(PoisonError::into_inner);
+    if watchdog.groups != groups {
+        let ids = Vec::from_iter(groups.iter().map(i32::to_string)).join(" ");
+        let now = jiff::Timestamp::now().as_second();
+        // If the shell has died, the next tree starts another.
+        let _ = watchdog.tell(format!("groups {now} {ids}\n").as_bytes());
+        watchdog.groups = groups;
+    }
+}
+
 fn spawn() -> io::Result<Child> {
     Command::new("/bin/sh")
         .args(["-c", "eval \"$SCRIPT\"", "watchdog", &Owner::current().to_string()])
         .env_clear()
         // In the environment and not in argv, where it would fill every listing of processes.
         .env("SCRIPT", include_str!("watchdog.sh"))
+        .env("SELECTION", include_str!("watchdog.awk"))
         .env("PATH", std::env::var_os("PATH").unwrap_or_default())
         .current_dir("/")
         .process_group(0)

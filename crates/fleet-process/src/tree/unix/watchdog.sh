@@ -1,11 +1,14 @@
 #!/bin/sh
-# Waits for stdin to close. If its last line was "armed", kills every process marked by owner $1.
+# Waits for stdin to close. If it was last told "armed", kills every process marked by owner $1.
+# Where marks can be hidden it is also told "groups TIME ID...", and kills those groups too.
 owner=$1
 PATH=/usr/bin:/bin:$PATH
 trap '' HUP INT TERM
 
-state=
-while read -r line; do state=$line; done
+state='' told=0 groups=''
+while read -r word time ids; do
+  if [ "$word" = groups ]; then told=$time groups=$ids; else state=$word; fi
+done
 [ "$state" = armed ] || exit 0
 
 marked() {
@@ -13,18 +16,8 @@ marked() {
     grep -lsE "FLEET_TREE_$owner=|^Max file locks +${owner}[0-9]{8} " \
       /proc/[0-9]*/environ /proc/[0-9]*/limits | cut -d/ -f3
   else
-    # macOS hides the environment of its own programs, so groups and descendants count too.
-    ps -axEww -o pid= -o ppid= -o pgid= -o command= | OWNER=$owner awk '
-      { parent[$1] = $2; group[$1] = $3 }
-      index($0, "FLEET_TREE_" ENVIRON["OWNER"] "=") { found[$1] = 1 }
-      END {
-        do {
-          grew = 0
-          for (pid in parent)
-            if (!(pid in found) && (parent[pid] in found || group[pid] in found)) found[pid] = grew = 1
-        } while (grew)
-        for (pid in found) print pid
-      }'
+    ps -axEww -o pid= -o ppid= -o pgid= -o etime= -o command= |
+      awk -v owner="$owner" -v groups="$groups" -v age=$(($(date +%s) - told)) "$SELECTION"
   fi
 }
 
