@@ -186,7 +186,7 @@ pub(crate) fn as_flags(options: &Options) -> String {
 }
 
 /// How hard to try.
-#[derive(clap::Args, Clone, Copy, Debug)]
+#[derive(clap::Args, Clone, Copy, Debug, Default)]
 pub struct Persistence {
     /// How long to wait for a reset or an outage [default: 0 for a run, 6h for a batch]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]

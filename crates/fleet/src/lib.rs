@@ -118,9 +118,10 @@ use std::panic::AssertUnwindSafe;
 #[doc(hidden)]
 pub use client::internal;
 pub use client::{
-    AccountHealth, AccountModels, AccountQuota, BatchControl, BatchInfo, BatchRun, Builder,
-    Candidate, FinishedRun, Fleet, Freshness, Interactive, JobDetail, Lease, MergeRequest, Plan,
-    PlanShare, Prune, Pruned, Quickest, QuotaState, Request, Route, Run, Suspended, Unused,
+    AccountHealth, AccountModels, AccountQuota, Added, BatchControl, BatchInfo, BatchRun,
+    BatchSummary, Builder, Candidate, FinishedRun, Fleet, Freshness, Interactive, JobDetail, Lease,
+    MergeRequest, Plan, PlanShare, Prune, Pruned, Quickest, QuotaState, Request, Route, Run,
+    Suspended, Unused,
 };
 pub use error::{Error, Problem, Result};
 pub use fleet_core::{

@@ -21,7 +21,7 @@ use crate::{
     after_help = "Examples:\n  fleet jobs --status running\n  fleet jobs --batch nightly --status failed --all --json"
 )]
 pub(crate) struct Args {
-    /// queued, running, interrupted, ok, failed, incomplete, stopped, waiting or skipped
+    /// queued, running, not_started, interrupted, ok, failed, incomplete, stopped, waiting or skipped
     #[arg(long)]
     status: Option<JobState>,
     /// Only those that last ran on this account
@@ -83,7 +83,11 @@ fn print(jobs: &[JobSummary]) -> Result<()> {
     let now = Timestamp::now();
     let row = |job: &JobSummary| {
         let or_dash = |cell: &Option<String>| one_line(cell.as_deref().unwrap_or("-"));
-        let batch = if has_batches { or_dash(&job.batch) } else { String::new() };
+        let batch = if has_batches {
+            text::clip(&or_dash(&job.batch_name.clone().or(job.batch.clone())), 40)
+        } else {
+            String::new()
+        };
         let status = coloured(job.state).to_string();
         vec![job.job.clone(), status, or_dash(&job.account), age(job, now), batch, task(job)]
     };

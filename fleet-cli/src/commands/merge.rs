@@ -88,7 +88,7 @@ pub(super) async fn after_batch(
     interrupts: &mut Interrupts,
 ) -> Result<Exit> {
     let is_signal = matches!(exit, Exit::Interrupted | Exit::Terminated | Exit::ClosedPipe);
-    if is_signal || matches!(run.halt(), Some(Halt::Stopped | Halt::Drained)) {
+    if is_signal || matches!(run.halt(), Some(Halt::Stopped | Halt::Drained | Halt::Paused)) {
         return Ok(exit);
     }
     // A batch that has halted starts no more jobs, and a repair is one.

@@ -1,6 +1,7 @@
 //! The commands, a file each.
 
 pub(crate) mod batch;
+mod batches;
 mod completions;
 mod doctor;
 mod init;
@@ -9,6 +10,7 @@ mod logs;
 mod mcp;
 mod merge;
 mod models;
+mod pause;
 mod prune;
 mod quota;
 pub(crate) mod report;
@@ -30,6 +32,8 @@ pub(crate) enum Command {
     Run(run::Args),
     Resume(resume::Args),
     Batch(batch::Args),
+    Batches(batches::Args),
+    Pause(pause::Args),
     Merge(merge::Args),
     Report(report::Args),
     Route(route::Args),
@@ -55,6 +59,8 @@ impl Command {
             Self::Run(args) => args.run(context).await,
             Self::Resume(args) => args.run(context).await,
             Self::Batch(args) => args.run(context).await,
+            Self::Batches(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
+            Self::Pause(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Merge(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Report(args) => args.run(context).await,
             Self::Route(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,

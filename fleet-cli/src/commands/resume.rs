@@ -5,26 +5,29 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use fleet::{Fleet, Request};
 
-use super::run::Invocation;
+use super::{batch::Resumption, run::Invocation};
 use crate::{
     context::Context,
     exit::{Exit, usage},
     platform::Signals,
 };
 
-/// Send another message in a job's conversation
+/// Send another message in a job's conversation, or continue a batch
 ///
 /// It keeps the job's account, folder, model and access, unless an option says otherwise. With
 /// --prefer, the conversation is handed over to another account. With no message, a job that did not
 /// get to its end is continued.
+///
+/// A batch goes on as it was given, from any folder and with no file, and every outcome is printed.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fleet resume k3f9a2 \"Now list the risks\"
   fleet resume --last --access edit \"Make those changes\"
   fleet resume k3f --prefer codex \"Carry on\"
-  fleet resume --last --interactive")]
+  fleet resume --last --interactive
+  fleet resume nightly --retry-failed --detach")]
 pub(crate) struct Args {
-    /// The job's id, or the start of it
+    /// A job's id, a batch's id or name, or the start of an id
     #[arg(required_unless_present_any = ["last", "conversation"])]
     job: Option<String>,
     /// The message; `-` reads it from stdin
@@ -44,6 +47,8 @@ pub(crate) struct Args {
     conversation: Option<String>,
     #[command(flatten)]
     how: Invocation,
+    #[command(flatten)]
+    of_batch: Resumption,
 }
 
 impl Args {
@@ -53,6 +58,15 @@ impl Args {
         let message = self.how.job(context, message)?;
         context
             .with_fleet(async |fleet| {
+if let Some(batch) = &named && fleet::internal::is_batch(fleet, batch).await? {
+if !message.prompt.is_empty() || self.interactive || self.how.events {
+return Err(usage(format!("`{batch}` is a batch, which takes no message and has no conversation or events; `fleet jobs --batch {batch}` lists its jobs")));
+}
+return self.of_batch.run(context, fleet, batch, &self.how).await;
+}
+if self.of_batch.is_given() {
+return Err(usage("a flag that was given is only for a batch; `fleet batches` lists them"));
+}
                 if let Some((account, conversation)) = self.account.zip(self.conversation) {
                     let adopt = |message| Request::adopt(account, conversation, message);
                     return self.how.follow(context, fleet, message, adopt).await;

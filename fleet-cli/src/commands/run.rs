@@ -45,13 +45,13 @@ pub(crate) struct Args {
 pub(super) struct Invocation {
     /// Print the outcome as JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
     /// Print events as JSON lines, ending with the outcome
     #[arg(long, conflicts_with = "json")]
-    events: bool,
+    pub(super) events: bool,
     /// Print the job's id, and go on in the background
     #[arg(short, long, conflicts_with = "events")]
-    detach: bool,
+    pub(super) detach: bool,
     /// Add stdin to the prompt, however long it takes to come
     #[arg(long)]
     stdin: bool,
@@ -62,9 +62,9 @@ pub(super) struct Invocation {
     #[arg(hide = true)]
     stray_words: Vec<String>,
     #[command(flatten)]
-    persistence: Persistence,
+    pub(super) persistence: Persistence,
     #[command(flatten)]
-    job: JobFlags,
+    pub(super) job: JobFlags,
 }
 
 impl Args {

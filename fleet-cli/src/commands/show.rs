@@ -87,6 +87,7 @@ fn facts(JobDetail { summary, options, waiting, .. }: &JobDetail) -> Vec<Fact> {
     vec![
         ("id", summary.id.clone()),
         ("batch", summary.batch.clone()),
+        ("batch name", summary.batch_name.clone()),
         ("submitted", Some(output::ago(summary.created_at))),
         ("folder", options.cwd.as_ref().map(|cwd| cwd.display().to_string())),
         ("access", Some(options.access.unwrap_or_default().to_string())),

@@ -11,7 +11,7 @@ use crate::{
 
 /// Stop jobs or batches, whichever process runs them
 ///
-/// A stopped job can be resumed, and the command of a stopped batch continues it. Stopping an
+/// A stopped job can be resumed, as can a stopped batch. Stopping an
 /// unfinished job that is not running gives it up, so that `fleet prune` no longer keeps it.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fleet stop k3f9a2\n  fleet stop nightly")]

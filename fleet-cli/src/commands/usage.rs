@@ -51,7 +51,7 @@ impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
         let (names, groups): (Vec<_>, Vec<_>) = self.by.iter().map(|group| group.parts()).unzip();
         let since = self.since.and_then(|age| Timestamp::now().checked_sub(age).ok());
-        let rows = fleet.usage(&groups, since).await?;
+        let mut rows = fleet.usage(&groups, since).await?;
         if self.json {
             let labelled = |row: &UsageRow| {
                 let mut json = serde_json::to_value(row)?;
@@ -64,6 +64,14 @@ impl Args {
             return Stdout::default()
                 .json(&rows.iter().map(labelled).collect::<Result<Vec<_>>>()?)
                 .map(|()| Exit::Ok);
+        }
+        if let Some(place) = groups.iter().position(|group| *group == UsageGroup::Batch) {
+            for row in &mut rows {
+                // Several runs can have one name.
+                if let (Some(name), Some(id)) = (&row.batch_name, &mut row.group[place]) {
+                    *id = format!("{name} ({id})");
+                }
+            }
         }
         let names: Vec<String> = names.iter().map(|name| name.to_uppercase()).collect();
         let totals = ["TRIES", "FAILED", "INPUT", "OUTPUT", "CACHED", "BILLED", "LIST PRICE"];

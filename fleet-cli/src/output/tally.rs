@@ -10,7 +10,7 @@ use fleet::{
     Access, AccountQuota, Failure, Fleet, Outcome, Status, Usage, UsageGroup,
     internal::{text, time::approximate},
 };
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 
 use super::{
     columns, dollars, error, is_quiet, needed_access, note, one_line, progress, set_bar, tokens,
@@ -39,6 +39,8 @@ pub struct Tally {
     budget_spent: bool,
     /// Whether the batch was run by another command than this one.
     onlooker: bool,
+    /// What `fleet resume` knows the batch by, if it does.
+    resumable_as: Option<String>,
 }
 
 #[derive(Default)]
@@ -53,13 +55,8 @@ struct Share {
 impl Tally {
     /// A tally of `jobs`, with a progress bar if stderr is a terminal.
     pub fn new(jobs: usize) -> Self {
-        let bar = (std::io::stderr().is_terminal() && !is_quiet()).then(|| {
-            let style = ProgressStyle::with_template(
-                "{wide_bar:.cyan/dim} {pos}/{len} · {elapsed}{prefix}\n{msg}",
-            );
-            ProgressBar::new(jobs as u64)
-                .with_style(style.expect("a valid template").progress_chars("━╸─"))
-        });
+        let bar = (std::io::stderr().is_terminal() && !is_quiet())
+            .then(|| ProgressBar::new(jobs as u64).with_style(bar_style("")));
         set_bar(bar.clone());
         let (statuses, accounts) = Default::default();
         Self {
@@ -76,6 +73,24 @@ impl Tally {
             needed: None,
             budget_spent: false,
             onlooker: false,
+            resumable_as: None,
+        }
+    }
+
+    /// Shows the batch's name before the bar.
+    pub(crate) fn set_name(&mut self, name: &str) {
+        let label = format!("{} ", text::clip(&one_line(name), 24));
+        self.bar.iter().for_each(|bar| bar.set_style(bar_style(&label)));
+    }
+
+    pub(crate) fn set_resumable_as(&mut self, id: &str) {
+        self.resumable_as = Some(id.to_owned());
+    }
+
+    /// Takes in that jobs have been added.
+    pub(crate) fn set_jobs(&mut self, jobs: usize) {
+        if std::mem::replace(&mut self.jobs, jobs) != jobs {
+            self.bar.iter().for_each(|bar| bar.set_length(jobs as u64));
         }
     }
 
@@ -242,8 +257,10 @@ impl Tally {
             true => ("its `fleet batch` command", "`fleet batch --retry-failed`"),
             false => ("the same command", "--retry-failed"),
         };
+        let or_resume =
+            self.resumable_as.as_ref().map(|id| format!(", as does `fleet resume {id}`{with}"));
         match unfinished {
-            true => format!("{command}{with} continues it"),
+            true => format!("{command}{with} continues it{}", or_resume.unwrap_or_default()),
             false => format!(
                 "{retry}{with} runs again the jobs that are not ok; without it, all run anew"
             ),
@@ -285,6 +302,16 @@ impl Drop for Tally {
     fn drop(&mut self) {
         self.clear();
     }
+}
+
+fn bar_style(label: &str) -> ProgressStyle {
+    let label = label.to_owned();
+    let template = "{label}{wide_bar:.cyan/dim} {pos}/{len} · {elapsed}{prefix}\n{msg}";
+    // As a key, so that a brace in a name stays text.
+    let write_label =
+        move |_: &ProgressState, to: &mut dyn std::fmt::Write| _ = to.write_str(&label);
+    let style = ProgressStyle::with_template(template).expect("a valid template");
+    style.with_key("label", write_label).progress_chars("━╸─")
 }
 
 /// The bar leaves the cursor at the right edge, where an echoed `^C` would wrap to a new line and

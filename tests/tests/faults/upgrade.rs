@@ -22,7 +22,7 @@ const JOBS: [(&str, &str); 11] = [
     ("WRITE first", "ok"),
     ("SAY one", "ok"),
     ("FAIL crash", "failed"),
-    ("SAY three", "interrupted"),
+    ("SAY three", "not_started"),
     ("SAY at last", "waiting"),
     (KILLED, "interrupted"),
 ];
@@ -103,7 +103,7 @@ fn every_job_is_there_with_its_events_and_its_usage() {
     assert_eq!(format(&machine.sandbox), 2);
     for job in machine.json(&["jobs"]).as_array().unwrap() {
         let shown = machine.json(&["show", job["job"].as_str().unwrap()]);
-        let has_ended = job["state"] != "interrupted";
+        let has_ended = job["state"] != "interrupted" && job["state"] != "not_started";
         let status = if has_ended { &job["state"] } else { &Value::Null };
         assert_eq!(&shown["outcome"]["status"], status);
         assert_eq!(shown["attempts"].as_array().unwrap().len(), usize::from(has_ended), "{shown}");

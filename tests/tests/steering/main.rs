@@ -1,7 +1,9 @@
 //! Seeing and steering jobs through the real binary: from a script, a terminal or another agent.
 #![cfg(unix)]
 
+mod adding;
 mod background;
+mod batches;
 mod help;
 mod history;
 mod interactive;

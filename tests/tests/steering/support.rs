@@ -78,3 +78,14 @@ pub(crate) fn assert_has(whole: &str, parts: &[&str]) {
         assert!(whole.contains(part), "{part:?} is not in:\n{whole}");
     }
 }
+
+/// The first batch that `fleet batches` lists.
+#[track_caller]
+pub(crate) fn latest_batch(sandbox: &Sandbox) -> Value {
+    sandbox.fleet(&["batches", "--json"]).ok().json()[0].clone()
+}
+
+/// A fleet in this process that has the sandbox's config and state.
+pub(crate) fn library(sandbox: &Sandbox) -> fleet::Fleet {
+    fleet::Fleet::builder().host(sandbox.host()).config().unwrap().build().unwrap()
+}

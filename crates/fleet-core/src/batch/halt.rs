@@ -12,6 +12,8 @@ pub enum Halt {
     Drained,
     /// The caller, or another process, stopped it.
     Stopped,
+    /// It was paused, from any process.
+    Paused,
     /// This many jobs failed.
     Failures(usize),
     /// Several jobs in a row were blocked, and needed this access.
@@ -53,6 +55,7 @@ impl fmt::Display for Halt {
         match self {
             Self::Drained => f.write_str("it was interrupted"),
             Self::Stopped => f.write_str("it was stopped"),
+            Self::Paused => f.write_str("it was paused"),
             Self::Failures(count) => write!(f, "{} failed", text::count(*count, "job")),
             Self::Blocked(_) | Self::BlockedByTools => {
                 write!(f, "{} jobs in a row were blocked", Self::BLOCKED_IN_A_ROW)

@@ -2,10 +2,7 @@
 
 use std::{collections::VecDeque, fmt};
 
-use fleet_core::{
-    Event, Failure, Options, Outcome,
-    lifecycle::{self, Wait},
-};
+use fleet_core::{Event, Failure, Options, Outcome};
 use fleet_process::suspension::is_suspended;
 use futures_util::Stream;
 use jiff::Timestamp;
@@ -89,15 +86,9 @@ impl Fleet {
             let row = store.job(seq)?;
             let summary = JobSummary { prompt: row.prompt, ..store.summary(seq, holders)? };
             let pid = row.holder.and_then(|holder| holders.pid(holder));
-            let waiting = match row.record.life.state {
-                _ if let Some(pid) = pid
-                    && is_suspended(pid) =>
-                {
-                    Some(format!("its process, {pid}, is suspended"))
-                }
-                lifecycle::JobState::Queued(Wait::Reset(cause)) if summary.state.is_active() => {
-                    Some(cause.message)
-                }
+            let waiting = match pid {
+                Some(pid) if is_suspended(pid) => Some(format!("its process, {pid}, is suspended")),
+                _ if summary.state.is_active() => store.parked_for(seq)?,
                 _ => None,
             };
             Ok(JobDetail {

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeSet, HashSet},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 pub use fleet_core::{text, time};
@@ -30,7 +31,7 @@ pub use crate::{
     schema::data_as_typed,
     setup::config_path,
     step::History,
-    store::Charge,
+    store::{Charge, CommandLine},
     submit::MAX_PROMPT_BYTES,
     workspace::{Checkout, Repository, parcel::Commits},
 };
@@ -145,4 +146,48 @@ pub fn input_names(batch: &Batch, most: usize) -> Vec<String> {
         names.extend(entry.input().into_keys());
     }
     names.into_iter().take(most).collect()
+}
+
+/// Has `line` stored with the batch, without its secrets.
+pub fn given_by(mut batch: Batch, line: CommandLine) -> Batch {
+    batch.command_line = Some(line);
+    batch
+}
+
+/// What a front end needs to know of a stored batch, to see it through as it did before.
+#[derive(Debug)]
+pub struct Given {
+    /// The command that gave it, if any did.
+    pub command_line: Option<CommandLine>,
+    /// Its job file.
+    pub file: Option<PathBuf>,
+    /// The branch that it is to be merged into.
+    pub into: Option<String>,
+    /// How many of its jobs run at once.
+    pub at_once: Option<usize>,
+    /// How long it waits for a reset.
+    pub wait: Option<Duration>,
+    /// How often a crash is retried.
+    pub retries: Option<u32>,
+    /// Whether its outcomes keep the order of its jobs.
+    pub ordered: bool,
+}
+
+impl From<&Batch> for Given {
+    fn from(batch: &Batch) -> Self {
+        Self {
+            command_line: batch.command_line.clone(),
+            file: batch.source.as_ref().and_then(|source| source.file.clone()),
+            into: batch.merged_into.clone(),
+            at_once: batch.at_once,
+            wait: batch.wait,
+            retries: batch.retries,
+            ordered: batch.ordered,
+        }
+    }
+}
+
+/// Whether the fleet's accounts are made up.
+pub fn is_simulated(fleet: &Fleet) -> bool {
+    fleet.setup().simulation.is_some()
 }

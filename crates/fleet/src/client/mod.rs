@@ -27,7 +27,7 @@ use std::{
 };
 
 pub use accounts::{AccountHealth, AccountModels, AccountQuota, Freshness, QuotaState};
-pub use batch::{BatchControl, BatchInfo, BatchRun, FinishedRun};
+pub use batch::{Added, BatchControl, BatchInfo, BatchRun, BatchSummary, FinishedRun};
 pub use builder::Builder;
 use fleet_core::batch::Halt;
 pub use history::{Interactive, JobDetail};

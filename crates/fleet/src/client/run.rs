@@ -135,7 +135,7 @@ impl Run {
                 Ok(event)
             }
             Signal::Failed(error) => Err(error),
-            Signal::JobEvent(_) | Signal::Ended(_) | Signal::Over(_) => {
+            Signal::JobEvent(_) | Signal::Ended(_) | Signal::Added(_) | Signal::Over(_) => {
                 unreachable!("only batches are sent these")
             }
         };

@@ -59,7 +59,7 @@ impl Engine {
         self.follow(session, row.seq, row.label.as_deref().unwrap_or_default(), status)
     }
 
-    fn follow(
+    pub(super) fn follow(
         &mut self,
         session: &mut Session,
         job: JobId,

@@ -2,15 +2,19 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use fleet_core::{batch::Fate, lifecycle::Input};
+use fleet_core::{
+    batch::{Fate, Rerun},
+    lifecycle::Input,
+};
 
 use super::{Accepted, Engine, Rival, Session, queue::Ticket};
 use crate::{
     Result,
+    error::refuse,
     ids::{BatchId, CallerId},
     spec::Spec,
     step::Outlet,
-    store::{BatchRow, EarlierJob, NewJob},
+    store::{BatchRow, EarlierJob},
     submit::batch::{CheckedBatch, Earlier},
     workspace::Pins,
 };
@@ -28,10 +32,20 @@ impl Engine {
         if let Some(last) = &last
             && let Some(rival) = self.rival(&last.row)?
         {
+            // Continuing a batch takes back a pause that has yet to end it.
+            if awaited.is_none() && checked.batch.rerun == Rerun::Continue {
+                self.set_paused(last.row.seq, false)?;
+            }
             return Ok(Err(rival));
         }
         let prepared = &checked.prepared;
         let continues = checked.continues(last.as_ref(), awaited)?;
+        if let Some(last) = &last
+            && continues
+            && checked.is_behind(&self.store, last.row.seq)?
+        {
+            refuse!(Busy, "{} changed while it was being read; try again", last.row.id);
+        }
         let mut earlier = match last {
             Some(last) if continues => last,
             last => {
@@ -47,8 +61,11 @@ impl Engine {
         let batch = earlier.row.seq;
         earlier.row.pins = pins.after(&earlier.row.pins);
         self.store.pin_batch(batch, &earlier.row.pins)?;
-        self.store.hold_batch(batch, Some(self.presence.id()))?;
+        self.store.hold_batch(batch, self.presence.id())?;
         let mut session = Session::new(Some(batch), prepared.rules, outlet, self.now);
+        // A run that was already waiting for this one when it was paused must not undo that.
+        session.is_paused = awaited == Some(batch) && self.store.is_paused(batch)?;
+        self.store.set_paused(batch, session.is_paused)?;
         if continues && prepared.rules.budget.is_some() {
             session.spend(self.store.batch_spent(batch)?);
         }
@@ -63,6 +80,8 @@ impl Engine {
         self.set_deadline(&mut session, checked, &accepted)?;
         self.cut_the_rest(earlier)?;
         self.link_batch(&mut session, &prepared.graph, &accepted)?;
+        checked.define(&self.setup, &self.store, batch, &accepted.jobs)?;
+        session.first_unknown = self.store.next_job_id()?;
         self.sessions.insert(caller, session);
         Ok(Ok(accepted))
     }
@@ -85,9 +104,8 @@ impl Engine {
         let CheckedBatch { batch, prepared, .. } = checked;
         let (run, holder) = (earlier.row.seq, self.presence.id());
         let (mut specs, mut queued) = (Vec::new(), Vec::new());
-        for variant in &prepared.variants {
-            let mut spec = variant.whole_spec();
-            earlier.row.pins.apply(&mut spec)?;
+        for (index, variant) in prepared.variants.iter().enumerate() {
+            let spec = checked.pinned_spec(index, &earlier.row.pins)?;
             let notes = spec.notes.clone();
             queued.push(match spec.pinned {
                 Some(_) => Arc::new(Spec { notes, ..Spec::clone(&variant.spec) }),
@@ -100,7 +118,7 @@ impl Engine {
 
         let fates = checked.fates(&earlier.jobs)?;
         let mut next_job = self.store.next_job_id()?;
-        for (index, (entry, digest)) in batch.entries.iter().zip(&prepared.digests).enumerate() {
+        for (index, entry) in batch.entries.iter().enumerate() {
             let (variant, spec) = (&prepared.variants[entry.variant], specs[entry.variant]);
             let key = checked.job_key(index);
             let stored = earlier.jobs.remove(&key);
@@ -114,7 +132,12 @@ impl Engine {
             }
 
             let job = job.unwrap_or(next_job);
-            let ticket = Ticket { job, spec: queued[entry.variant].clone(), conversation: None };
+            let ticket = Ticket {
+                job,
+                spec: queued[entry.variant].clone(),
+                stored: spec,
+                conversation: None,
+            };
             accepted.jobs.push(job);
             let is_checked = variant.spec.standards().is_checked;
             let mut has_new_check =
@@ -141,15 +164,7 @@ impl Engine {
                     session.queue.push(lanes[variant.needs], ticket);
                 }
                 Fate::Repeated => {
-                    let new = NewJob {
-                        batch: Some(run),
-                        digest: Some(digest),
-                        spec,
-                        label: entry.id.as_deref(),
-                        prompt: &entry.prompt,
-                        input: entry.input.as_deref(),
-                        ..NewJob::default()
-                    };
+                    let new = checked.new_job(index, run, spec);
                     self.store.insert_job(job, &new, holder, self.now)?;
                     session.queue.push(lanes[variant.needs], ticket);
                     next_job = next_job.next();

@@ -16,7 +16,11 @@ use crate::{
     ids::{BatchId, CallerId, JobId},
     step::{Outlet, Update, check::Finding},
     store::{ForeignBatch, MergeWrite, StopTarget},
-    submit::{Rules, Submission, batch::CheckedBatch, offers::Needs},
+    submit::{
+        Rules, Submission,
+        batch::{Addition, CheckedBatch},
+        offers::Needs,
+    },
     workspace::Pins,
 };
 
@@ -45,6 +49,17 @@ pub(crate) enum Command {
     Halt {
         caller: CallerId,
         halt: Halt,
+    },
+    /// Pauses a batch that any fleet is running. The answer is whether any is.
+    Pause {
+        batch: BatchId,
+        reply: Reply<bool>,
+    },
+    /// Adds jobs to a batch. The answer is whether a fleet is running it, or `None` to check again.
+    AddJobs {
+        addition: Arc<Addition>,
+        pins: Pins,
+        reply: Reply<Option<bool>>,
     },
     /// The caller has had every outcome of a batch.
     FinishBatch {
@@ -201,6 +216,12 @@ impl Engine {
                 })
             }
             Command::Halt { caller, halt } => health.map(|()| self.halt(caller, halt)),
+            Command::Pause { batch, reply } => {
+                self.answer(health, reply, |engine| engine.set_paused(batch, true))
+            }
+            Command::AddJobs { addition, pins, reply } => {
+                self.answer(health, reply, |engine| engine.add_jobs(&addition, pins))
+            }
             Command::FinishBatch { batch, reply } => {
                 self.answer(health, reply, |engine| engine.store.finish_batch(batch, engine.now))
             }

@@ -53,7 +53,7 @@ impl Engine {
                     record: Some(&record).filter(|record| record.life != Life::default()),
                     ..NewJob::default()
                 };
-                let ticket = Ticket { job, spec, conversation };
+                let ticket = Ticket { job, spec, stored: stored_spec, conversation };
                 if root.is_none() {
                     session.checks.try_first(&ticket);
                 }
@@ -64,11 +64,12 @@ impl Engine {
                 let row = self.store.job(job)?;
                 row.check_idle(&self.presence.others)?;
                 session.family = self.family_of(&row)?;
-                let ticket = Ticket { job, spec, conversation };
+                let ticket = Ticket { job, spec, stored: stored_spec, conversation };
                 if row.record.life.attempts.is_empty() {
                     session.checks.try_first(&ticket);
                 }
                 self.reopen(&mut session, ticket, stored_spec, Input::Reopen)?;
+                self.store.recount_batch_of(job)?;
                 row.id
             }
         };
@@ -108,7 +109,7 @@ impl Engine {
     }
 
     /// Queues a job according to what it has been through.
-    fn enqueue(&mut self, session: &mut Session, mut ticket: Ticket, life: &Life) {
+    pub(super) fn enqueue(&mut self, session: &mut Session, mut ticket: Ticket, life: &Life) {
         let mut home = None;
         if let Some(thread) = life.unfinished_thread() {
             home = self.setup.index_of(&thread.account);
@@ -289,6 +290,9 @@ impl Engine {
         {
             self.store.succeed(root, job.ticket.job)?;
         }
+        if session.batch.is_none() && (job.row.batch.is_some() || job.row.root.is_some()) {
+            self.store.recount_batch_of(job.row.root.unwrap_or(job.row.seq))?;
+        }
         session.claims.remove(&job.ticket.job);
         if let Some(deadline) = session.deadline.as_mut().filter(|_| outcome.account.is_some()) {
             deadline.job_ended();
@@ -300,6 +304,9 @@ impl Engine {
         self.mention_skipped(session, &job.row, &outcome)?;
         let status = outcome.status;
         let awaited = if outcome.status == Status::Waiting { outcome.error.clone() } else { None };
+        if let Some(cause) = &awaited {
+            session.awaited = Some(cause.message.clone());
+        }
         let signal = match session.batch {
             Some(_) => Signal::Ended(job.ticket.job),
             None => Signal::Event(Event::Done { outcome: Box::new(outcome) }),
@@ -350,6 +357,7 @@ impl Engine {
             outcome.error = Some(Failure::stopped());
         }
         self.store.finish_job(job, &row.record, &outcome)?;
+        self.store.recount_batch_of(row.root.unwrap_or(job))?;
         Ok(true)
     }
 }

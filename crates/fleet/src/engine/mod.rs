@@ -23,12 +23,14 @@ mod leases;
 mod locks;
 mod messages;
 mod outbox;
+mod parking;
 mod presence;
 mod queue;
 mod routing;
 mod session;
 mod settle;
 mod start;
+mod steering;
 mod stops;
 mod suspension;
 mod telemetry;
@@ -91,8 +93,8 @@ pub(crate) struct Engine {
     zone: OnceCell<TimeZone>,
     /// The store's count of other processes' commits, when their changes were last loaded.
     loaded_version: Option<i64>,
-    /// Whether a request to stop may be in the store.
-    may_have_stops: bool,
+    /// Whether the store may hold something that has been asked of this fleet, such as a stop.
+    may_have_requests: bool,
     has_shortened_log: bool,
     is_winding_down: bool,
     alarm: Alarm,
@@ -135,7 +137,7 @@ impl Engine {
             now: setup.host.now(),
             zone: OnceCell::new(),
             loaded_version: None,
-            may_have_stops: false,
+            may_have_requests: false,
             has_shortened_log: false,
             is_winding_down: false,
             alarm: Alarm::default(),
@@ -267,7 +269,7 @@ impl Engine {
             self.accounts.load(&self.store)?;
             self.locks.load(&self.store)?;
             self.loaded_version = version;
-            self.may_have_stops = !is_first;
+            self.may_have_requests = !is_first;
         }
         if is_first || self.presence.is_roll_call_due() {
             self.release_the_dead()?;
@@ -280,7 +282,10 @@ impl Engine {
             health = self.obey(command, health);
         }
         let committed = health.and_then(|()| {
-            self.obey_stored_stops()?;
+            if std::mem::take(&mut self.may_have_requests) {
+                self.steer_batches()?;
+                self.obey_stored_stops()?;
+            }
             self.alarm = Alarm::default();
             self.thaw_when_ready();
             if matches!(self.motion, Motion::Running) {

@@ -18,7 +18,11 @@ use fleet_core::{schedule::Obstacle, time::after};
 use jiff::Timestamp;
 
 use super::Routed;
-use crate::{ids::JobId, spec::Spec, submit::offers::Needs};
+use crate::{
+    ids::{JobId, SpecId},
+    spec::Spec,
+    submit::offers::Needs,
+};
 
 /// No pause between retries is this long, unless the clock has been set back.
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
@@ -28,6 +32,8 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 pub(super) struct Ticket {
     pub(super) job: JobId,
     pub(super) spec: Arc<Spec>,
+    /// What the store knows that by.
+    pub(super) stored: SpecId,
     /// The lock on the conversation that it continues.
     pub(super) conversation: Option<Box<str>>,
 }
@@ -58,8 +64,21 @@ pub(super) struct Lane {
     pub(super) routed: Option<Routed>,
     /// Whether the caller has been told that it waits for a reset.
     pub(super) is_parked: bool,
+    /// The options of the jobs that have been in it since it was last empty.
+    pub(super) specs: BTreeSet<SpecId>,
+    /// Set while the store shows it as parked.
+    pub(super) shown: Option<Shown>,
     group: usize,
     tickets: BTreeMap<Rank, Ticket>,
+}
+
+/// What the store has been told of a lane.
+pub(super) struct Shown {
+    /// What the store knows the lane by.
+    pub(super) key: i64,
+    pub(super) cause: String,
+    /// How many sets of options the lane had then.
+    pub(super) specs: usize,
 }
 
 /// A lane, with the rank of its first job.
@@ -112,11 +131,23 @@ impl Queue {
         let needs = Arc::new(needs);
         *self.lane_of.entry((needs.clone(), home)).or_insert_with(|| {
             let tickets = BTreeMap::new();
-            let lane =
-                Lane { needs, home, routed: None, is_parked: false, group: UNSORTED, tickets };
+            let lane = Lane {
+                needs,
+                home,
+                routed: None,
+                is_parked: false,
+                specs: BTreeSet::new(),
+                shown: None,
+                group: UNSORTED,
+                tickets,
+            };
             self.lanes.push(lane);
             LaneId(self.lanes.len() - 1)
         })
+    }
+
+    pub(super) fn lane_ids(&self) -> impl Iterator<Item = LaneId> + use<> {
+        (0..self.lanes.len()).map(LaneId)
     }
 
     pub(super) fn lane(&mut self, id: LaneId) -> &mut Lane {
@@ -128,7 +159,9 @@ impl Queue {
             // An empty lane's last answer may be long out of date.
             if lane.tickets.is_empty() {
                 lane.group = UNSORTED;
+                lane.specs.clear();
             }
+            lane.specs.insert(ticket.stored);
             lane.tickets.insert(ticket.rank(), ticket);
         });
     }
@@ -139,12 +172,17 @@ impl Queue {
 
     /// Takes the jobs that `wait` out of their lanes, until they are released.
     pub(super) fn hold(&mut self, waits: impl Fn(JobId) -> bool) {
-        for lane in (0..self.lanes.len()).map(LaneId) {
+        for lane in self.lane_ids() {
             let taken = self.change(lane, |lane| {
                 Vec::from_iter(lane.tickets.extract_if(.., |_, ticket| waits(ticket.job)))
             });
             self.held.extend(taken.into_iter().map(|(_, ticket)| (ticket.job, (lane, ticket))));
         }
+        for line in self.locked_out.values_mut() {
+            let taken = line.extract_if(.., |_, (_, ticket)| waits(ticket.job));
+            self.held.extend(taken.map(|(_, (lane, ticket))| (ticket.job, (lane, ticket))));
+        }
+        self.locked_out.retain(|_, line| !line.is_empty());
     }
 
     pub(super) fn release(&mut self, job: JobId) {
@@ -235,7 +273,7 @@ impl Queue {
     /// Takes out the jobs that are `wanted`.
     pub(super) fn extract(&mut self, wanted: impl Fn(&Ticket) -> bool) -> Vec<Ticket> {
         let mut taken = self.extract_set_aside(|_, ticket| wanted(ticket));
-        for lane in (0..self.lanes.len()).map(LaneId) {
+        for lane in self.lane_ids() {
             self.change(lane, |lane| {
                 let found = lane.tickets.extract_if(.., |_, ticket| wanted(ticket));
                 taken.extend(found.map(|(_, ticket)| ticket));

@@ -48,6 +48,12 @@ pub(super) struct Session {
     /// Since when jobs have waited for a reset or an outage, with none getting any work done.
     pub(super) stuck_since: Option<Timestamp>,
     pub(super) halt: Option<Halt>,
+    /// Unlike a halt, a pause can be taken back.
+    pub(super) is_paused: bool,
+    /// What the latest of its jobs to end as `waiting` waits for.
+    pub(super) awaited: Option<String>,
+    /// A job of its batch with this number or a higher one has been added, and is not queued yet.
+    pub(super) first_unknown: JobId,
     pub(super) counter: HaltCounter,
     spent: Spent,
     noted: HashSet<String>,
@@ -74,6 +80,9 @@ impl Session {
             claims: HashMap::new(),
             stuck_since: None,
             halt: None,
+            is_paused: false,
+            awaited: None,
+            first_unknown: JobId::default(),
             counter: HaltCounter::new(rules.halt_after),
             spent: Spent::default(),
             noted: HashSet::new(),
@@ -135,7 +144,7 @@ impl Session {
 
     pub(super) fn may_start(&self) -> bool {
         let has_room = self.rules.at_once.is_none_or(|limit| self.running < limit);
-        self.halt.is_none() && has_room && !self.checks.is_on_trial()
+        self.halt.is_none() && !self.is_paused && has_room && !self.checks.is_on_trial()
     }
 
     /// A check costs nothing, so work that has been paid for is checked even after a halt.
@@ -146,7 +155,7 @@ impl Session {
     pub(super) fn is_over(&self) -> bool {
         let is_busy = self.running + self.checks.running > 0
             || self.may_check() && !self.checks.waiting.is_empty();
-        !is_busy && (self.halt.is_some() || !self.has_jobs_in_line())
+        !is_busy && (self.halt.is_some() || self.is_paused || !self.has_jobs_in_line())
     }
 
     /// Whether the caller has yet to be told `text`, which it then counts as having been.

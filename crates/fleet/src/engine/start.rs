@@ -121,6 +121,9 @@ impl Engine {
         let is_alone = session.queue.lane(lane).home.is_some();
         let waits = || Asked::Waits(if is_alone { None } else { shared_obstacles(&routed) });
 
+        if !matches!(routed.decision.action, Action::Park(_)) {
+            self.show_unparked(session, lane)?;
+        }
         let asked = match routed.decision.action {
             Action::Start(chosen) => {
                 self.start(caller, session, lane, &routed, chosen)?;
@@ -263,6 +266,7 @@ impl Engine {
         session.stuck_since.get_or_insert(self.now);
         session.queue.lane(lane).is_parked = true;
         session.claims.clear();
+        self.show_parked(session, lane, &cause.message)?;
         let text = format!("waiting: {cause}");
         let Some((_, job)) = session.queue.head(lane) else { return Ok(()) };
         if !session.is_news(&text) {

@@ -54,14 +54,11 @@ impl Engine {
             return Ok(false);
         };
         self.store.request_stop(holder, target)?;
-        self.may_have_stops = true;
+        self.may_have_requests = true;
         Ok(true)
     }
 
     pub(super) fn obey_stored_stops(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.may_have_stops) {
-            return Ok(());
-        }
         for target in self.store.take_stops(self.presence.id())? {
             match target {
                 StopTarget::Job(job) => self.stop_job(job)?,
@@ -105,6 +102,9 @@ impl Engine {
 
     /// Lets go of the jobs that were not started. A batch keeps them for its next run.
     fn close_session(&mut self, session: &mut Session) -> Result<()> {
+        for lane in session.queue.lane_ids() {
+            self.show_unparked(session, lane)?;
+        }
         let left = session.extract(|_| true);
         let Some(batch) = session.batch else {
             return left
@@ -115,13 +115,17 @@ impl Engine {
             self.unlock(ticket.job)?;
             self.store.release_job(ticket.job)?;
         }
-        self.store.hold_batch(batch, None)?;
+
         // A limit that was reached by the last job has cut nothing short.
         let halt = match session.halt {
             Some(Halt::Stopped | Halt::Drained) => session.halt,
             _ if left.is_empty() => None,
+            None if session.is_paused => Some(Halt::Paused),
             halt => halt,
         };
+        self.store.set_paused(batch, halt == Some(Halt::Paused))?;
+        let obstacle = session.awaited.take().or(halt.map(|halt| halt.to_string()));
+        self.store.let_go_of_batch(batch, obstacle.as_deref())?;
         self.outbox.publish(&session.outlet, Signal::Over(halt));
         Ok(())
     }

@@ -31,11 +31,11 @@ pub(crate) fn assemble(
         batch: batch.id,
         name: store.batch_name(seq)?,
         folder: batch.folder,
-        state: match batch.finished_at {
-            _ if batch.holder.is_some_and(|holder| living.contains(&holder)) => BatchState::Running,
-            Some(_) => BatchState::Finished,
-            None => BatchState::Unfinished,
-        },
+        state: BatchState::of(
+            batch.holder.is_some_and(|holder| living.contains(&holder)),
+            store.is_paused(seq)?,
+            batch.finished_at.is_some(),
+        ),
         simulated: false,
         on_cluster: false,
         started_at: batch.created_at,
@@ -91,7 +91,8 @@ pub(crate) fn assemble(
         let state = match stored.standing() {
             Some(outcome) => JobState::Ended(outcome.status),
             None if stored.holder.is_some_and(|holder| living.contains(&holder)) => stored.state,
-            None => JobState::Interrupted,
+            None if stored.has_begun => JobState::Interrupted,
+            None => JobState::NotStarted,
         };
         let row = Row::new(&stored, state);
         standing_jobs.insert(stored.seq, row.job.clone());

@@ -82,8 +82,31 @@ pub enum BatchState {
     Running,
     /// It has work left, and continues when it is run again.
     Unfinished,
+    /// A person has paused it. It starts no job until it is continued.
+    Paused,
     /// It has ended for good.
     Finished,
+}
+
+impl BatchState {
+    pub(crate) fn of(is_held: bool, is_paused: bool, is_finished: bool) -> Self {
+        match () {
+            () if is_finished => Self::Finished,
+            () if is_paused => Self::Paused,
+            () if is_held => Self::Running,
+            () => Self::Unfinished,
+        }
+    }
+
+    /// The state as it is written.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Unfinished => "unfinished",
+            Self::Paused => "paused",
+            Self::Finished => "finished",
+        }
+    }
 }
 
 /// Rows that need a person for the same reason.

@@ -18,6 +18,8 @@ pub(crate) enum Signal {
     JobEvent(Box<BatchEvent>),
     /// A batch's job has an outcome, which is in the store.
     Ended(JobId),
+    /// These jobs have been added to a batch.
+    Added(Vec<JobId>),
     /// A batch has nothing more to run.
     Over(Option<Halt>),
     Failed(Error),

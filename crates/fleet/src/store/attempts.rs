@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 use serde::Serialize;
 
-use super::{Store, time};
+use super::{Store, batches::GIVEN_NAME, time};
 use crate::{
     Result,
     ids::{BatchId, JobId},
@@ -60,6 +60,9 @@ pub struct UsageRow {
     /// The group's value for each [`UsageGroup`] that was asked for.
     #[serde(skip)]
     pub group: Vec<Option<String>>,
+    /// The name of the group's batch, if it is grouped by batch and that has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch_name: Option<String>,
     /// How many attempts there were.
     pub attempts: u64,
     /// How many of them failed.
@@ -166,8 +169,10 @@ impl Store {
         };
         let (keys, shown): (Vec<_>, Vec<_>) =
             by.iter().map(column).chain([("NULL", "NULL")]).unzip();
+        let by_batch = by.contains(&UsageGroup::Batch);
         let sql = format!(
-            "SELECT {}, count(*) AS attempts, count(error) AS failed, sum(input) AS input,
+"SELECT {}, (SELECT {GIVEN_NAME} FROM batches WHERE {by_batch} AND seq = batch) AS batch_name,
+             count(*) AS attempts, count(error) AS failed, sum(input) AS input,
              sum(output) AS output, sum(cache_read) AS cache_read, sum(cache_write) AS cache_write,
              sum(usd) FILTER (WHERE billed) AS billed_usd,
              sum(usd) FILTER (WHERE NOT billed) AS covered_usd, count(*) - count(usd) AS unpriced
@@ -185,6 +190,7 @@ impl Store {
             };
             Ok(UsageRow {
                 group: (0..by.len()).map(|index| row.get(index)).collect::<Result<_, _>>()?,
+                batch_name: row.get("batch_name")?,
                 attempts: total("attempts")?,
                 failed: total("failed")?,
                 usage: count(row, "input")?.map(|_| usage),

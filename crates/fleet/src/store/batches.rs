@@ -20,6 +20,8 @@ pub(crate) struct BatchRow {
     pub(crate) seq: BatchId,
     pub(crate) id: String,
     pub(crate) key: String,
+    /// The name that it was given.
+    pub(crate) name: Option<String>,
     pub(crate) holder: Option<HolderId>,
     pub(crate) created_at: Timestamp,
     pub(crate) finished_at: Option<Timestamp>,
@@ -54,8 +56,15 @@ impl EarlierJob {
     }
 }
 
-const SELECT_BATCHES: &str =
-    "SELECT *, EXISTS (SELECT 1 FROM cut_jobs WHERE batch = seq) AS has_cuts FROM batches";
+/// The name that a row of `batches` was given. Where it has none, that column holds its file's.
+pub(super) const GIVEN_NAME: &str = "iif(key GLOB '2 name *' OR key GLOB 'name *', name, NULL)";
+
+fn select_batches(rest: &str) -> String {
+    format!(
+        "SELECT *, {GIVEN_NAME} AS given, EXISTS (SELECT 1 FROM cut_jobs WHERE batch = seq) AS has_cuts
+         FROM batches {rest}"
+    )
+}
 
 /// A batch's rows whose outcome is not final.
 const WORK_LEFT: &str = "SELECT 1 FROM jobs WHERE batch = ?1 AND NOT settled
@@ -66,6 +75,7 @@ fn batch_row(row: &Row) -> rusqlite::Result<BatchRow> {
         seq: row.get("seq")?,
         id: row.get("id")?,
         key: row.get("key")?,
+        name: row.get("given")?,
         holder: row.get("holder")?,
         created_at: time(row, "created_at")?.unwrap_or_default(),
         finished_at: time(row, "finished_at")?,
@@ -84,10 +94,10 @@ impl Store {
 
     /// The runs that have either key, latest first: the `latest` few, and all that have work left.
     pub(crate) fn runs(&self, keys: [&str; 2], latest: u32) -> Result<Vec<BatchRow>> {
-        let sql = format!(
-            "{SELECT_BATCHES} WHERE key IN (?1, ?2) AND (finished_at IS NULL OR has_cuts OR seq IN (
+        let sql = select_batches(
+            "WHERE key IN (?1, ?2) AND (finished_at IS NULL OR has_cuts OR seq IN (
                  SELECT seq FROM batches WHERE key IN (?1, ?2) ORDER BY seq DESC LIMIT ?3))
-             ORDER BY seq DESC"
+             ORDER BY seq DESC",
         );
         self.rows(&sql, params![keys[0], keys[1], latest], batch_row)
     }
@@ -121,15 +131,15 @@ impl Store {
     }
 
     pub(crate) fn batch(&self, seq: BatchId) -> Result<BatchRow> {
-        let row = self.row(&format!("{SELECT_BATCHES} WHERE seq = ?"), [seq], batch_row)?;
+        let row = self.row(&select_batches("WHERE seq = ?"), [seq], batch_row)?;
         row.ok_or_else(|| Error::NotFound("the batch has been pruned".into()))
     }
 
     /// The latest run of this name in each folder that has one.
     fn runs_named(&self, name: &str) -> Result<Vec<BatchRow>> {
-        let sql = format!(
-            "{SELECT_BATCHES} WHERE seq IN (
-                 SELECT max(seq) FROM batches WHERE name = ? AND name != '' GROUP BY folder)"
+        let sql = select_batches(
+            "WHERE seq IN (
+                 SELECT max(seq) FROM batches WHERE name = ? AND name != '' GROUP BY folder)",
         );
         self.rows(&sql, [name], batch_row)
     }
@@ -161,6 +171,8 @@ impl Store {
             [seq],
         )?;
         self.execute("DELETE FROM cut_jobs WHERE batch = ?", [seq])?;
+        self.execute("DELETE FROM definitions WHERE batch = ?", [seq])?;
+        self.let_go_of_batch(seq, None)?;
         let sql = "UPDATE batches SET finished_at = ? WHERE seq = ? AND finished_at IS NULL";
         self.execute(sql, params![now.as_millisecond(), seq]).map(drop)
     }
@@ -176,9 +188,9 @@ impl Store {
     }
 
     /// Sets which fleet is running a batch. One that is being run is not finished.
-    pub(crate) fn hold_batch(&self, seq: BatchId, holder: Option<HolderId>) -> Result<()> {
+    pub(crate) fn hold_batch(&self, seq: BatchId, holder: HolderId) -> Result<()> {
         self.execute(
-            "UPDATE batches SET holder = ?, finished_at = NULL WHERE seq = ?",
+"UPDATE batches SET holder = ?, finished_at = NULL, obstacle = NULL, counts = NULL WHERE seq = ?",
             params![holder, seq],
         )
         .map(drop)

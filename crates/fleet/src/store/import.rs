@@ -91,6 +91,7 @@ impl Store {
         }
         gone.into_iter().try_for_each(|seq| self.detach_job(seq))?;
         self.save_lineup(batch, &lineup, &fleet_core::batch::Graph::without_edges(lineup.len()))?;
+        self.let_go_of_batch(batch, None)?;
         self.finish_batch(batch, now)
     }
 

@@ -86,7 +86,7 @@ impl Store {
         &self,
         seq: JobId,
         job: &NewJob,
-        holder: HolderId,
+        holder: impl Into<Option<HolderId>>,
         now: Timestamp,
     ) -> Result<String> {
         let id = self.short_id(seq.0);
@@ -94,7 +94,7 @@ impl Store {
         self.execute(
             "INSERT INTO jobs (seq, id, batch, digest, root, spec, label, state, holder, created_at, prompt, input, record)
              VALUES (?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?, ?)",
-            params![seq, id, batch, digest, root, spec, label, holder, now.as_millisecond(), prompt, input, record.map(Json)],
+            params![seq, id, batch, digest, root, spec, label, holder.into(), now.as_millisecond(), prompt, input, record.map(Json)],
         )?;
         Ok(id)
     }
@@ -300,7 +300,10 @@ impl Store {
         let sql =
             "DELETE FROM batches WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE batch = batches.seq)";
         self.execute(sql, [])?;
+        let sql = "DELETE FROM parked WHERE holder NOT IN (SELECT holder FROM jobs WHERE holder IS NOT NULL)";
+        self.execute(sql, [])?;
         self.execute("DELETE FROM merges WHERE batch NOT IN (SELECT seq FROM batches)", [])?;
+        self.execute("DELETE FROM definitions WHERE batch NOT IN (SELECT seq FROM batches)", [])?;
         self.execute("DELETE FROM lineups WHERE batch NOT IN (SELECT seq FROM batches)", [])?;
         self.execute("DELETE FROM cut_jobs WHERE batch NOT IN (SELECT seq FROM batches)", [])
             .map(drop)

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use rusqlite::{Params, ToSql, params, params_from_iter};
 use serde::{Serialize, Serializer};
 
-use super::{Holders, Json, Store, json, time};
+use super::{
+    Holders, Json, Store, batches::GIVEN_NAME, json, overview::PARKED_FOR, sql_limit, time,
+};
 use crate::{
     Result,
     ids::{HolderId, JobId},
@@ -21,20 +23,41 @@ pub enum JobState {
     Queued,
     /// An agent is working on it.
     Running,
-    /// The fleet that had it is gone. It can be continued.
+    /// A running fleet will start it after a reset or an outage. It is written `waiting`, as is
+    /// the status of a job whose fleet has given up on that.
+    Parked,
+    /// It has never begun, and no fleet has it. It can be continued.
+    NotStarted,
+    /// It had begun, and the fleet that had it is gone. It can be continued.
     Interrupted,
     /// It has an outcome.
     Ended(Status),
 }
 
 impl JobState {
-    const OPEN: [(Self, &str); 3] =
-        [(Self::Queued, "queued"), (Self::Running, "running"), (Self::Interrupted, "interrupted")];
+    const OPEN: [(Self, &str); 4] = [
+        (Self::Queued, "queued"),
+        (Self::Running, "running"),
+        (Self::NotStarted, "not_started"),
+        (Self::Interrupted, "interrupted"),
+    ];
+
+    /// The state of a job whose row has the word `stored`. `is_held` says whether its fleet is alive.
+    pub(crate) fn of_row(stored: &str, is_held: bool, has_begun: bool, is_parked: bool) -> Self {
+        match stored.parse() {
+            Ok(Self::Ended(status)) => Self::Ended(status),
+            Ok(_) if is_held && is_parked => Self::Parked,
+            Ok(open) if is_held => open,
+            _ if has_begun => Self::Interrupted,
+            _ => Self::NotStarted,
+        }
+    }
 
     /// The state as it is written.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Ended(status) => status.as_str(),
+            Self::Parked => Status::Waiting.as_str(),
             open => {
                 Self::OPEN.iter().find(|(state, _)| *state == open).map_or("", |(_, word)| word)
             }
@@ -43,7 +66,7 @@ impl JobState {
 
     /// Whether a running fleet has the job.
     pub fn is_active(self) -> bool {
-        matches!(self, Self::Queued | Self::Running)
+        matches!(self, Self::Queued | Self::Running | Self::Parked)
     }
 }
 
@@ -80,7 +103,7 @@ impl Serialize for JobState {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct JobFilter {
-    /// Only those in this state.
+    /// Only those in this state. Either kind of `waiting` finds both.
     pub state: Option<JobState>,
     /// Only those that last ran on this account.
     pub account: Option<String>,
@@ -102,6 +125,9 @@ pub struct JobSummary {
     pub id: Option<String>,
     /// Its batch's id.
     pub batch: Option<String>,
+    /// Its batch's name, if that has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batch_name: Option<String>,
     /// Where it stands.
     pub state: JobState,
     /// The account of its latest attempt.
@@ -132,8 +158,23 @@ pub struct Activity {
 
 /// Whether a job's holder is in a JSON list of the living ones.
 const HELD: &str = "holder IN (SELECT value FROM json_each(?))";
-const INTERRUPTED: &str = "state IN ('queued', 'running')
+const ABANDONED: &str = "state IN ('queued', 'running')
     AND coalesce(holder, 0) NOT IN (SELECT value FROM json_each(?))";
+
+/// The condition for a state. The flag says whether it takes the list of living holders.
+fn condition(state: JobState) -> (String, bool) {
+    let condition = match state {
+        JobState::Queued => format!("state = 'queued' AND {HELD} AND {PARKED_FOR} IS NULL"),
+        JobState::Running => format!("state = 'running' AND {HELD}"),
+        JobState::Parked | JobState::Ended(Status::Waiting) => {
+            format!("(state = 'waiting' OR {HELD} AND {PARKED_FOR} IS NOT NULL)")
+        }
+        JobState::NotStarted => format!("{ABANDONED} AND account IS NULL"),
+        JobState::Interrupted => format!("{ABANDONED} AND account IS NOT NULL"),
+        JobState::Ended(status) => return (format!("state = '{status}'"), false),
+    };
+    (condition, true)
+}
 
 impl Store {
     /// The jobs that match, newest first.
@@ -148,18 +189,14 @@ impl Store {
         if let Some(since) = filter.since {
             conditions.push(("created_at >= ?", Box::new(since.as_millisecond())));
         }
-        let living = || Box::new(Json(holders.living()));
-        match filter.state {
-            Some(JobState::Interrupted) => conditions.push((INTERRUPTED, living())),
-            Some(state) => {
-                conditions.push(("state = ?", Box::new(state.as_str())));
-                if state.is_active() {
-                    conditions.push((HELD, living()));
-                }
+        let (mut clauses, mut values): (Vec<_>, Vec<_>) = conditions.into_iter().unzip();
+        let of_state = filter.state.map(condition);
+        if let Some((clause, takes_holders)) = &of_state {
+            clauses.push(clause);
+            if *takes_holders {
+                values.push(Box::new(Json(holders.living())));
             }
-            None => {}
         }
-        let (clauses, values): (Vec<_>, Vec<_>) = conditions.into_iter().unzip();
         let rest = format!(
             "INDEXED BY jobs_listed WHERE {} ORDER BY seq DESC LIMIT {}",
             [&clauses[..], &["1"]].concat().join(" AND "),
@@ -204,12 +241,12 @@ impl Store {
         let sql = format!(
             "SELECT id, label, (SELECT id FROM batches WHERE seq = batch) AS batch_id, state, holder,
              account, substr(prompt, 1, 200) AS preview, created_at, finished_at,
-             record -> '$.started_at' AS started_at FROM jobs {rest}"
+             record -> '$.started_at' AS started_at, {PARKED_FOR} IS NOT NULL AS is_parked,
+             (SELECT {GIVEN_NAME} FROM batches WHERE seq = batch) AS batch_name FROM jobs {rest}"
         );
         let mut alive = HashMap::new();
         self.rows(&sql, params, |row| {
-            let state: JobState =
-                row.get_ref("state")?.as_str()?.parse().unwrap_or(JobState::Interrupted);
+            let account: Option<String> = row.get("account")?;
             let holder: Option<HolderId> = row.get("holder")?;
             let held =
                 holder.is_some_and(|h| *alive.entry(h).or_insert_with(|| holders.is_alive(h)));
@@ -217,8 +254,14 @@ impl Store {
                 job: row.get("id")?,
                 id: row.get("label")?,
                 batch: row.get("batch_id")?,
-                state: if state.is_active() && !held { JobState::Interrupted } else { state },
-                account: row.get("account")?,
+                batch_name: row.get("batch_name")?,
+                state: JobState::of_row(
+                    row.get_ref("state")?.as_str()?,
+                    held,
+                    account.is_some(),
+                    row.get("is_parked")?,
+                ),
+                account,
                 prompt: row.get("preview")?,
                 created_at: time(row, "created_at")?.unwrap_or_default(),
                 started_at: json(row, "started_at")?.flatten(),
@@ -226,8 +269,4 @@ impl Store {
             })
         })
     }
-}
-
-fn sql_limit(limit: Option<usize>) -> i64 {
-    limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1)
 }

@@ -46,6 +46,7 @@ impl Store {
     pub(crate) fn release_holder(&self, holder: HolderId, now: Timestamp) -> Result<()> {
         self.execute("DELETE FROM locks WHERE holder = ?", [holder])?;
         self.execute("DELETE FROM stops WHERE holder = ?", [holder])?;
+        self.execute("DELETE FROM parked WHERE holder = ?", [holder])?;
         let sql = "UPDATE writes SET ended_at = ? WHERE ended_at IS NULL AND holder = ?";
         self.execute(sql, params![now.as_millisecond(), holder]).map(drop)
     }

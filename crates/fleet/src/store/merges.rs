@@ -126,6 +126,9 @@ impl Store {
                     params![root, job],
                 ),
             }?;
+            if let MergeWrite::Standing { root, .. } = write {
+                self.recount_batch_of(*root)?;
+            }
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ mod accounts;
 mod attempts;
 mod batches;
 mod deadlines;
+mod definitions;
 mod edges;
 mod erase;
 mod events;
@@ -13,6 +14,7 @@ mod jobs;
 mod listing;
 mod locks;
 mod merges;
+mod overview;
 mod readings;
 mod record;
 mod report;
@@ -31,6 +33,8 @@ pub(crate) use attempts::NewAttempt;
 pub use attempts::{AttemptDetail, UsageGroup, UsageRow};
 pub(crate) use batches::{BatchRow, EarlierJob};
 pub(crate) use deadlines::Due;
+pub use definitions::CommandLine;
+pub(crate) use definitions::{Author, Definition, KeptOptions, Settings};
 pub(crate) use edges::Lineup;
 use fleet_process::Host;
 pub(crate) use holders::{Holder, Holders};
@@ -41,6 +45,7 @@ pub(crate) use jobs::{JobRow, NewJob};
 pub use listing::{Activity, JobFilter, JobState, JobSummary};
 pub(crate) use locks::{Lock, StopTarget};
 pub(crate) use merges::{MergeWrite, Merged, PendingRepair, RowRecord, Setback};
+pub(crate) use overview::{OverviewRow, Parking};
 pub(crate) use readings::ReadingRow;
 pub(crate) use record::{Answer, Imported, Record, conversation_lock};
 pub(crate) use report::{LedgerRow, ReportRow};
@@ -354,4 +359,8 @@ fn json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<Option
 
 fn time(row: &Row, column: &str) -> rusqlite::Result<Option<Timestamp>> {
     Ok(row.get::<_, Option<i64>>(column)?.and_then(|ms| Timestamp::from_millisecond(ms).ok()))
+}
+
+fn sql_limit(limit: Option<usize>) -> i64 {
+    limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(-1)
 }

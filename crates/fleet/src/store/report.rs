@@ -6,7 +6,7 @@ use fleet_core::{FailureKind, Input, Outcome, Step, Usage, time::after};
 use jiff::Timestamp;
 use rusqlite::Row;
 
-use super::{JobState, Json, Store};
+use super::{JobState, Json, Store, overview::PARKED_FOR};
 use crate::{
     Result,
     ids::{BatchId, HolderId, JobId},
@@ -70,7 +70,7 @@ fn report_row(row: &Row) -> rusqlite::Result<ReportRow> {
         label: row.get(2)?,
         prompt: row.get(3)?,
         input: row.get::<_, Option<Json<Input>>>(4)?.map(|json| json.0).unwrap_or_default(),
-        state: if row.get(5)? { JobState::Running } else { JobState::Queued },
+        state: JobState::of_row(row.get_ref(5)?.as_str()?, true, row.get(7)?, row.get(10)?),
         holder: row.get(6)?,
         has_begun: row.get(7)?,
         first: outcome(8)?.map(|json| json.0),
@@ -132,12 +132,14 @@ impl Store {
         batch: BatchId,
         mut take: impl FnMut(ReportRow),
     ) -> Result<()> {
-        let sql = "SELECT jobs.seq, jobs.id, jobs.label, substr(jobs.prompt, 1, 200), jobs.input,
-                       jobs.state = 'running', jobs.holder, jobs.account IS NOT NULL,
-                       jobs.outcome, later.outcome
+        let sql = format!(
+            "SELECT jobs.seq, jobs.id, jobs.label, substr(jobs.prompt, 1, 200), jobs.input,
+                       jobs.state, jobs.holder, jobs.account IS NOT NULL,
+                       jobs.outcome, later.outcome, {PARKED_FOR} IS NOT NULL
                    FROM json_each(?) AS lineup CROSS JOIN jobs ON jobs.seq = lineup.value
-                   LEFT JOIN jobs AS later ON later.seq = jobs.succeeded_by";
-        self.rows(sql, [Json(self.ordered_rows(batch)?)], |row| report_row(row).map(&mut take))
+                   LEFT JOIN jobs AS later ON later.seq = jobs.succeeded_by"
+        );
+        self.rows(&sql, [Json(self.ordered_rows(batch)?)], |row| report_row(row).map(&mut take))
     }
 
     /// One job's attempts, without what each was for.

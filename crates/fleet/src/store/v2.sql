@@ -107,3 +107,31 @@ CREATE TABLE merged_rows (
     record TEXT NOT NULL,
     PRIMARY KEY (job, branch)
 ) STRICT;
+
+-- What a run was given, so that it can be resumed with no file. `added` counts the rows at its end
+-- that were added since, and `revision` changes with each write.
+CREATE TABLE definitions (
+    batch INTEGER PRIMARY KEY,
+    revision INTEGER NOT NULL,
+    added INTEGER NOT NULL,
+    definition TEXT NOT NULL
+) STRICT;
+ALTER TABLE batches ADD COLUMN paused INTEGER NOT NULL DEFAULT 0;
+-- For listings: its command line, what cut it short, and its rows' states while nothing runs it.
+ALTER TABLE batches ADD COLUMN command TEXT;
+ALTER TABLE batches ADD COLUMN obstacle TEXT;
+ALTER TABLE batches ADD COLUMN counts TEXT;
+UPDATE batches SET counts = (
+    SELECT json_group_array(json_object('state', state, 'has_begun', json(has_begun), 'jobs', jobs))
+    FROM (SELECT state, iif(account IS NULL, 'false', 'true') AS has_begun, count(*) AS jobs
+          FROM jobs WHERE batch = batches.seq GROUP BY 1, 2));
+
+-- The options whose queued jobs wait for a reset, so that parking a lane writes none of its jobs.
+CREATE TABLE parked (
+    holder INTEGER NOT NULL,
+    spec INTEGER NOT NULL,
+    lane INTEGER NOT NULL,
+    batch INTEGER,
+    cause TEXT NOT NULL,
+    PRIMARY KEY (holder, spec, lane)
+) STRICT, WITHOUT ROWID;

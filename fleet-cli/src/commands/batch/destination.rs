@@ -10,7 +10,7 @@ use super::BatchInput;
 use crate::{exit::usage, output::OutcomeWriter};
 
 /// Where a batch's outcomes go.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct BatchOutput {
     /// Write outcomes here: a table if it ends in .csv or .tsv, an array if in .json, else JSON Lines
     #[arg(short, long, value_name = "FILE")]
@@ -21,6 +21,10 @@ pub struct BatchOutput {
 }
 
 impl BatchOutput {
+    pub(super) fn new(output: Option<PathBuf>, ordered: bool) -> Self {
+        Self { output, ordered }
+    }
+
     /// Opens the output, unless it is the job file or the template. A table also gets the `extra`
     /// fields.
     pub fn open(&self, input: &BatchInput, extra: &[&'static str]) -> Result<OutcomeWriter> {

@@ -30,6 +30,11 @@ pub(crate) async fn follow(
     if run.control().is_none() {
         tally.set_onlooker();
     }
+    let info = run.info();
+    tally.set_name(info.name.as_ref().unwrap_or(&info.id));
+    if !fleet::internal::is_simulated(fleet) {
+        tally.set_resumable_as(&info.id);
+    }
     let mut printer = Printer { writer, writing: None };
     let mut redraw = interval(REDRAW);
     redraw.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -48,6 +53,7 @@ pub(crate) async fn follow(
                 }
             }
             _ = redraw.tick(), if tally.is_drawn() && !stopping => {
+                tally.set_jobs(run.info().jobs);
                 tally.show_ended(run.ended());
                 let quotas = fleet.quotas(&run.info().accounts, Freshness::Stored).await?;
                 let idle = match run.control() {
@@ -67,6 +73,7 @@ pub(crate) async fn follow(
                 return Ok(interrupted.unwrap_or(Exit::Interrupted));
             }
             outcome = run.next(), if !printer.is_busy() => {
+                tally.set_jobs(run.info().jobs);
                 let Some(outcome) = outcome.transpose()? else { break };
                 let at_hand = std::iter::from_fn(|| run.try_next());
                 let outcomes = Vec::from_iter([outcome].into_iter().chain(at_hand));

@@ -12,7 +12,7 @@ use fleet::{Batch, Format, JobFile, vendors::Host};
 use crate::output;
 
 /// Where a batch's jobs come from.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct BatchInput {
     /// JSON Lines, JSON, YAML, CSV, TSV, a Markdown checklist or a prompt per line; `-` is stdin
     pub file: PathBuf,
@@ -28,9 +28,19 @@ pub struct BatchInput {
 }
 
 impl BatchInput {
+    /// A file that has been read before.
+    pub(super) fn named(file: PathBuf) -> Self {
+        Self { file, ..Self::default() }
+    }
+
     /// Reads the whole file.
     pub fn read(&self) -> Result<Batch> {
-        let reader = self.reader()?;
+        self.read_with(JobFile::default())
+    }
+
+    /// The same, with a `reader` whose settings these arguments override.
+    pub(super) fn read_with(&self, reader: JobFile) -> Result<Batch> {
+        let reader = self.reader(reader)?;
         if !self.is_stdin() {
             return Ok(reader.open(&self.file)?);
         }
@@ -61,12 +71,13 @@ impl BatchInput {
         if (!self.is_stdin() && self.file.is_file()) || !path.is_file() {
             return false;
         }
-        let (Ok(reader), Ok(file)) = (self.reader(), File::open(path)) else { return false };
+        let (Ok(reader), Ok(file)) = (self.reader(JobFile::default()), File::open(path)) else {
+            return false;
+        };
         reader.read(file).is_ok_and(|other| other.jobs().eq(batch.jobs()))
     }
 
-    fn reader(&self) -> Result<JobFile> {
-        let mut reader = JobFile::default();
+    fn reader(&self, mut reader: JobFile) -> Result<JobFile> {
         if let Some(format) = self.format {
             reader = reader.format(format);
         }

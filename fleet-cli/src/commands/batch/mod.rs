@@ -1,10 +1,12 @@
 //! `fleet batch`.
 
+mod add;
 mod destination;
 mod follow;
 mod input;
 mod notify;
 mod plan;
+mod resume;
 
 use std::{io::IsTerminal, num::NonZeroUsize, time::Duration};
 
@@ -12,11 +14,12 @@ use anyhow::Result;
 pub use destination::BatchOutput;
 use fleet::{
     Batch, BatchInfo, BatchRun, Budget, FinishedRun, Fleet, Options, Rerun,
-    internal::{text, time::between},
+    internal::{CommandLine, given_by, text, time::between},
 };
 pub(super) use follow::follow;
 pub use input::BatchInput;
 use jiff::Timestamp;
+pub(super) use resume::Resumption;
 
 use crate::{
     context::Context,
@@ -29,12 +32,29 @@ use crate::{
 /// How lately a batch must have finished for a person to be asked before it is repeated.
 const RECENT: Duration = Duration::from_hours(6);
 
+/// The flags and groups of flags that a batch has already when jobs are added to it.
+const NOT_WITH_ADD: &[&str] = &[
+    "BatchOutput",
+    "JobFlags",
+    "Persistence",
+    "jobs",
+    "fresh",
+    "retry_failed",
+    "halt",
+    "batch_budget",
+    "into",
+    "by",
+    "notify",
+    "plan",
+    "detach",
+];
+
 /// Run many jobs, and print an outcome for each
 ///
 /// Every outcome is stored before it is printed. After a crash, a Ctrl-C or a wait that ran out, the
 /// same command continues, and runs no finished job again. The first Ctrl-C lets running jobs
 /// finish; the second stops them.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(after_help = "Examples:
   fleet batch jobs.jsonl > results.jsonl
   fleet batch TODO.md --access edit
@@ -56,6 +76,9 @@ pub(crate) struct Args {
     /// Know the batch by this name, and not by its file and folder
     #[arg(long)]
     name: Option<String>,
+    /// Add these jobs to the batch of that name, under its options and template, and return
+    #[arg(long, requires = "name", conflicts_with_all = NOT_WITH_ADD)]
+    add: bool,
     /// Run anew, even if the last run is unfinished
     #[arg(long)]
     fresh: bool,
@@ -87,10 +110,16 @@ pub(crate) struct Args {
     persistence: Persistence,
     #[command(flatten)]
     job: JobFlags,
+    /// The command that gave the batch, if this one resumes it.
+    #[arg(skip)]
+    earlier: Option<CommandLine>,
 }
 
 impl Args {
     pub(crate) async fn run(mut self, context: &Context) -> Result<Exit> {
+        if let (true, Some(name)) = (self.add, &self.name) {
+            return context.with_fleet(async |fleet| self.add_to(fleet, name).await).await;
+        }
         if self.detach {
             context.detach()?;
         }
@@ -139,7 +168,7 @@ impl Args {
         if let Some(retries) = self.persistence.retries {
             batch = batch.retries(retries);
         }
-        batch.on_note(|text| output::note(text))
+        given_by(batch, self.command_line()).on_note(|text| output::note(text))
     }
 
     async fn execute(&self, context: &Context, fleet: &Fleet, mut batch: Batch) -> Result<Exit> {
@@ -190,7 +219,8 @@ impl Args {
             failed => failed,
         };
         if let Some(command) = &self.notify {
-            notify::after(&ended, fleet, &mut run, command, &mut interrupts).await;
+            let folder = self.command_line().folder;
+            notify::after(&ended, fleet, &mut run, command, folder.as_ref(), &mut interrupts).await;
         }
         ended
     }
@@ -278,7 +308,11 @@ fn introduce(info: &BatchInfo, retrying: bool) {
         format!("; {verb} the run begun at {since}, with {} carried over", info.carried_over)
     });
     let (id, jobs, access) = (&info.id, text::count(info.jobs, "job"), info.access);
-    output::note(format!("batch {id}: {jobs} with {access} access{}", earlier.unwrap_or_default()));
+    let name = info.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    output::note(format!(
+        "batch {id}{name}: {jobs} with {access} access{}",
+        earlier.unwrap_or_default()
+    ));
     if info.remembered != Options::default() {
         output::warn(format!("keeping that run's {}", as_flags(&info.remembered)));
     }

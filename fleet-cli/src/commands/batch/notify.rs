@@ -1,6 +1,6 @@
 //! `--notify`: tells a command of the user's how a batch has ended.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Result, bail};
 use fleet::{BatchRun, Fleet, adapter::Launch, internal::text};
@@ -16,6 +16,7 @@ pub(super) async fn after(
     fleet: &Fleet,
     run: &mut BatchRun,
     command: &str,
+    folder: &Path,
     interrupts: &mut Interrupts,
 ) {
     // Whoever sent the signal knows, and wants the process gone.
@@ -26,7 +27,7 @@ pub(super) async fn after(
         // After an error, jobs may still be running.
         run.abandon().await;
         let report = fleet.report(&run.info().id).await?;
-        send(command, output::report::json(report)?).await
+        send(command, folder, output::report::json(report)?).await
     };
     tokio::select! {
         sent = notify => if let Err(error) = sent {
@@ -36,11 +37,12 @@ pub(super) async fn after(
     }
 }
 
-async fn send(command: &str, json: String) -> Result<()> {
+async fn send(command: &str, folder: &Path, json: String) -> Result<()> {
     let host = Host::default();
     let (program, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("/bin/sh", "-c") };
     let env = (*host.env).clone();
-    let mut launch = Launch { program: program.into(), args: Vec::new(), env, cwd: ".".into() };
+    let cwd = if folder.is_dir() { folder.into() } else { ".".into() };
+    let mut launch = Launch { program: program.into(), args: Vec::new(), env, cwd };
     let mut process = Process::spawn(&host, launch.args([flag, command])).await?;
     process.send(json + "\n");
     process.close_stdin();

@@ -1,6 +1,7 @@
 //! `fleet top`. This file waits for news, [`state`] decides what follows from it, and [`view`] draws.
 
 mod accounts;
+mod batches;
 mod burn;
 mod screen;
 mod state;
@@ -12,7 +13,7 @@ use std::{io::IsTerminal, pin::pin, time::Duration};
 use anyhow::Result;
 use fleet::{AccountQuota, Error, Event, Fleet, Freshness};
 use futures_util::{
-    Stream, StreamExt, TryFutureExt,
+    Stream, StreamExt, TryFutureExt, TryStreamExt,
     stream::{self, FuturesUnordered, LocalBoxStream},
 };
 use jiff::ZonedDateTime;
@@ -64,7 +65,8 @@ impl Args {
 async fn watch(fleet: &Fleet, screen: &mut Screen) -> Result<()> {
     let mut state = State::default();
     let (in_use, accounts) = watch::channel(Vec::new());
-    let mut activity = pin!(fleet.activity(LISTED));
+    let with_batches = async |activity| Ok((activity, fleet.batches(Some(batches::LISTED)).await?));
+    let mut activity = pin!(fleet.activity(LISTED).and_then(with_batches));
     let mut quotas = pin!(quotas(fleet, accounts));
     let (mut followed, mut log) = (None, follow(fleet, None));
     let mut stops = FuturesUnordered::new();
@@ -78,7 +80,9 @@ async fn watch(fleet: &Fleet, screen: &mut Screen) -> Result<()> {
                 None => {}
             },
             Some(activity) = activity.next() => {
-                state.take_activity(activity?);
+                let (activity, batches) = activity?;
+                state.take_activity(activity);
+                state.batches = batches;
                 in_use.send_replace(state.accounts_in_use());
             }
             Some(quotas) = quotas.next() => state.take_quotas(quotas?, jiff::Timestamp::now()),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fleet::{AccountQuota, Activity, JobSummary, Window};
+use fleet::{AccountQuota, Activity, BatchSummary, JobSummary, Window};
 use jiff::Timestamp;
 use ratatui::{
     crossterm::event::{KeyCode, KeyEvent, KeyModifiers},
@@ -33,6 +33,7 @@ pub(super) struct State {
     pub(super) accounts: Option<Vec<AccountQuota>>,
     /// By account and window.
     burns: HashMap<(String, String), Burn>,
+    pub(super) batches: Vec<BatchSummary>,
     /// The running jobs, then the queued, then the ended.
     pub(super) jobs: Vec<JobSummary>,
     pub(super) running: usize,

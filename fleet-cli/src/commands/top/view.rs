@@ -13,7 +13,7 @@ use ratatui::{
     widgets::{Block, Borders, Paragraph, Row, Table},
 };
 
-use super::{accounts, state::State};
+use super::{accounts, batches, state::State};
 use crate::{
     commands::jobs::{age, task},
     output::one_line,
@@ -27,7 +27,8 @@ const ROOM_FOR_OUTPUT: u16 = 9;
 pub(super) fn draw(frame: &mut Frame, state: &mut State, now: &ZonedDateTime) {
     let area = frame.area();
     let most_rows = usize::from(area.height * 2 / 5);
-    let accounts = accounts::lines(state, area.width.into(), most_rows, now.timestamp());
+    let mut accounts = accounts::lines(state, area.width.into(), most_rows, now.timestamp());
+    accounts.extend(batches::lines(&state.batches, usize::from(area.height / 6)));
     let heights = [Length(1), Length(accounts.len() as u16), Fill(1), Length(1)];
     let [header, quota, body, footer] = Layout::vertical(heights).areas(area);
     frame.render_widget(headline(state, header.width, now), header);
@@ -131,7 +132,7 @@ fn draw_output(frame: &mut Frame, area: Rect, state: &mut State) {
     let Some(job) = state.selected().filter(|_| !area.is_empty()) else { return };
     let scrolled = if state.transcript.scroll > 0 { " (scrolled back)" } else { "" };
     let area = pane(frame, area, &format!("Output of {}{scrolled}", job.job));
-    let waits = job.state == JobState::Queued;
+    let waits = matches!(job.state, JobState::Queued | JobState::Parked);
     match state.transcript.rows(area.width.into(), area.height.into()) {
         rows if rows.is_empty() && waits => {
             frame.render_widget("It is waiting for a slot or for quota.".dim(), area)

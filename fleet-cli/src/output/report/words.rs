@@ -74,6 +74,7 @@ pub(super) fn period(report: &Report) -> String {
     words += match report.state {
         BatchState::Running => ". It is still running.",
         BatchState::Unfinished => ". It is unfinished.",
+        BatchState::Paused => ". It is paused.",
         _ => ".",
     };
     if let Some(deadline) = &report.deadline {

@@ -1,13 +1,17 @@
 //! Running a batch, and continuing one that an earlier run left unfinished.
 
+mod list;
 mod run;
+mod steer;
 
 use std::sync::Arc;
 
 use fleet_core::batch::Halt;
 use fleet_process::suspension::is_suspended;
 use jiff::Timestamp;
+pub use list::BatchSummary;
 pub use run::{BatchControl, BatchInfo, BatchRun};
+pub use steer::Added;
 
 use super::{Caller, Fleet, Pause};
 use crate::{
@@ -37,7 +41,7 @@ impl Fleet {
         let (mut awaited, mut pause) = (None, Pause::default());
         loop {
             // Each time, since the other process may have left a run with options to remember.
-            let checked = self.check(batch.clone()).await?;
+            let checked = self.check_after(batch.clone(), awaited).await?;
             if awaited.is_none() {
                 checked.tell_note();
             }
@@ -131,7 +135,19 @@ impl Fleet {
     }
 
     pub(super) async fn check(&self, batch: Batch) -> Result<Arc<CheckedBatch>> {
+        self.check_after(batch, None).await
+    }
+
+    /// `awaited` is a run of it that was still going when the caller arrived.
+    async fn check_after(
+        &self,
+        batch: Batch,
+        awaited: Option<BatchId>,
+    ) -> Result<Arc<CheckedBatch>> {
         let setup = self.setup().clone();
-        self.read(move |store, _| batch.recall(&setup, store).map(Arc::new)).await
+        self.read(move |store, _| {
+            batch.recall(&setup, store)?.with_additions(&setup, store, awaited).map(Arc::new)
+        })
+        .await
     }
 }

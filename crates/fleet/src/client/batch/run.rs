@@ -29,7 +29,9 @@ const READ_AHEAD: usize = 16;
 pub struct BatchInfo {
     /// fleet's id for the batch.
     pub id: String,
-    /// How many jobs it has.
+    /// Its name, if it has one.
+    pub name: Option<String>,
+    /// How many jobs it has. That grows when jobs are [added](Fleet::add_jobs).
     pub jobs: usize,
     /// How many of them an earlier run finished.
     pub carried_over: usize,
@@ -224,6 +226,13 @@ impl BatchRun {
         match (signal, &mut self.pending) {
             (Signal::Ended(seq), Some(pending)) => drop(pending.remove(&seq)),
             (Signal::Ended(seq), None) => self.due.push_back(seq),
+            (Signal::Added(jobs), pending) => {
+                self.info.jobs += jobs.len();
+                if let Some(pending) = pending {
+                    pending.extend(&jobs);
+                    self.due.extend(jobs);
+                }
+            }
             (Signal::Event(Event::Note { text }), _) => {
                 self.on_note.iter().for_each(|tell| tell(&text))
             }
@@ -267,6 +276,7 @@ impl BatchRun {
             seq: row.seq,
             info: BatchInfo {
                 id: row.id.clone(),
+                name: row.name.clone(),
                 jobs: jobs.len(),
                 carried_over: 0,
                 continues: None,

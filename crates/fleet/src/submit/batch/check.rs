@@ -10,14 +10,16 @@ use fleet_core::{Budget, Options, Workspace, batch::Graph, text};
 
 use jiff::Timestamp;
 
-use super::{Batch, Entry, MAX_JOBS, content_digest, digests, former::FormerIdentity};
+use super::{Batch, Entry, MAX_JOBS, content_digest, digests, fixed_part, former::FormerIdentity};
 use crate::{
     Error, Result,
     error::refuse,
-    ids::JobKey,
+    ids::{BatchId, JobKey, SpecId},
     setup::Setup,
     spec::Spec,
+    store::NewJob,
     submit::{Resolver, Rules, Trust, check_command, check_prompt, offers::Needs, standards},
+    workspace::Pins,
 };
 
 impl Batch {
@@ -43,27 +45,27 @@ impl Batch {
 
     fn prepare(&self, setup: &Setup) -> Result<Prepared> {
         self.check_entries()?;
-        let mut resolver = Resolver::new(setup, self.options.clone())?.for_batch();
+        let mut resolver = Resolver::new(setup, self.to_resolve(&self.options, None))?.for_batch();
         // With no job's own options in it, so that a bad flag is not blamed on the first line.
         let base = resolver.resolve(Options::default(), Trust::Caller);
-        let trust = match self.source {
-            _ if self.is_confined => Trust::Stranger,
-            Some(_) => Trust::JobFile,
-            None => Trust::Caller,
-        };
+        let run = self.stored.run.as_deref();
         let mut variants = Variants::default();
-        for (options, first) in self.variants.iter() {
+        for (variant, (options, first)) in self.variants.iter().enumerate() {
+            let (own, trust) = (self.to_resolve(options, Some(variant)), self.trust_of(variant));
             let at_its_line = |error: Error| match &base {
                 Err(base) if base.to_string() == error.to_string() => error,
                 _ => error.at(self.place(&self.entries[*first])),
             };
-            let (spec, gone) = match resolver.resolve(options.clone(), trust) {
+            let (mut spec, gone) = match resolver.resolve(own.clone(), trust) {
                 Ok(spec) => (spec, None),
-                Err(error) => match resolver.resolve_in_gone_folder(options.clone(), trust) {
+                Err(error) => match resolver.resolve_in_gone_folder(own, trust) {
                     Some(spec) => (spec, Some(Box::new(at_its_line(error)))),
                     None => return Err(at_its_line(error)),
                 },
             };
+            if let Some(run) = run {
+                run.restore_texts(variant, options, &mut spec.options);
+            }
             standards::check_accounts(setup, &spec, self.budget).map_err(at_its_line)?;
             let needs = Needs::of(setup, &spec, self.budget);
             variants.add(setup, options, spec, needs, gone).map_err(at_its_line)?;
@@ -72,7 +74,10 @@ impl Batch {
         self.check_inputs(&variants)?;
 
         let of_variant = |variant: usize| variants[variant].digest;
-        let digests = digests(self.entries.iter(), of_variant);
+        let mut digests = digests(self.entries.iter(), of_variant);
+        if let Some(run) = run {
+            digests[..run.digests.len()].copy_from_slice(&run.digests);
+        }
         let slips = base
             .iter()
             .flat_map(|base| crate::submit::patterns::notes_on_slips(base, &setup.defaults));
@@ -83,8 +88,13 @@ impl Batch {
         let of_no_options = content_digest(&Options::default(), &inherited);
         let folder = resolver.base();
         let (identity, name) = self.identity(folder, &digests);
+        let (key, name) = match run {
+            Some(run) => (run.row.key.clone(), run.title.clone()),
+            None => (self.key(folder).unwrap_or_else(|| format!("2 {identity}")), name),
+        };
         Ok(Prepared {
-            key: self.key(folder).unwrap_or_else(|| format!("2 {identity}")),
+            key,
+            fixed: fixed_part(&inherited),
             former: self.former_identity(folder, &digests, of_variant, of_no_options),
             folder: folder.display().to_string(),
             workspace: inherited.workspace,
@@ -203,6 +213,27 @@ impl CheckedBatch {
         &self.prepared.variants[self.batch.entries[index].variant]
     }
 
+    /// The whole spec of a variant, with the commit that its worktrees start from.
+    pub(crate) fn pinned_spec(&self, variant: usize, pins: &Pins) -> Result<Spec> {
+        let mut spec = self.prepared.variants[variant].whole_spec();
+        pins.apply(&mut spec)?;
+        Ok(spec)
+    }
+
+    /// The job at `index`, as it is to be stored in `run`.
+    pub(crate) fn new_job(&self, index: usize, run: BatchId, spec: SpecId) -> NewJob<'_> {
+        let entry = &self.batch.entries[index];
+        NewJob {
+            batch: Some(run),
+            digest: Some(&self.prepared.digests[index]),
+            spec,
+            label: entry.id.as_deref(),
+            prompt: &entry.prompt,
+            input: entry.input.as_deref(),
+            ..NewJob::default()
+        }
+    }
+
     pub(crate) fn job_key(&self, index: usize) -> JobKey {
         self.variant(index).folder.with(self.prepared.digests[index])
     }
@@ -211,6 +242,8 @@ impl CheckedBatch {
 /// What checking a batch worked out.
 pub(crate) struct Prepared {
     pub(crate) key: String,
+    /// The options that stay as they are now when the batch is resumed.
+    pub(super) fixed: Options,
     pub(crate) former: FormerIdentity,
     pub(crate) folder: String,
     /// The workspace of jobs that name none, wherever it was set.

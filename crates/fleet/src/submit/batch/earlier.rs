@@ -37,6 +37,10 @@ pub(crate) struct Earlier {
 impl CheckedBatch {
     /// The last run of this batch.
     pub(crate) fn last_run(&self, store: &Store) -> Result<Option<Earlier>> {
+        if let Some(run) = &self.batch.stored.run {
+            let run = Earlier::load(store, store.batch(run.row.seq)?, self)?;
+            return Ok(Some(Earlier { has_work_left: true, ..run }));
+        }
         let keys = [&*self.prepared.key, &self.prepared.former.key];
         let most = if self.batch.rerun == Rerun::RetryFailed { u32::MAX } else { RECENT_RUNS };
         let mut last: Option<Earlier> = None;

@@ -1,6 +1,8 @@
 //! A list of jobs, with the way to run them.
 
+mod additions;
 mod check;
+mod command_line;
 pub(crate) mod deadline;
 mod earlier;
 mod edges;
@@ -9,9 +11,11 @@ mod fates;
 mod former;
 mod identity;
 mod recall;
+mod stored;
 
 use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc, time::Duration};
 
+pub(crate) use additions::Addition;
 pub(crate) use check::CheckedBatch;
 pub(crate) use earlier::Earlier;
 pub(crate) use fates::fingerprints;
@@ -19,6 +23,10 @@ pub use fleet_core::batch::{By, Rerun};
 use fleet_core::{Budget, Event, Job, Options};
 pub(crate) use former::FormerReading;
 pub(crate) use identity::{content_digest, digests};
+
+use stored::Stored;
+
+use crate::store::CommandLine;
 
 pub(crate) const MAX_JOBS: usize = 1_000_000;
 
@@ -60,14 +68,16 @@ pub struct Batch {
     pub(crate) field_notes: Vec<String>,
     name: Option<String>,
     pub(crate) options: Options,
-    at_once: Option<usize>,
+    pub(crate) at_once: Option<usize>,
     pub(crate) by: Option<By>,
-    wait: Option<Duration>,
-    retries: Option<u32>,
+    pub(crate) wait: Option<Duration>,
+    pub(crate) retries: Option<u32>,
     halt_after: Option<usize>,
     budget: Option<Budget>,
-    merged_into: Option<String>,
+    pub(crate) merged_into: Option<String>,
     pub(crate) ordered: bool,
+    pub(crate) command_line: Option<CommandLine>,
+    pub(crate) stored: Stored,
     pub(crate) rerun: Rerun,
     pub(crate) on_note: Option<NoteHandler>,
     pub(crate) on_event: Option<EventHandler>,
@@ -249,4 +259,13 @@ impl Batch {
         self.on_event = Some(Arc::new(handler));
         self
     }
+}
+
+/// The part of `resolved` options that a resumed batch must not work out anew.
+fn fixed_part(resolved: &Options) -> Options {
+    let mut fixed = Options::default();
+    fixed.access = Some(resolved.access.unwrap_or_default());
+    fixed.system.clone_from(&resolved.system);
+    fixed.schema.clone_from(&resolved.schema);
+    fixed
 }

@@ -8,6 +8,9 @@ use crate::{Result, error::refuse, setup::Setup, store::Store, submit::Resolver}
 impl Batch {
     /// Checks the batch as it would be run now.
     pub(crate) fn recall(&self, setup: &Setup, store: &Store) -> Result<CheckedBatch> {
+        if let Some(run) = &self.stored.run {
+            return self.check_stored(run, setup, store);
+        }
         let plain = self.check(setup, Options::default());
         if self.rerun == Rerun::Fresh {
             return plain;

@@ -1,0 +1,174 @@
+//! What a batch was given, apart from its options and from what its jobs' rows hold.
+
+use std::{collections::HashMap, time::Duration};
+
+use fleet_core::Options;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::{Json, Store, jobs::pruned, specs::StoredOptions};
+use crate::{
+    Result,
+    ids::{BatchId, JobId, SpecId},
+};
+
+/// All that it takes to make a batch again from the store.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Definition {
+    pub(crate) settings: Settings,
+    /// The batch's access, and the text of its `system` and `schema`, as they were then.
+    pub(crate) fixed: KeptOptions,
+    /// Each set of options that jobs have of their own.
+    pub(crate) variants: Vec<(KeptOptions, Author)>,
+    /// Each job's number, variant and line, in the batch's order.
+    pub(crate) rows: Vec<(i64, usize, usize)>,
+    /// The `after` of each row that has one, by its place.
+    pub(crate) after: HashMap<usize, Vec<String>>,
+}
+
+/// How a batch is run.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Settings {
+    /// How errors name its job file, if it came from one.
+    pub(crate) source: Option<String>,
+    pub(crate) file: Option<String>,
+    pub(crate) at_once: Option<usize>,
+    pub(crate) wait: Option<Duration>,
+    pub(crate) retries: Option<u32>,
+    pub(crate) halt_after: Option<usize>,
+    pub(crate) merged_into: Option<String>,
+    pub(crate) ordered: bool,
+    pub(crate) command_line: Option<CommandLine>,
+}
+
+/// The command that began a batch, and those of its flags that only a front end acts on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CommandLine {
+    /// Its words, which are only ever shown.
+    pub words: Vec<String>,
+    /// The folder that it was typed in.
+    pub folder: String,
+    /// The file that takes the outcomes.
+    pub output: Option<String>,
+    /// The command that is told of the end.
+    pub notify: Option<String>,
+}
+
+/// Who wrote a job's own options, which decides how far they are trusted.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Author {
+    Caller,
+    JobFile,
+    Stranger,
+}
+
+/// Options, which are written in the store's own form.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "StoredOptions", into = "StoredOptions")]
+pub(crate) struct KeptOptions(pub(crate) Options);
+
+impl From<StoredOptions> for KeptOptions {
+    fn from(stored: StoredOptions) -> Self {
+        Self(stored.into())
+    }
+}
+
+impl From<KeptOptions> for StoredOptions {
+    fn from(kept: KeptOptions) -> Self {
+        kept.0.into()
+    }
+}
+
+/// The part of a definition that can be read without the rest.
+#[derive(Clone, Copy)]
+pub(crate) struct Revision {
+    pub(crate) number: i64,
+    /// How many rows at the end were added to the batch after it began.
+    pub(crate) added: usize,
+}
+
+/// What a job was submitted as.
+pub(crate) struct JobContent {
+    pub(crate) digest: [u8; 16],
+    pub(crate) spec: SpecId,
+    pub(crate) label: Option<Box<str>>,
+    pub(crate) prompt: Box<str>,
+    pub(crate) input: Option<Box<str>>,
+}
+
+impl Store {
+    pub(crate) fn define_batch(
+        &self,
+        batch: BatchId,
+        definition: &Definition,
+        added: usize,
+    ) -> Result<()> {
+        let sql = "INSERT INTO definitions VALUES (?1, 1, ?2, ?3) ON CONFLICT DO UPDATE
+                   SET revision = revision + 1, added = ?2, definition = ?3";
+        self.execute(sql, params![batch, added as i64, Json(definition)])?;
+        let words = definition.settings.command_line.as_ref().map(|line| Json(&line.words));
+        self.execute("UPDATE batches SET command = ? WHERE seq = ?", params![words, batch])
+            .map(drop)
+    }
+
+    /// It is `None` for a run that fleet 0.1 began, and for one that a fresh run has replaced.
+    pub(crate) fn definition(&self, batch: BatchId) -> Result<Option<(Definition, Revision)>> {
+        let sql = "SELECT definition FROM definitions WHERE batch = ?";
+        let found = self.row(sql, [batch], |row| row.get::<_, Json<Definition>>(0))?;
+        Ok(found.map(|json| json.0).zip(self.revision(batch)?))
+    }
+
+    pub(crate) fn revision(&self, batch: BatchId) -> Result<Option<Revision>> {
+        self.row("SELECT revision, added FROM definitions WHERE batch = ?", [batch], |row| {
+            Ok(Revision { number: row.get(0)?, added: row.get::<_, u32>(1)? as usize })
+        })
+    }
+
+    /// Whether jobs have been added to any run that has this key.
+    pub(crate) fn has_additions(&self, key: &str) -> Result<bool> {
+        let sql =
+            "SELECT 1 FROM batches JOIN definitions ON batch = seq WHERE key = ? AND added > 0";
+        Ok(self.row(sql, [key], |_| Ok(()))?.is_some())
+    }
+
+    pub(crate) fn job_content(&self, job: JobId) -> Result<JobContent> {
+        let sql = "SELECT digest, spec, label, prompt, input FROM jobs WHERE seq = ?";
+        let found = self.row(sql, [job], |row| {
+            Ok(JobContent {
+                digest: row.get(0)?,
+                spec: row.get(1)?,
+                label: row.get(2)?,
+                prompt: row.get(3)?,
+                input: row.get(4)?,
+            })
+        });
+        found?.ok_or_else(pruned)
+    }
+
+    /// A batch's jobs from the number `first` on.
+    pub(crate) fn jobs_from(&self, batch: BatchId, first: JobId) -> Result<Vec<(JobId, SpecId)>> {
+        let sql = "SELECT seq, spec FROM jobs WHERE batch = ? AND seq >= ? ORDER BY seq";
+        self.rows(sql, params![batch, first], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+
+    /// The batch has new jobs, so it is not finished.
+    pub(crate) fn reopen_batch(&self, batch: BatchId) -> Result<()> {
+        self.execute("UPDATE batches SET finished_at = NULL WHERE seq = ?", [batch])?;
+        self.recount(batch)
+    }
+
+    pub(crate) fn set_paused(&self, batch: BatchId, is_paused: bool) -> Result<()> {
+        let sql = "UPDATE batches SET paused = ?1 WHERE seq = ?2 AND paused != ?1";
+        self.execute(sql, params![is_paused, batch]).map(drop)
+    }
+
+    pub(crate) fn is_paused(&self, batch: BatchId) -> Result<bool> {
+        let paused =
+            self.row("SELECT paused FROM batches WHERE seq = ?", [batch], |row| row.get(0));
+        Ok(paused?.unwrap_or_default())
+    }
+}
