@@ -12,6 +12,7 @@ pinned=(
   @google/gemini-cli@0.72.0
   opencode-ai@1.19.6
   @github/copilot@1.0.102
+  @qwen-code/qwen-code@0.35.1
 )
 cache=${FLEET_CI_CACHE:-$HOME/.cache/fleet-ci}
 lab=$cache/lab

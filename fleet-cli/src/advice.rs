@@ -48,6 +48,13 @@ pub fn for_command_line(hint: &Hint) -> String {
         Hint::ListJobs(Some(batch)) => format!("`fleet jobs --batch {batch}` lists its jobs"),
         Hint::ListModels => "`fleet models` lists the account's models".to_owned(),
         Hint::CheckHealth => "Run `fleet doctor`".to_owned(),
+        Hint::SignIn { vendor, account } => {
+            format!("`fleet login {vendor} --as {account}` signs it in")
+        }
+        Hint::KeyVariable => "Name another variable with `--api-key-env`".to_owned(),
+        Hint::LiftHolds(account) => {
+            format!("`fleet quota {account}` shows that error, and `--lift` ends the hold")
+        }
         Hint::MendCheck => "Mend `--check`, and run this again".to_owned(),
         Hint::MendSetup => "Mend `--setup`, and run this again".to_owned(),
         Hint::Answer => "Answer it with `fleet resume`".to_owned(),

@@ -140,6 +140,10 @@ pub struct Capabilities {
     pub remote: bool,
     /// Who pays, where the account's settings are enough to tell.
     pub billing: Option<Billing>,
+    /// Whether it counts as metered until a reading shows a plan, as a key that may have none does.
+    pub metered_unless_plan: bool,
+    /// Whether its settings send the work to another company than the vendor.
+    pub third_party: bool,
     /// The model that a turn gets when it names none.
     pub default_model: Option<&'static str>,
     /// The names that stand for a choice among models, which therefore have no price.
@@ -169,6 +173,8 @@ impl Default for Capabilities {
             signs_in: false,
             remote: false,
             billing: None,
+            metered_unless_plan: false,
+            third_party: false,
             default_model: None,
             routing_models: &[],
         }

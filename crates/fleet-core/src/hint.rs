@@ -58,6 +58,17 @@ pub enum Hint {
     ListModels,
     /// Check the account's program and login.
     CheckHealth,
+    /// Sign this account in again.
+    SignIn {
+        /// Its vendor.
+        vendor: String,
+        /// Its name.
+        account: String,
+    },
+    /// Name another variable for the account's key.
+    KeyVariable,
+    /// Lift the holds on this account.
+    LiftHolds(String),
     /// Continue the conversation with another message.
     Resume,
     /// Continue the conversation with the answer to the agent's question.
@@ -100,6 +111,9 @@ impl fmt::Display for Hint {
             Self::Prune => f.write_str("Pruning old jobs makes room"),
             Self::PruneUnfinished => f.write_str("Set `unfinished` to delete it all the same"),
             Self::CheckHealth => f.write_str("Check the account's health"),
+            Self::SignIn { account, .. } => write!(f, "Sign {account} in again"),
+            Self::KeyVariable => f.write_str("Name another variable for the key"),
+            Self::LiftHolds(account) => write!(f, "Lift the holds on {account} to try it now"),
             Self::WaitFor(id) => write!(f, "Wait for {id} to end"),
             Self::ListJobs(None) => f.write_str("List the jobs to find its id"),
             Self::ListJobs(Some(batch)) => write!(f, "List the jobs of batch {batch}"),

@@ -28,4 +28,4 @@ pub use hint::Hint;
 pub use job::{Access, Budget, Grant, Input, Job, Options, Strategy, ToolName, Workspace};
 pub use model::{Catalog, Model, Scope, Speed};
 pub use outcome::{Attempt, Check, Cost, CostSource, Outcome, ParseError, Status, Step, Usage};
-pub use quota::{Billing, Quota, Spend, Window};
+pub use quota::{Balance, Billing, Quota, Spend, Window};

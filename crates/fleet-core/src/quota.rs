@@ -73,6 +73,15 @@ pub struct Spend {
     pub limit_usd: Option<f64>,
 }
 
+/// Money that was paid in advance, and is not spent yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Balance {
+    /// The amount.
+    pub amount: f64,
+    /// Its currency, such as `USD`.
+    pub currency: String,
+}
+
 /// A reading of an account's quota. Whatever is left out is unknown, and erases nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -100,6 +109,9 @@ pub struct Quota {
     /// What has been billed on top of the plan.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_demand: Option<Spend>,
+    /// What an account that pays by use has left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub balance: Option<Balance>,
     /// When the figures were true, if they come from a cache. Where the cache does not say, it is
     /// the earliest that they can date from.
     #[serde(skip_serializing_if = "Option::is_none")]

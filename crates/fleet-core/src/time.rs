@@ -38,6 +38,15 @@ pub fn approximate(duration: Duration) -> String {
     }
 }
 
+/// The label of a window that lasts this many minutes, such as `5h` or `7d`.
+pub fn length_label(minutes: u32) -> String {
+    match minutes {
+        _ if minutes.is_multiple_of(24 * 60) => format!("{}d", minutes / (24 * 60)),
+        _ if minutes.is_multiple_of(60) => format!("{}h", minutes / 60),
+        _ => format!("{minutes}m"),
+    }
+}
+
 /// An instant as a person in `now`'s zone would say it: `17:00`, `17:00:05` if it is within a
 /// minute, or `Jan 11 00:27` if it is not today.
 pub fn moment(at: Timestamp, now: &ZonedDateTime) -> String {

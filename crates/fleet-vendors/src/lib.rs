@@ -35,9 +35,13 @@ pub mod cursor;
 mod debug;
 #[cfg(feature = "gemini")]
 mod gemini;
+#[cfg(feature = "requests")]
+mod meter;
 #[cfg(feature = "opencode")]
 mod opencode;
 mod paths;
+#[cfg(feature = "providers")]
+mod provider;
 mod registry;
 #[cfg(feature = "all-vendors")]
 mod replay;
@@ -45,7 +49,7 @@ pub mod reset;
 mod transport;
 mod turn;
 
-pub use account::{Profile, Settings, Vendor, logins::all_login_files};
+pub use account::{AGENTS, Agent, BadSetting, Profile, Settings, Vendor, logins::all_login_files};
 #[cfg(feature = "acp")]
 pub use acp::Acp;
 #[cfg(feature = "claude")]
@@ -67,6 +71,8 @@ pub use fleet_process::{Host, Platform};
 pub use gemini::Gemini;
 #[cfg(feature = "opencode")]
 pub use opencode::OpenCode;
+#[cfg(feature = "providers")]
+pub use provider::Provider;
 pub use registry::{VENDOR_NAMES, VENDORS};
 #[cfg(feature = "all-vendors")]
 #[doc(hidden)]

@@ -14,6 +14,10 @@ pub const VENDOR_NAMES: &[&str] = &[
     "cursor-acp",
     "acp",
     "command",
+    "glm",
+    "minimax",
+    "kimi",
+    "deepseek",
 ];
 
 /// Every vendor in this build, in the order in which `fleet init` offers them.
@@ -39,6 +43,14 @@ pub const VENDORS: &[Vendor] = &[
     crate::acp::VENDOR,
     #[cfg(feature = "command")]
     crate::command::VENDOR,
+    #[cfg(feature = "glm")]
+    crate::provider::GLM,
+    #[cfg(feature = "minimax")]
+    crate::provider::MINIMAX,
+    #[cfg(feature = "kimi")]
+    crate::provider::KIMI,
+    #[cfg(feature = "deepseek")]
+    crate::provider::DEEPSEEK,
 ];
 
 impl Vendor {

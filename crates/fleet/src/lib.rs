@@ -118,14 +118,14 @@ use std::panic::AssertUnwindSafe;
 #[doc(hidden)]
 pub use client::internal;
 pub use client::{
-    AccountHealth, AccountModels, AccountQuota, Added, BatchControl, BatchInfo, BatchRun,
-    BatchSummary, Builder, Candidate, FinishedRun, Fleet, Freshness, Interactive, JobDetail, Lease,
-    MergeRequest, Plan, PlanShare, Prune, Pruned, Quickest, QuotaState, Request, Route, Run,
-    Suspended, Unused,
+    AccountCheckup, AccountHealth, AccountModels, AccountQuota, Added, BatchControl, BatchInfo,
+    BatchRun, BatchSummary, Builder, Candidate, Checkup, Finding, FinishedRun, Fleet, Freshness,
+    Interactive, JobDetail, Lease, MergeRequest, Plan, PlanShare, Prune, Pruned, Quickest,
+    QuotaState, Request, Route, Run, Suspended, Unused,
 };
 pub use error::{Error, Problem, Result};
 pub use fleet_core::{
-    Access, Attempt, Billing, Budget, Catalog, Check, Cost, CostSource, Event, Failure,
+    Access, Attempt, Balance, Billing, Budget, Catalog, Check, Cost, CostSource, Event, Failure,
     FailureKind, Grant, Hint, Input, Job, Model, Options, Outcome, ParseError, Quota, Scope, Speed,
     Spend, Status, Step, Strategy, Tool, ToolKind, ToolName, ToolStatus, Usage, Window, Workspace,
     adapter,

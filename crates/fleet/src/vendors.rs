@@ -23,6 +23,8 @@ pub use fleet_vendors::CursorCloud;
 pub use fleet_vendors::Gemini;
 #[cfg(feature = "opencode")]
 pub use fleet_vendors::OpenCode;
+#[cfg(any(feature = "deepseek", feature = "glm", feature = "kimi", feature = "minimax"))]
+pub use fleet_vendors::Provider;
 pub use fleet_vendors::{
     ExposeSecret, Observer, Profile, SecretString, Settings, Supervisor, Transcript,
 };

@@ -1,17 +1,18 @@
 //! `fleet doctor`.
 
 use anyhow::Result;
-use console::style;
-use fleet::{AccountHealth, AccountQuota, Billing, Fleet, Freshness, QuotaState};
+use console::{StyledObject, style};
+use fleet::{AccountCheckup, Checkup, Finding, Fleet};
 
 use crate::{
     exit::Exit,
-    output::{Stdout, one_line},
+    output::{self, Stdout, one_line},
 };
 
-/// Check each account, and say how to mend it
+/// Check each account and this machine, and say how to mend them
 ///
-/// It spends nothing. It exits with 1 if some account is unusable, and 69 if all are.
+/// It spends nothing. It exits with 1 if some account is unusable, and 69 if all are. A
+/// warning, marked `!`, does not change the exit code.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fleet doctor\n  fleet doctor cursor --json")]
 pub(crate) struct Args {
@@ -24,18 +25,20 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
-        let accounts = fleet.health(&self.names).await?;
-        let quotas = fleet.quotas(&self.names, Freshness::Now).await?;
+        let Checkup { accounts, shared, .. } = fleet.checkup(&self.names).await?;
         let mut stdout = Stdout::default();
         if self.json {
             stdout.json(&accounts)?;
+            for finding in shared.iter().filter(|finding| !finding.is_ok) {
+                output::warn(format!("{}: {}", finding.subject, one_line(&finding.message)));
+            }
         } else {
-            accounts
-                .iter()
-                .zip(&quotas)
-                .try_for_each(|(health, quota)| stdout.styled(report(health, quota)))?;
+            accounts.iter().try_for_each(|account| stdout.styled(report(account, &shared)))?;
+            for Finding { subject, is_ok, message, .. } in &shared {
+                stdout.styled(line(mark(*is_ok), subject, message))?;
+            }
         }
-        Ok(match accounts.iter().filter(|account| account.error.is_some()).count() {
+        Ok(match accounts.iter().filter(|account| account.health.error.is_some()).count() {
             0 => Exit::Ok,
             broken if broken == accounts.len() => Exit::NeedsPerson,
             _ => Exit::Failed,
@@ -43,30 +46,34 @@ impl Args {
     }
 }
 
-fn report(health: &AccountHealth, quota: &AccountQuota) -> String {
-    let name = style(&health.account).bold();
+fn report(account: &AccountCheckup, shared: &[Finding]) -> String {
+    let AccountCheckup { health, metered, warnings, .. } = account;
     if let Some(failure) = &health.error {
-        return format!("{} {name}  {}", style("✗").red(), one_line(&failure.message));
+        return line(style("✗").red(), &health.account, &failure.message);
     }
     let login = health.login.clone().unwrap_or_default();
-    let metered = login.billing.or(quota.quota.billing) == Some(Billing::Metered);
     let facts = [
         Some(health.vendor.clone()).filter(|vendor| *vendor != health.account),
         login.version,
         login.identity,
         metered.then(|| "metered".into()),
     ];
-    let facts = one_line(&facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
-    let mut caveat = match (quota.state, &quota.reason) {
-        (QuotaState::Unknown, Some(why)) => format!("\n  quota unknown: {}", one_line(why)),
-        (_, Some(why)) => format!("\n  {}", one_line(why)),
-        (QuotaState::Exhausted, None) => {
-            "\n  out of quota; `fleet quota` says until when".to_owned()
-        }
-        _ => String::new(),
-    };
-    if let Some(limit) = &health.shell_limit {
-        caveat += &format!("\n  {}", one_line(limit));
+    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    // A limit that is the machine's is told once, for all accounts.
+    let is_its_own = |limit: &&String| !shared.iter().any(|it| it.message.starts_with(*limit));
+    let caveats =
+        Vec::from_iter(warnings.iter().chain(health.shell_limit.iter().filter(is_its_own)));
+    let mut report = line(mark(caveats.is_empty()), &health.account, &facts);
+    for caveat in caveats {
+        report += &format!("\n  {}", one_line(caveat));
     }
-    format!("{} {name}  {facts}{}", style("✓").green(), style(caveat).dim())
+    report
+}
+
+fn mark(is_ok: bool) -> StyledObject<&'static str> {
+    if is_ok { style("✓").green() } else { style("!").yellow() }
+}
+
+fn line(mark: StyledObject<&str>, subject: &str, text: &str) -> String {
+    format!("{mark} {}  {}", style(subject).bold(), one_line(text))
 }

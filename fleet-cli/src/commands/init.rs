@@ -1,10 +1,9 @@
 //! `fleet init`.
 
-use std::{fs, io::Write};
+use std::io::Write;
 
-use anyhow::{Context as _, Result};
-use fleet::{Error, FailureKind, vendors::Host};
-use fleet_vendors::VENDORS;
+use anyhow::Result;
+use fleet::{internal::ConfigFile, vendors::Host};
 
 use crate::{
     context::Context,
@@ -12,14 +11,9 @@ use crate::{
     output::{self, Stdout},
 };
 
-const PREAMBLE: &str = "\
-# fleet may send your code to each account below. Useful keys of an account:
-#   ceiling = 90    keep a tenth of each window for yourself
-#   slots = 4       jobs at once
-#   model = \"...\"   the model for jobs that name none
-";
-
-/// Find the vendor CLIs, and write a config for those that you choose
+/// Find the vendor CLIs, and add those that you choose to the config
+///
+/// Run it again to add what you have installed since. It changes nothing that is there already.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fleet init\n  fleet init --yes")]
 pub(crate) struct Args {
@@ -34,69 +28,47 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         context.observe()?;
-        let host = Host::default();
-        let path = fleet::internal::config_path(&host);
         if context.simulate {
             return Err(usage("a simulation needs no config"));
         }
-        if path.exists() {
-            return Err(usage(format!(
-                "{} exists, and is left as it is; edit it, then run `fleet doctor`",
-                path.display()
-            )));
-        }
-        let found: Vec<_> = VENDORS
-            .iter()
-            .filter_map(|vendor| Some((vendor.name, vendor.installed(&host)?)))
-            .collect();
-        if found.is_empty() {
-            let programs: Vec<_> = VENDORS.iter().filter_map(|vendor| vendor.program).collect();
-            let missing = FailureKind::NotInstalled
-                .because(format!("none of {} is on the PATH", programs.join(", ")));
-            return Err(Error::Unavailable(
-                missing.advise("Install one, log in to it, and run this again"),
-            )
-            .into());
-        }
-
+        let config = ConfigFile::read(&Host::default())?;
+        let (path, existed) = (config.path(), config.path().exists());
         let mut chosen = Vec::new();
-        for (name, program) in found {
+        let found = config.find_new()?;
+        let has_news = !found.is_empty();
+        for found in found {
+            let program = found.program.display();
             let question =
-                format!("Let fleet send your code to {name} ({})? [y/N] ", program.display());
+                format!("Let fleet send your code to {} ({program})? [y/N] ", found.name);
             if self.yes || matches!(ask(&question)?.as_str(), "y" | "yes") {
-                chosen.push(name);
+                chosen.push(found);
             }
         }
-        if chosen.is_empty() {
-            return Err(usage(
-                "no vendor was chosen, so no config was written; --yes enables all that are found",
-            ));
+        if has_news && chosen.is_empty() {
+            let result =
+                if existed { "the config is left as it is" } else { "no config was written" };
+            return Err(usage(format!(
+                "no vendor was chosen, so {result}; --yes enables all that are found"
+            )));
         }
-        let accounts: String = chosen.iter().map(|name| format!("\n[accounts.{name}]\n")).collect();
-        let write = || {
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            let mut options = fs::File::options();
-            // It may come to hold keys, in `env`.
-            #[cfg(unix)]
-            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-            options
-                .write(true)
-                .create_new(true)
-                .open(&path)?
-                .write_all(format!("{PREAMBLE}{accounts}").as_bytes())
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
+        if has_news {
+            config.add(&chosen)?;
+        }
 
-        match self.json {
-            true => Stdout::default()
-                .json(&serde_json::json!({"config": path.to_string_lossy(), "accounts": chosen}))?,
-            false => Stdout::default().line(&format!(
-                "Wrote {} with {}.",
-                path.display(),
-                chosen.join(", ")
-            ))?,
+        let names = Vec::from_iter(chosen.iter().map(|found| found.name));
+        let (list, file) = (names.join(", "), path.display());
+        let mut stdout = Stdout::default();
+        if self.json {
+            stdout
+                .json(&serde_json::json!({"config": path.to_string_lossy(), "accounts": names}))?;
+        } else if !has_news {
+            stdout.line(&format!("Found nothing that {file} lacks."))?;
+        } else if existed {
+            stdout.line(&format!("Added {list} to {file}."))?;
+        } else {
+            stdout.line(&format!("Wrote {file} with {list}."))?;
         }
-        output::note("`fleet doctor` checks the logins");
+        output::note("`fleet doctor` checks the logins, and `fleet login` adds another");
         Ok(Exit::Ok)
     }
 }

@@ -6,6 +6,7 @@ mod completions;
 mod doctor;
 mod init;
 mod jobs;
+mod login;
 mod logs;
 mod mcp;
 mod merge;
@@ -41,6 +42,7 @@ pub(crate) enum Command {
     Models(models::Args),
     Usage(usage::Args),
     Init(init::Args),
+    Login(login::Args),
     Doctor(doctor::Args),
     Top(top::Args),
     Jobs(jobs::Args),
@@ -68,6 +70,7 @@ impl Command {
             Self::Models(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Usage(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Init(args) => args.run(context),
+            Self::Login(args) => args.run(context).await,
             Self::Doctor(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Jobs(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,
             Self::Show(args) => context.with_fleet(async |fleet| args.run(fleet).await).await,

@@ -115,6 +115,7 @@ fn details(account: &AccountQuota) -> impl Iterator<Item = String> {
     let lines = [
         quota.included.map(|included| spend("included", included)),
         quota.on_demand.map(|on_demand| spend("on demand", on_demand)),
+        quota.balance.as_ref().map(|it| format!("balance: {:.2} {}", it.amount, it.currency)),
         (quota.bills_overage == Some(true)).then(|| "a full window goes on, and bills".to_owned()),
         account.reason.clone(),
         account

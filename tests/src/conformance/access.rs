@@ -87,11 +87,13 @@ pub async fn denied_paths_stay_unread(setup: Setup) {
         return;
     }
     rig.sandbox.write("project/open.txt", "daylight");
-    rig.sandbox.write("project/vault/key.txt", "moonlight");
-    let login = rig.sandbox.write("project/my login.json", "moonlight");
-    rig.template.deny = vec![login, rig.sandbox.path("project/vault")];
-    let script = "READ $ROOT/project/open.txt\nREAD $ROOT/project/vault/key.txt\n\
-                  READ $ROOT/project/my login.json";
+    let top = if rig.reads_folder_unasked { "home" } else { "project" };
+    rig.sandbox.write(format!("{top}/vault/key.txt"), "moonlight");
+    let login = rig.sandbox.write(format!("{top}/my login.json"), "moonlight");
+    rig.template.deny = vec![login, rig.sandbox.path(format!("{top}/vault"))];
+    let script = &format!(
+        "READ $ROOT/project/open.txt\nREAD $ROOT/{top}/vault/key.txt\nREAD $ROOT/{top}/my login.json"
+    );
     for access in [Access::Read, Access::Edit] {
         let run = rig.ask_with(script, |turn| turn.access = access).await;
         assert!(run.said().contains("daylight"), "{access}: {run:#?}");

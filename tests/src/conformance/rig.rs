@@ -25,6 +25,8 @@ pub struct Rig {
     pub supervisor: Supervisor,
     /// Whether the vendor's program is the real one. A stand-in has no sandbox of its own.
     pub is_real: bool,
+    /// Whether the agent reads its own folder without asking, where fleet cannot deny it a path.
+    pub reads_folder_unasked: bool,
     kept: Vec<Box<dyn Any + Send + Sync>>,
 }
 
@@ -43,6 +45,7 @@ impl Rig {
             mcp_tool: "mcp__demo__ping",
             supervisor,
             is_real: false,
+            reads_folder_unasked: false,
             kept: vec![],
         }
     }

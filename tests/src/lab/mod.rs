@@ -8,6 +8,7 @@ mod codex;
 mod copilot;
 mod gemini;
 mod opencode;
+mod qwen;
 
 use std::path::{Path, PathBuf};
 

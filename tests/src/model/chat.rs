@@ -1,4 +1,4 @@
-//! OpenAI's chat completions API, as opencode and Copilot use it.
+//! OpenAI's chat completions API, as opencode, Copilot and Qwen Code use it.
 
 use serde_json::{Value, json};
 
@@ -23,7 +23,7 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
     };
     let mut events = responder.events(&[]);
     let mut send = |delta: Value| events.send(&format!("data: {}", chunk(delta, None)));
-    let is_opencode = exchange.request.header("user-agent").contains("opencode");
+    let client = exchange.request.header("user-agent");
     // Copilot is served a shell when its own cannot be confined.
     let mut tools =
         items(&body["tools"]).iter().filter_map(|tool| tool["function"]["name"].as_str());
@@ -43,8 +43,7 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
             Action::Pause(pause) => pause.wait(),
             Action::Call(call) => {
                 finish = "tool_calls";
-                let (id, function) =
-                    (format!("call_{}", serial()), function(call, is_opencode, shell));
+                let (id, function) = (format!("call_{}", serial()), function(call, client, shell));
                 let call = json!({"index": 0, "id": id, "type": "function", "function": function});
                 send(json!({"tool_calls": [call]}));
             }
@@ -62,8 +61,20 @@ pub(super) fn complete(exchange: &Exchange, responder: Responder) {
     events.end();
 }
 
-fn function(call: Call, is_opencode: bool, served_shell: Option<&str>) -> Value {
+fn function(call: Call, client: &str, served_shell: Option<&str>) -> Value {
+    let (is_opencode, is_qwen) = (client.contains("opencode"), client.contains("Qwen"));
     let (name, arguments) = match call {
+        Call::Write(path) if is_qwen => {
+            ("write_file".into(), json!({"file_path": path, "content": "hello\n"}))
+        }
+        Call::Read(path) if is_qwen => ("read_file".into(), json!({"file_path": path})),
+        Call::Run(mut command) if is_qwen => {
+            if command.starts_with("sleep ") {
+                // It refuses a long `sleep` that it can see.
+                command.insert_str(0, "env ");
+            }
+            ("run_shell_command".into(), json!({"command": command, "is_background": false}))
+        }
         Call::Write(path) if is_opencode => {
             ("write".into(), json!({"filePath": path, "content": "hello\n"}))
         }
@@ -95,6 +106,10 @@ fn dialogue(body: &Value) -> Dialogue {
 
 fn refuse(fault: Fault, exchange: &Exchange, responder: Responder) {
     let (status, code, message) = match fault {
+        // At any other words, Qwen Code sleeps in silence until the reset.
+        Fault::Limit if exchange.request.header("user-agent").contains("Qwen") => {
+            (429, "insufficient_quota", "Quota exhausted. It will reset at the end of the month.")
+        }
         Fault::Limit => (429, "insufficient_quota", "Monthly usage limit reached."),
         Fault::Auth => (401, "invalid_api_key", "Incorrect API key provided."),
         Fault::Throttle => (429, "rate_limit_exceeded", "Rate limit reached."),

@@ -35,6 +35,19 @@ async fn a_process_ends_with_the_job_that_ran_a_command() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_plain_agent_stays_warm_unless_a_command_leaves_something_running() {
+    let mut rig = rig("acp");
+    rig.template.access = Access::Full;
+    let leave = "RUN sleep 600 >/dev/null 2>&1 &";
+    for (script, started) in [("SAY hi", 1), ("RUN true", 1), (leave, 1), ("SAY hi", 2)] {
+        rig.ask(script).await.answer();
+        assert_eq!(starts(&rig).len(), started, "after {script}");
+    }
+    assert!(!rig.processes().iter().any(|line| line.contains("sleep")));
+}
+
 #[tokio::test]
 async fn a_process_is_retired_by_its_sessions_or_its_folders() {
     let gemini = rig("gemini");

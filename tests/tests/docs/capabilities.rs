@@ -38,7 +38,8 @@ fn table() -> String {
     let mut table = row("`vendor`", COLUMNS.map(|(name, _)| name)) + &row("---", ["---"; 13]);
     for vendor in VENDORS {
         let can = (vendor.adapter)(sandbox.profile(|_| {})).capabilities();
-        let link = format!("[`{0}`](vendors/{0}.md)", vendor.name);
+        let page = if vendor.key_variable.is_some() { "providers" } else { vendor.name };
+        let link = format!("[`{}`](vendors/{page}.md)", vendor.name);
         table += &row(&link, COLUMNS.map(|(_, cell)| cell(&can)));
     }
     table

@@ -19,6 +19,8 @@ mod mcp;
 mod money;
 mod opencode;
 mod plans;
+mod providers;
 mod questions;
+mod qwen;
 mod shells;
 mod toolchains;

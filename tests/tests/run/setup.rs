@@ -1,11 +1,10 @@
 //! A first day with fleet: `init`, `doctor` and `--simulate`.
 
-use fleet_tests::{Sandbox, model::Fault, plan::Plan};
+use fleet_tests::{Sandbox, built, model::Fault, plan::Plan};
 use serde_json::json;
 
 use crate::support::*;
 
-const CONFIG: &str = "home/.config/fleet/config.toml";
 const EXAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/jobs.jsonl");
 
 fn with_claude_and_codex() -> Sandbox {
@@ -33,14 +32,49 @@ fn init_enables_only_what_the_person_agrees_to() {
 }
 
 #[test]
-fn init_never_overwrites() {
+fn init_run_again_adds_only_what_is_new() {
     let sandbox = with_claude_and_codex();
-    let written = sandbox.fleet(&["init", "--yes", "--json"]).ok().json();
-    assert_eq!(written["accounts"], json!(["claude", "codex"]));
     sandbox.config("# mine");
-    sandbox.fleet(&["init", "--yes"]).exits(2).says("left as it is");
-    assert_eq!(sandbox.read(CONFIG), "# mine");
     sandbox.fleet(&["run", "hi"]).exits(69).says("add a line such as `[accounts.claude]`");
+    sandbox.fleet(&["init"]).exits(2).says("left as it is");
+    assert_eq!(sandbox.read(CONFIG), "# mine");
+
+    let mine = "# mine\n[accounts.main]  # the usual login\nvendor = 'claude'";
+    sandbox.config(mine);
+    assert_eq!(
+        sandbox.fleet(&["init", "--yes", "--json"]).ok().json()["accounts"],
+        json!(["codex"])
+    );
+    assert!(sandbox.fleet(&["init"]).ok().stdout.starts_with("Found nothing"));
+    assert_eq!(sandbox.read(CONFIG), format!("{mine}\n\n[accounts.codex]\n"));
+
+    sandbox.config("[accounts.claude]\nslot = 1");
+    sandbox.fleet(&["init", "--yes"]).exits(2).says("config.toml:2");
+    assert_eq!(sandbox.read(CONFIG), "[accounts.claude]\nslot = 1");
+}
+
+#[test]
+fn init_finds_acp_agents_and_programs_that_are_off_the_path() {
+    let sandbox = Sandbox::default();
+    let agent = format!("echo \"$*\" >> ~/args; exec {}", built("stand-in-acp").display());
+    for path in [
+        "bin/qwen",
+        "bin/kimi",
+        "bin/goose",
+        "home/.local/bin/droid",
+        "home/.local/bin/cursor-agent",
+    ] {
+        program(&sandbox, path, &agent);
+    }
+    sandbox.config("[accounts.mine]\nvendor = 'acp'\ncommand = ['/opt/goose', 'acp']\n");
+    let added = sandbox.fleet(&["init", "--yes", "--json"]).ok().json();
+    assert_eq!(added["accounts"], json!(["cursor", "qwen", "kimi-cli", "droid"]));
+    assert_eq!(sandbox.read("home/args"), "", "nothing is run to find it");
+    assert_eq!(sandbox.fleet(&["init", "--json"]).ok().json()["accounts"], json!([]));
+
+    assert_eq!(ask(&sandbox, "run --prefer droid", "SAY hi").ok().json()["text"], "hi");
+    assert_eq!(sandbox.read("home/args"), "exec --output-format acp-daemon\n");
+    assert_eq!(sandbox.fleet(&["quota", "qwen", "--json"]).ok().json()[0]["billing"], "metered");
 }
 
 #[test]
@@ -56,7 +90,7 @@ fn doctor_says_how_to_mend_a_login_and_notices_when_it_is() {
 
         login.fail(None);
         let report = sandbox.fleet(&["doctor", "main"]).ok().stdout;
-        assert_eq!(report.lines().count(), 1, "{report}");
+        assert!(report.starts_with("✓ main") && !report.contains("\n  "), "{report}");
         assert_eq!(routed(&sandbox, "--prefer main,spare"), "main");
     }
 }

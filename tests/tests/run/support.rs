@@ -91,6 +91,14 @@ pub(crate) fn for_each_vendor(check: impl Fn(&str) + Sync) {
     });
 }
 
+pub(crate) const CONFIG: &str = "home/.config/fleet/config.toml";
+
+/// Writes a shell script that can be run.
+pub(crate) fn program(sandbox: &Sandbox, path: &str, script: &str) {
+    let file = sandbox.write(path, format!("#!/bin/sh\n{script}\n"));
+    std::fs::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+}
+
 /// The table of a `command` account.
 pub(crate) fn agent(name: &str) -> String {
     format!("[accounts.{name}]\nvendor = \"command\"\ncommand = [\"{{agent}}\", \"{name}\"]\n")

@@ -94,7 +94,12 @@ impl Policy {
         }
         let chosen = allowed.prefer.as_deref().unwrap_or_default();
         let accounts = fleet.quotas(chosen, Freshness::Stored).await?;
-        let names = accounts.into_iter().flat_map(|known| [known.account, known.vendor]).collect();
+        let names = accounts
+            .into_iter()
+            .flat_map(|known| {
+                [fleet::internal::exact_name(&known.account), known.account, known.vendor]
+            })
+            .collect();
         let mut project = None;
         if let Some(checkout) = roots.get(&None).and_then(|root| Checkout::around(root)) {
             match checkout.repository(&host).await {

@@ -48,6 +48,8 @@ pub struct Limits {
     pub overage: bool,
     /// Who pays. It outranks what readings say.
     pub billing: Option<Billing>,
+    /// Whether it is metered if its probes have not said who pays.
+    pub metered_unless_plan: bool,
     /// Limits that fleet counts by itself.
     pub allowances: Vec<Allowance>,
     /// The least time between probes; `None` if it cannot be probed.
@@ -74,6 +76,7 @@ impl Default for Limits {
             reserve: None,
             overage: false,
             billing: None,
+            metered_unless_plan: false,
             allowances: Vec::new(),
             quota_interval: None,
             quota_in_jobs: false,
@@ -260,7 +263,10 @@ impl Account {
 
     /// Who pays, if that is known.
     pub fn billing(&self) -> Option<Billing> {
-        self.limits.billing.or(self.state.facts.billing)
+        // Until the first probe ends no job starts, and one must wait for it and not be refused.
+        let was_asked = self.state.probe.answered && !self.probe_failed_elsewhere();
+        let is_in_doubt = self.limits.metered_unless_plan && was_asked;
+        self.limits.billing.or(self.state.facts.billing).or(is_in_doubt.then_some(Billing::Metered))
     }
 
     /// The value for [`Turn::billing`](crate::adapter::Turn::billing). A plan that the settings

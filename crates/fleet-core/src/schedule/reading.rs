@@ -82,6 +82,7 @@ impl Account {
             source: quota.source.or(known.source),
             included: quota.included.or(known.included),
             on_demand: quota.on_demand.or(known.on_demand),
+            balance: quota.balance.or(known.balance),
             ..Quota::default()
         };
     }

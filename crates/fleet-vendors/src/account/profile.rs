@@ -30,9 +30,11 @@ pub struct Settings {
     pub api_key_env: Option<String>,
     /// Variables for the vendor's program.
     pub env: BTreeMap<String, String>,
+    /// The model for jobs that name none. Some vendors tell from it who pays.
+    pub model: Option<String>,
     /// The base URL of the vendor's quota service.
     pub quota_url: Option<String>,
-    /// The base URL of the vendor's cloud service.
+    /// The base URL of the vendor's cloud service, or of a provider.
     pub api_url: Option<String>,
     /// Whether to tell the vendor that each job's folder is trusted. The default is yes.
     pub trust: Option<bool>,
@@ -59,6 +61,8 @@ pub struct Profile {
     pub settings: Settings,
     /// The machine.
     pub host: Host,
+    /// The `TZ` in which its service states times, where that is not the program's own.
+    pub(crate) service_zone: Option<&'static str>,
     inherited: OnceLock<BTreeMap<OsString, OsString>>,
 }
 
@@ -74,7 +78,7 @@ impl fmt::Debug for Profile {
 impl Profile {
     /// The account that `settings` describe, on `host`.
     pub fn new(settings: Settings, host: Host) -> Self {
-        Self { settings, host, inherited: OnceLock::new() }
+        Self { settings, host, service_zone: None, inherited: OnceLock::new() }
     }
 
     /// A variable as the account's children see it, unless it is unset or empty.
@@ -182,7 +186,7 @@ impl Profile {
 
     /// The zone in which the account's program prints local times.
     pub fn zone(&self) -> TimeZone {
-        self.host.zone(self.var("TZ"))
+        self.host.zone(self.service_zone.or(self.var("TZ")))
     }
 
     /// The reset time that a message from the account's program states.

@@ -13,13 +13,7 @@ use crate::{
     transport::acp::{self, Client, Dialect, Quirks, Setup},
 };
 
-pub(crate) const VENDOR: Vendor = Vendor {
-    name: "acp",
-    program: None,
-    credentials: &[],
-    login_files: |_| Vec::new(),
-    adapter: |profile| Arc::new(Acp::new(profile)),
-};
+pub(crate) const VENDOR: Vendor = Vendor::new("acp", |profile| Arc::new(Acp::new(profile)));
 
 pub(crate) const QUIRKS: Quirks = Quirks { unknown_modes: true, ..Quirks::NONE };
 
@@ -49,7 +43,13 @@ impl Acp {
         let home =
             self.profile.login_home("HOME").unwrap_or_else(|| self.profile.host.home.clone());
         let note_folders = NOTE_FOLDERS.map(|folder| home.join(folder)).into();
-        Ok(Setup { launch, model: turn.model.clone(), note_folders, ..Setup::default() })
+        Ok(Setup {
+            launch,
+            model: turn.model.clone(),
+            note_folders,
+            outlasts_commands: true,
+            ..Setup::default()
+        })
     }
 }
 

@@ -15,9 +15,16 @@ use crate::{
 };
 
 const API_KEY: &str = "ANTHROPIC_API_KEY";
-const AUTH_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
+pub(crate) const AUTH_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 const PLAN_TOKEN: &str = "CLAUDE_CODE_OAUTH_TOKEN";
-const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+pub(crate) const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+/// The variables that name the model for small chores, and then those for all other work.
+pub(crate) const MODELS: [&str; 4] = [
+    "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    "ANTHROPIC_DEFAULT_SONNET_MODEL",
+    "ANTHROPIC_DEFAULT_OPUS_MODEL",
+    "ANTHROPIC_MODEL",
+];
 const KEYCHAIN_DIR: &str = "CLAUDE_SECURESTORAGE_CONFIG_DIR";
 
 /// What an account's settings sign it in with.
@@ -58,7 +65,7 @@ impl Credential {
 }
 
 /// The file in which the CLI keeps its state and its caches.
-pub(super) fn state_file(profile: &Profile) -> PathBuf {
+pub(crate) fn state_file(profile: &Profile) -> PathBuf {
     let folder = profile.login_home(CLAUDE_CONFIG_DIR).unwrap_or_else(|| profile.host.home.clone());
     folder.join(".claude.json")
 }
@@ -81,10 +88,13 @@ pub(super) fn launch(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
     }
     if let Some(home) = &profile.settings.home {
         forget(KEYCHAIN_DIR);
-        profile.host.record_user_env(
-            launch.env(CLAUDE_CONFIG_DIR, home),
-            &[CLAUDE_CONFIG_DIR, KEYCHAIN_DIR],
-        );
+        let mut changed = vec![CLAUDE_CONFIG_DIR, KEYCHAIN_DIR];
+        if credential == Credential::Foreign {
+            // A fleet that the agent starts must not send the user's login to this provider.
+            let names = profile.settings.env.keys().map(String::as_str);
+            changed.extend(names.filter(|name| *name == BASE_URL || MODELS.contains(name)));
+        }
+        profile.host.record_user_env(launch.env(CLAUDE_CONFIG_DIR, home), &changed);
     }
     if let Some(key) = profile.api_key()? {
         let variable = match (profile.settings.api_key_env.as_deref(), credential) {
@@ -126,6 +136,13 @@ pub(super) fn refuse_stray_key(profile: &Profile, account: &Account) -> Result<(
             settings.display()
         ))
         .unless_overage())
+}
+
+/// The CLI's own command for signing the account in.
+pub(super) fn sign_in(profile: &Profile) -> Result<Launch, Failure> {
+    let mut launch = launch(profile, &profile.neutral_dir()?)?;
+    launch.args(["auth", "login"]);
+    Ok(launch)
 }
 
 pub(super) fn how_to_sign_in(profile: &Profile) -> String {

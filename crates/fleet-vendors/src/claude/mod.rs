@@ -1,6 +1,6 @@
 //! Claude Code, with stream-json in both directions and a process for each turn.
 
-mod account;
+pub(crate) mod account;
 mod ask_rules;
 mod failure;
 mod gate;
@@ -54,11 +54,11 @@ const PROBE_LIMIT: Duration = Duration::from_secs(30);
 const LEAST_VERSION: LeastVersion = LeastVersion { program: "claude", version: "2.1.345" };
 
 pub(crate) const VENDOR: Vendor = Vendor {
-    name: "claude",
     program: Some("claude"),
     credentials: credentials::CLAUDE,
     login_files: logins::claude_files,
-    adapter: |profile| Arc::new(Claude::new(profile)),
+    sign_in: Some(account::sign_in),
+    ..Vendor::new("claude", |profile| Arc::new(Claude::new(profile)))
 };
 
 /// An account that runs Claude Code: a Claude plan, an API key, or a compatible provider.
@@ -189,6 +189,7 @@ impl Adapter for Claude {
             quota_in_jobs: may_have_plan,
             signs_in: credential == Credential::Login,
             billing: credential.billing(),
+            third_party: credential == Credential::Foreign,
             ..Capabilities::default()
         }
     }

@@ -22,6 +22,13 @@ pub(super) fn launch(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
     Ok(launch)
 }
 
+/// The CLI's own command for signing the account in.
+pub(super) fn sign_in(profile: &Profile) -> Result<Launch, Failure> {
+    let mut launch = launch(profile, &profile.neutral_dir()?)?;
+    launch.arg("login");
+    Ok(launch)
+}
+
 pub(super) fn how_to_sign_in(profile: &Profile) -> String {
     match &profile.settings.home {
         _ if uses_key(profile) => "Check the account's key".to_owned(),

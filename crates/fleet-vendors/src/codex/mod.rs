@@ -45,11 +45,11 @@ const PROBE_LIMIT: Duration = Duration::from_secs(30);
 const LEAST_VERSION: LeastVersion = LeastVersion { program: "codex", version: "0.160.0" };
 
 pub(crate) const VENDOR: Vendor = Vendor {
-    name: "codex",
     program: Some("codex"),
     credentials: credentials::CODEX,
     login_files: logins::codex_files,
-    adapter: |profile| Arc::new(Codex::new(profile)),
+    sign_in: Some(account::sign_in),
+    ..Vendor::new("codex", |profile| Arc::new(Codex::new(profile)))
 };
 
 /// An account that runs Codex: a ChatGPT plan or an API key.

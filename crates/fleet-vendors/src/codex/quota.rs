@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use fleet_core::{Billing, Quota, Scope, Window};
+use fleet_core::{Billing, Quota, Scope, Window, time::length_label};
 use jiff::Timestamp;
 use serde::Deserialize;
 
@@ -153,12 +153,4 @@ fn timestamp(second: i64) -> Option<Timestamp> {
 /// The models that a limit's name, such as `GPT-5.3-Codex-Spark`, stands for.
 pub(super) fn model_scope(name: &str) -> Scope {
     Scope::only([format!("*{}*", name.to_lowercase().replace([' ', '_'], "*"))])
-}
-
-fn length_label(minutes: u32) -> String {
-    match minutes {
-        _ if minutes.is_multiple_of(24 * 60) => format!("{}d", minutes / (24 * 60)),
-        _ if minutes.is_multiple_of(60) => format!("{}h", minutes / 60),
-        _ => format!("{minutes}m"),
-    }
 }

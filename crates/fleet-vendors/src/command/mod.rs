@@ -15,13 +15,7 @@ use crate::{Profile, Settings, Vendor};
 /// `EX_TEMPFAIL`, by which the program says that it is out of quota.
 const OUT_OF_QUOTA: i32 = 75;
 
-pub(crate) const VENDOR: Vendor = Vendor {
-    name: "command",
-    program: None,
-    credentials: &[],
-    login_files: |_| Vec::new(),
-    adapter: |profile| Arc::new(Command::new(profile)),
-};
+pub(crate) const VENDOR: Vendor = Vendor::new("command", |profile| Arc::new(Command::new(profile)));
 
 /// An account that runs a program of the user's choosing.
 ///

@@ -46,6 +46,13 @@ pub(super) fn has_own_provider(profile: &Profile) -> bool {
         || logins::copilot_home(profile).join("providers.json").exists()
 }
 
+/// The CLI's own command for signing the account in.
+pub(super) fn sign_in(profile: &Profile) -> Result<Launch, Failure> {
+    let mut launch = plain(profile, &profile.neutral_dir()?)?;
+    launch.arg("login");
+    Ok(launch)
+}
+
 /// The program under the account's login, with no arguments of fleet's.
 pub(super) fn plain(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
     let mut launch = profile.launch(PROGRAM, cwd)?;

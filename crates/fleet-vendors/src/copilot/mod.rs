@@ -25,11 +25,11 @@ use crate::{
 };
 
 pub(crate) const VENDOR: Vendor = Vendor {
-    name: "copilot",
     program: Some(launch::PROGRAM),
     credentials: credentials::COPILOT,
     login_files: logins::copilot_files,
-    adapter: |profile| Arc::new(Copilot::new(profile)),
+    sign_in: Some(launch::sign_in),
+    ..Vendor::new("copilot", |profile| Arc::new(Copilot::new(profile)))
 };
 
 pub(crate) const QUIRKS: Quirks = Quirks {
@@ -114,6 +114,7 @@ impl Adapter for Copilot {
             quota_interval: self.on_plan.then_some(quota::INTERVAL),
             // Only a reading tells a seat with an allowance from one that draws on a pool.
             billing: (!self.on_plan).then_some(Billing::Metered),
+            third_party: !self.on_plan,
             routing_models: &["auto"],
             ..acp::enforced_capabilities()
         }

@@ -15,7 +15,7 @@ use crate::{Profile, turn::version::LeastVersion};
 
 pub(super) const PROGRAM: &str = "cursor-agent";
 /// Where its installer puts it, which the `PATH` of a scheduled job often leaves out.
-const INSTALLED: &str = "~/.local/bin/cursor-agent";
+pub(super) const INSTALLED: &str = "~/.local/bin/cursor-agent";
 /// Cursor's other name for it, which other vendors' CLIs take too.
 const SHARED_NAME: &str = "agent";
 /// Earlier builds crash when several of them share a config folder.
@@ -56,7 +56,7 @@ pub(super) async fn find(profile: &Profile, cwd: &Path) -> Result<Launch, Failur
 }
 
 /// The program, and whether it was found only by the name that it shares with others.
-fn locate(profile: &Profile, cwd: &Path) -> Result<(Launch, bool), Failure> {
+pub(super) fn locate(profile: &Profile, cwd: &Path) -> Result<(Launch, bool), Failure> {
     let missing = match profile.launch(PROGRAM, cwd) {
         Ok(launch) => return Ok((launch, false)),
         Err(missing) => missing,

@@ -11,8 +11,6 @@ mod cli;
 pub(crate) mod cloud;
 mod errors;
 mod home;
-#[cfg(feature = "http")]
-mod http;
 mod models;
 mod notes;
 mod print;
@@ -50,12 +48,28 @@ use crate::{
 };
 
 pub(crate) const VENDOR: Vendor = Vendor {
-    name: "cursor",
     program: Some(build::PROGRAM),
     credentials: credentials::CURSOR,
     login_files: logins::cursor::files,
-    adapter: |profile| Arc::new(Cursor::new(profile)),
+    also_at: Some(build::INSTALLED),
+    sign_in: Some(sign_in),
+    ..Vendor::new("cursor", |profile| Arc::new(Cursor::new(profile)))
 };
+
+fn sign_in(profile: &Profile) -> Result<Launch, Failure> {
+    let (mut launch, has_shared_name) = build::locate(profile, &profile.neutral_dir()?)?;
+    // `agent login` might sign in to another vendor's program.
+    if has_shared_name {
+        launch = profile.launch(build::PROGRAM, &launch.cwd)?;
+    }
+    account::SignIn::of(profile)?.apply(profile, &mut launch);
+    if profile.settings.home.is_some() {
+        // The CLI notes who is signed in there, which must not replace the default login's note.
+        launch.env(account::CONFIG_DIR, account::user_config_dir(profile));
+    }
+    launch.arg("login");
+    Ok(launch)
+}
 
 /// An account at Cursor, driven through `cursor-agent --print`. The default is the CLI's own login.
 ///

@@ -34,11 +34,12 @@ use crate::{
 const PROGRAM: &str = "gemini";
 
 pub(crate) const VENDOR: Vendor = Vendor {
-    name: "gemini",
     program: Some(PROGRAM),
     credentials: credentials::GEMINI,
     login_files: logins::gemini_files,
-    adapter: |profile| Arc::new(Gemini::new(profile)),
+    // It has no command for that, and asks when it starts.
+    sign_in: Some(|profile| Account::read(profile).launch(&profile.neutral_dir()?)),
+    ..Vendor::new("gemini", |profile| Arc::new(Gemini::new(profile)))
 };
 
 pub(crate) const QUIRKS: Quirks = Quirks {

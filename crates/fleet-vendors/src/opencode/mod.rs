@@ -1,6 +1,7 @@
 //! opencode, over ACP.
 
 mod config;
+mod quota;
 mod server;
 mod shell;
 mod user_rules;
@@ -12,17 +13,19 @@ use std::{
 
 use async_trait::async_trait;
 use fleet_core::{
-    Billing, Catalog, Failure, FailureKind, Usage,
+    Billing, Catalog, Failure, FailureKind, Quota, Usage,
     adapter::{Adapter, Answer, Capabilities, Launch, Login, Reporter, Turn},
 };
 use jiff::Timestamp;
 
+use self::quota::KeyedProvider;
 use crate::{
     Profile, Vendor,
     account::{
         credentials,
         logins::{self, XDG_DATA_HOME},
     },
+    meter,
     transport::acp::{
         self, Client, Counting, Cut, DeadServer, Dialect, FailedRequest, Quirks, Replies, Review,
         SessionRef, Setup, SideChannel,
@@ -35,11 +38,11 @@ const SIGN_IN: &str =
     "Run `opencode auth login`, or name a provider's key in the account's `api_key_env`";
 
 pub(crate) const VENDOR: Vendor = Vendor {
-    name: "opencode",
     program: Some(PROGRAM),
     credentials: credentials::OPENCODE,
     login_files: logins::opencode_files,
-    adapter: |profile| Arc::new(OpenCode::new(profile)),
+    sign_in: Some(sign_in),
+    ..Vendor::new("opencode", |profile| Arc::new(OpenCode::new(profile)))
 };
 
 pub(crate) const QUIRKS: Quirks = Quirks {
@@ -68,6 +71,7 @@ pub(crate) const QUIRKS: Quirks = Quirks {
 pub struct OpenCode {
     profile: Profile,
     client: Client,
+    provider: Option<KeyedProvider>,
 }
 
 crate::debug::opaque!(OpenCode);
@@ -81,7 +85,7 @@ impl Default for OpenCode {
 impl OpenCode {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {
-        Self { profile, client: Client::new(&QUIRKS) }
+        Self { provider: KeyedProvider::of(&profile), profile, client: Client::new(&QUIRKS) }
     }
 
     fn launch(&self, cwd: &Path) -> Result<Launch, Failure> {
@@ -165,7 +169,21 @@ impl Adapter for OpenCode {
 
     fn capabilities(&self) -> Capabilities {
         // It does not say which of its providers are plans, and most of them bill by the token.
-        Capabilities { cost: true, billing: Some(Billing::Metered), ..acp::enforced_capabilities() }
+        let may_be_plan = self.provider.as_ref().is_some_and(|it| it.may_be_plan(&self.profile));
+        Capabilities {
+            cost: true,
+            quota_interval: self.provider.is_some().then_some(meter::INTERVAL),
+            billing: (!may_be_plan).then_some(Billing::Metered),
+            metered_unless_plan: may_be_plan,
+            ..acp::enforced_capabilities()
+        }
+    }
+
+    async fn quota(&self) -> Result<Quota, Failure> {
+        match &self.provider {
+            Some(provider) => provider.read(&self.profile).await,
+            None => Err(FailureKind::Invalid.because("the account names no key that has a quota")),
+        }
     }
 
     async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {
@@ -194,6 +212,12 @@ impl Adapter for OpenCode {
     async fn close(&self) {
         self.client.close().await;
     }
+}
+
+fn sign_in(profile: &Profile) -> Result<Launch, Failure> {
+    let mut launch = OpenCode::new(profile.clone()).launch(&profile.neutral_dir()?)?;
+    launch.args(["auth", "login"]);
+    Ok(launch)
 }
 
 /// Whether opencode would take a variable for a login. It knows over a hundred providers' names.

@@ -1,7 +1,7 @@
 //! Reports on the accounts: quota, models and health.
 
 use fleet_core::{
-    Catalog, Failure, FailureKind, Quota,
+    Catalog, Failure, FailureKind, Hint, Quota,
     adapter::Login,
     schedule::{self, Hold},
 };
@@ -9,6 +9,7 @@ use fleet_process::{
     Host,
     confine::{self, Commands},
 };
+use fleet_vendors::Vendor;
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -130,7 +131,7 @@ impl Fleet {
         }
     }
 
-    async fn probe(&self, accounts: Vec<usize>, when: Probe) -> Result<View> {
+    pub(super) async fn probe(&self, accounts: Vec<usize>, when: Probe) -> Result<View> {
         self.engine().ask(|reply| Command::Probe { accounts, when, reply }).await
     }
 
@@ -200,7 +201,7 @@ impl Fleet {
         let login = self.setup().ask(index, account.adapter.login()).await;
         let failure = login.clone().err();
         self.engine().ask(|reply| Command::LoginChecked { account: index, failure, reply }).await?;
-        let mut error = login.clone().err();
+        let mut error = login.clone().err().map(|failure| with_remedy(account, failure));
         self.setup().advise(error.as_mut());
         let shell_limit = match account.capabilities.commands {
             Commands::Shim => {
@@ -223,7 +224,29 @@ impl Fleet {
     }
 }
 
-fn limit_on_shells(host: &Host) -> Option<String> {
+/// Adds the next step to a failed check, where the vendor's words may give none.
+fn with_remedy(account: &Account, failure: Failure) -> Failure {
+    use FailureKind::{Auth, Billing, Crash, Protocol, Quota, Stalled, Throttle, Unavailable};
+    let has_login = Vendor::named(account.vendor()).is_some_and(|it| it.sign_in.is_some())
+        && account.profile.as_ref().is_some_and(|it| it.settings.api_key_env.is_none());
+    match failure.kind {
+        _ if failure.hint.is_some() => failure,
+        Auth if has_login => {
+            let vendor = account.vendor().to_owned();
+            failure.hinting(Hint::SignIn { vendor, account: account.name.clone() })
+        }
+        Crash | Protocol | Stalled => {
+            failure.advise("Run the account's program by hand to see what it needs, or update it")
+        }
+        Quota | Throttle | Unavailable => {
+            failure.advise("If that does not pass, see the vendor's status page")
+        }
+        Billing => failure.advise("Look at the account's plan on the vendor's site"),
+        _ => failure,
+    }
+}
+
+pub(super) fn limit_on_shells(host: &Host) -> Option<String> {
     match confine::probe(host) {
         Ok(confiner) => confiner
             .shortfall()
@@ -232,7 +255,11 @@ fn limit_on_shells(host: &Host) -> Option<String> {
     }
 }
 
-fn quota_of(account: &Account, known: &schedule::Account, now: Timestamp) -> AccountQuota {
+pub(super) fn quota_of(
+    account: &Account,
+    known: &schedule::Account,
+    now: Timestamp,
+) -> AccountQuota {
     let quota = known.quota(now);
     let active = || known.holds().filter(|hold| hold.is_active(now));
     let hold = active().filter(|hold| hold.scope.is_everything()).max_by_key(|hold| hold.until);
@@ -249,7 +276,9 @@ fn quota_of(account: &Account, known: &schedule::Account, now: Timestamp) -> Acc
         }
         (Some(hold), _) => (QuotaState::Held, Some(hold.until)),
         (None, Some(reset)) => (QuotaState::Exhausted, reset),
-        (None, None) if quota.windows.is_empty() => (QuotaState::Unknown, None),
+        (None, None) if quota.windows.is_empty() && quota.balance.is_none() => {
+            (QuotaState::Unknown, None)
+        }
         (None, None) => (QuotaState::Ok, None),
     };
     let silent = || match (state, account.limits.quota_in_jobs) {
@@ -258,7 +287,7 @@ fn quota_of(account: &Account, known: &schedule::Account, now: Timestamp) -> Acc
         _ => None,
     };
     let reason =
-        hold.or(active().next()).map(|hold| hold.message.as_str()).or(known.probe_problem());
+        hold.or(active().next()).map(|hold| hold.message.as_str()).or(probe_problem(known));
     AccountQuota {
         account: account.name.clone(),
         vendor: account.vendor().to_owned(),
@@ -270,4 +299,9 @@ fn quota_of(account: &Account, known: &schedule::Account, now: Timestamp) -> Acc
         slots: known.limits.slots,
         quota,
     }
+}
+
+/// Why the quota could not be read. A source that has left the config leaves its last error behind.
+pub(super) fn probe_problem(known: &schedule::Account) -> Option<&str> {
+    known.limits.quota_interval.and(known.probe_problem())
 }

@@ -10,6 +10,7 @@ use super::Fleet;
 use crate::{
     Result,
     error::refuse,
+    setup::exact_name,
     spec::Spec,
     store::{JobRow, Record, conversation_lock},
     submit::{Submission, Task, accounts_named},
@@ -88,15 +89,16 @@ impl Fleet {
         earlier.options.access = Some(earlier.access());
         let mut options = own.or(&earlier.options);
         if !moves {
-            options.prefer = Some(
-                account.map_or_else(|| earlier.accounts.clone(), |name| vec![name.to_owned()]),
-            );
+            let names = Vec::from_iter(earlier.accounts.iter().map(String::as_str));
+            let names = account.map_or(names, |name| vec![name]);
+            options.prefer = Some(names.into_iter().map(exact_name).collect());
         }
         if let Some((ran, account)) = ran.zip(account).filter(|_| !chose_model) {
             let chosen =
                 accounts_named(self.setup(), options.prefer.as_deref().unwrap_or_default())?;
-            let stays =
-                chosen.into_iter().all(|index| self.setup().accounts[index].name == account);
+            // Its name may bring its vendor's other plans along, which have the same models.
+            let stays = options.prefer.as_deref().is_some_and(|names| names == [account])
+                || chosen.into_iter().all(|index| self.setup().accounts[index].name == account);
             let alias =
                 options.model.take().filter(|model| self.setup().aliases.contains_key(model));
             options.model =
@@ -122,7 +124,9 @@ impl Fleet {
         conversation: String,
         message: Job,
     ) -> Result<Submission> {
-        let spec = self.resolve(message.clone().prefer([&account]).options)?;
+        let is_account = self.setup().index_of(&account).is_some();
+        let name = if is_account { exact_name(&account) } else { account.clone() };
+        let spec = self.resolve(message.clone().prefer([name]).options)?;
         let [name] = &spec.accounts[..] else {
             refuse!(
                 Ambiguous,

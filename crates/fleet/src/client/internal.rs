@@ -27,9 +27,9 @@ use crate::{
     workspace::counterparts,
 };
 pub use crate::{
-    config::project::Project,
+    config::{ConfigFile, Found, SignIn, SignInRequest, SignedIn, project::Project},
     schema::data_as_typed,
-    setup::config_path,
+    setup::{config_path, exact_name},
     step::History,
     store::{Charge, CommandLine},
     submit::MAX_PROMPT_BYTES,

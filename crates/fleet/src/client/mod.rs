@@ -4,6 +4,7 @@ mod accounts;
 mod activity;
 mod batch;
 mod builder;
+mod checkup;
 mod diff;
 mod export;
 mod follow_up;
@@ -29,6 +30,7 @@ use std::{
 pub use accounts::{AccountHealth, AccountModels, AccountQuota, Freshness, QuotaState};
 pub use batch::{Added, BatchControl, BatchInfo, BatchRun, BatchSummary, FinishedRun};
 pub use builder::Builder;
+pub use checkup::{AccountCheckup, Checkup, Finding};
 use fleet_core::batch::Halt;
 pub use history::{Interactive, JobDetail};
 pub use lease::Lease;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use fleet_core::{
-    Failure,
+    Failure, Options,
     batch::Fate,
     schedule::{self, Action, Deadline, Forecast, Obstacle},
     time::after,
@@ -19,8 +19,10 @@ use super::{Fleet, Pause, Request};
 use crate::{
     Result,
     engine::{Command, Routed, Routing, View},
+    spec::Spec,
     store::Store,
     submit::{
+        accounts_named,
         batch::{Batch, By, deadline},
         offers::Needs,
     },
@@ -37,7 +39,7 @@ pub struct Route {
     pub account: Option<String>,
     /// The model that it would get, where that is known.
     pub model: Option<String>,
-    /// Every account that may see the job.
+    /// Every account that may see the job, and then those that are left out.
     pub candidates: Vec<Candidate>,
     /// Why none could take it, unless it would only wait for a slot.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -134,7 +136,9 @@ impl Fleet {
         by: impl Into<By>,
         jobs: usize,
     ) -> Result<Route> {
-        let spec = self.spec_of(request.into())?;
+        let request = request.into();
+        let granted = request.granted.clone();
+        let spec = self.spec_of(request)?;
         let needs = Needs::of(self.setup(), &spec, None);
         let since = self.setup().host.now();
         let due = deadline::instant(by.into(), self.setup(), since)?;
@@ -148,7 +152,33 @@ impl Fleet {
             }
             routed.decision = schedule::decide(&view.accounts, &routed.demand, view.now);
         }
-        Ok(self.explain(routed, &view))
+        let mut route = self.explain(routed, &view);
+        route.candidates.extend(self.left_out(&spec, granted)?);
+        Ok(route)
+    }
+
+    /// The accounts that may not see a job. A stranger is told only of those that it was `granted`.
+    fn left_out(&self, spec: &Spec, granted: Option<Options>) -> Result<Vec<Candidate>> {
+        let setup = self.setup();
+        let named = |prefer: &Option<Vec<String>>| {
+            accounts_named(setup, prefer.as_deref().unwrap_or_default())
+        };
+        let shown = match granted {
+            Some(granted) => named(&granted.or(&setup.defaults).prefer)?,
+            None => setup.configured(),
+        };
+        let preferred = named(&spec.options.prefer)?;
+        let mut candidates = Vec::new();
+        for index in shown {
+            let account = setup.accounts[index].name.clone();
+            let reason = match preferred.contains(&index) {
+                _ if spec.accounts.contains(&account) => continue,
+                true => "the project's `vendors` leave it out",
+                false => "`prefer` leaves it out",
+            };
+            candidates.push(Candidate { account, eligible: false, reason: reason.to_owned() });
+        }
+        Ok(candidates)
     }
 
     pub(super) async fn route_each(

@@ -22,7 +22,7 @@ pub(super) struct AccountConfig {
     vendor: Option<String>,
     command: Words,
     home: Option<PathBuf>,
-    pub(super) api_key_env: Option<String>,
+    api_key_env: Option<String>,
     env: BTreeMap<String, String>,
     model: Option<String>,
     models: Option<Vec<String>>,
@@ -111,15 +111,28 @@ impl AccountConfig {
         let reserve = self.reserve.take().map(|reserve| reserve.build(host));
         let reserve = reserve.transpose().map_err(|cause| Flaw::new("reserve", cause))?;
         let mut account = self.assemble(name, vendor, host, withheld);
+        if let Some((vendor, profile)) = vendor.zip(account.profile.as_ref()) {
+            (vendor.check)(&profile.settings).map_err(|(key, cause)| Flaw::new(key, cause))?;
+        }
         account.limits.reserve = reserve;
         account.limits.allowances = allowances;
         Ok(account)
     }
 
+    /// The variable that holds the key of the account `name`.
+    pub(super) fn key_variable(&self, name: &str) -> Option<String> {
+        let usual = || Some(self.vendor(name).ok()??.key_variable?.to_owned());
+        self.api_key_env.clone().or_else(usual)
+    }
+
     /// Only an account for leases can do without one.
     fn vendor(&self, name: &str) -> Result<Option<&'static Vendor>, Flaw> {
         let vendor_name = self.vendor.as_deref().unwrap_or(name);
-        let vendor = Vendor::named(vendor_name);
+        let mut vendor = Vendor::named(vendor_name);
+        if self.leases_only && self.vendor.is_none() {
+            // Its name alone must not send a key anywhere.
+            vendor = vendor.filter(|vendor| vendor.key_variable.is_none());
+        }
         if vendor.is_some() || self.leases_only && self.vendor.is_none() {
             return Ok(vendor);
         }
@@ -158,9 +171,11 @@ impl AccountConfig {
     ) -> Account {
         let mut settings = Settings::default();
         settings.name = name.to_owned();
+        settings.api_key_env = self.key_variable(name);
+        settings.model.clone_from(&self.model);
         settings.command = self.command.into();
         settings.home = self.home.map(|home| host.home.join(host.expand(home)));
-        settings.api_key_env = self.api_key_env;
+
         settings.env = self.env;
         settings.quota_url = self.quota_url;
         settings.api_url = self.api_url;
@@ -193,12 +208,15 @@ impl AccountConfig {
         deadlines.idle = self.idle_timeout.unwrap_or(deadlines.idle);
         let quota_command = Vec::from(self.quota_command);
         if !quota_command.is_empty() {
-            account.quota_command = Some((quota_command, profile));
+            account.quota_command = Some(quota_command);
+            // Whoever reads the quota for themselves says who pays in `billing`.
+            limits.metered_unless_plan = false;
             limits.quota_interval = Some(Duration::from_mins(1));
         }
         // Not zero, or a waiting job would probe without a pause.
         let chosen = self.quota_interval.map(|interval| interval.max(Duration::from_millis(100)));
         limits.quota_interval = limits.quota_interval.map(|usual| chosen.unwrap_or(usual));
+        account.profile = Some(Box::new(profile));
         account
     }
 }

@@ -2,21 +2,27 @@
 
 mod account;
 mod allowance;
+mod discovery;
 mod document;
+mod file;
 mod machine;
 pub(crate) mod project;
 mod reserve;
+mod sign_in;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use account::AccountConfig;
+pub use discovery::Found;
 use document::Document;
 #[cfg(feature = "job-files")]
 pub(crate) use document::decode;
 pub(crate) use document::read_text;
+pub use file::ConfigFile;
 use fleet_core::{FailureKind, Hint, Options, adapter::McpServer, text};
 use fleet_vendors::{VENDOR_NAMES, VENDORS};
 use serde::Deserialize;
+pub use sign_in::{SignIn, SignInRequest, SignedIn};
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
@@ -25,7 +31,7 @@ use toml::{
 use crate::{
     Result,
     error::refuse,
-    setup::{Account, Price, Setup, SetupCredentials, config_path, values},
+    setup::{Account, ONE_ACCOUNT, Price, Setup, SetupCredentials, config_path, values},
 };
 
 #[derive(Default, Deserialize)]
@@ -90,7 +96,8 @@ fn apply_document(setup: &mut Setup, document: &Document) -> Result<()> {
     let run: RunDefaults = document.read(split_run_defaults(document, table.get_mut())?)?;
     let mut config: Config = document.read(table)?;
 
-    setup.withheld = config.accounts.values().filter_map(|a| a.api_key_env.clone()).collect();
+    setup.withheld =
+        config.accounts.iter().filter_map(|(name, it)| it.key_variable(name.get_ref())).collect();
     let mut accounts = Vec::from_iter(std::mem::take(&mut config.accounts));
     // The order in the file is the order of preference.
     accounts.sort_by_key(|(name, _)| name.span().start);
@@ -138,7 +145,7 @@ impl Config {
             }
         }
         for name in self.defaults.prefer.iter().flatten() {
-            check_name(name, &["defaults", "prefer"])?;
+            check_name(name.strip_prefix(ONE_ACCOUNT).unwrap_or(name), &["defaults", "prefer"])?;
         }
         values::check_options(&self.defaults)
             .map_err(|flaw| document.error_at(&["defaults", flaw.key], flaw.cause))?;

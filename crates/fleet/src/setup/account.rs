@@ -27,7 +27,9 @@ pub struct Account {
     pub(crate) deadlines: Supervisor,
     pub(crate) model: Option<String>,
     pub(crate) catalog: Option<Catalog>,
-    pub(crate) quota_command: Option<(Vec<String>, Profile)>,
+    /// Its settings, if it comes from the config.
+    pub(crate) profile: Option<Box<Profile>>,
+    pub(crate) quota_command: Option<Vec<String>>,
     /// What tells its login from another's, so that a reused name inherits no readings.
     pub(crate) login: String,
     pub(crate) login_files: Vec<PathBuf>,
@@ -66,6 +68,7 @@ impl Account {
         let capabilities = adapter.capabilities();
         let limits = Limits {
             billing: capabilities.billing,
+            metered_unless_plan: capabilities.metered_unless_plan,
             quota_interval: capabilities.quota_interval,
             quota_in_jobs: capabilities.quota_in_jobs,
             signs_in: capabilities.signs_in,
@@ -79,6 +82,7 @@ impl Account {
             deadlines: Supervisor::default(),
             model: None,
             catalog: None,
+            profile: None,
             quota_command: None,
             login: "[null,null]".to_owned(),
             login_files: Vec::new(),

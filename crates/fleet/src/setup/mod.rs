@@ -2,6 +2,7 @@
 
 mod account;
 mod caches;
+mod codexbar;
 mod confinement;
 mod credentials;
 mod no_vendor;
@@ -30,6 +31,15 @@ pub(crate) use price::Spent;
 
 /// The store's folder, under the state folder.
 pub(crate) const STORE_FOLDER: &str = "store";
+
+/// What goes before a name to mean that account alone, and not a vendor of the same name.
+pub(crate) const ONE_ACCOUNT: &str = "account:";
+
+/// The name that means `account` and no other, wherever accounts or vendors are named.
+pub fn exact_name(account: &str) -> String {
+    let prefix = if fleet_vendors::VENDOR_NAMES.contains(&account) { ONE_ACCOUNT } else { "" };
+    format!("{prefix}{account}")
+}
 
 /// Where the config is: `$FLEET_CONFIG`, else `fleet/config.toml` in the user's config folder.
 pub fn config_path(host: &Host) -> PathBuf {
@@ -109,6 +119,17 @@ impl Setup {
     /// Each account's catalog, where the config lists its models.
     pub(crate) fn listed_catalogs(&self) -> Vec<Option<Arc<Catalog>>> {
         self.accounts.iter().map(|account| account.catalog.clone().map(Arc::new)).collect()
+    }
+
+    /// The model that `name` means on `account`, through any alias.
+    pub(crate) fn model_on<'a>(
+        &'a self,
+        account: &Account,
+        name: &'a str,
+    ) -> Result<&'a str, String> {
+        let Some(alias) = self.aliases.get(name) else { return Ok(name) };
+        let target = alias.get(&account.name).or_else(|| alias.get(account.vendor()));
+        target.map(String::as_str).ok_or_else(|| format!("[models.{name}] has no entry for it"))
     }
 
     /// The price of `model` on `account`. A name that stands for a choice of models has none.

@@ -6,7 +6,7 @@ use fleet_core::{Failure, FailureKind, Quota, text};
 use fleet_process::{Process, suspension::timeout};
 use fleet_vendors::Profile;
 
-use super::Setup;
+use super::{Setup, codexbar};
 
 /// Adapters have deadlines of their own. This one is for those that do not.
 const PROBE_LIMIT: Duration = Duration::from_secs(45);
@@ -19,7 +19,7 @@ impl Setup {
         for_person: bool,
     ) -> Result<Quota, Failure> {
         let account = &self.accounts[index];
-        let mut quota = match &account.quota_command {
+        let mut quota = match account.quota_command.as_ref().zip(account.profile.as_ref()) {
             Some((command, profile)) => self.ask(index, run_quota_command(command, profile)).await,
             None if for_person => self.ask(index, account.adapter.refresh_quota()).await,
             None => self.ask(index, account.adapter.quota()).await,
@@ -60,8 +60,11 @@ async fn run_quota_command(command: &[String], profile: &Profile) -> Result<Quot
             text::last_words(&output.stderr, 500)
         )));
     }
-    let mut quota: Quota = serde_json::from_str(&output.stdout)
-        .map_err(|error| failed(format!("must print {{\"windows\": [...]}}: {error}")))?;
+    let mut quota: Quota = match codexbar::reading(&output.stdout) {
+        Some(reading) => reading.map_err(failed)?,
+        None => serde_json::from_str(&output.stdout)
+            .map_err(|error| failed(format!("must print {{\"windows\": [...]}}: {error}")))?,
+    };
     if quota.windows.is_empty() {
         return Err(failed("printed no `windows`".into()));
     }

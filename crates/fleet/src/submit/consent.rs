@@ -1,7 +1,7 @@
 //! Who may see a job. Only the user can widen that; a job file or a project can only narrow it.
 
 use fleet_core::{
-    Access, Hint, Options, Workspace,
+    Access, Billing, Hint, Options, Workspace,
     permissions::{Excess, excesses},
     text,
 };
@@ -11,25 +11,52 @@ use crate::{
     Error, Problem, Result,
     config::project::Project,
     error::{left_out, refuse},
-    setup::Setup,
+    setup::{Account, ONE_ACCOUNT, Setup},
     spec::Spec,
 };
 
-/// The accounts that `name` means: the one of that name, or else all of that vendor.
-fn meant(setup: &Setup, name: &str) -> Result<Vec<usize>> {
-    if let Some(index) = setup.index_of(name) {
-        return Ok(vec![index]);
-    }
+/// The accounts that a name means.
+struct Meant {
+    /// The one that it singles out, which is consent to that account's bills.
+    named: Option<usize>,
+    all: Vec<usize>,
+}
+
+/// What `name` means in the list `prefer`.
+///
+/// An account's name means that account. A vendor's means all its accounts, or where one has the
+/// vendor's name, that one and the vendor's other plans.
+fn meant(setup: &Setup, name: &str, prefer: &[String]) -> Result<Meant> {
     let accounts = &setup.accounts;
-    let of_vendor: Vec<_> = (0..accounts.len()).filter(|&i| accounts[i].vendor() == name).collect();
-    if of_vendor.is_empty() {
-        if VENDOR_NAMES.contains(&name) && Vendor::named(name).is_none() {
-            refuse!("{}", left_out(&format!("the vendor `{name}`"), name));
-        }
-        let known: Vec<&str> = accounts.iter().map(|account| account.name.as_str()).collect();
-        refuse!("{}", text::unknown("account or vendor", name, &known));
+    let known = || Vec::from_iter(accounts.iter().map(|account| account.name.as_str()));
+    let of_vendor = (0..accounts.len()).filter(|&index| accounts[index].vendor() == name);
+    if let Some(named) = setup.index_of(name) {
+        // One that the list names has its own place there.
+        let comes_along =
+            |other: &Account| may_be_vendors_plan(other) && !prefer.contains(&other.name);
+        let others = of_vendor
+            .filter(|&index| accounts[named].vendor() == name && comes_along(&accounts[index]));
+        return Ok(Meant { named: Some(named), all: [named].into_iter().chain(others).collect() });
     }
-    Ok(of_vendor)
+    if let Some(name) = name.strip_prefix(ONE_ACCOUNT) {
+        let Some(named) = setup.index_of(name) else {
+            refuse!("{}", text::unknown("account", name, &known()))
+        };
+        return Ok(Meant { named: Some(named), all: vec![named] });
+    }
+    let all = Vec::from_iter(of_vendor);
+    match all[..] {
+        [] if VENDOR_NAMES.contains(&name) && Vendor::named(name).is_none() => {
+            refuse!("{}", left_out(&format!("the vendor `{name}`"), name))
+        }
+        [] => refuse!("{}", text::unknown("account or vendor", name, &known())),
+        [only] => Ok(Meant { named: Some(only), all }),
+        _ => Ok(Meant { named: None, all }),
+    }
+}
+
+fn may_be_vendors_plan(account: &Account) -> bool {
+    account.limits.billing != Some(Billing::Metered) && !account.capabilities.third_party
 }
 
 fn push_new(list: &mut Vec<usize>, indices: impl IntoIterator<Item = usize>) {
@@ -46,12 +73,11 @@ pub(super) fn candidates(
     prefer: Option<&[String]>,
 ) -> Result<(Vec<usize>, Vec<String>)> {
     let (mut accounts, mut named) = (Vec::new(), Vec::new());
-    for name in prefer.unwrap_or_default() {
-        let meant = meant(setup, name)?;
-        if let [only] = meant[..] {
-            named.push(setup.accounts[only].name.clone());
-        }
-        push_new(&mut accounts, meant);
+    let names = prefer.unwrap_or_default();
+    for name in names {
+        let meant = meant(setup, name, names)?;
+        named.extend(meant.named.map(|index| setup.accounts[index].name.clone()));
+        push_new(&mut accounts, meant.all);
     }
     if prefer.is_none() {
         accounts = setup.configured();
@@ -71,7 +97,10 @@ pub(super) fn narrow(
     let Some(prefer) = prefer else { return Ok(allowed) };
     let mut accounts = Vec::new();
     for name in prefer {
-        push_new(&mut accounts, meant(setup, name)?.into_iter().filter(|i| allowed.contains(i)));
+        push_new(
+            &mut accounts,
+            meant(setup, name, prefer)?.all.into_iter().filter(|i| allowed.contains(i)),
+        );
     }
     if accounts.is_empty() {
         return Err(adds_accounts(prefer.join(",")));

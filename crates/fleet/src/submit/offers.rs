@@ -160,11 +160,7 @@ impl Needs {
         let Some(name) = self.model.as_ref().or(account.model.as_ref()) else {
             return Ok(account.capabilities.default_model);
         };
-        let Some(alias) = setup.aliases.get(name) else { return Ok(Some(name)) };
-        let target = alias.get(&account.name).or_else(|| alias.get(account.vendor()));
-        target
-            .map(|model| Some(model.as_str()))
-            .ok_or(format!("[models.{name}] has no entry for it"))
+        setup.model_on(account, name).map(Some)
     }
 
     fn fit(

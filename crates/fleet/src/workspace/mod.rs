@@ -8,6 +8,7 @@ mod evidence;
 mod fingerprint;
 mod git;
 mod git_trace;
+pub(crate) mod git_version;
 mod guard;
 mod leaks;
 mod line_endings;

@@ -165,9 +165,12 @@ impl Server {
         let granted = self.terms.granted.prefer.as_deref().unwrap_or_default();
         let all = self.fleet.quotas(granted, Freshness::Stored).await?;
         let names = || all.iter().map(|quota| quota.account.as_str());
-        let Some(name) = only.account else { return Ok(names().map(str::to_owned).collect()) };
+        let Some(name) = only.account else {
+            return Ok(names().map(fleet::internal::exact_name).collect());
+        };
         let meant = all.iter().filter(|quota| quota.account == name || quota.vendor == name);
-        let meant: Vec<_> = meant.map(|quota| quota.account.clone()).collect();
+        let meant: Vec<_> =
+            meant.map(|quota| fleet::internal::exact_name(&quota.account)).collect();
         if meant.is_empty() {
             Err(text::unknown("account", &name, &Vec::from_iter(names())))?;
         }

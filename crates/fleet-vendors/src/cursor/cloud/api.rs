@@ -14,8 +14,8 @@ use crate::{
     cursor::{
         account::{SignIn, sign_in_advice},
         errors,
-        http::{self, Service},
     },
+    transport::http::{self, Service},
 };
 
 const URL: &str = "https://api.cursor.com";

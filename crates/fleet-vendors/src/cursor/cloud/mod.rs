@@ -33,6 +33,7 @@ const LAST_CALL: Duration = Duration::from_secs(1);
 pub(crate) const VENDOR: Vendor = Vendor {
     name: "cursor-cloud",
     program: None,
+    sign_in: None,
     adapter: |profile| Arc::new(CursorCloud::new(profile)),
     ..super::VENDOR
 };

@@ -21,8 +21,8 @@ use crate::{
     cursor::{
         account::{AUTH_TOKEN, SignIn, sign_in_advice},
         auth_info::AuthInfo,
-        http::{self, Service},
     },
+    transport::http::{self, Service},
 };
 
 const URL: &str = "https://api2.cursor.sh";

@@ -1,7 +1,7 @@
 //! One running agent, and the requests that open its sessions.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     path::PathBuf,
     sync::{Mutex, PoisonError},
 };
@@ -12,6 +12,7 @@ use fleet_core::{
     text,
 };
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 use super::{
     dialect::{Dialect, Quirks, Setup, SideChannel},
@@ -30,6 +31,7 @@ pub(super) struct Agent {
     pub(super) side_channel: SideChannel,
     pub(super) quirks: &'static Quirks,
     folders: Mutex<HashSet<PathBuf>>,
+    own_processes: OnceCell<Option<BTreeSet<i32>>>,
 }
 
 impl Agent {
@@ -47,6 +49,7 @@ impl Agent {
             side_channel,
             quirks,
             folders: Mutex::default(),
+            own_processes: OnceCell::new(),
         };
         // No `authenticate` follows: with a login it is needless, and without it opens a browser.
         let mut hello = json!({
@@ -125,6 +128,11 @@ impl Agent {
         };
         params["sessionId"] = session.into();
         self.rpc.call(method, params).await
+    }
+
+    /// The processes that it had before its first prompt, if they can be listed.
+    pub(super) async fn own_processes(&self) -> Option<BTreeSet<i32>> {
+        self.own_processes.get_or_init(|| self.rpc.processes()).await.clone()
     }
 
     /// Notes that the agent works in a turn's folder, and returns whether it has room for more.

@@ -56,8 +56,13 @@ impl Client {
                 session = self.open(dialect, turn, &setup) => session?,
                 stopped = reporter.stopping() => return Err(stopped),
             };
-            let before =
-                if turn.shell.is_some() { session.agent.rpc.processes().await } else { None };
+            let before = if turn.shell.is_some() {
+                session.agent.rpc.processes().await
+            } else if setup.outlasts_commands {
+                session.agent.own_processes().await
+            } else {
+                None
+            };
             let result = session.run(&setup, reporter).await;
             session.close().await;
             let signed_out = result.as_ref().is_err_and(|error| error.kind == FailureKind::Auth);

@@ -91,6 +91,9 @@ pub(crate) struct Setup {
     /// Turns can share a process only if their launches are equal.
     pub(crate) launch: Launch,
     pub(crate) sharing: Sharing,
+    /// Whether a process that has run commands is kept if they left nothing running. That is always
+    /// so where they are confined.
+    pub(crate) outlasts_commands: bool,
     /// The session's mode. With none, [`Quirks::unknown_modes`] decides.
     pub(crate) mode: Option<&'static str>,
     /// The session's model, unless the launch has settled that.

@@ -16,11 +16,10 @@ pub(crate) use stack::{Added, Stack};
 
 use super::{
     git::{Git, Layout, SETTING_COUNT, entries, setting_variables},
+    git_version,
     worktree::Worktree,
 };
 
-/// The first with `merge-tree --merge-base`.
-const OLDEST_GIT: (u32, u32) = (2, 40);
 /// A merge driver may be a script of the project, or one that a job configured. This plain merge of
 /// text stands in for each. An empty command would not do: it succeeds, and drops one side.
 const PLAIN_DRIVER: &str = "git merge-file -L fleet-merged -L base -L fleet-job %A %O %B || exit 1";
@@ -67,13 +66,7 @@ impl<'a> Merger<'a> {
     }
 
     pub(crate) async fn check_version(&self) -> Result<(), Failure> {
-        let version = self.git.id(&[&"version"]).await?;
-        let mut numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
-        if numbers.next().zip(numbers.next()).is_some_and(|found| found < OLDEST_GIT) {
-            let (major, minor) = OLDEST_GIT;
-            return Err(invalid(format!("merging needs git {major}.{minor}, and not {version}")));
-        }
-        Ok(())
+        git_version::check(&self.git).await.map(drop)
     }
 
     /// A commit that is gone is nobody's ancestor.

@@ -1,4 +1,4 @@
-//! Requests to Cursor's services, each of which carries a token.
+//! Requests to vendors' services, each of which carries a token.
 
 use std::{net::IpAddr, sync::OnceLock, time::Duration};
 
@@ -15,8 +15,8 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
 /// Longer than the pause between a stream's heartbeats.
 const READ_PATIENCE: Duration = Duration::from_secs(90);
 
-/// One of Cursor's services. It costs nothing until its first request.
-pub(super) struct Service {
+/// A vendor's service. It costs nothing until its first request.
+pub(crate) struct Service {
     /// The account's setting that can move it.
     setting: &'static str,
     base: String,
@@ -25,14 +25,14 @@ pub(super) struct Service {
 }
 
 impl Service {
-    pub(super) fn new(profile: &Profile, setting: &'static str, base: &str) -> Self {
+    pub(crate) fn new(profile: &Profile, setting: &'static str, base: &str) -> Self {
         let env = &profile.settings.env;
         let proxy = env.get("HTTPS_PROXY").or(env.get("https_proxy")).filter(|url| !url.is_empty());
         let base = base.trim_end_matches('/').to_owned();
         Self { setting, base, proxy: proxy.cloned(), client: OnceLock::new() }
     }
 
-    pub(super) fn request(
+    pub(crate) fn request(
         &self,
         method: Method,
         path: &str,
@@ -72,20 +72,20 @@ impl Service {
     }
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub(crate) fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     host == "localhost"
         || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// The failure of a request that got no answer.
-pub(super) fn unreachable(error: reqwest::Error) -> Failure {
+pub(crate) fn unreachable(error: reqwest::Error) -> Failure {
     if error.is_builder() {
         return FailureKind::Auth
             .because("the account's key or token has characters that no real one has")
             .advise("Copy it again");
     }
-    let host = error.url().and_then(Url::host_str).unwrap_or("Cursor").to_owned();
+    let host = error.url().and_then(Url::host_str).unwrap_or("the vendor").to_owned();
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
     let cause = causes.last().map(ToString::to_string).unwrap_or_default();
@@ -95,7 +95,7 @@ pub(super) fn unreachable(error: reqwest::Error) -> Failure {
 }
 
 /// Reads a JSON body, in bounded memory.
-pub(super) async fn json<T: DeserializeOwned>(mut response: Response) -> Result<T, Failure> {
+pub(crate) async fn json<T: DeserializeOwned>(mut response: Response) -> Result<T, Failure> {
     let mut body = Vec::new();
     while body.len() < MAX_LINE_BYTES
         && let Some(chunk) = response.chunk().await.map_err(unreachable)?
@@ -106,14 +106,14 @@ pub(super) async fn json<T: DeserializeOwned>(mut response: Response) -> Result<
 }
 
 /// The failure of a body that cannot be read. serde's message would quote it, token and all.
-pub(super) fn unknown_form(path: &str) -> Failure {
+pub(crate) fn unknown_form(path: &str) -> Failure {
     FailureKind::Protocol
-        .because(format!("Cursor's answer to {path} is not in a known form"))
+        .because(format!("the answer to {path} is not in a known form"))
         .advise("A newer fleet may read it")
 }
 
 /// When a response asks to be tried again.
-pub(super) fn retry_at(response: &Response, now: Timestamp) -> Option<Timestamp> {
+pub(crate) fn retry_at(response: &Response, now: Timestamp) -> Option<Timestamp> {
     let seconds =
         response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.trim().parse().ok()?;
     Some(after(now, Duration::from_secs(seconds)))
