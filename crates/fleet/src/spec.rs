@@ -10,9 +10,8 @@ use fleet_core::{
     Access, Options, Workspace,
     lifecycle::{Phase, Rework, Standards},
 };
+use serde::{Deserialize, Serialize};
 use serde_json::json;
-
-use crate::workspace::LineEndings;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_hours(1);
 
@@ -32,6 +31,22 @@ pub(crate) struct Spec {
     /// Those that its batch's worktrees have.
     pub(crate) line_endings: Option<LineEndings>,
     pub(crate) notes: Vec<String>,
+}
+
+/// The settings by which git chooses how the lines of a file end.
+///
+/// A batch keeps those that it began with. Otherwise a person who changed them would give its later
+/// jobs other bytes for the same commit, and a check might fail on those.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct LineEndings {
+    pub(crate) autocrlf: String,
+    pub(crate) eol: String,
+}
+
+impl LineEndings {
+    pub(crate) fn settings(&self) -> [(&'static str, &str); 2] {
+        [("core.autocrlf", &self.autocrlf), ("core.eol", &self.eol)]
+    }
 }
 
 impl Spec {

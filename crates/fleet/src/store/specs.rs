@@ -10,7 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Store, jobs::pruned, json};
-use crate::{Error, Result, ids::SpecId, spec::Spec, workspace::LineEndings};
+use crate::{
+    Error, Result,
+    ids::SpecId,
+    spec::{LineEndings, Spec},
+};
 
 #[derive(Serialize, Deserialize)]
 struct StoredSpec {

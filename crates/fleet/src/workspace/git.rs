@@ -11,6 +11,8 @@ use std::{
 use fleet_core::{Failure, FailureKind, adapter::Launch, text};
 use fleet_process::{Host, Process};
 
+use crate::spec::LineEndings;
+
 const TIME_LIMIT: Duration = Duration::from_mins(10);
 /// Set when fleet is called from a hook. They would point git at another tree or index.
 const LOCATIONS: [&str; 5] =
@@ -55,6 +57,13 @@ pub(super) struct Config(pub(super) Vec<(OsString, String)>);
 impl Config {
     pub(super) fn get(&self, key: &str) -> Option<&str> {
         self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub(super) fn line_endings(&self) -> LineEndings {
+        LineEndings {
+            autocrlf: self.get("core.autocrlf").unwrap_or("false").to_owned(),
+            eol: self.get("core.eol").unwrap_or("native").to_owned(),
+        }
     }
 
     pub(super) fn filter_keys(&self) -> impl Iterator<Item = &OsString> {

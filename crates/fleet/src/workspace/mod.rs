@@ -11,7 +11,7 @@ mod git_trace;
 pub(crate) mod git_version;
 mod guard;
 mod leaks;
-mod line_endings;
+
 mod linked;
 pub(crate) mod merging;
 mod outputs;
@@ -34,7 +34,7 @@ pub(crate) use evidence::Evidence;
 pub(crate) use git_trace::{GitEffect, GitTrace};
 pub(crate) use guard::{Guard, Verdict, Writer, listed, push_block};
 pub(crate) use leaks::files_with_secrets;
-pub(crate) use line_endings::LineEndings;
+
 pub(crate) use linked::Left;
 pub(crate) use merging::{Works, inherit};
 pub use outputs::declare_output;

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     git::{Config, Git, Layout, entries, path_from},
-    line_endings::LineEndings,
     outputs::own_outputs,
 };
+use crate::spec::LineEndings;
 
 /// The file, among git's own for a job's tree, that names the tree it was made from.
 pub(super) const ORIGIN: &str = "fleet-origin";
@@ -110,7 +110,7 @@ impl Base {
         let is_dirty = revision.is_none() && is_dirty(host, &git, &config, tree).await;
         let note =
             is_dirty.then(|| format!("the worktree leaves out uncommitted changes in {shown}"));
-        Ok(Self { commit, line_endings: LineEndings::of(&config), note })
+        Ok(Self { commit, line_endings: config.line_endings(), note })
     }
 }
 

@@ -24,10 +24,10 @@ use super::{
 };
 use crate::{
     blocking,
+    spec::LineEndings,
     workspace::{
         fingerprint::fingerprint,
         guard::listed,
-        line_endings::LineEndings,
         worktree::{Base, Pooled, Worktree, cannot_write},
     },
 };
@@ -139,7 +139,7 @@ impl PrivateCheckout {
         }
         let origin = Origin::read(host, wishes.origin).await?;
         let line_endings =
-            Some(wishes.line_endings.cloned().unwrap_or_else(|| LineEndings::of(&origin.config)));
+            Some(wishes.line_endings.cloned().unwrap_or_else(|| origin.config.line_endings()));
         let is_usable = slot.state.origin.as_deref() == Some(wishes.origin)
             && slot.state.line_endings == line_endings
             && slot.tree().exists();

@@ -10,10 +10,12 @@ use fleet_core::Failure;
 use fleet_process::{Host, paths::delete};
 
 use super::origin::Origin;
-use crate::workspace::{
-    LineEndings,
-    git::{Git, PATHS_AT_ONCE, entries, path_from},
-    worktree::cannot_write,
+use crate::{
+    spec::LineEndings,
+    workspace::{
+        git::{Git, PATHS_AT_ONCE, entries, path_from},
+        worktree::cannot_write,
+    },
 };
 
 /// Whatever the person's config says, the index is one plain file and every change is seen.

@@ -12,7 +12,7 @@ use fleet_process::Host;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::workspace::LineEndings;
+use crate::spec::LineEndings;
 
 const FOLDER: &str = "checkouts";
 const STATE: &str = "state.json";
