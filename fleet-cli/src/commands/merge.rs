@@ -117,6 +117,21 @@ pub(super) async fn after_batch(
     Ok(if exit == Exit::Ok { of_merge } else { exit })
 }
 
+/// How the merge that a batch was given with `--into` has ended. Without one, all is well.
+pub(super) async fn exit_of_own(fleet: &Fleet, batch: &str) -> Result<Exit> {
+    // A batch of fleet 0.1 has no stored form, and had no `--into` either.
+    let Ok(stored) = fleet.stored_batch(batch).await else { return Ok(Exit::Ok) };
+    if fleet::internal::Given::from(&stored).into.is_none() {
+        return Ok(Exit::Ok);
+    }
+    let Some(merge) = fleet.last_merge(batch).await?.filter(|it| it.finished_at.is_some()) else {
+        output::error(format!("the merge is unfinished; `fleet resume {batch}` continues it"));
+        return Ok(Exit::Failed);
+    };
+    warn_of_the_rest(&merge);
+    Ok(exit_of(&merge))
+}
+
 fn interrupted(signal: Exit) -> Exit {
     output::warn("the merge was stopped; the same command continues it");
     signal

@@ -28,8 +28,13 @@ impl Args {
         if fleet::internal::is_batch(fleet, &self.id).await? {
             let mut run = fleet.wait_batch(&self.id).await?;
             let writer = OutcomeWriter::open(None, &[])?;
-            return super::batch::follow(fleet, &mut run, Some(writer), &mut Interrupts::listen()?)
-                .await;
+            let exit =
+                super::batch::follow(fleet, &mut run, Some(writer), &mut Interrupts::listen()?)
+                    .await?;
+            if exit != Exit::Ok {
+                return Ok(exit);
+            }
+            return super::merge::exit_of_own(fleet, &run.info().id).await;
         }
         if let Some(cause) = fleet.show(&self.id).await?.waiting {
             crate::output::note(format!("waiting: {cause}"));

@@ -81,8 +81,20 @@ fn a_batch_whose_merge_was_killed_is_reported_finished_once_another_has_ended() 
     running.kill();
     let state = || project.fleet(&["report", "work", "--json"]).ok().json()["state"].clone();
     assert_eq!(state(), "unfinished");
+    project.fleet(&["wait", "work"]).exits(1);
 
     project.open("gate");
     project.merge(&[]).ok();
     assert_eq!(state(), "finished");
+}
+
+#[test]
+fn wait_exits_as_the_batchs_own_merge_did() {
+    let project = Project::new();
+    project.start_batch(&RIVALS, &["--into", "all", "--repairs", "0"]).finish().exits(1);
+    project.fleet(&["wait", "work"]).exits(1).says("left out");
+
+    project.repairs_with(KEEP_BOTH);
+    project.merge(&["--repairs", "1"]).ok();
+    project.fleet(&["wait", "work"]).ok();
 }
