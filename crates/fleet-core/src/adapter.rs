@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf, time::Durati
 pub use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 pub use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -107,6 +107,9 @@ pub struct Capabilities {
     pub full: Support,
     /// Whether it can continue a conversation.
     pub resume: bool,
+    /// Whether a running turn takes messages from [`Reporter::inbox`]. Otherwise fleet ends the turn,
+    /// and sends them in another.
+    pub steer: bool,
     /// Whether it takes [`Turn::system`]. Otherwise fleet puts that text in the prompt.
     pub system: bool,
     /// Whether it takes [`Turn::schema`]. Otherwise fleet puts the schema in the prompt.
@@ -157,6 +160,7 @@ impl Default for Capabilities {
             edit: Support::Guarded,
             full: Support::Enforced,
             resume: false,
+            steer: false,
             system: false,
             schema: false,
             effort: false,
@@ -411,6 +415,46 @@ pub enum Progress {
     Quota(Box<Quota>),
     /// Something that the caller should know.
     Note(String),
+    /// The model has been given the [`Message`] with this id. One that is never reported is sent again.
+    Heard(u64),
+}
+
+/// Something that a person says to a turn while it runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Message {
+    /// A later message has a higher id.
+    pub id: u64,
+    /// It is text, as a prompt is.
+    pub text: String,
+}
+
+/// The messages for a running turn. The default never has any.
+#[derive(Clone, Debug, Default)]
+pub struct Inbox {
+    messages: Option<watch::Receiver<Vec<Message>>>,
+    last: u64,
+}
+
+impl Inbox {
+    /// An inbox of those `messages` whose ids are above `last`.
+    pub fn new(messages: watch::Receiver<Vec<Message>>, last: u64) -> Self {
+        Self { messages: Some(messages), last }
+    }
+
+    /// Waits for the next message. It is cancel-safe.
+    pub async fn next(&mut self) -> Message {
+        while let Some(messages) = &mut self.messages {
+            let next = messages.borrow_and_update().iter().find(|it| it.id > self.last).cloned();
+            if let Some(message) = next {
+                self.last = message.id;
+                return message;
+            }
+            if messages.changed().await.is_err() {
+                break;
+            }
+        }
+        std::future::pending().await
+    }
 }
 
 /// An adapter's line to whoever supervises its turn.
@@ -418,12 +462,23 @@ pub enum Progress {
 pub struct Reporter {
     progress: mpsc::Sender<Progress>,
     stop: CancellationToken,
+    inbox: Inbox,
 }
 
 impl Reporter {
     /// A reporter that sends to `progress`, and asks the turn to end when `stop` is cancelled.
     pub fn new(progress: mpsc::Sender<Progress>, stop: CancellationToken) -> Self {
-        Self { progress, stop }
+        Self { progress, stop, inbox: Inbox::default() }
+    }
+
+    /// The same reporter, for a turn that may be sent messages.
+    pub fn with_inbox(self, inbox: Inbox) -> Self {
+        Self { inbox, ..self }
+    }
+
+    /// The messages that come while the turn runs, for an adapter with [`Capabilities::steer`].
+    pub fn inbox(&self) -> Inbox {
+        self.inbox.clone()
     }
 
     /// Reports progress, waiting while the supervisor is behind.

@@ -16,7 +16,7 @@ use crate::{
 ///
 /// It keeps the job's account, folder, model and access, unless an option says otherwise. With
 /// --prefer, the conversation is handed over to another account. With no message, a job that did not
-/// get to its end is continued.
+/// get to its end is continued. A message to a job that is running waits for its end, unless you give --now.
 ///
 /// A batch goes on as it was given, from any folder and with no file, and every outcome is printed.
 #[derive(clap::Args)]
@@ -24,6 +24,7 @@ use crate::{
   fleet resume k3f9a2 \"Now list the risks\"
   fleet resume --last --access edit \"Make those changes\"
   fleet resume k3f --prefer codex \"Carry on\"
+  fleet resume k3f --now \"Leave the tests alone\"
   fleet resume --last --interactive
   fleet resume nightly --retry-failed --detach")]
 pub(crate) struct Args {
@@ -36,6 +37,9 @@ pub(crate) struct Args {
     /// Continue the newest job of this folder; give only the message
     #[arg(long)]
     last: bool,
+    /// Have the message reach the turn that is running, and print that job's answer
+    #[arg(long, conflicts_with_all = ["interactive", "conversation", "events", "JobFlags", "Persistence"])]
+    now: bool,
     /// Open the conversation in the vendor's own interface
     #[arg(short, long, conflicts_with_all = ["message", "conversation", "json", "events", "detach"])]
     interactive: bool,
@@ -59,7 +63,7 @@ impl Args {
         context
             .with_fleet(async |fleet| {
 if let Some(batch) = &named && fleet::internal::is_batch(fleet, batch).await? {
-if !message.prompt.is_empty() || self.interactive || self.how.events {
+if !message.prompt.is_empty() || self.interactive || self.now || self.how.events {
 return Err(usage(format!("`{batch}` is a batch, which takes no message and has no conversation or events; `fleet jobs --batch {batch}` lists its jobs")));
 }
 return self.of_batch.run(context, fleet, batch, &self.how).await;
@@ -76,14 +80,51 @@ return Err(usage("a flag that was given is only for a batch; `fleet batches` lis
                     None => newest(fleet, message.options.cwd.as_deref()).await?,
                 };
                 if self.interactive {
-                    return open(fleet, &job).await;
-                }
+return open(fleet, &job).await;
+}
+if self.now {
+if message.prompt.is_empty() {
+return Err(usage("--now needs a message"));
+}
+if let Some(told) = steer(fleet, &job, &message.prompt).await? {
+return await_answer(context, fleet, &told, &self.how).await;
+}
+}
                 self.how
                     .follow(context, fleet, message, |message| Request::resume(job, message))
                     .await
             })
             .await
     }
+}
+
+/// Gives a message to the job of this conversation that is at work, if any is, and says which.
+pub(super) async fn steer(
+    fleet: &Fleet,
+    job: &str,
+    message: &str,
+) -> fleet::Result<Option<String>> {
+    while let Some(active) = fleet.active_job(job).await? {
+        if fleet.steer(&active, message).await? {
+            return Ok(Some(active));
+        }
+    }
+    Ok(None)
+}
+
+async fn await_answer(
+    context: &Context,
+    fleet: &Fleet,
+    job: &str,
+    how: &Invocation,
+) -> Result<Exit> {
+    if how.detach {
+        let id =
+            if how.json { serde_json::json!({"job": job}).to_string() } else { job.to_owned() };
+        return context.announce(&id).map(|()| Exit::Ok);
+    }
+    crate::output::note(format!("job {job} has the message; waiting for its answer"));
+    super::wait::for_job(fleet, job, how.json).await
 }
 
 /// Never a job of another folder, whose access would be to files that the user is not thinking of.

@@ -36,20 +36,24 @@ impl Args {
             }
             return super::merge::exit_of_own(fleet, &run.info().id).await;
         }
-        if let Some(cause) = fleet.show(&self.id).await?.waiting {
-            crate::output::note(format!("waiting: {cause}"));
-        }
-        let Some(outcome) = fleet.wait(&self.id).await? else {
-            bail!(
-                "the process that had the job ended before it did; `fleet resume {}` continues it",
-                self.id
-            );
-        };
-        let exit = Exit::of_outcome(&outcome);
-        match self.json {
-            true => Stdout::default().json(&outcome)?,
-            false => Live::new(true).show(&Event::Done { outcome: Box::new(outcome) })?,
-        }
-        Ok(exit)
+        for_job(fleet, &self.id, self.json).await
     }
+}
+
+pub(super) async fn for_job(fleet: &Fleet, job: &str, json: bool) -> Result<Exit> {
+    if let Some(cause) = fleet.show(job).await?.waiting {
+        crate::output::note(format!("waiting: {cause}"));
+    }
+    let Some(outcome) = fleet.wait(job).await? else {
+        bail!(
+            "the process that had the job ended before it did; `fleet resume {}` continues it",
+            job
+        );
+    };
+    let exit = Exit::of_outcome(&outcome);
+    match json {
+        true => Stdout::default().json(&outcome)?,
+        false => Live::new(true).show(&Event::Done { outcome: Box::new(outcome) })?,
+    }
+    Ok(exit)
 }

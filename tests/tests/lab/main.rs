@@ -23,4 +23,5 @@ mod providers;
 mod questions;
 mod qwen;
 mod shells;
+mod talking;
 mod toolchains;

@@ -12,6 +12,7 @@ mod mcp;
 mod mcp_batches;
 mod pipes;
 mod support;
+mod talking;
 mod telemetry;
 mod terminal;
 mod top;

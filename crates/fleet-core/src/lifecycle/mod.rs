@@ -36,6 +36,8 @@ pub struct Policy {
     pub batch_is_stopping: bool,
     /// What its work has to pass.
     pub standards: Standards,
+    /// Whether a person has said something to the job that its agent has yet to hear.
+    pub has_messages: bool,
 }
 
 /// Something that happens to a job.
@@ -222,6 +224,15 @@ fn go_on(
     policy: &Policy,
 ) -> Vec<Effect> {
     let phase = match next {
+        // These reach an agent anyway, and take any message with them.
+        Next::Phase(phase @ (Phase::Repair | Phase::Escalation)) => phase,
+        // The task has changed, so no verdict on it stands.
+        next if policy.has_messages && over_budget.is_none() => {
+            if !matches!(next, Next::Reject(_)) {
+                job.rework.objection = None;
+            }
+            Phase::Task
+        }
         Next::Phase(phase) => phase,
         Next::Accept => return finish(job, Status::Ok, None),
         Next::Reject(failure) => return finish(job, Status::Failed, Some(failure)),

@@ -21,6 +21,7 @@ const ACCOUNTS: [&str; 3] = ["a", "b", "c"];
 fn any_job(random: &mut Rng) -> Job {
     let in_batch = random.bool();
     let mut job = Job::queued(Policy {
+        has_messages: false,
         retries: random.u32(..4),
         wait: HOUR * random.u32(..2),
         in_batch,

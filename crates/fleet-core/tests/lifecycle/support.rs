@@ -24,6 +24,7 @@ pub(crate) const ALONE: Policy = Policy {
     in_batch: false,
     batch_is_stopping: false,
     standards: UNCHECKED,
+    has_messages: false,
 };
 pub(crate) const IN_BATCH: Policy = Policy { in_batch: true, ..ALONE };
 

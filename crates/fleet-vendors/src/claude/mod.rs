@@ -174,6 +174,7 @@ impl Adapter for Claude {
             read: Support::Enforced,
             edit: Support::Enforced,
             resume: true,
+            steer: true,
             system: true,
             schema: true,
             effort: true,

@@ -4,10 +4,13 @@ use std::{pin::pin, time::Duration};
 
 use fleet_core::{
     Access, Failure, FailureKind,
-    adapter::{Answer, Progress, Reporter, Turn},
+    adapter::{Answer, Message, Progress, Reporter, Turn},
     time::after,
 };
-use fleet_process::{Output, Process, suspension::timeout};
+use fleet_process::{
+    Output, Process,
+    suspension::{sleep, timeout},
+};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
@@ -32,6 +35,9 @@ use crate::{
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
 /// How long an interrupted turn has to give its result, which holds what it used.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
+
+/// How long after a result the CLI has to take up a message that it had queued.
+const QUEUE_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Session<'a> {
     profile: &'a Profile,
@@ -133,15 +139,38 @@ impl<'a> Session<'a> {
         reporter: &Reporter,
     ) -> Result<Answer, Failure> {
         let mut stopping = pin!(reporter.stopping());
+        let mut inbox = reporter.inbox();
+        // An answer that came while a message was queued, which the CLI answers in a turn of its own.
+        let mut early: Option<Answer> = None;
         let reason = loop {
             let signal = tokio::select! {
                 signal = self.next() => signal?,
+                message = inbox.next() => {
+                    self.pass_on(message);
+                    continue;
+                }
+                () = async { sleep(QUEUE_PATIENCE).await }, if early.is_some() => {
+                    self.interrupt(reporter).await;
+                    return self.accept(turn, early.unwrap_or_default());
+                }
                 stopped = &mut stopping => break stopped,
             };
+            if self.unreported.iter().any(|progress| matches!(progress, Progress::Heard(_))) {
+                early = None;
+            }
             self.report(reporter).await;
             match signal {
+                Some(Signal::End(Ok(answer))) if !self.stream.queued.is_empty() => {
+                    early = Some(answer)
+                }
                 Some(Signal::End(Ok(answer))) => return self.accept(turn, answer),
-                Some(Signal::End(Err(complaint))) => return Err(complaint.classify(self.profile)),
+                Some(Signal::End(Err(complaint))) => {
+                    // The CLI would go on to a queued message, with nobody watching.
+                    if !self.stream.queued.is_empty() {
+                        self.interrupt(reporter).await;
+                    }
+                    return Err(complaint.classify(self.profile));
+                }
                 Some(Signal::Request { request, .. }) if request["tool_name"] == tools::ASKER => {
                     self.interrupt(reporter).await;
                     let question = Question::of_list(&request["input"]["questions"]);
@@ -170,6 +199,16 @@ impl<'a> Session<'a> {
         self.accept(turn, answer)
     }
 
+    /// The CLI gives it to the model after the tool call that is running, or else after its answer.
+    fn pass_on(&mut self, Message { id, text }: Message) {
+        let (uuid, message) =
+            (uuid::Uuid::new_v4().to_string(), json!({"role": "user", "content": text}));
+        self.process.send_json(
+            &json!({"type": "user", "uuid": uuid, "client_composed": true, "message": message}),
+        );
+        self.stream.queued.insert(uuid, id);
+    }
+
     /// Takes an answer, unless it had to do without an MCP server that the job listed.
     fn accept(&self, turn: &Turn, answer: Answer) -> Result<Answer, Failure> {
         match self.stream.lost_servers.first() {
@@ -182,7 +221,11 @@ impl<'a> Session<'a> {
 
     /// Ends the turn. An answer that was already on its way has been paid for, and is kept.
     async fn interrupt(&mut self, reporter: &Reporter) -> Option<Answer> {
-        self.send_request(json!({"subtype": "interrupt"}));
+        let mut request = json!({"subtype": "interrupt"});
+        if !self.stream.queued.is_empty() {
+            request["cancel_queued"] = true.into();
+        }
+        self.send_request(request);
         let result = async {
             loop {
                 if let Some(Signal::End(end)) = self.next().await.ok()? {

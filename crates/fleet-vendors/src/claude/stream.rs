@@ -49,6 +49,11 @@ pub(super) struct Stream {
     pub(super) ran_commands: bool,
     /// The MCP servers that were gone when they were last called.
     pub(super) lost_servers: BTreeSet<String>,
+    /// The ids of the messages that the CLI has queued, by the uuids that it knows them by.
+    pub(super) queued: HashMap<String, u64>,
+    /// What the process's earlier results counted. A message that comes late gets a result of its own.
+    concluded_usage: Usage,
+    concluded_usd: f64,
     notes: Notes,
     /// The name by which the turn asked for its model, which is empty for the default.
     asked_model: String,
@@ -132,6 +137,15 @@ impl Stream {
             }
             Line::ControlRequest { request_id: id, request } => {
                 return Some(Signal::Request { id, request });
+            }
+            Line::CommandLifecycle { command_uuid, state } => {
+                if state != "queued"
+                    && let Some(id) = self.queued.remove(&command_uuid)
+                    && state == "started"
+                {
+                    out.push(Progress::Heard(id));
+                }
+                out.push(Progress::Alive);
             }
             Line::ControlResponse { response } => return Some(Signal::Response(response)),
             // A resumed session first concludes the background tasks that an earlier process left.
@@ -244,10 +258,16 @@ impl Stream {
             None => Vec::from_iter(&end.usage),
         };
         let usage = parts.iter().map(|part| part.over(Usage::default())).reduce(|a, b| a + b);
-        out.extend(usage.filter(|&usage| usage != Usage::default()).map(Progress::Usage));
-        out.extend(
-            parts.iter().filter_map(|part| part.usd).reduce(|a, b| a + b).map(Progress::Cost),
-        );
+        if let Some(usage) = usage.filter(|&usage| usage != Usage::default()) {
+            self.concluded_usage = self.concluded_usage + usage;
+            self.earlier_usage = self.concluded_usage;
+            self.message_usage = Usage::default();
+            out.push(Progress::Usage(self.concluded_usage));
+        }
+        if let Some(usd) = parts.iter().filter_map(|part| part.usd).reduce(|a, b| a + b) {
+            self.concluded_usd += usd;
+            out.push(Progress::Cost(self.concluded_usd));
+        }
 
         if end.subtype == "success" && end.is_error != Some(true) {
             if let Some((kind, message)) = self.cut_short(&end) {

@@ -18,6 +18,7 @@ pub(super) enum Line {
     RateLimitEvent { rate_limit_info: Limits },
     ControlRequest { request_id: Value, request: Value },
     ControlResponse { response: Response },
+    CommandLifecycle { command_uuid: String, state: String },
     Result(Box<Conclusion>),
 }
 

@@ -159,6 +159,7 @@ impl Adapter for Codex {
             read: Support::Enforced,
             edit: Support::Enforced,
             resume: true,
+            steer: true,
             system: true,
             schema: true,
             effort: true,

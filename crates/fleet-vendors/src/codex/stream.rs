@@ -17,6 +17,9 @@ use serde_json::Value;
 use super::{failure::Complaint, quota::Report};
 use crate::turn::question::Question;
 
+/// Begins the id that the server is given for a message to a running turn.
+pub(super) const MESSAGE: &str = "fleet-";
+
 /// A notification that calls for more than a report.
 pub(super) enum Signal {
     /// The CLI will try the API again. The count is of failures in a row.
@@ -73,6 +76,9 @@ struct Item {
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Body {
+    UserMessage {
+        client_id: Option<String>,
+    },
     AgentMessage {
         text: String,
     },
@@ -194,6 +200,8 @@ pub(super) struct Stream {
     pub(super) memories: Option<PathBuf>,
     /// A hook that asked for the turn to end, after which the model has done nothing.
     stopping_hook: Option<HookRun>,
+    /// The messages that have joined the turn, and that the model has yet to say anything after.
+    joined: BTreeSet<u64>,
     streamed: HashSet<String>,
     /// The thread's tokens before this turn.
     baseline: Option<Usage>,
@@ -265,10 +273,18 @@ impl Stream {
     }
 
     fn item(&mut self, item: Item, complete: bool, out: &mut Vec<Progress>) {
+        if let Body::UserMessage { client_id } = &item.body {
+            self.joined.extend(
+                client_id.as_ref().and_then(|id| id.strip_prefix(MESSAGE)?.parse::<u64>().ok()),
+            );
+            return out.push(Progress::Alive);
+        }
+        out.extend(std::mem::take(&mut self.joined).into_iter().map(Progress::Heard));
         self.answered = true;
         self.retries = 0;
         self.stopping_hook = None;
         let (name, kind, details) = match item.body {
+            Body::UserMessage { .. } => return,
             Body::AgentMessage { .. } if !complete => return out.push(Progress::NextMessage),
             Body::Reasoning { .. } if !complete => return out.push(Progress::Alive),
             Body::AgentMessage { .. } | Body::Reasoning { .. }

@@ -8,7 +8,7 @@ use std::{
 
 use fleet_core::{
     Billing, Failure, FailureKind,
-    adapter::{Answer, Conversation, Progress, Reporter, Turn},
+    adapter::{Answer, Conversation, Message, Progress, Reporter, Turn},
 };
 use fleet_process::{
     Mark,
@@ -24,7 +24,7 @@ use super::{
     failure::{self, Complaint},
     server::Server,
     setup::{self, Setup},
-    stream::{Signal, Stream},
+    stream::{MESSAGE, Signal, Stream},
 };
 use crate::{
     Profile,
@@ -118,6 +118,7 @@ impl<'a> Thread<'a> {
             pin!(self.server.connection.call("turn/start", self.parameters.take()).fuse());
         self.busy = true;
         let mut stopping = pin!(reporter.stopping());
+        let mut inbox = reporter.inbox();
         let reason = loop {
             let message = tokio::select! {
                 Err(error) = &mut started => {
@@ -125,6 +126,10 @@ impl<'a> Thread<'a> {
                     return Err(failure::of_call(self.profile, error));
                 }
                 message = messages.next() => message?,
+                message = inbox.next(), if self.stream.running.is_some() => {
+                    self.pass_on(message);
+                    continue;
+                }
                 stopped = &mut stopping => break stopped,
             };
             match self.receive(message, reporter).await {
@@ -164,6 +169,17 @@ impl<'a> Thread<'a> {
             },
             _ => Err(reason),
         }
+    }
+
+    /// The server refuses a message that comes too late. That one is never heard, and so is sent again.
+    fn pass_on(&self, Message { id, text }: Message) {
+        let params = json!({
+            "threadId": self.id,
+            "expectedTurnId": self.stream.running,
+            "clientUserMessageId": format!("{MESSAGE}{id}"),
+            "input": [{"type": "text", "text": text}],
+        });
+        drop(self.server.connection.call("turn/steer", params));
     }
 
     /// Takes an answer, unless it had to do without an MCP server that the job listed.

@@ -1,6 +1,9 @@
 //! How a caller follows a turn.
 
-use fleet_core::{Failure, adapter::Progress};
+use fleet_core::{
+    Failure,
+    adapter::{Inbox, Progress},
+};
 
 /// Watches a turn, and may end it.
 pub trait Observer: Send {
@@ -10,6 +13,11 @@ pub trait Observer: Send {
     /// Resolves, with the reason, when the turn should end early. It must be cancel-safe.
     fn interruption(&mut self) -> impl Future<Output = Failure> + Send {
         std::future::pending()
+    }
+
+    /// The messages that come for the turn while it runs.
+    fn inbox(&self) -> Inbox {
+        Inbox::default()
     }
 
     /// What to mask besides the adapter's own secrets.

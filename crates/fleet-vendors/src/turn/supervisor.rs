@@ -50,7 +50,7 @@ impl Supervisor {
     ) -> Transcript {
         let (sender, mut backlog) = mpsc::channel(BACKLOG);
         let stop = CancellationToken::new();
-        let reporter = Reporter::new(sender, stop.clone());
+        let reporter = Reporter::new(sender, stop.clone()).with_inbox(observer.inbox());
         let Capabilities { streams, reports_tools, .. } = adapter.capabilities();
         let mut recorder = Recorder::new(adapter, turn, observer.secrets());
         let started = Instant::now();

@@ -37,6 +37,11 @@ impl Fleet {
         mut message: Job,
         granted: Option<Options>,
     ) -> Result<Submission> {
+        if !message.prompt.is_empty()
+            && let Some((active, spec)) = self.last_active(&earlier).await?
+        {
+            return self.queued_message(active, spec, message, granted);
+        }
         let (named, latest, latest_spec) = self.latest_in_thread(earlier).await?;
         let root = named.root.unwrap_or(named.seq);
         let conversation = Some(latest.record.follow_up_lock(root));
@@ -64,6 +69,44 @@ impl Fleet {
         }
         let task = Task::new(message, Some(root), Life::follow_up(None));
         Ok(Submission { spec, task, conversation })
+    }
+
+    /// The latest job of this one's conversation that a fleet has, with its spec.
+    async fn last_active(&self, job: &str) -> Result<Option<(JobRow, Spec)>> {
+        let seq = self.find(job).await?;
+        self.read(move |store, holders| {
+            let held = store.held_in_thread(store.job(seq)?.root.unwrap_or(seq))?;
+            let Some((job, _)) = held.into_iter().rfind(|(_, holder)| holders.is_alive(*holder))
+            else {
+                return Ok(None);
+            };
+            let row = store.job(job)?;
+            let spec = store.spec(row.spec)?;
+            Ok(Some((row, spec)))
+        })
+        .await
+    }
+
+    /// The `active` job may yet move to another account, so the engine chooses one when it has ended.
+    fn queued_message(
+        &self,
+        active: JobRow,
+        mut inherited: Spec,
+        mut message: Job,
+        granted: Option<Options>,
+    ) -> Result<Submission> {
+        inherited.options = inherited.options.for_follow_up();
+        let spec = self.carry_over(message.options.clone(), inherited, None, granted)?;
+        if message.input.is_empty() {
+            message.input = active.input;
+        }
+        let root = active.root.unwrap_or(active.seq);
+        let conversation = Some(active.record.follow_up_lock(root));
+        Ok(Submission {
+            spec,
+            task: Task::new(message, Some(root), Life::follow_up(None)),
+            conversation,
+        })
     }
 
     /// An earlier spec with `own` options on top, kept to the account and model of `ran`.

@@ -17,6 +17,7 @@ mod prune;
 mod report;
 mod route;
 mod run;
+mod steer;
 mod stop;
 mod tidy;
 mod trace;

@@ -63,6 +63,8 @@ impl Request {
     /// A `message` in the conversation of an earlier job, on the same account and with the same
     /// options, unless the message has its own. With `prefer` it is handed over to another account.
     ///
+    /// If the job has not ended, the message is queued until it has. [`Fleet::steer`] does not wait.
+    ///
     /// An empty message continues a job that did not get to its end.
     pub fn resume(job: impl Into<String>, message: impl Into<Job>) -> Self {
         Self { origin: Origin::After { job: job.into() }, ..Self::new(message) }

@@ -50,6 +50,12 @@ pub(crate) enum Command {
         caller: CallerId,
         halt: Halt,
     },
+    /// Says something to a job that any fleet has. The answer is whether any has.
+    Steer {
+        job: JobId,
+        text: String,
+        reply: Reply<bool>,
+    },
     /// Pauses a batch that any fleet is running. The answer is whether any is.
     Pause {
         batch: BatchId,
@@ -216,6 +222,9 @@ impl Engine {
                 })
             }
             Command::Halt { caller, halt } => health.map(|()| self.halt(caller, halt)),
+            Command::Steer { job, text, reply } => {
+                self.answer(health, reply, |engine| engine.steer(job, &text))
+            }
             Command::Pause { batch, reply } => {
                 self.answer(health, reply, |engine| engine.set_paused(batch, true))
             }

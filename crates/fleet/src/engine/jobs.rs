@@ -18,6 +18,9 @@ use crate::{
     submit::{Rules, Submission, Task, offers::Needs},
 };
 
+const UNHEARD: &str =
+    "a message to the job has not reached its agent; it is kept for the conversation's next turn";
+
 /// A job that the engine has in hand.
 pub(super) struct Job {
     pub(super) ticket: Ticket,
@@ -37,11 +40,11 @@ impl Engine {
         let mut session = Session::new(None, rules, outlet, self.now);
         let id = match task {
             Task::New { label, prompt, input, root, life } => {
+                let job = self.store.next_job_id()?;
                 if let Some(root) = root {
                     // The conversation may have been pruned since the client looked.
-                    self.check_can_follow(&self.store.job(root)?)?;
+                    self.check_can_wait(root, job)?;
                 }
-                let job = self.store.next_job_id()?;
                 let record = Record { life: *life, ..Record::default() };
                 let input = crate::submit::input_as_json(&input);
                 let new = NewJob {
@@ -58,6 +61,9 @@ impl Engine {
                     session.checks.try_first(&ticket);
                 }
                 self.enqueue(&mut session, ticket, &record.life);
+                if let Some(root) = root {
+                    Self::line_up(&mut session, root);
+                }
                 self.store.insert_job(job, &new, holder, self.now)?
             }
             Task::Reopened(job) => {
@@ -69,6 +75,10 @@ impl Engine {
                     session.checks.try_first(&ticket);
                 }
                 self.reopen(&mut session, ticket, stored_spec, Input::Reopen)?;
+                if let (Some(root), None) = (row.root, row.record.started_at) {
+                    self.check_can_wait(root, job)?;
+                    Self::line_up(&mut session, root);
+                }
                 self.store.recount_batch_of(job)?;
                 row.id
             }
@@ -175,7 +185,9 @@ impl Engine {
         input: Input,
         mut answer: Option<Answer>,
     ) -> Result<()> {
-        let policy = Policy { standards: job.ticket.spec.standards(), ..session.policy() };
+        let has_messages = self.store.has_unheard_messages(job.ticket.job)?;
+        let policy =
+            Policy { standards: job.ticket.spec.standards(), has_messages, ..session.policy() };
         for effect in advance(&mut job.row.record.life, input, &policy, self.now) {
             match effect {
                 Effect::CountRefusal { account, refusal } => {
@@ -205,6 +217,9 @@ impl Engine {
                     outcome.text = text;
                     outcome.data = data;
                     outcome.error = failure;
+                    if has_messages {
+                        outcome.notes.push(UNHEARD.to_owned());
+                    }
                     self.conclude(session, &job, outcome)?;
                 }
                 Effect::Interrupt(_) => {
@@ -223,7 +238,8 @@ impl Engine {
             Phase::Repair => format!("{objection}; asking for a repair"),
             Phase::Escalation => format!("{objection}; escalating"),
             Phase::Review => "asking for a review".to_owned(),
-            Phase::Task | Phase::Check | Phase::Recheck => "checking the work".to_owned(),
+            Phase::Task => "passing on a message".to_owned(),
+            Phase::Check | Phase::Recheck => "checking the work".to_owned(),
         };
         if life.rework.phase == Phase::Escalation {
             session.claims.remove(&job.ticket.job);

@@ -4,6 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use fleet_core::{
     Event, Failure,
+    adapter::Message,
     lifecycle::{Effect, Input, Life, Opening, Policy, Running, Work, advance},
     time::between,
 };
@@ -16,8 +17,8 @@ use crate::{
     ids::CallerId,
     setup::Account,
     spec::Spec,
-    step::{self, Assignment, History, Meter, Watcher},
-    store::JobRow,
+    step::{self, Assignment, History, Mail, Meter, Watcher},
+    store::{Delivery, JobRow},
     submit::offers::Fit,
     workspace::Writer,
 };
@@ -41,6 +42,8 @@ pub(super) struct Attempt {
     pub(super) reason: String,
     /// A fingerprint of its prompt.
     pub(super) task: u64,
+    /// All the messages to its job.
+    pub(super) mail: watch::Sender<Vec<Message>>,
     stop: watch::Sender<Option<Failure>>,
 }
 
@@ -111,7 +114,7 @@ impl Engine {
         telemetry::started(account, is_first.then(|| between(session.since, self.now)));
 
         let (stop, stopping) = watch::channel(None);
-        let watcher = self.watcher(session, &ticket, &row, &fit, stopping);
+
         let task = crate::short_hash(&blake3::hash(row.prompt.as_bytes()));
         let parents = self.parents_of(session, job)?;
         if row.record.life.is_in_review()
@@ -122,6 +125,8 @@ impl Engine {
             asked.retain(|job| job.record.life.has_context());
             row.prompt = Vec::from_iter(asked.into_iter().map(|job| job.prompt)).join("\n\n");
         }
+        let (its_mail, mail) = self.open_mail(&mut row)?;
+        let watcher = self.watcher(session, &ticket, &row, &fit, stopping, its_mail);
         let assignment = Assignment {
             setup: setup.clone(),
             account: slot.account,
@@ -138,8 +143,17 @@ impl Engine {
             more_coming,
         };
         self.outbox.spawn(step::run(assignment, watcher));
-        let attempt =
-            Attempt { caller, job: Job { ticket, row }, spec, model, slot, reason, task, stop };
+        let attempt = Attempt {
+            caller,
+            job: Job { ticket, row },
+            spec,
+            model,
+            slot,
+            reason,
+            task,
+            mail,
+            stop,
+        };
         self.attempts.insert(job, attempt);
         Ok(())
     }
@@ -152,6 +166,7 @@ impl Engine {
         row: &JobRow,
         fit: &Fit,
         stopping: watch::Receiver<Option<Failure>>,
+        mail: Mail,
     ) -> Watcher {
         let index = fit.offer.account;
         let account = &self.setup.accounts[index];
@@ -176,7 +191,7 @@ impl Engine {
         };
         let (mailbox, job) = (self.mailbox.clone(), ticket.job);
         let tell_engine = Box::new(move |update| mailbox.send(Command::Update { job, update }));
-        Watcher::new(tell_engine, outlet, stopping, meter, &started)
+        Watcher::new(tell_engine, outlet, stopping, mail, meter, &started)
     }
 
     /// How a job begins on an account and, if that is afresh, what it is told of earlier work.
@@ -205,6 +220,11 @@ impl Engine {
         }
         for job in &earlier {
             history.asked(&job.prompt);
+            for (message, delivery) in self.store.messages(job.seq)? {
+                if delivery == Delivery::Heard {
+                    history.asked(&message.text);
+                }
+            }
             history.happened(&self.store.events(job.seq, 0)?.0);
         }
         if life.work > Work::NotBegun {

@@ -33,6 +33,7 @@ mod start;
 mod steering;
 mod stops;
 mod suspension;
+mod talking;
 mod telemetry;
 
 use std::{
@@ -284,6 +285,7 @@ impl Engine {
         let committed = health.and_then(|()| {
             if std::mem::take(&mut self.may_have_requests) {
                 self.steer_batches()?;
+                self.pass_on_messages()?;
                 self.obey_stored_stops()?;
             }
             self.alarm = Alarm::default();

@@ -28,6 +28,14 @@ use crate::{
 /// The most notes that are remembered, so as not to repeat them.
 const MAX_NOTED: usize = 1000;
 
+/// A follow-up that waits for the jobs before it in its conversation.
+pub(super) struct Behind {
+    pub(super) ticket: Ticket,
+    pub(super) root: JobId,
+    /// The job that it was last seen to wait for.
+    pub(super) awaited: Option<JobId>,
+}
+
 pub(super) struct Session {
     pub(super) batch: Option<BatchId>,
     pub(super) outlet: Outlet,
@@ -36,6 +44,7 @@ pub(super) struct Session {
     /// Its count of queued jobs is brought up to date for each decision.
     pub(super) deadline: Option<Deadline>,
     pub(super) queue: Queue,
+    pub(super) behind: Option<Behind>,
     /// Present if any of its jobs comes after another.
     pub(super) family: Option<Family>,
     /// Reopened jobs that have changed files, and have yet to take their trees again.
@@ -73,6 +82,7 @@ impl Session {
             since: now,
             deadline: None,
             queue: Queue::default(),
+            behind: None,
             family: None,
             half_done: Vec::new(),
             running: 0,
@@ -97,6 +107,7 @@ impl Session {
             in_batch,
             batch_is_stopping: in_batch && self.halt == Some(Halt::Stopped),
             standards: Standards::default(),
+            has_messages: false,
         }
     }
 
@@ -111,12 +122,13 @@ impl Session {
     pub(super) fn extract(&mut self, wanted: impl Fn(&Ticket) -> bool) -> Vec<Ticket> {
         let (mut taken, rest): (Vec<_>, Vec<_>) = self.checks.waiting.drain(..).partition(&wanted);
         self.checks.waiting = rest.into();
+        taken.extend(self.behind.take_if(|it| wanted(&it.ticket)).map(|it| it.ticket));
         taken.extend(self.queue.extract(wanted));
         taken
     }
 
     pub(super) fn has_jobs_in_line(&self) -> bool {
-        !self.queue.is_empty() || !self.checks.waiting.is_empty()
+        !self.queue.is_empty() || !self.checks.waiting.is_empty() || self.behind.is_some()
     }
 
     /// Where a job's events go, if the caller takes them.

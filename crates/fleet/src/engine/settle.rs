@@ -27,6 +27,7 @@ impl Engine {
             Update::SignedIn => self.accounts[account].signed_in(self.now),
             Update::Served => self.accounts[account].served(&attempt.slot.claim, self.now),
             Update::Quota(quota) => self.take_reading(account, *quota),
+            Update::Heard(message) => self.store.message_was_heard(message)?,
             Update::Events(events) => self.store.append_events(job, &events)?,
             Update::Conversation(handle) => {
                 advance(
@@ -63,6 +64,9 @@ impl Engine {
             }
             Update::Finished(report) => {
                 let attempt = self.attempts.remove(&job).expect("it was just found");
+                if !attempt.job.row.record.life.is_in_review() {
+                    self.store.unsend_messages(job, report.last_message)?;
+                }
                 self.with_session(attempt.caller, |engine, session| {
                     engine.settle(session, attempt, *report)
                 })?;

@@ -38,6 +38,7 @@ impl Engine {
         let mut to_ask = BinaryHeap::new();
         for caller in Vec::from_iter(self.sessions.keys().copied()) {
             self.with_session(caller, |engine, session| {
+                engine.wake_follow_up(session)?;
                 engine.wake(session)?;
                 engine.watch_deadline(session);
                 engine.start_checks(caller, session)?;

@@ -5,12 +5,14 @@ pub(crate) mod check;
 mod checkout;
 mod handover;
 mod log;
+mod mail;
 mod messages;
 mod outlet;
 mod parents;
 mod script;
 mod setup_command;
 mod shell;
+mod talk;
 mod tree;
 mod watcher;
 
@@ -26,6 +28,7 @@ use fleet_core::{
 use fleet_process::Redactor;
 use fleet_vendors::{Supervisor, Transcript};
 pub use handover::History;
+pub(crate) use mail::Mail;
 pub(crate) use messages::objections;
 pub(crate) use outlet::{Outlet, Signal, Signals};
 pub(crate) use parents::{Legacy, Parents};
@@ -89,6 +92,8 @@ pub(crate) struct Report {
     pub(crate) inherited: Vec<String>,
     /// Keeps its checkout for a repair.
     pub(crate) claim: Option<Claim>,
+    /// No agent was given any message to the job with a higher id than this.
+    pub(crate) last_message: u64,
     /// The events that have not been stored yet.
     pub(crate) events: Vec<Event>,
 }
@@ -211,7 +216,7 @@ impl Assignment {
         answer.follow(first);
     }
 
-    async fn supervise(
+    async fn one_turn(
         &self,
         turn: &mut Turn,
         timeout: Duration,

@@ -4,14 +4,15 @@ use std::{sync::Arc, time::Duration};
 
 use fleet_core::{
     Budget, Event, Failure, FailureKind, Quota, ToolKind, ToolStatus, Usage,
-    adapter::{Conversation, Progress},
+    adapter::{Conversation, Inbox, Progress},
     lifecycle::Reach,
+    text,
 };
 use fleet_process::suspension::{Instant, sleep};
 use fleet_vendors::Observer;
 use tokio::sync::watch;
 
-use super::{Outlet, Report, log::Log};
+use super::{Mail, Outlet, Report, log::Log};
 use crate::{
     setup::{Setup, Spent},
     workspace::{Bounds, Snapshot, Worktree},
@@ -24,6 +25,8 @@ pub(crate) enum Update {
     Conversation(Conversation),
     Quota(Box<Quota>),
     Events(Vec<Event>),
+    /// The model has been given the message with this id.
+    Heard(u64),
     /// The agent's editing tool changed this path.
     Edited(String),
     Baseline(Box<Snapshot>),
@@ -59,6 +62,7 @@ pub(crate) struct Watcher {
     /// The caller, if it takes events.
     outlet: Option<Outlet>,
     stop: watch::Receiver<Option<Failure>>,
+    pub(super) mail: Mail,
     log: Log,
     meter: Meter,
     /// What this attempt's finished turns used.
@@ -79,6 +83,7 @@ impl Watcher {
         tell_engine: Box<dyn Fn(Update) + Send + Sync>,
         outlet: Option<Outlet>,
         stop: watch::Receiver<Option<Failure>>,
+        mail: Mail,
         meter: Meter,
         started: &Event,
     ) -> Self {
@@ -88,6 +93,7 @@ impl Watcher {
             tell_engine,
             outlet,
             stop,
+            mail,
             log,
             meter,
             spent: Spent::default(),
@@ -158,6 +164,7 @@ impl Watcher {
         report.transcript.notes.append(&mut self.notes);
         report.spent = self.total();
         report.reach = self.reach;
+        report.last_message = self.mail.last_sent();
         report.events = self.log.take();
         self.update(Update::Finished(Box::new(report)));
     }
@@ -190,6 +197,25 @@ impl Watcher {
         }
     }
 
+    /// Why no other turn may begin, if none may.
+    pub(super) fn reason_to_end(&self) -> Option<Failure> {
+        self.stop.borrow().clone().or_else(|| self.over_budget())
+    }
+
+    pub(super) async fn prompt_was_read(&mut self) {
+        for id in self.mail.prompt_was_read() {
+            self.was_heard(id).await;
+        }
+    }
+
+    async fn was_heard(&mut self, id: u64) {
+        let Some(mut message) = self.mail.was_heard(id) else { return };
+        self.update(Update::Heard(id));
+        self.meter.setup.redactor(self.meter.account).speech(&mut message);
+        let text = format!("the agent was told: {}", text::clip(&message, 200));
+        self.emit(Event::Note { text }).await;
+    }
+
     fn saw_work(&mut self) {
         // What a plain program prints proves nothing until it has exited well.
         let streams = self.meter.setup.accounts[self.meter.account].capabilities.streams;
@@ -204,6 +230,7 @@ impl Observer for Watcher {
     async fn observe(&mut self, progress: Progress) {
         if let Progress::Text(_) | Progress::Thinking(_) | Progress::Tool(_) = progress {
             self.saw_work();
+            self.prompt_was_read().await;
         }
         let event = match progress {
             Progress::Text(text) => Event::Text { text },
@@ -226,6 +253,7 @@ impl Observer for Watcher {
                 self.update(Update::Quota(quota));
                 Event::Quota { windows }
             }
+            Progress::Heard(id) => return self.was_heard(id).await,
             Progress::Billed => return self.meter.billed = true,
             Progress::Cost(usd) => return self.turn.1 = Some(usd),
             Progress::Model(model) => return self.meter.models.insert(0, model),
@@ -237,6 +265,10 @@ impl Observer for Watcher {
             _ => return,
         };
         self.emit(event).await;
+    }
+
+    fn inbox(&self) -> Inbox {
+        self.mail.inbox()
     }
 
     fn secrets(&self) -> Vec<String> {
@@ -253,6 +285,7 @@ impl Observer for Watcher {
                 changed = self.stop.changed() => if changed.is_err() {
                     return FailureKind::Stopped.because("the fleet was closed");
                 },
+                () = self.mail.interrupts() => return Failure::stopped(),
                 events = self.log.due() => (self.tell_engine)(Update::Events(events)),
             }
         }

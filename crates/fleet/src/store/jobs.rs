@@ -227,6 +227,7 @@ impl Store {
 
     pub(crate) fn delete_job(&self, seq: JobId) -> Result<()> {
         self.execute("DELETE FROM events WHERE job = ?", [seq])?;
+        self.execute("DELETE FROM messages WHERE job = ?", [seq])?;
         self.execute("DELETE FROM attempts WHERE job = ?", [seq])?;
         self.execute("DELETE FROM cut_jobs WHERE job = ?", [seq])?;
         self.execute("DELETE FROM merged_rows WHERE job = ?", [seq])?;
@@ -302,6 +303,7 @@ impl Store {
         self.execute(sql, [])?;
         let sql = "DELETE FROM parked WHERE holder NOT IN (SELECT holder FROM jobs WHERE holder IS NOT NULL)";
         self.execute(sql, [])?;
+        self.execute("DELETE FROM messages WHERE job NOT IN (SELECT seq FROM jobs)", [])?;
         self.execute("DELETE FROM merges WHERE batch NOT IN (SELECT seq FROM batches)", [])?;
         self.execute("DELETE FROM definitions WHERE batch NOT IN (SELECT seq FROM batches)", [])?;
         self.execute("DELETE FROM lineups WHERE batch NOT IN (SELECT seq FROM batches)", [])?;

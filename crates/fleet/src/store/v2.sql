@@ -135,3 +135,12 @@ CREATE TABLE parked (
     cause TEXT NOT NULL,
     PRIMARY KEY (holder, spec, lane)
 ) STRICT, WITHOUT ROWID;
+
+-- What people have said to jobs while they ran. `state` is new, sent or heard.
+CREATE TABLE messages (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    job INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    text TEXT NOT NULL
+) STRICT;
+CREATE INDEX messages_by_job ON messages (job);

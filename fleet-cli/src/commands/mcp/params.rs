@@ -35,6 +35,9 @@ pub(super) struct Resume {
     /// The next message. Leave it out to continue a job that did not get to its end.
     #[serde(default)]
     pub(super) message: String,
+    /// Has the message reach the running turn of a job that you started, and returns at once. Otherwise it waits for that job's end.
+    #[serde(default)]
+    pub(super) now: bool,
     #[serde(flatten)]
     pub(super) options: JobOptions,
 }

@@ -101,11 +101,15 @@ impl Server {
         Ok(reply::report(json!({"job": self.leave_running(Kind::Job, work).await?})))
     }
 
-    /// Sends another message in an ended job's conversation, waits, and returns the answer. Options that are left out stay as they were.
+    /// Sends another message in a job's conversation, waits, and returns the answer. If the job is running, the message is queued, unless `now` is set. Options that are left out stay as they were.
     #[tool(annotations(title = "Resume a job", read_only_hint = false))]
     async fn resume(&self, Parameters(ask): Parameters<params::Resume>, call: Call) -> Reply {
-        let job = self.reachable(&ask.job).await?.summary.job;
+        let found = self.reachable(&ask.job).await?.summary;
         let message = Job::new(ask.message).options(ask.options.parse()?);
+        if ask.now && self.steer(&found, &message).await? {
+            return self.standing(self.fleet.show(&found.job).await?, 0).await;
+        }
+        let job = found.job;
         self.see_through(self.confine(Request::resume(job, message)), &call).await
     }
 
@@ -201,6 +205,25 @@ impl Server {
             Err(format!("{what} has more than the {} access of this server", self.access()))?;
         }
         Ok(())
+    }
+
+    /// Gives a message to a job, unless that has ended. One of the user's may have grants that this server lacks.
+    async fn steer(&self, job: &fleet::JobSummary, message: &Job) -> Result<bool, Refusal> {
+        if !job.state.is_active() {
+            return Ok(false);
+        }
+        let in_own_batch =
+            job.batch.as_ref().is_some_and(|it| self.jobs.active(Kind::Batch).contains(it));
+        if !in_own_batch && !self.jobs.active(Kind::Job).contains(&job.job) {
+            Err(format!(
+                "job {} was not started here, so only the user can interrupt it",
+                job.job
+            ))?;
+        }
+        if message.options != fleet::Options::default() {
+            Err("a running turn keeps its options; leave them out, or leave out `now`")?;
+        }
+        Ok(self.fleet.steer(&job.job, &message.prompt).await?)
     }
 
     /// Starts work that outlasts the client, and gives its id.

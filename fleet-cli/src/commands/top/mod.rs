@@ -3,6 +3,7 @@
 mod accounts;
 mod batches;
 mod burn;
+mod message;
 mod screen;
 mod state;
 mod transcript;
@@ -13,7 +14,7 @@ use std::{io::IsTerminal, pin::pin, time::Duration};
 use anyhow::Result;
 use fleet::{AccountQuota, Error, Event, Fleet, Freshness};
 use futures_util::{
-    Stream, StreamExt, TryFutureExt, TryStreamExt,
+    FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt,
     stream::{self, FuturesUnordered, LocalBoxStream},
 };
 use jiff::ZonedDateTime;
@@ -37,7 +38,7 @@ const PROBE: Duration = Duration::from_secs(30);
 /// Watch every account's quota and all running jobs
 ///
 /// It shows the work of all your fleet processes. Up and Down (or k and j) select a job, PgUp and
-/// PgDn scroll its output, s stops it, and q quits, which leaves the jobs running.
+/// PgDn scroll its output, m sends it a message, s stops it, and q quits, which leaves the jobs running.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fleet batch jobs.jsonl --detach && fleet top")]
 pub(crate) struct Args {}
@@ -69,14 +70,15 @@ async fn watch(fleet: &Fleet, screen: &mut Screen) -> Result<()> {
     let mut activity = pin!(fleet.activity(LISTED).and_then(with_batches));
     let mut quotas = pin!(quotas(fleet, accounts));
     let (mut followed, mut log) = (None, follow(fleet, None));
-    let mut stops = FuturesUnordered::new();
+    let mut errands = FuturesUnordered::new();
     loop {
         let now = ZonedDateTime::now();
         screen.draw(|frame| view::draw(frame, &mut state, &now))?;
         tokio::select! {
             key = screen.next_key() => match key?.and_then(|key| state.press(key)) {
                 Some(Action::Quit) => return Ok(()),
-                Some(Action::Stop(target)) => stops.push(stop(fleet, target)),
+                Some(Action::Stop(target)) => errands.push(stop(fleet, target).boxed_local()),
+                Some(Action::Send(draft)) => errands.push(draft.send(fleet).boxed_local()),
                 None => {}
             },
             Some(activity) = activity.next() => {
@@ -87,7 +89,7 @@ async fn watch(fleet: &Fleet, screen: &mut Screen) -> Result<()> {
             }
             Some(quotas) = quotas.next() => state.take_quotas(quotas?, jiff::Timestamp::now()),
             Some(events) = log.next() => events.iter().for_each(|event| state.transcript.push(event)),
-            Some(message) = stops.next() => state.message = Some(message),
+            Some(message) = errands.next() => state.message = Some(message),
         }
         if state.to_follow() != followed {
             followed = state.to_follow();

@@ -11,6 +11,7 @@ use ratatui::{
 
 use super::{
     burn::{Burn, Rate},
+    message::Draft,
     transcript::Transcript,
 };
 
@@ -20,6 +21,7 @@ const PAGE: usize = 5;
 pub(super) enum Action {
     Quit,
     Stop(Target),
+    Send(Draft),
 }
 
 pub(super) enum Target {
@@ -44,6 +46,7 @@ pub(super) struct State {
     pub(super) transcript: Transcript,
     /// The job that the person is being asked whether to stop.
     pub(super) asking: Option<JobSummary>,
+    pub(super) draft: Option<Draft>,
     pub(super) message: Option<String>,
 }
 
@@ -98,6 +101,20 @@ impl State {
         if key.modifiers.contains(KeyModifiers::CONTROL) {
             return (key.code == KeyCode::Char('c')).then_some(Action::Quit);
         }
+        if let Some(draft) = &mut self.draft {
+            match key.code {
+                KeyCode::Esc => self.draft = None,
+                KeyCode::Enter => {
+                    return self
+                        .draft
+                        .take()
+                        .filter(|it| !it.text.trim().is_empty())
+                        .map(Action::Send);
+                }
+                other => draft.press(other),
+            }
+            return None;
+        }
         if let Some(job) = self.asking.take() {
             return self.answer(job, key.code).map(Action::Stop);
         }
@@ -110,6 +127,14 @@ impl State {
             KeyCode::End | KeyCode::Char('G') => self.choose(usize::MAX),
             KeyCode::PageUp => *scroll += PAGE,
             KeyCode::PageDown => *scroll = scroll.saturating_sub(PAGE),
+            KeyCode::Char('m') => {
+                let to = |job: &JobSummary| Draft {
+                    job: job.job.clone(),
+                    text: String::new(),
+                    now: job.state.is_active(),
+                };
+                self.draft = self.selected().map(to);
+            }
             KeyCode::Char('s') => self.ask_to_stop(),
             _ => {}
         }

@@ -61,16 +61,34 @@ fn keys(state: &State, width: u16) -> Line<'static> {
     let hints = |hints: &[(&'static str, &str)]| -> Vec<Span> {
         hints.iter().flat_map(|(key, what)| [key.bold(), format!(" {what}  ").dim()]).collect()
     };
+    if let Some(draft) = &state.draft {
+        let when = if draft.now { "now" } else { "after it" };
+        let label = format!("To {}, {when} (Tab): ", draft.job);
+        let room = usize::from(width).saturating_sub(label.len() + 1);
+        let typed =
+            crate::output::safe(fleet::internal::text::tail(&draft.text, room)).into_owned();
+        return Line::from(vec![label.yellow().bold(), typed.into(), " ".reversed()]);
+    }
     if let Some(job) = &state.asking {
         let batch = job.batch.as_ref().map(|_| ("b", "its whole batch"));
         let answers: Vec<_> = [("y", "yes"), ("n", "no")].into_iter().chain(batch).collect();
         let question = format!("Stop {}?  ", job.job).yellow().bold();
         return [question].into_iter().chain(hints(&answers)).collect();
     }
-    let all = [("q", "quit"), ("s", "stop"), ("↑↓", "select"), ("PgUp/PgDn", "scroll")];
+    let all =
+        [("q", "quit"), ("s", "stop"), ("↑↓", "select"), ("m", "message"), ("PgUp/PgDn", "scroll")];
     match &state.message {
         Some(message) => one_line(message).yellow().into(),
-        None => hints(&all[..if width < 45 { 3 } else { 4 }]).into(),
+        None => hints(
+            &all[..if width < 40 {
+                3
+            } else if width < 56 {
+                4
+            } else {
+                5
+            }],
+        )
+        .into(),
     }
 }
 

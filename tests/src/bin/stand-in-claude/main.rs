@@ -45,15 +45,18 @@ fn main() {
     let mut session =
         Some(Session { flags, plan, agent, structured: false, servers: BTreeMap::new() });
     let (verdicts, inbox) = mpsc::channel();
-    let mut inbox = Some(inbox);
+    let (prompts, queue) = mpsc::channel();
+    let mut inbox = Some((inbox, queue));
     for line in std::io::stdin().lines().map_while(Result::ok) {
         let message: Value = serde_json::from_str(&line).expect("a line of JSON");
         match message["type"].as_str() {
             Some("control_response") => _ = verdicts.send(message["response"]["response"].clone()),
             Some("user") => {
                 assert_eq!(message["client_composed"], true, "the prompt would be parsed");
-                let (session, inbox) = session.take().zip(inbox.take()).expect("one prompt only");
-                thread::spawn(move || turn::run(session, &inbox, &message["message"]["content"]));
+                _ = prompts.send(message);
+                if let Some((session, (inbox, queue))) = session.take().zip(inbox.take()) {
+                    thread::spawn(move || turn::serve(session, &inbox, &queue));
+                }
             }
             _ if message["request"]["subtype"] == "interrupt" => abort("aborted"),
             _ => emit(&json!({"type": "control_response", "response": {

@@ -13,8 +13,22 @@ use crate::{MODELS, Session, key_source};
 
 const USD_PER_REQUEST: f64 = 0.001;
 
-pub(crate) fn run(mut session: Session, verdicts: &Receiver<Value>, prompt: &Value) {
-    session.agent.hear(prompt.as_str().expect("a prompt"));
+/// A message joins the running turn after a tool call, and otherwise gets a turn of its own.
+pub(crate) fn serve(mut session: Session, verdicts: &Receiver<Value>, queue: &Receiver<Value>) {
+    for prompt in queue {
+        take_in(&mut session, &prompt);
+        run(&mut session, verdicts, queue);
+    }
+}
+
+fn take_in(session: &mut Session, prompt: &Value) {
+    session.agent.hear(prompt["message"]["content"].as_str().expect("a prompt"));
+    if let Some(uuid) = prompt.get("uuid") {
+        emit(&json!({"type": "command_lifecycle", "command_uuid": uuid, "state": "started"}));
+    }
+}
+
+fn run(session: &mut Session, verdicts: &Receiver<Value>, queue: &Receiver<Value>) {
     let name = session.flags.get("--model").map_or("default", String::as_str);
     let model =
         MODELS.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, id)| id).to_owned();
@@ -32,7 +46,7 @@ pub(crate) fn run(mut session: Session, verdicts: &Receiver<Value>, prompt: &Val
             Some(info) => emit(&json!({"type": "rate_limit_event", "rate_limit_info": info})),
             None => report_limits(session.plan.account()),
         }
-        let mut ending = success(&session, &model, &text, requests);
+        let mut ending = success(session, &model, &text, requests);
         let cap = session.flags.get("--max-budget-usd").map(|usd| usd.parse::<f64>().unwrap());
         if cap.is_some_and(|cap| USD_PER_REQUEST * requests as f64 >= cap) {
             (ending["subtype"], ending["is_error"]) = (json!("error_max_budget_usd"), json!(true));
@@ -40,8 +54,9 @@ pub(crate) fn run(mut session: Session, verdicts: &Receiver<Value>, prompt: &Val
             return emit(&ending);
         }
         let Some(call) = call else { return emit(&ending) };
-        let result = use_tool(&session, verdicts, &id, call);
+        let result = use_tool(session, verdicts, &id, call);
         session.agent.dialogue.tool_result(&result);
+        queue.try_iter().for_each(|prompt| take_in(session, &prompt));
     }
 }
 

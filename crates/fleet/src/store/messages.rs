@@ -1,0 +1,84 @@
+//! What people have said to jobs while they ran.
+//!
+//! A message is stored as sent before any agent is given it, and as heard once its model has it.
+//! So a crash can lose none, and leaves a doubt only about one that was on its way.
+
+use fleet_core::adapter::Message;
+use rusqlite::params;
+
+use super::Store;
+use crate::{
+    Result,
+    ids::{HolderId, JobId},
+};
+
+/// How far a message has got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    New,
+    /// An agent may have it.
+    Sent,
+    Heard,
+}
+
+impl Store {
+    pub(crate) fn insert_message(&self, job: JobId, text: &str) -> Result<()> {
+        let sql = "INSERT INTO messages (job, state, text) VALUES (?, 'new', ?)";
+        self.execute(sql, params![job, text]).map(drop)
+    }
+
+    /// A job's messages, oldest first.
+    pub(crate) fn messages(&self, job: JobId) -> Result<Vec<(Message, Delivery)>> {
+        self.rows(
+            "SELECT seq, text, state FROM messages WHERE job = ? ORDER BY seq",
+            [job],
+            |row| {
+                let message =
+                    Message { id: row.get::<_, i64>(0)?.cast_unsigned(), text: row.get(1)? };
+                let delivery = match row.get_ref(2)?.as_str()? {
+                    "new" => Delivery::New,
+                    "heard" => Delivery::Heard,
+                    _ => Delivery::Sent,
+                };
+                Ok((message, delivery))
+            },
+        )
+    }
+
+    pub(crate) fn has_unheard_messages(&self, job: JobId) -> Result<bool> {
+        let sql = "SELECT 1 FROM messages WHERE job = ? AND state != 'heard'";
+        Ok(self.row(sql, [job], |_| Ok(()))?.is_some())
+    }
+
+    /// Marks a job's new messages as sent, and says whether it had any.
+    pub(crate) fn send_messages(&self, job: JobId) -> Result<bool> {
+        let sql = "UPDATE messages SET state = 'sent' WHERE job = ? AND state = 'new'";
+        Ok(self.execute(sql, [job])? > 0)
+    }
+
+    /// Marks the messages `after` this id as new again, since no agent was given them after all.
+    pub(crate) fn unsend_messages(&self, job: JobId, after: u64) -> Result<()> {
+        let sql = "UPDATE messages SET state = 'new' WHERE job = ? AND state = 'sent' AND seq > ?";
+        self.execute(sql, params![job, after.cast_signed()]).map(drop)
+    }
+
+    pub(crate) fn message_was_heard(&self, id: u64) -> Result<()> {
+        let sql = "UPDATE messages SET state = 'heard' WHERE seq = ?";
+        self.execute(sql, [id.cast_signed()]).map(drop)
+    }
+
+    /// Gives a follow-up the messages that the jobs before it never heard.
+    pub(crate) fn inherit_messages(&self, root: JobId, follow_up: JobId) -> Result<()> {
+        let sql = "UPDATE messages SET job = ?2 WHERE state != 'heard'
+                   AND job IN (SELECT seq FROM jobs WHERE (seq = ?1 OR root = ?1) AND seq < ?2)";
+        self.execute(sql, [root, follow_up]).map(drop)
+    }
+
+    /// The jobs of a conversation that a fleet has had and not let go of, oldest first.
+    pub(crate) fn held_in_thread(&self, root: JobId) -> Result<Vec<(JobId, HolderId)>> {
+        let sql =
+            "SELECT seq, holder FROM jobs WHERE (seq = ?1 OR root = ?1) AND +holder IS NOT NULL
+                   ORDER BY seq";
+        self.rows(sql, [root], |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+}
