@@ -120,7 +120,8 @@ impl Args {
 
         if let Some(holder) = holder {
             let mut at_home = Lane { worker: Some(holder.clone()), ..anywhere.clone() };
-            at_home.needs.prefer = placed.outcome.account.map(|account| vec![account]);
+            at_home.needs.prefer =
+                placed.outcome.account.map(|account| vec![fleet::internal::exact_name(&account)]);
             let submission = self.submission(cluster, id, at_home, &job, &trail);
             match submission.refusal().await? {
                 // Another machine has the holder's name, or its config has changed.
