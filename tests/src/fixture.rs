@@ -1,4 +1,4 @@
-//! Stores that earlier versions of fleet wrote.
+//! What tests start from: stores that earlier versions of fleet wrote, repositories and long texts.
 
 use std::path::{Path, PathBuf};
 
@@ -27,5 +27,23 @@ impl Sandbox {
             );
             store.execute(&sql, [MADE_UP_ROOT, root.to_str().unwrap()]).unwrap();
         }
+    }
+}
+
+/// Lines about `subject`, of this many bytes in all, that hold no step of a script.
+pub fn prose(subject: &str, bytes: usize) -> String {
+    let line =
+        |n| format!("Rule {n} of the {subject} is to keep each change small, and to test it.\n");
+    let mut text = String::from_iter((1..=bytes / 40).map(line));
+    text.truncate(bytes - 1);
+    text + "\n"
+}
+
+impl Sandbox {
+    /// Makes the project a repository, with all that it holds in one commit.
+    pub fn commit_project(&self) {
+        let script = "git init -q && git config user.name Ann && git config user.email ann@example.com \
+                      && git add -A && git commit -q --allow-empty -m Begin";
+        self.start(self.command("sh").args(["-c", script])).finish().ok();
     }
 }

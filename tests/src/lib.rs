@@ -18,7 +18,7 @@ mod sandbox;
 pub mod script;
 mod wait;
 
-pub use fixture::fixture;
+pub use fixture::{fixture, prose};
 pub use sandbox::{Sandbox, built};
 #[cfg(unix)]
 pub use wait::is_alive;

@@ -110,6 +110,8 @@ pub struct Capabilities {
     /// Whether a running turn takes messages from [`Reporter::inbox`]. Otherwise fleet ends the turn,
     /// and sends them in another.
     pub steer: bool,
+    /// Whether it takes [`Turn::fork`]. Otherwise fleet puts a record of that conversation in the prompt.
+    pub fork: bool,
     /// Whether it takes [`Turn::system`]. Otherwise fleet puts that text in the prompt.
     pub system: bool,
     /// Whether it takes [`Turn::schema`]. Otherwise fleet puts the schema in the prompt.
@@ -161,6 +163,7 @@ impl Default for Capabilities {
             full: Support::Enforced,
             resume: false,
             steer: false,
+            fork: false,
             system: false,
             schema: false,
             effort: false,
@@ -237,6 +240,9 @@ pub struct Turn {
     ///
     /// It may also never have begun, so for a remote vendor `prompt` must be the one that was cut off.
     pub interrupted: bool,
+    /// A conversation to begin from a copy of, unless `resume` is set. It must be left as it is, and
+    /// the copy gets this turn's folder and permissions.
+    pub fork: Option<Conversation>,
     /// Whether the turn may spend money beyond the plan.
     pub overage: bool,
     /// Who pays, as routing took it. `Plan` comes only from a reading, which may be out of date.
@@ -253,6 +259,16 @@ impl Turn {
     /// A new conversation in `cwd`, with `read` access.
     pub fn new(prompt: impl Into<String>, cwd: impl Into<PathBuf>) -> Self {
         Self { prompt: prompt.into(), cwd: cwd.into(), ..Self::default() }
+    }
+
+    /// The conversation whose messages come before this one: its own, or the one that it forks.
+    pub fn past(&self) -> Option<&Conversation> {
+        self.resume.as_ref().or(self.fork.as_ref())
+    }
+
+    /// Whether it begins a new conversation from a copy of its [`past`](Self::past).
+    pub fn is_fork(&self) -> bool {
+        self.resume.is_none() && self.fork.is_some()
     }
 
     /// Whether its access lets it run commands, for a vendor with [`Commands::Shim`].

@@ -62,6 +62,12 @@ impl Usage {
         at_full_price + self.cache_read as f64 * cache_read_ratio.unwrap_or(0.1)
     }
 
+    /// The share of the tokens sent that were read from the cache, from 0 to 1, if any were sent.
+    pub fn cached_share(self) -> Option<f64> {
+        let sent = self.input as f64 + self.cache_read as f64 + self.cache_write as f64;
+        (sent > 0.0).then(|| self.cache_read as f64 / sent)
+    }
+
     fn zip(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
         Self {
             input: combine(self.input, other.input),

@@ -137,7 +137,7 @@ pub use fleet_process::confine;
 use futures_util::FutureExt;
 pub use futures_util::{Stream, StreamExt};
 pub use jiff::{self, Timestamp};
-pub use report::Report;
+pub use report::{Report, Yield};
 pub use serde_json::{self, Value};
 pub use setup::{Account, Price};
 pub use store::{Activity, AttemptDetail, JobFilter, JobState, JobSummary, UsageGroup, UsageRow};

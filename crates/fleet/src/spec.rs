@@ -3,12 +3,13 @@
 use std::{
     borrow::Cow,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use fleet_core::{
     Access, Options, Workspace,
-    lifecycle::{Phase, Rework, Standards},
+    lifecycle::{Phase, Rework, Standards, Thread},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -31,6 +32,31 @@ pub(crate) struct Spec {
     /// Those that its batch's worktrees have.
     pub(crate) line_endings: Option<LineEndings>,
     pub(crate) notes: Vec<String>,
+    pub(crate) fork: Option<Arc<Fork>>,
+}
+
+/// The conversation that a job starts from a copy of. It is stored whole with the spec, so that the
+/// job it came from can be pruned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Fork {
+    /// The id of the job whose conversation it is: the parent.
+    pub(crate) job: String,
+    /// The conversation, if its vendor can fork it.
+    pub(crate) thread: Option<Thread>,
+    /// What was asked, said and done in it, for a job that cannot have a copy.
+    pub(crate) record: String,
+    /// The folder that the parent was given, whose project files say which accounts may see it.
+    pub(crate) cwd: PathBuf,
+    /// The folder that it worked in, which is another if it had a checkout.
+    pub(crate) worked_in: PathBuf,
+    pub(crate) has_changed_files: bool,
+    /// The branch that has those changes.
+    pub(crate) branch: Option<String>,
+    /// The commit with those changes, if the fork is to start from it.
+    pub(crate) start: Option<String>,
+    pub(crate) instructions: Option<String>,
+    pub(crate) model: Option<String>,
+    pub(crate) effort: Option<String>,
 }
 
 /// The settings by which git chooses how the lines of a file end.
@@ -114,6 +140,7 @@ impl Spec {
     /// A reviewer only reads, with its account's own model, and answers with a list of objections.
     pub(crate) fn for_review(&self) -> Self {
         let mut spec = self.clone();
+        spec.fork = None;
         let options = &mut spec.options;
         options.access = Some(Access::Read);
         options.grant = None;
@@ -130,10 +157,16 @@ impl Spec {
         spec
     }
 
-    /// All its standing instructions.
+    /// All its standing instructions. A fork that has none keeps its parent's.
     pub(crate) fn instructions(&self) -> Option<String> {
-        let parts = [&self.options.system, &self.options.system_text];
-        parts.into_iter().flatten().cloned().reduce(|first, second| format!("{first}\n\n{second}"))
+        let parts = [&self.options.system, &self.options.system_text].into_iter().flatten();
+        let own = parts.cloned().reduce(|first, second| format!("{first}\n\n{second}"));
+        own.or_else(|| self.fork.as_ref()?.instructions.clone())
+    }
+
+    /// The conversation that its account could copy for it.
+    pub(crate) fn forked_thread(&self) -> Option<&Thread> {
+        self.fork.as_ref()?.thread.as_ref()
     }
 
     pub(crate) fn timeout(&self) -> Duration {

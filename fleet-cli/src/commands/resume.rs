@@ -40,6 +40,9 @@ pub(crate) struct Args {
     /// Have the message reach the turn that is running, and print that job's answer
     #[arg(long, conflicts_with_all = ["interactive", "conversation", "events", "JobFlags", "Persistence"])]
     now: bool,
+    /// Send the message in a copy of the conversation, and leave the job as it is
+    #[arg(long, conflicts_with_all = ["interactive", "conversation", "now"])]
+    fork: bool,
     /// Open the conversation in the vendor's own interface
     #[arg(short, long, conflicts_with_all = ["message", "conversation", "json", "events", "detach"])]
     interactive: bool,
@@ -63,7 +66,7 @@ impl Args {
         context
             .with_fleet(async |fleet| {
 if let Some(batch) = &named && fleet::internal::is_batch(fleet, batch).await? {
-if !message.prompt.is_empty() || self.interactive || self.now || self.how.events {
+if !message.prompt.is_empty() || self.fork || self.interactive || self.now || self.how.events {
 return Err(usage(format!("`{batch}` is a batch, which takes no message and has no conversation or events; `fleet jobs --batch {batch}` lists its jobs")));
 }
 return self.of_batch.run(context, fleet, batch, &self.how).await;
@@ -79,6 +82,10 @@ return Err(usage("a flag that was given is only for a batch; `fleet batches` lis
                     Some(job) => job,
                     None => newest(fleet, message.options.cwd.as_deref()).await?,
                 };
+                if self.fork {
+                    let fork = |message| Request::fork(job, message);
+                    return self.how.follow(context, fleet, message, fork).await;
+                }
                 if self.interactive {
 return open(fleet, &job).await;
 }

@@ -1,9 +1,9 @@
 //! `fleet usage`.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use anyhow::Result;
-use fleet::{Fleet, Usage, UsageGroup, UsageRow, internal::time::parse_duration};
+use fleet::{Fleet, Usage, UsageGroup, UsageRow, Yield, internal::time::parse_duration};
 use jiff::Timestamp;
 
 use crate::{
@@ -13,9 +13,13 @@ use crate::{
 
 /// Add up tokens and cost, failed attempts included
 ///
-/// BILLED is money. LIST PRICE is what work that a plan covered would have cost.
+/// BILLED is money. LIST PRICE is what work that a plan covered would have cost. FROM CACHE is the
+/// share of all input that was read from the cache. OK PER 1% is the jobs that passed for each 1% of a
+/// window, as far as its readings tell.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  fleet usage\n  fleet usage --by day,model --since 7d")]
+#[command(
+    after_help = "Examples:\n  fleet usage\n  fleet usage --by day,model --since 7d\n  fleet usage --by model,effort"
+)]
 pub(crate) struct Args {
     /// What to group by
     #[arg(long, value_delimiter = ',', default_value = "account")]
@@ -32,6 +36,7 @@ pub(crate) struct Args {
 enum Group {
     Account,
     Model,
+    Effort,
     Batch,
     Day,
 }
@@ -41,6 +46,7 @@ impl Group {
         match self {
             Self::Account => ("account", UsageGroup::Account),
             Self::Model => ("model", UsageGroup::Model),
+            Self::Effort => ("effort", UsageGroup::Effort),
             Self::Batch => ("batch", UsageGroup::Batch),
             Self::Day => ("day", UsageGroup::Day),
         }
@@ -52,9 +58,17 @@ impl Args {
         let (names, groups): (Vec<_>, Vec<_>) = self.by.iter().map(|group| group.parts()).unzip();
         let since = self.since.and_then(|age| Timestamp::now().checked_sub(age).ok());
         let mut rows = fleet.usage(&groups, since).await?;
+        let mut yields: HashMap<_, Vec<Yield>> = HashMap::new();
+        for found in fleet.yields(&groups, since).await? {
+            yields.entry(found.group.clone()).or_default().push(found);
+        }
+        let windows =
+            Vec::from_iter(rows.iter().map(|row| yields.remove(&row.group).unwrap_or_default()));
         if self.json {
-            let labelled = |row: &UsageRow| {
+            let labelled = |(row, windows): (&UsageRow, &Vec<Yield>)| {
                 let mut json = serde_json::to_value(row)?;
+                json["cached_share"] = row.usage.and_then(Usage::cached_share).into();
+                json["windows"] = serde_json::to_value(windows)?;
                 names
                     .iter()
                     .zip(&row.group)
@@ -62,7 +76,7 @@ impl Args {
                 Ok(json)
             };
             return Stdout::default()
-                .json(&rows.iter().map(labelled).collect::<Result<Vec<_>>>()?)
+                .json(&rows.iter().zip(&windows).map(labelled).collect::<Result<Vec<_>>>()?)
                 .map(|()| Exit::Ok);
         }
         if let Some(place) = groups.iter().position(|group| *group == UsageGroup::Batch) {
@@ -74,7 +88,19 @@ impl Args {
             }
         }
         let names: Vec<String> = names.iter().map(|name| name.to_uppercase()).collect();
-        let totals = ["TRIES", "FAILED", "INPUT", "OUTPUT", "CACHED", "BILLED", "LIST PRICE"];
+        let totals = [
+            "TRIES",
+            "FAILED",
+            "INPUT",
+            "OUTPUT",
+            "CACHED",
+            "FROM CACHE",
+            "BILLED",
+            "LIST PRICE",
+            "OK PER 1%",
+        ];
+        let names_account = groups.contains(&UsageGroup::Account);
+        let mut rates = windows.iter().map(|windows| per_percent(windows, names_account));
         let mut sum = if rows.len() > 1 { fleet.usage(&[], since).await? } else { Vec::new() };
         for row in &mut sum {
             row.group = vec![Some(String::new()); groups.len()];
@@ -82,7 +108,7 @@ impl Args {
         }
         output::table(
             &names.iter().map(String::as_str).chain(totals).collect::<Vec<_>>(),
-            rows.iter().chain(&sum).map(cells),
+            rows.iter().chain(&sum).map(|row| cells(row, rates.next().flatten())),
         )?;
         match rows.iter().map(|row| row.unpriced).sum::<u64>() {
             0 => {}
@@ -95,7 +121,20 @@ impl Args {
     }
 }
 
-fn cells(row: &UsageRow) -> Vec<String> {
+/// As in `3.2 (5h), 21.0 (7d)`, with each window's account unless the row names that.
+fn per_percent(windows: &[Yield], names_account: bool) -> Option<String> {
+    let figure = |window: &Yield| {
+        let (rate, Yield { account, label, .. }) = (window.passed_per_percent?, window);
+        Some(if names_account {
+            format!("{rate:.1} ({label})")
+        } else {
+            format!("{rate:.1} ({account} {label})")
+        })
+    };
+    windows.iter().filter_map(figure).reduce(|first, second| format!("{first}, {second}"))
+}
+
+fn cells(row: &UsageRow, per_percent: Option<String>) -> Vec<String> {
     let count = |part: fn(Usage) -> u64| row.usage.map(part).map(tokens);
     let totals = [
         Some(row.attempts.to_string()),
@@ -103,8 +142,13 @@ fn cells(row: &UsageRow) -> Vec<String> {
         count(|usage| usage.input),
         count(|usage| usage.output),
         count(|usage| usage.cache_read + usage.cache_write),
+        // Rounded down, so that only all of it is 100%.
+        row.usage
+            .and_then(Usage::cached_share)
+            .map(|share| format!("{}%", (100.0 * share).floor())),
         row.billed_usd.map(dollars),
         row.covered_usd.map(dollars),
+        per_percent,
     ];
     row.group.iter().chain(&totals).map(|cell| one_line(cell.as_deref().unwrap_or("-"))).collect()
 }

@@ -1,6 +1,7 @@
 //! Everything that is printed. Text from an agent or a file reaches a terminal only through here.
 
 mod array;
+pub(crate) mod first_try;
 mod gauge;
 mod json;
 mod live;

@@ -11,6 +11,7 @@ mod chat;
 mod dialogue;
 mod gemini;
 mod responses;
+mod weight;
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -25,6 +26,7 @@ pub use anthropic::claude_tool;
 pub use dialogue::{Action, Call, Dialogue, Pause};
 use fleet_core::Usage;
 use serde_json::{Value, json};
+pub use weight::Weight;
 
 use crate::http::{Request, Responder, Server};
 

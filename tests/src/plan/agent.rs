@@ -38,6 +38,15 @@ impl Agent {
         exists.then(|| Self { id, dialogue, earlier_turns: prompts.len(), plan: plan.clone() })
     }
 
+    /// A copy of the conversation, under a new id.
+    pub fn fork(self) -> Self {
+        let id = format!("{:032x}", fastrand::u128(..));
+        for prompt in self.plan.entries(&self.id) {
+            self.plan.append(&id, &prompt);
+        }
+        Self { id, ..self }
+    }
+
     /// Takes a prompt.
     pub fn hear(&mut self, prompt: &str) {
         self.plan.append(&self.id, prompt);

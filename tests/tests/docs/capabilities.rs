@@ -8,11 +8,12 @@ use crate::repository;
 
 type Cell = fn(&Capabilities) -> &'static str;
 
-const COLUMNS: [(&str, Cell); 13] = [
+const COLUMNS: [(&str, Cell); 14] = [
     ("`read`", |can| level(can.read)),
     ("`edit`", |can| level(can.edit)),
     ("Commands confined by", |can| can.commands.as_str()),
     ("Resume", |can| if can.resume { "yes" } else { "hand-over" }),
+    ("Fork", |can| if can.fork { "yes" } else { "hand-over" }),
     ("Quota", |can| yes(can.quota_interval.is_some() || can.quota_in_jobs)),
     ("Tokens", |can| yes(can.usage)),
     ("Cost", |can| yes(can.cost)),
@@ -34,8 +35,8 @@ fn level(support: Support) -> &'static str {
 
 fn table() -> String {
     let sandbox = Sandbox::default();
-    let row = |first: &str, cells: [&str; 13]| format!("| {first} | {} |\n", cells.join(" | "));
-    let mut table = row("`vendor`", COLUMNS.map(|(name, _)| name)) + &row("---", ["---"; 13]);
+    let row = |first: &str, cells: [&str; 14]| format!("| {first} | {} |\n", cells.join(" | "));
+    let mut table = row("`vendor`", COLUMNS.map(|(name, _)| name)) + &row("---", ["---"; 14]);
     for vendor in VENDORS {
         let can = (vendor.adapter)(sandbox.profile(|_| {})).capabilities();
         let page = if vendor.key_variable.is_some() { "providers" } else { vendor.name };

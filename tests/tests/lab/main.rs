@@ -13,6 +13,7 @@ mod copilot;
 mod endings;
 mod failover;
 mod fleet;
+mod forks;
 mod gemini;
 mod guard;
 mod mcp;

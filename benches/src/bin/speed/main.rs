@@ -10,10 +10,11 @@ mod interfaces;
 mod measure;
 mod merging;
 mod repository;
+mod requests;
 mod runs;
 mod vendors;
 
-const GROUPS: [(&str, fn()); 13] = [
+const GROUPS: [(&str, fn()); 14] = [
     ("throughput", batches::throughput),
     ("run", runs::overhead),
     ("confinement", confinement::overhead),
@@ -27,6 +28,7 @@ const GROUPS: [(&str, fn()); 13] = [
     ("repository", repository::compare),
     ("checkouts", checkouts::compare),
     ("merging", merging::bisect),
+    ("requests", requests::compare),
 ];
 
 fn main() {

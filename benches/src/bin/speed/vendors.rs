@@ -9,18 +9,21 @@ const JOBS: usize = 48;
 
 pub(crate) struct Contender {
     pub(crate) vendor: &'static str,
-    account: fn(&Lab, &str) -> Settings,
+    pub(crate) account: fn(&Lab, &str) -> Settings,
     /// The variable through which the CLI finds the account's home.
-    home: &'static str,
+    pub(crate) home: &'static str,
     /// The one-shot command, with the savings that its documentation offers.
-    alone: &'static str,
-    model: Option<&'static str>,
+    pub(crate) alone: &'static str,
+    pub(crate) model: Option<&'static str>,
+    /// The file from which it reads a project's instructions.
+    pub(crate) instructions: &'static str,
 }
 
 pub(crate) const CONTENDERS: [Contender; 5] = [
     Contender {
         vendor: "claude",
         account: Lab::claude,
+        instructions: "CLAUDE.md",
         home: "CLAUDE_CONFIG_DIR",
         alone: "claude -p",
         model: None,
@@ -28,6 +31,7 @@ pub(crate) const CONTENDERS: [Contender; 5] = [
     Contender {
         vendor: "codex",
         account: Lab::codex,
+        instructions: "AGENTS.md",
         home: "CODEX_HOME",
         alone: "codex exec --skip-git-repo-check",
         model: None,
@@ -35,6 +39,7 @@ pub(crate) const CONTENDERS: [Contender; 5] = [
     Contender {
         vendor: "gemini",
         account: Lab::gemini,
+        instructions: "GEMINI.md",
         home: "GEMINI_CLI_HOME",
         alone: "gemini --skip-trust -m gemini-2.5-pro",
         model: Some("gemini-2.5-pro"),
@@ -42,6 +47,7 @@ pub(crate) const CONTENDERS: [Contender; 5] = [
     Contender {
         vendor: "opencode",
         account: Lab::opencode,
+        instructions: "AGENTS.md",
         home: "XDG_DATA_HOME",
         alone: "opencode run --title t",
         model: None,
@@ -49,13 +55,14 @@ pub(crate) const CONTENDERS: [Contender; 5] = [
     Contender {
         vendor: "copilot",
         account: Lab::copilot,
+        instructions: "AGENTS.md",
         home: "COPILOT_HOME",
         alone: "copilot -s",
         model: None,
     },
 ];
 
-pub(crate) fn compare(Contender { vendor, account, home, alone, model }: Contender) {
+pub(crate) fn compare(Contender { vendor, account, home, alone, model, .. }: Contender) {
     let lab = Lab::enter();
     let (sandbox, settings) = (&lab.sandbox, account(&lab, vendor));
     let login = settings.home.as_ref().unwrap();

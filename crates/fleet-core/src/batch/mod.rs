@@ -2,6 +2,7 @@
 
 mod briefing;
 mod by;
+mod first_try;
 mod graph;
 mod halt;
 mod link;
@@ -9,6 +10,7 @@ mod rerun;
 
 pub use briefing::{Answer, briefing};
 pub use by::By;
+pub use first_try::{FirstTries, Outlay, WastedFirstTry};
 pub use graph::Graph;
 pub use halt::{Halt, HaltCounter};
 pub use link::{LinkError, link};

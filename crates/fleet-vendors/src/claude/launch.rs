@@ -51,7 +51,7 @@ pub(super) fn for_turn(
     for folder in project.folders_with_memory() {
         launch.arg("--add-dir").arg(folder);
     }
-    if turn.resume.is_some() && turn.system.is_some() {
+    if turn.past().is_some() && turn.system.is_some() {
         launch.arg("--system-prompt-snapshot=off");
     }
     launch.args(turn.budget_usd.map(|usd| format!("--max-budget-usd={usd}")));
@@ -99,14 +99,14 @@ fn headless(profile: &Profile, cwd: &Path) -> Result<Launch, Failure> {
 
 /// Adds the turn's conversation, model and effort.
 fn choose(launch: &mut Launch, turn: &Turn) -> Result<(), Failure> {
-    if let Some(conversation) = &turn.resume {
+    if let Some(conversation) = turn.past() {
         // The flag would also take a title, or the path of any transcript.
         let id = &conversation.id;
         if id.is_empty() || !id.chars().all(|c| c.is_ascii_hexdigit() || c == '-') {
             let id = text::clip(id, 80);
             return Err(FailureKind::Invalid.because(format!("`{id}` is not a claude session id")));
         }
-        launch.arg(format!("--resume={id}"));
+        launch.arg(format!("--resume={id}")).args(turn.is_fork().then_some("--fork-session"));
     }
     if let Some(effort) = turn.effort.as_deref() {
         // The CLI would only warn, and go on at its default.

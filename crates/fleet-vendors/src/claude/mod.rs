@@ -97,7 +97,7 @@ impl Claude {
         let project = Project::at(&turn.cwd);
         let launch = launch::for_turn(&self.profile, turn, &project)?;
         let recipe = spares::Recipe { launch, stamps: project.stamps(&self.profile, &turn.cwd) };
-        if let Some(conversation) = &turn.resume {
+        if let Some(conversation) = turn.past() {
             self.spares.until_saved(&conversation.id).await;
         }
         let spare = self.spares.take(&recipe).await;
@@ -106,7 +106,7 @@ impl Claude {
             Some(process) => process,
             None => self.gate.start(&self.profile.host, &recipe.launch).await?,
         };
-        let wants_next = turn.more_coming && turn.resume.is_none() && self.spares.repeats(&recipe);
+        let wants_next = turn.more_coming && turn.past().is_none() && self.spares.repeats(&recipe);
 
         let mut session = Session::new(&self.profile, process, Stream::of(turn, &self.profile));
         let result = async {
@@ -175,6 +175,7 @@ impl Adapter for Claude {
             edit: Support::Enforced,
             resume: true,
             steer: true,
+            fork: true,
             system: true,
             schema: true,
             effort: true,

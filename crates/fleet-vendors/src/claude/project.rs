@@ -38,7 +38,9 @@ impl Project {
     pub(super) fn other_instructions(&self) -> impl Iterator<Item = String> {
         let folders = self.folders.iter().filter(|folder| !folder.join(MEMORY[0]).exists());
         folders.map(|folder| folder.join("AGENTS.md")).filter_map(|file| {
-            Some(format!("The project's instructions in {}:\n\n{}", file.display(), read(&file)?))
+            // With a checkout's own path in it, no two jobs would share the system text's cache.
+            let name = file.strip_prefix(&self.folders[0]).ok()?.display();
+            Some(format!("The instructions in the project's {name}:\n\n{}", read(&file)?))
         })
     }
 

@@ -36,7 +36,7 @@ const ONLY_UNDER_FULL: &[&str] = &[
 
 /// The built-in tools for the turn.
 ///
-/// `read` is offered the editors too, so that a job which needs them is seen to be refused.
+/// `read` is offered the smallest editor, so that a job which needs to write is seen to be refused.
 pub(super) fn offered(turn: &Turn) -> Vec<&'static str> {
     let full = turn.access == Access::Full;
     match &turn.tools {
@@ -44,6 +44,7 @@ pub(super) fn offered(turn: &Turn) -> Vec<&'static str> {
         None if turn.shell.is_some() => {
             [READERS, EDITORS, &[ASKER], called(ToolName::Shell)].concat()
         }
+        None if turn.access == Access::Read => [READERS, &["Write", ASKER]].concat(),
         None => [READERS, EDITORS, &[ASKER]].concat(),
         Some(listed) => {
             let has_shell = full || turn.shell.is_some();

@@ -18,6 +18,7 @@ const WORDING: &[(&str, FailureKind)] = &[
     ("ve hit your usage limit", FailureKind::Quota),
     ("required MCP server", FailureKind::Invalid),
     ("no rollout found", FailureKind::Invalid),
+    ("missing source rollout", FailureKind::Invalid),
     ("invalid session id", FailureKind::Invalid),
     // The reply met the output limit or a filter. Codex may call that a lost stream.
     ("Incomplete response returned", FailureKind::Invalid),

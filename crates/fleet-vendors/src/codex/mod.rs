@@ -160,6 +160,7 @@ impl Adapter for Codex {
             edit: Support::Enforced,
             resume: true,
             steer: true,
+            fork: true,
             system: true,
             schema: true,
             effort: true,

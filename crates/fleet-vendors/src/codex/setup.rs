@@ -19,7 +19,7 @@ const TOOL_FEATURES: [&str; 5] =
     ["shell_tool", "view_image", "image_generation", "multi_agent", "sleep_tool"];
 
 pub(super) struct Setup {
-    /// For `thread/start` or `thread/resume`.
+    /// For `thread/start`, `thread/resume` or `thread/fork`.
     pub(super) thread: Value,
     /// For `turn/start`.
     pub(super) turn: Value,

@@ -75,8 +75,11 @@ impl<'a> Thread<'a> {
         require_folder(&turn.cwd)?;
         let mark = Mark::unused();
         let setup = Setup::new(profile, &server, turn, mark).await?;
-        let opened: Opened = match &turn.resume {
+        let opened: Opened = match turn.past() {
             None => server.ask(profile, "thread/start", setup.thread).await?,
+            Some(parent) if turn.is_fork() => {
+                server.ask(profile, "thread/fork", naming(&parent.id, setup.thread)).await?
+            }
             Some(conversation) => resume(profile, &server, &conversation.id, setup.thread).await?,
         };
         let id = opened.thread.id;
@@ -199,9 +202,9 @@ impl<'a> Thread<'a> {
         !self.stream.answered && (self.server.reused || failure.message.contains("already used"))
     }
 
-    /// A resumed thread ignores new instructions, so those are added to its history.
+    /// A resumed or forked thread ignores new instructions, so those are added to its history.
     async fn update_system_text(&self) -> Result<(), Failure> {
-        let changed = self.turn.resume.as_ref().is_some_and(|last| last.state != state(self.turn));
+        let changed = self.turn.past().is_some_and(|last| last.state != state(self.turn));
         if let Some(text) = self.turn.system.as_ref().filter(|_| changed) {
             let content = [json!({"type": "input_text", "text": text})];
             let item = json!({"type": "message", "role": "developer", "content": content});
@@ -282,14 +285,21 @@ impl Drop for Thread<'_> {
     }
 }
 
+/// `params` for a request about the stored thread `id`, whose turns need not be sent back.
+fn naming(id: &str, mut params: Value) -> Value {
+    params["threadId"] = id.into();
+    params["excludeTurns"] = true.into();
+    params
+}
+
 /// Loads a thread anew. One that is still loaded would keep its last turn's settings.
 async fn resume(
     profile: &Profile,
     server: &Server,
     id: &str,
-    mut params: Value,
+    params: Value,
 ) -> Result<Opened, Failure> {
-    (params["threadId"], params["excludeTurns"]) = (id.into(), true.into());
+    let params = naming(id, params);
     let began = Instant::now();
     while began.elapsed() < UNLOAD_PATIENCE {
         let loaded: Value = server.ask(profile, "thread/loaded/list", json!({})).await?;

@@ -113,8 +113,14 @@ pub(super) fn for_turn(
 fn tools(turn: &Turn, serves_shell: bool) -> String {
     let listed = |tool: &ToolName| turn.tools.as_ref().is_none_or(|tools| tools.contains(tool));
     let built_in = TOOLS.iter().filter(|(tool, _)| listed(tool)).flat_map(|&(tool, names)| {
-        let is_replaced = tool == ToolName::Shell && serves_shell;
-        if is_replaced { shell::SERVER } else { names }.split(' ')
+        let names = match (tool, turn.access) {
+            (ToolName::Shell, _) if serves_shell => shell::SERVER,
+            (ToolName::Shell, Access::Read | Access::Edit) => "",
+            // Each model has one of these, so that a job which needs to write is seen to be refused.
+            (ToolName::Edit, Access::Read) => "create apply_patch",
+            _ => names,
+        };
+        names.split_whitespace()
     });
     let servers = turn.mcp.iter().flat_map(|servers| servers.keys()).map(String::as_str);
     // An empty list would leave every tool.

@@ -8,7 +8,7 @@ use fleet_core::{
 };
 use serde_json::{Map, Value, json};
 
-use super::shell;
+use super::{fork, shell};
 use crate::{
     Profile,
     paths::project_folders,
@@ -66,12 +66,15 @@ pub(super) fn apply(
     }
 
     let project_config = project_files(profile, &turn.cwd, &PROJECT_CONFIG).next();
-    if project_config.is_some() {
+    // The other folder's config is as little to be trusted as this one's.
+    if project_config.is_some() || fork::opens_other_folder(turn) {
         // The switch also hides the project's instructions, so those are named.
         launch.env(NO_PROJECT_CONFIG, "1");
-        let instructions: Vec<_> = project_files(profile, &turn.cwd, &["AGENTS.md"])
-            .map(|path| path.display().to_string())
-            .collect();
+        let mut files = Vec::from_iter(project_files(profile, &turn.cwd, &["AGENTS.md"]));
+        if files.is_empty() {
+            files.extend(project_files(profile, &turn.cwd, &["CLAUDE.md"]));
+        }
+        let instructions = Vec::from_iter(files.iter().map(|path| path.to_string_lossy()));
         merge(&mut config, json!({"instructions": instructions}));
     }
     launch.env(INLINE, config.to_string());

@@ -1,6 +1,7 @@
 //! opencode, over ACP.
 
 mod config;
+mod fork;
 mod quota;
 mod server;
 mod shell;
@@ -111,7 +112,13 @@ impl OpenCode {
         launch.env("OPENCODE_ENABLE_QUESTION_TOOL", "1");
         let notes = Vec::from_iter(config::apply(&self.profile, turn, &mut launch)?);
         let setup = Setup::enforced(launch, turn);
-        Ok(Setup { mode: Some(config::AGENT), session_mcp: true, notes, ..setup })
+        Ok(Setup {
+            mode: Some(config::AGENT),
+            session_mcp: true,
+            notes,
+            state: fork::state(turn),
+            ..setup
+        })
     }
 }
 
@@ -130,6 +137,10 @@ impl Dialect for OpenCode {
             return Ok(());
         }
         Err(FailureKind::Auth.because("opencode has no provider").advise(SIGN_IN))
+    }
+
+    async fn place_fork(&self, session: SessionRef<'_>) -> Result<(), Failure> {
+        fork::place(session).await
     }
 
     async fn vet_shell(&self, session: SessionRef<'_>) -> Result<(), Failure> {
@@ -171,6 +182,7 @@ impl Adapter for OpenCode {
         // It does not say which of its providers are plans, and most of them bill by the token.
         let may_be_plan = self.provider.as_ref().is_some_and(|it| it.may_be_plan(&self.profile));
         Capabilities {
+            fork: true,
             cost: true,
             quota_interval: self.provider.is_some().then_some(meter::INTERVAL),
             billing: (!may_be_plan).then_some(Billing::Metered),

@@ -8,6 +8,7 @@ use std::{
 
 use fleet_core::{Failure, FailureKind, Usage, adapter::Launch, time::between};
 use jiff::Timestamp;
+use reqwest::{Method, RequestBuilder};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -116,14 +117,26 @@ async fn latest_message(session: SessionRef<'_>) -> Option<Message> {
 }
 
 pub(super) async fn get<T: DeserializeOwned>(session: SessionRef<'_>, path: &str) -> Option<T> {
+    let response = request(session, Method::GET, path)?.send().await;
+    response.ok()?.error_for_status().ok()?.json().await.ok()
+}
+
+/// Sends an order. Whether it was carried out is for the caller to look.
+pub(super) async fn post(session: SessionRef<'_>, path: &str, body: &Value) {
+    if let Some(request) = request(session, Method::POST, path) {
+        let response = request.json(body).send().await;
+        tracing::debug!(status = ?response.map(|it| it.status()), "opencode answered {path}");
+    }
+}
+
+fn request(session: SessionRef<'_>, method: Method, path: &str) -> Option<RequestBuilder> {
     let SideChannel::Server(Server { port, password }) = session.side_channel else { return None };
     let folder = [("directory", session.turn.cwd.to_string_lossy())];
     let url = format!("http://127.0.0.1:{port}/{path}");
     let url = reqwest::Url::parse_with_params(&url, folder).ok()?;
     // Loading the system's certificates would take longer than the request.
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
-    let response = client.build().ok()?.get(url).basic_auth(USER, Some(password)).send().await;
-    response.ok()?.error_for_status().ok()?.json().await.ok()
+    Some(client.build().ok()?.request(method, url).basic_auth(USER, Some(password)))
 }
 
 #[derive(Deserialize)]

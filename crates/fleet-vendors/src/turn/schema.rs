@@ -3,7 +3,8 @@
 use fleet_core::adapter::Turn;
 use serde_json::Value;
 
-/// The turn's prompt, and its schema if the vendor `takes` it. Any other goes in the prompt.
+/// The turn's prompt, and its schema if the vendor `takes` it. Any other goes in the prompt, ahead of
+/// what differs between jobs.
 pub(crate) fn place(turn: &Turn, takes: fn(&Value) -> bool) -> (String, Option<Value>) {
     const REQUEST: &str = "Answer with nothing but JSON that matches this JSON Schema:";
     let Some(mut schema) = turn.schema.clone() else { return (turn.prompt.clone(), None) };
@@ -14,6 +15,6 @@ pub(crate) fn place(turn: &Turn, takes: fn(&Value) -> bool) -> (String, Option<V
     if takes(&schema) {
         (turn.prompt.clone(), Some(schema))
     } else {
-        (format!("{}\n\n{REQUEST}\n{schema}", turn.prompt), None)
+        (format!("{REQUEST}\n{schema}\n\n{}", turn.prompt), None)
     }
 }

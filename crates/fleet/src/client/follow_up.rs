@@ -153,6 +153,7 @@ impl Fleet {
             spec.line_endings = earlier.line_endings;
         }
         spec.options.system = system.or(spec.options.system);
+        spec.fork = earlier.fork;
         if !moves && !confined {
             // Being continued there is no new consent to an account's bills.
             spec.named = earlier.named;

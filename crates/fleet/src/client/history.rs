@@ -140,6 +140,16 @@ impl Fleet {
         self.read(move |store, _| store.usage(&by, since.unwrap_or(Timestamp::MIN))).await
     }
 
+    /// For the same groups as [`usage`](Self::usage), the jobs that passed for each 1% of each window.
+    pub async fn yields(
+        &self,
+        by: &[UsageGroup],
+        since: Option<Timestamp>,
+    ) -> Result<Vec<crate::Yield>> {
+        let (by, since) = (by.to_vec(), since.unwrap_or(Timestamp::MIN));
+        self.read(move |store, _| crate::report::yields(store, &by, since)).await
+    }
+
     /// Prepares to open a job's conversation in the vendor's own interface.
     pub async fn interactive(&self, job: &str) -> Result<Interactive> {
         let (named, latest, spec) = self.latest_in_thread(job.to_owned()).await?;

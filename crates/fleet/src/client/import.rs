@@ -259,5 +259,6 @@ fn spec_of(setup: &Setup, row: &ImportedRow, tree: Option<&Path>, given: &Option
         tree: tree.map(Path::to_owned),
         pinned: row.commits.as_ref().map(|commits| commits.base.clone()),
         notes: Vec::new(),
+        fork: None,
     }
 }

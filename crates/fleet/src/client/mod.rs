@@ -8,6 +8,7 @@ mod checkup;
 mod diff;
 mod export;
 mod follow_up;
+mod fork;
 mod history;
 mod import;
 pub mod internal;

@@ -35,6 +35,7 @@ pub struct Request {
 enum Origin {
     New,
     After { job: String },
+    Forked { job: String },
     Adopted { account: String, conversation: String },
 }
 
@@ -68,6 +69,13 @@ impl Request {
     /// An empty message continues a job that did not get to its end.
     pub fn resume(job: impl Into<String>, message: impl Into<Job>) -> Self {
         Self { origin: Origin::After { job: job.into() }, ..Self::new(message) }
+    }
+
+    /// A `message` in a copy of the conversation of an earlier job, which is left as it is. Its
+    /// options are inherited as in [`resume`](Self::resume). In a worktree it starts from that job's
+    /// work, on a branch of its own. Where no copy can be made, it is given a record of the conversation.
+    pub fn fork(job: impl Into<String>, message: impl Into<Job>) -> Self {
+        Self { origin: Origin::Forked { job: job.into() }, ..Self::new(message) }
     }
 
     /// A `message` in a conversation that fleet did not start, known by the vendor's id for it.
@@ -191,6 +199,7 @@ impl Fleet {
                 conversation: None,
             },
             Origin::After { job: earlier } => self.follow_up(earlier, job, granted).await?,
+            Origin::Forked { job: parent } => self.single_fork(parent, job, granted).await?,
             Origin::Adopted { .. } if granted.is_some() => {
                 refuse!(
                     NotPermitted,
@@ -224,8 +233,8 @@ impl Fleet {
         }
         Needs::of(setup, &submission.spec, None).check(setup)?;
         if let Task::New { input, root, .. } = &submission.task {
-            // A follow-up is kept to one account, which need not have the model to escalate to.
-            if root.is_none() {
+            // A follow-up or a fork is kept to one account, which need not have the model to escalate to.
+            if root.is_none() && submission.spec.fork.is_none() {
                 standards::check_accounts(setup, &submission.spec, None)?;
             }
             if let Some(command) = standards::parse(&submission.spec)? {

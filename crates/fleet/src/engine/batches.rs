@@ -113,7 +113,8 @@ impl Engine {
             });
             specs.push(self.store.intern_spec(spec)?);
         }
-        let lanes = prepared.needs.iter().map(|needs| session.queue.lane_for(needs.clone(), None));
+        let home = prepared.variants.first().and_then(|variant| self.fork_home(&variant.spec));
+        let lanes = prepared.needs.iter().map(|needs| session.queue.lane_for(needs.clone(), home));
         let lanes = Vec::from_iter(lanes);
 
         let fates = checked.fates(&earlier.jobs)?;

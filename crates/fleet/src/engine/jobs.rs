@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fleet_core::{
     Event, Failure, Outcome, Status,
-    lifecycle::{Effect, Input, JobState, Life, Phase, Policy, Wait, advance},
+    lifecycle::{Effect, Input, JobState, Life, MessageKind, Phase, Policy, Wait, advance},
     schedule::Action,
 };
 
@@ -121,6 +121,9 @@ impl Engine {
     /// Queues a job according to what it has been through.
     pub(super) fn enqueue(&mut self, session: &mut Session, mut ticket: Ticket, life: &Life) {
         let mut home = None;
+        if life.message == MessageKind::First && !life.is_in_review() {
+            home = self.fork_home(&ticket.spec);
+        }
         if let Some(thread) = life.unfinished_thread() {
             home = self.setup.index_of(&thread.account);
             ticket.conversation.get_or_insert_with(|| conversation_lock(thread).into());
@@ -134,6 +137,11 @@ impl Engine {
             JobState::Queued(Wait::BackOff(until)) => session.queue.push_after(until, lane, ticket),
             _ => session.queue.push(lane, ticket),
         }
+    }
+
+    /// The account that can give a fork a copy of its parent's conversation.
+    pub(super) fn fork_home(&self, spec: &Spec) -> Option<usize> {
+        self.setup.index_of(&spec.forked_thread()?.account)
     }
 
     /// The needs of a job's next attempt, less the accounts that it is not to go back to.

@@ -14,11 +14,11 @@ use tokio::sync::watch;
 use super::{Command, Engine, Session, Slot, jobs::Job, queue::Ticket, telemetry};
 use crate::{
     Result,
-    ids::CallerId,
+    ids::{CallerId, JobId},
     setup::Account,
     spec::Spec,
-    step::{self, Assignment, History, Mail, Meter, Watcher},
-    store::{Delivery, JobRow},
+    step::{self, Assignment, Descent, History, Mail, Meter, Watcher},
+    store::{Delivery, JobRow, conversation_lock},
     submit::offers::Fit,
     workspace::Writer,
 };
@@ -134,6 +134,7 @@ impl Engine {
             prompt: parents.brief(std::mem::take(&mut row.prompt)),
             parents,
             input: row.input.clone(),
+            descent: self.descent(&whole_spec, account, job),
             spec: whole_spec,
             opening,
             history,
@@ -192,6 +193,20 @@ impl Engine {
         let (mailbox, job) = (self.mailbox.clone(), ticket.job);
         let tell_engine = Box::new(move |update| mailbox.send(Command::Update { job, update }));
         Watcher::new(tell_engine, outlet, stopping, mail, meter, &started)
+    }
+
+    /// A copy that was made during a turn of the parent would take over that turn's task.
+    fn descent(&self, spec: &Spec, account: &Account, job: JobId) -> Descent {
+        match spec.forked_thread() {
+            Some(thread)
+                if thread.account == account.name
+                    && account.capabilities.fork
+                    && !self.is_locked(&conversation_lock(thread), job) =>
+            {
+                Descent::Copy
+            }
+            _ => Descent::Record,
+        }
     }
 
     /// How a job begins on an account and, if that is afresh, what it is told of earlier work.

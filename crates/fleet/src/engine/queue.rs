@@ -58,7 +58,7 @@ pub(super) struct LaneId(usize);
 
 pub(super) struct Lane {
     pub(super) needs: Arc<Needs>,
-    /// The account that has these jobs' unfinished conversations, and so is asked first.
+    /// The account that has the conversations that these jobs continue or fork, and so is asked first.
     pub(super) home: Option<usize>,
     /// The accounts that can serve it, once their catalogs are known.
     pub(super) routed: Option<Routed>,

@@ -92,7 +92,7 @@ impl Engine {
             changed_work = record_work(&mut job, &mut report, verdict);
             check_tool_use(&job, &mut report);
         }
-        self.log_attempt(&job, &slot, model, reason, &report)?;
+        self.log_attempt(&job, &spec, &slot, model, reason, &report)?;
         if let Some(claim) = report.claim.take() {
             session.keep_claim(job.ticket.job, claim);
         }
@@ -209,6 +209,7 @@ impl Engine {
     fn log_attempt(
         &self,
         job: &Job,
+        spec: &Spec,
         slot: &Slot,
         model: Option<String>,
         reason: String,
@@ -232,6 +233,8 @@ impl Engine {
             ended_at: self.now,
             detail: &detail,
             spent: report.spent,
+            effort: if account.capabilities.effort { spec.options.effort.as_deref() } else { None },
+            is_review: row.record.life.is_in_review(),
         })
     }
 

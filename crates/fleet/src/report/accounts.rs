@@ -117,13 +117,8 @@ impl Accounts {
         let mut list = Vec::new();
         for (name, mut used) in self.0 {
             used.attempts.sort_by_key(|span| span.started_at);
-            let mut windows: BTreeMap<&str, Vec<Reading>> = BTreeMap::new();
-            for row in readings.iter().filter(|row| row.account == name) {
-                let ReadingRow { at, used_percent, resets_at, .. } = *row;
-                let reading = Reading { at, used_percent, resets_at };
-                windows.entry(&row.label).or_default().push(reading);
-            }
-            let busy = busy_periods(&used.attempts);
+            let windows = windows_of(&name, readings);
+            let busy = busy_periods(used.attempts.iter().map(|it| (it.started_at, it.ended_at())));
             let window = |(label, readings)| window_use(label, readings, &busy);
             used.windows = windows.into_iter().filter_map(window).collect();
             used.account = name;
@@ -133,20 +128,36 @@ impl Accounts {
     }
 }
 
-/// The times at which a reading can have shown these attempts' work, in order and apart.
-fn busy_periods(attempts: &[Span]) -> Vec<(Timestamp, Timestamp)> {
+/// The times at which a reading can have shown the work of some attempts, in order and apart. The
+/// attempts are given by their start and end, in the order in which they began.
+pub(super) fn busy_periods(
+    attempts: impl Iterator<Item = (Timestamp, Timestamp)>,
+) -> Vec<(Timestamp, Timestamp)> {
     let mut periods: Vec<(Timestamp, Timestamp)> = Vec::new();
-    for span in attempts {
-        let end = after(span.ended_at(), LAG);
+    for (start, end) in attempts {
+        let end = after(end, LAG);
         match periods.last_mut() {
-            Some(last) if span.started_at <= last.1 => last.1 = last.1.max(end),
-            _ => periods.push((span.started_at, end)),
+            Some(last) if start <= last.1 => last.1 = last.1.max(end),
+            _ => periods.push((start, end)),
         }
     }
     periods
 }
 
-fn window_use(
+/// The readings of each of an account's windows, by its label.
+pub(super) fn windows_of<'a>(
+    account: &str,
+    readings: &'a [ReadingRow],
+) -> BTreeMap<&'a str, Vec<Reading>> {
+    let mut windows: BTreeMap<&str, Vec<Reading>> = BTreeMap::new();
+    for row in readings.iter().filter(|row| row.account == account) {
+        let ReadingRow { at, used_percent, resets_at, .. } = *row;
+        windows.entry(&row.label).or_default().push(Reading { at, used_percent, resets_at });
+    }
+    windows
+}
+
+pub(super) fn window_use(
     label: &str,
     mut readings: Vec<Reading>,
     busy: &[(Timestamp, Timestamp)],

@@ -49,6 +49,7 @@ pub(crate) fn assemble(
         unchanged: Vec::new(),
         pending: Vec::new(),
         models: Vec::new(),
+        wasted_first_try: None,
         accounts: Vec::new(),
     };
     let mut merged: HashMap<String, MergedRow> = HashMap::new();
@@ -99,6 +100,7 @@ pub(crate) fn assemble(
         report.place(row, &stored, merged.remove(&stored.id));
     })?;
     report.needs_you.sort_by_key(|group| (group.cause, group.kind));
+    report.wasted_first_try = rates.first_tries.waste();
     report.models = rates.into_list();
 
     let from = batch.created_at.checked_sub(LEAD).unwrap_or(Timestamp::MIN);

@@ -6,17 +6,21 @@ mod cause;
 mod deadline;
 mod models;
 mod row;
+mod yields;
 
 pub use accounts::{AccountUse, Reading, Span, WindowUse};
 pub(crate) use assemble::assemble;
 pub use cause::Cause;
 pub use deadline::Deadline;
+pub use fleet_core::batch::WastedFirstTry;
 use fleet_core::{Failure, FailureKind, Hint};
 use jiff::Timestamp;
 pub use models::ModelRates;
 pub use row::Row;
 pub(crate) use row::{first_line, name as row_name};
 use serde::Serialize;
+pub use yields::Yield;
+pub(crate) use yields::yields;
 
 pub use crate::workspace::Diff;
 
@@ -61,6 +65,9 @@ pub struct Report {
     pub pending: Vec<Row>,
     /// How often each model's work passed.
     pub models: Vec<ModelRates>,
+    /// Set if its jobs are escalated so often that their first try costs more than it saves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wasted_first_try: Option<WastedFirstTry>,
     /// What was used on each account.
     pub accounts: Vec<AccountUse>,
 }

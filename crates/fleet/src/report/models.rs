@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use fleet_core::{Outcome, Status, Step};
+use fleet_core::{
+    Outcome, Status, Step,
+    batch::{FirstTries, Outlay},
+};
 use serde::Serialize;
 
 use crate::store::LedgerRow;
@@ -29,7 +32,10 @@ pub struct ModelRates {
 }
 
 #[derive(Default)]
-pub(super) struct Rates(BTreeMap<Option<String>, ModelRates>);
+pub(super) struct Rates {
+    models: BTreeMap<Option<String>, ModelRates>,
+    pub(super) first_tries: FirstTries,
+}
 
 impl Rates {
     /// Counts a row's first job, which made these `attempts`.
@@ -43,6 +49,18 @@ impl Rates {
         }
         let last = |step| attempts.iter().rfind(|attempt| attempt.step == step);
         let Some(task) = last(Step::Task) else { return };
+        match attempts.iter().position(|attempt| attempt.step == Step::Escalation) {
+            Some(place) => {
+                let (before, after) = attempts.split_at(place);
+                self.first_tries.escalated(
+                    outlay(before),
+                    outlay(after),
+                    after[0].model != task.model,
+                );
+            }
+            None if outcome.is_ok() => self.first_tries.passed(outlay(attempts)),
+            None => {}
+        }
         let passed = usize::from(outcome.is_ok());
         let first = self.of(task);
         first.tried += 1;
@@ -59,13 +77,23 @@ impl Rates {
 
     fn of(&mut self, attempt: &LedgerRow) -> &mut ModelRates {
         let blank = || ModelRates { model: attempt.model.clone(), ..ModelRates::default() };
-        self.0.entry(attempt.model.clone()).or_insert_with(blank)
+        self.models.entry(attempt.model.clone()).or_insert_with(blank)
     }
 
     /// The models, with the one that had the most jobs first.
     pub(super) fn into_list(self) -> Vec<ModelRates> {
-        let mut list = Vec::from_iter(self.0.into_values());
+        let mut list = Vec::from_iter(self.models.into_values());
         list.sort_by_key(|rates| std::cmp::Reverse(rates.tried));
         list
     }
+}
+
+/// What `attempts` cost, leaving out those that an account turned away.
+fn outlay(attempts: &[LedgerRow]) -> Outlay {
+    let ran = attempts.iter().filter(|attempt| attempt.error.is_none() || attempt.usage.is_some());
+    let cost = |attempt: &LedgerRow| Outlay {
+        usd: attempt.usd,
+        tokens: attempt.usage.map(|usage| usage.weighted(None)),
+    };
+    ran.map(cost).fold(Outlay::NOTHING, Outlay::and)
 }

@@ -8,7 +8,7 @@ use fleet_core::{
     lifecycle::{Opening, Phase},
 };
 
-use super::{Assignment, handover, messages};
+use super::{Assignment, Descent, handover, messages};
 use crate::{
     schema,
     setup::{Account, Setup},
@@ -51,11 +51,16 @@ pub(crate) fn blank_turn(setup: &Setup, account: &Account, spec: &Spec, cwd: &Pa
 
 impl Assignment {
     /// `inherited` are the files that earlier attempts changed, and that its record may lack.
-    pub(super) async fn turn(&self, cwd: &Path, inherited: &[String]) -> Result<Turn, Failure> {
+    pub(super) async fn turn(
+        &self,
+        cwd: &Path,
+        inherited: &[String],
+        descent: Descent,
+    ) -> Result<Turn, Failure> {
         let (options, can) = (&self.spec.options, &self.account().capabilities);
         let phase = self.record.life.rework.phase;
         let changed = self.record.changed.iter().flatten().chain(inherited);
-        let task = match (&self.opening, self.objection()) {
+        let mut task = match (&self.opening, self.objection()) {
             _ if phase == Phase::Review => self.review_request().await?,
             (Opening::Fresh, None) => self.history.hand_over(&self.prompt, changed),
             (Opening::Fresh, Some(objection)) => {
@@ -66,13 +71,22 @@ impl Assignment {
             (Opening::Reply(_) | Opening::Continue(_), _) => self.prompt.clone(),
         };
         // What the vendor has no other way to be told goes in the prompt.
-        let system = if can.system { None } else { self.spec.instructions() };
+        let mut system = if can.system { None } else { self.spec.instructions() };
+        let mut turn = blank_turn(&self.setup, self.account(), &self.spec, cwd);
+        if let Some(fork) = self.fork() {
+            task = fork.message(&task, cwd, descent);
+            if descent == Descent::Copy {
+                turn.fork = fork.thread.as_ref().map(|thread| thread.conversation.clone());
+                // The copy has its parent's already.
+                system.take_if(|text| fork.instructions.as_ref() == Some(text));
+            }
+        }
         let system = system.map(|text| format!("<instructions>\n{text}\n</instructions>"));
         let schema = if can.schema { None } else { options.schema.as_ref().map(schema::request) };
 
-        let mut turn = blank_turn(&self.setup, self.account(), &self.spec, cwd);
+        // What jobs share comes first, where a cache can hold it.
         turn.prompt =
-            [system, Some(task), schema].into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+            [system, schema, Some(task)].into_iter().flatten().collect::<Vec<_>>().join("\n\n");
         turn.model = self.model.clone();
         if let Opening::Reply(handle) | Opening::Continue(handle) = &self.opening {
             turn.resume = Some(handle.clone());

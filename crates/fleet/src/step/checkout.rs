@@ -40,7 +40,8 @@ impl Assignment {
         wishes.returns = self.opening != Opening::Fresh;
         if self.record.branch.is_none() {
             let merged = self.parents.merged(host, origin, wishes.pinned);
-            wishes.inherited = unless(watcher.cutoff(spec.timeout(), GIT_GRACE), merged).await?;
+            let merged = unless(watcher.cutoff(spec.timeout(), GIT_GRACE), merged).await?;
+            wishes.inherited = merged.or_else(|| spec.fork.as_ref()?.start.clone());
         }
         let mut reservation = None;
         if self.record.life.is_in_review() {

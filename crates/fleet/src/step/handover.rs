@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 /// The oldest entries go first, so that a hand-over costs a few thousand tokens at most.
 const MAX_BYTES: usize = 16 << 10;
 const ENTRY_BYTES: usize = 6 << 10;
+const GUIDE_BYTES: usize = 256 << 10;
 const MAX_FILES: usize = 100;
 
 /// What was asked, said and done so far, in a few thousand tokens. A fleet keeps its own to move a
@@ -27,6 +28,15 @@ impl History {
         match self.opening {
             None => self.opening = Some(entry),
             Some(_) => self.push(entry),
+        }
+    }
+
+    /// As [`asked`](Self::asked), for a conversation whose first message is a guide to later jobs,
+    /// which need all of it.
+    pub(crate) fn guided(&mut self, prompt: &str) {
+        match self.opening {
+            None => self.opening = Some(format!("User: {}", text::clip(prompt, GUIDE_BYTES))),
+            Some(_) => self.asked(prompt),
         }
     }
 
@@ -70,13 +80,18 @@ impl History {
         }
     }
 
-    /// The message that starts `task` in a new conversation: just the task, if nothing came before.
-    pub fn hand_over<'a>(&self, task: &str, changed: impl Iterator<Item = &'a String>) -> String {
+    /// All that it holds, and the `changed` files, as quoted text.
+    pub(crate) fn record<'a>(&self, changed: impl Iterator<Item = &'a String>) -> String {
         let changed: Vec<&str> = changed.map(String::as_str).take(MAX_FILES).collect();
         let files =
             (!changed.is_empty()).then(|| format!("Files changed so far: {}", changed.join(", ")));
         let record = self.opening.iter().chain(&self.entries).chain(&files);
-        let quoted: String = record.map(|entry| text::quoted(entry)).collect();
+        record.map(|entry| text::quoted(entry)).collect()
+    }
+
+    /// The message that starts `task` in a new conversation: just the task, if nothing came before.
+    pub fn hand_over<'a>(&self, task: &str, changed: impl Iterator<Item = &'a String>) -> String {
+        let quoted = self.record(changed);
         if quoted.is_empty() {
             return task.to_owned();
         }

@@ -3,6 +3,7 @@
 mod brief;
 pub(crate) mod check;
 mod checkout;
+mod fork;
 mod handover;
 mod log;
 mod mail;
@@ -27,6 +28,7 @@ use fleet_core::{
 };
 use fleet_process::Redactor;
 use fleet_vendors::{Supervisor, Transcript};
+pub(crate) use fork::Descent;
 pub use handover::History;
 pub(crate) use mail::Mail;
 pub(crate) use messages::objections;
@@ -64,6 +66,7 @@ pub(crate) struct Assignment {
     pub(crate) opening: Opening,
     /// What a new conversation is told of earlier work.
     pub(crate) history: History,
+    pub(crate) descent: Descent,
     pub(crate) model: Option<String>,
     pub(crate) record: Record,
     pub(crate) billing: Option<Billing>,
@@ -142,7 +145,7 @@ impl Assignment {
                 unless(cutoff, self.arrive(guard, watcher)).await?
             }
         };
-        let mut turn = self.turn(&site.cwd, &report.inherited).await?;
+        let mut turn = self.turn(&site.cwd, &report.inherited, self.descent).await?;
         if turn.access < Access::Full && !can.remote {
             watcher.keep_edits_within(Bounds::new(&self.setup.host, self.account(), &site.cwd));
         }
@@ -158,6 +161,7 @@ impl Assignment {
         let trace = self.trace_git(guard, &mut turn)?;
         let time_left = self.spec.timeout().saturating_sub(self.record.ran_for);
         report.transcript = self.supervise(&mut turn, time_left, watcher).await;
+        self.finish_fork(&mut turn, time_left, watcher, report).await?;
         report.answered = report.transcript.failure.is_none();
         if report.answered
             && let Some(schema) = &self.spec.options.schema

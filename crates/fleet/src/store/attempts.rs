@@ -19,6 +19,20 @@ pub(crate) struct NewAttempt<'a> {
     pub(crate) ended_at: Timestamp,
     pub(crate) detail: &'a AttemptDetail,
     pub(crate) spent: Spent,
+    pub(crate) effort: Option<&'a str>,
+    pub(crate) is_review: bool,
+}
+
+/// An attempt on an account whose windows have been read.
+pub(crate) struct GaugedAttempt {
+    pub(crate) group: Vec<Option<String>>,
+    pub(crate) account: String,
+    pub(crate) started_at: Timestamp,
+    pub(crate) ended_at: Timestamp,
+    pub(crate) weighted: f64,
+    pub(crate) usd: Option<f64>,
+    /// Whether it did the last of the work on a job that is `ok`.
+    pub(crate) passed: bool,
 }
 
 /// One attempt at a job, as it is kept.
@@ -47,10 +61,25 @@ pub enum UsageGroup {
     Account,
     /// The model's id.
     Model,
+    /// The effort that was asked for.
+    Effort,
     /// The batch's id.
     Batch,
     /// The local date on which the attempt ended.
     Day,
+}
+
+impl UsageGroup {
+    /// The column to group by, and the expression that shows its value.
+    fn columns(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Account => ("account", "account"),
+            Self::Model => ("model", "model"),
+            Self::Effort => ("effort", "effort"),
+            Self::Batch => ("batch", "(SELECT id FROM batches WHERE seq = batch)"),
+            Self::Day => ("day", "day"),
+        }
+    }
 }
 
 /// The totals of a group of attempts, failed ones included. A lease counts as one.
@@ -83,7 +112,7 @@ fn count(row: &Row, column: &str) -> rusqlite::Result<Option<u64>> {
 
 impl Store {
     pub(crate) fn insert_attempt(&self, attempt: &NewAttempt) -> Result<()> {
-        let NewAttempt { job, number, batch, ended_at, detail, spent } = attempt;
+        let NewAttempt { job, number, batch, ended_at, detail, spent, effort, is_review } = attempt;
         // Capped, so that no figure a vendor reports can overflow a sum.
         let tokens = |part: fn(Usage) -> u64| {
             spent.usage.map(|usage| part(usage).min(1 << 40).cast_signed())
@@ -91,7 +120,7 @@ impl Store {
         self.execute(
             // SQLite gives the local day without listing every time zone, which slows a short run.
             "INSERT OR REPLACE INTO attempts
-             VALUES (?, ?, ?, ?, ?, ?, ?, date(?, 'unixepoch', 'localtime'), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+             VALUES (?, ?, ?, ?, ?, ?, ?, date(?, 'unixepoch', 'localtime'), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 job,
                 *number as i64,
@@ -110,6 +139,8 @@ impl Store {
                 spent.weighted,
                 spent.usd(),
                 spent.cost.is_some_and(|cost| cost.billed),
+                effort,
+                is_review,
             ],
         )
         .map(drop)
@@ -125,7 +156,16 @@ impl Store {
         let (job, sql) = (JobId::LEASES, "SELECT max(number) AS last FROM attempts WHERE job = ?");
         let last = self.row(sql, [job], |row| count(row, "last"))?.flatten().unwrap_or_default();
         let number = last as usize + 1;
-        self.insert_attempt(&NewAttempt { job, number, batch: None, ended_at, detail, spent })
+        self.insert_attempt(&NewAttempt {
+            job,
+            number,
+            batch: None,
+            ended_at,
+            detail,
+            spent,
+            effort: None,
+            is_review: false,
+        })
     }
 
     pub(crate) fn delete_leases(&self, ended_by: Timestamp) -> Result<()> {
@@ -160,15 +200,41 @@ impl Store {
         Ok(spent?.unwrap_or_default())
     }
 
+    /// The attempts begun since a time on accounts that have readings, in the order in which they began.
+    pub(crate) fn gauged_attempts(
+        &self,
+        by: &[UsageGroup],
+        since: Timestamp,
+    ) -> Result<Vec<GaugedAttempt>> {
+        let groups = String::from_iter(by.iter().map(|group| format!(", {}", group.columns().1)));
+        let sql = format!(
+            "SELECT account, started_at, started_at + duration_ms, weighted, usd,
+                 NOT is_review AND EXISTS (SELECT 1 FROM jobs WHERE seq = own.job AND state = 'ok')
+                 AND NOT EXISTS (SELECT 1 FROM attempts AS later
+                                 WHERE job = own.job AND number > own.number AND NOT is_review)
+                 {groups}
+             FROM attempts AS own
+             WHERE started_at >= ? AND account IN (SELECT account FROM readings) ORDER BY started_at"
+        );
+        self.rows(&sql, [since.as_millisecond()], |row| {
+            let time = |place| {
+                row.get(place).map(|ms| Timestamp::from_millisecond(ms).unwrap_or_default())
+            };
+            Ok(GaugedAttempt {
+                account: row.get(0)?,
+                started_at: time(1)?,
+                ended_at: time(2)?,
+                weighted: row.get(3)?,
+                usd: row.get(4)?,
+                passed: row.get(5)?,
+                group: (6..6 + by.len()).map(|place| row.get(place)).collect::<Result<_, _>>()?,
+            })
+        })
+    }
+
     pub(crate) fn usage(&self, by: &[UsageGroup], since: Timestamp) -> Result<Vec<UsageRow>> {
-        let column = |group: &UsageGroup| match group {
-            UsageGroup::Account => ("account", "account"),
-            UsageGroup::Model => ("model", "model"),
-            UsageGroup::Batch => ("batch", "(SELECT id FROM batches WHERE seq = batch)"),
-            UsageGroup::Day => ("day", "day"),
-        };
         let (keys, shown): (Vec<_>, Vec<_>) =
-            by.iter().map(column).chain([("NULL", "NULL")]).unzip();
+            by.iter().map(UsageGroup::columns).chain([("NULL", "NULL")]).unzip();
         let by_batch = by.contains(&UsageGroup::Batch);
         let sql = format!(
 "SELECT {}, (SELECT {GIVEN_NAME} FROM batches WHERE {by_batch} AND seq = batch) AS batch_name,

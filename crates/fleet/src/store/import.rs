@@ -138,6 +138,8 @@ impl Store {
             let cost = usd.map(|usd| Cost { usd, source: CostSource::Reported, billed });
             let weighted = usage.map_or(0.0, |usage| usage.weighted(None));
             self.insert_attempt(&NewAttempt {
+                effort: None,
+                is_review: false,
                 job: seq,
                 number,
                 batch,

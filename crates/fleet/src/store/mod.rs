@@ -30,8 +30,8 @@ use std::{
 };
 
 pub(crate) use accounts::CatalogRow;
-pub(crate) use attempts::NewAttempt;
 pub use attempts::{AttemptDetail, UsageGroup, UsageRow};
+pub(crate) use attempts::{GaugedAttempt, NewAttempt};
 pub(crate) use batches::{BatchRow, EarlierJob};
 pub(crate) use deadlines::Due;
 pub use definitions::CommandLine;

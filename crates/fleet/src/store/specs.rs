@@ -2,7 +2,7 @@
 //!
 //! These types are the store's own. What callers may write can change, and the format does not.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use fleet_core::{Access, Budget, Grant, Options, Strategy, ToolName, Workspace};
 use rusqlite::params;
@@ -12,8 +12,8 @@ use serde_json::Value;
 use super::{Store, jobs::pruned, json};
 use crate::{
     Error, Result,
-    ids::SpecId,
-    spec::{LineEndings, Spec},
+    ids::{BatchId, SpecId},
+    spec::{Fork, LineEndings, Spec},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -27,6 +27,8 @@ struct StoredSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     line_endings: Option<LineEndings>,
     notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fork: Option<Fork>,
 }
 
 /// Lists each stored option once, for its field and for its conversion in both directions.
@@ -93,7 +95,8 @@ stored_options! {
 
 impl Store {
     pub(crate) fn intern_spec(&self, spec: Spec) -> Result<SpecId> {
-        let Spec { options, accounts, named, tree, pinned, line_endings, notes } = spec;
+        let Spec { options, accounts, named, tree, pinned, line_endings, notes, fork } = spec;
+        let fork = fork.map(Arc::unwrap_or_clone);
         let stored = StoredSpec {
             options: options.into(),
             accounts,
@@ -102,6 +105,7 @@ impl Store {
             pinned,
             line_endings,
             notes,
+            fork,
         };
         // It fails for a folder whose name is not text.
         let text = serde_json::to_string(&stored)
@@ -120,8 +124,38 @@ impl Store {
     pub(crate) fn spec(&self, id: SpecId) -> Result<Spec> {
         let stored =
             self.row("SELECT spec FROM specs WHERE seq = ?", [id], |row| json(row, "spec"))?;
-        let StoredSpec { options, accounts, named, tree, pinned, line_endings, notes } =
+        let StoredSpec { options, accounts, named, tree, pinned, line_endings, notes, fork } =
             stored.flatten().ok_or_else(pruned)?;
-        Ok(Spec { options: options.into(), accounts, named, tree, pinned, line_endings, notes })
+        let fork = fork.map(Arc::new);
+        Ok(Spec {
+            options: options.into(),
+            accounts,
+            named,
+            tree,
+            pinned,
+            line_endings,
+            notes,
+            fork,
+        })
+    }
+
+    /// What a batch's jobs were last started from, if they are forks.
+    pub(crate) fn fork_of_batch(&self, batch: BatchId) -> Result<Option<Arc<Fork>>> {
+        let sql =
+            "SELECT spec FROM jobs WHERE batch = ? ORDER BY settled, finished_at DESC LIMIT 1";
+        match self.row(sql, [batch], |row| row.get(0))? {
+            Some(spec) => Ok(self.spec(spec)?.fork),
+            None => Ok(None),
+        }
+    }
+
+    /// The conversation of `job`, as its unfinished forks have it.
+    pub(crate) fn fork_in_use(&self, job: &str) -> Result<Option<Arc<Fork>>> {
+        let sql = "SELECT seq FROM specs WHERE seq IN (SELECT spec FROM jobs WHERE NOT settled)
+                   AND spec ->> '$.fork.job' = ? ORDER BY seq DESC LIMIT 1";
+        match self.row(sql, [job], |row| row.get(0))? {
+            Some(spec) => Ok(self.spec(spec)?.fork),
+            None => Ok(None),
+        }
     }
 }

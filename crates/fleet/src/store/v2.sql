@@ -144,3 +144,7 @@ CREATE TABLE messages (
     text TEXT NOT NULL
 ) STRICT;
 CREATE INDEX messages_by_job ON messages (job);
+
+-- What usage needs in order to tell which effort got a job to pass.
+ALTER TABLE attempts ADD COLUMN effort TEXT;
+ALTER TABLE attempts ADD COLUMN is_review INTEGER NOT NULL DEFAULT 0;

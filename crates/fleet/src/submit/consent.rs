@@ -180,6 +180,17 @@ pub(super) fn leave_out_unneeded(options: &mut Options, granted: &Options) {
 
 /// Applies a project's limits.
 pub(crate) fn restrict(setup: &Setup, spec: &mut Spec, project: &Project) -> Result<()> {
+    restrict_accounts(setup, spec, project)?;
+    if let Some(most) = project.access.filter(|most| *most < spec.access()) {
+        let file = project.path.display();
+        spec.notes.push(format!("{file} lowers access from {} to {most}", spec.access()));
+        spec.options.access = Some(most);
+    }
+    Ok(())
+}
+
+/// Keeps a job to the accounts that a project allows.
+pub(crate) fn restrict_accounts(setup: &Setup, spec: &mut Spec, project: &Project) -> Result<()> {
     let file = project.path.display();
     if let Some(allowed) = &project.vendors {
         let is_allowed = |name: &String| {
@@ -195,10 +206,6 @@ pub(crate) fn restrict(setup: &Setup, spec: &mut Spec, project: &Project) -> Res
                 allowed.join(", ")
             );
         }
-    }
-    if let Some(most) = project.access.filter(|most| *most < spec.access()) {
-        spec.notes.push(format!("{file} lowers access from {} to {most}", spec.access()));
-        spec.options.access = Some(most);
     }
     Ok(())
 }

@@ -19,7 +19,7 @@ use crate::{
     config::project::{self, Project},
     error::refuse,
     setup::{Setup, values},
-    spec::Spec,
+    spec::{Fork, Spec},
 };
 
 /// How many jobs deep a job may be, where agents call fleet themselves.
@@ -35,6 +35,7 @@ pub(crate) struct Resolver<'a> {
     last_site: Option<Site>,
     files_read: BTreeSet<PathBuf>,
     is_for_batch: bool,
+    fork: Option<Arc<Fork>>,
 }
 
 /// What follows from a job's folder alone. Jobs in a row mostly have the same.
@@ -66,11 +67,17 @@ impl<'a> Resolver<'a> {
             last_site: None,
             files_read,
             is_for_batch: false,
+            fork: None,
         })
     }
 
     pub(crate) fn for_batch(self) -> Self {
         Self { is_for_batch: true, ..self }
+    }
+
+    /// Makes each job a fork, if there is one.
+    pub(crate) fn forking(self, fork: Option<Arc<Fork>>) -> Self {
+        Self { fork, ..self }
     }
 
     /// Every project file, and every file that a `system` or a `schema` named.
@@ -142,10 +149,18 @@ impl<'a> Resolver<'a> {
             pinned: None,
             line_endings: None,
             notes: Vec::new(),
+            fork: None,
         };
         projects.iter().try_for_each(|project| consent::restrict(setup, &mut spec, project))?;
         if trust == Trust::Stranger {
             consent::leave_out_unneeded(&mut spec.options, &self.trusted);
+        }
+        if let Some(fork) = self.fork.clone() {
+            // The conversation holds what it saw in its own folder, wherever the fork works.
+            for project in self.projects_above(&fork.cwd)? {
+                consent::restrict_accounts(setup, &mut spec, &project)?;
+            }
+            spec.fork = Some(fork);
         }
         Ok(spec)
     }

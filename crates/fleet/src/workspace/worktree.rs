@@ -63,11 +63,17 @@ impl Worktree {
         Ok(holders.lines().all(|name| name == own || name.starts_with(PINS)))
     }
 
-    /// The folder in it that matches `cwd`, which is made if need be.
+    /// The folder in it that matches `cwd`.
+    pub(crate) fn counterpart_of(&self, cwd: &Path) -> PathBuf {
+        let inside = cwd.strip_prefix(&self.origin).unwrap_or(Path::new(""));
+        self.path.join(inside).components().collect()
+    }
+
+    /// The same, which is made if need be.
     pub(super) fn folder_for(&self, cwd: &Path) -> Result<PathBuf, Failure> {
-        let folder = self.path.join(cwd.strip_prefix(&self.origin).unwrap_or(Path::new("")));
+        let folder = self.counterpart_of(cwd);
         std::fs::create_dir_all(&folder).map_err(cannot_write)?;
-        Ok(folder.components().collect())
+        Ok(folder)
     }
 }
 

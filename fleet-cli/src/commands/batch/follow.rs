@@ -12,7 +12,7 @@ use tokio::{
 use crate::{
     exit::Exit,
     interrupts::Interrupts,
-    output::{self, ClosedPipe, OutcomeWriter, Tally},
+    output::{self, ClosedPipe, OutcomeWriter, Tally, first_try::FirstTryWatch},
 };
 
 const REDRAW: Duration = Duration::from_millis(500);
@@ -36,6 +36,7 @@ pub(crate) async fn follow(
         tally.set_resumable_as(&info.id);
     }
     let mut printer = Printer { writer, writing: None };
+    let mut first_tries = FirstTryWatch::default();
     let mut redraw = interval(REDRAW);
     redraw.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut interrupted, mut stopping) = (None, false);
@@ -81,6 +82,7 @@ pub(crate) async fn follow(
                 for (outcome, name) in outcomes.iter().zip(&names) {
                     tally.add_named(outcome, name);
                 }
+                first_tries.see(fleet, &run.info().id, &outcomes).await?;
                 printer.write(outcomes);
             }
         }
@@ -88,6 +90,7 @@ pub(crate) async fn follow(
     if matches!(run.halt(), Some(Halt::Budget(_))) {
         tally.set_budget_spent();
     }
+    first_tries.finish(fleet, &run.info().id).await?;
     tally.charge_accounts(fleet, &run.info().id).await?;
     let exit = tally.finish(run.halt().map(crate::advice::on_halt));
     // A signal that came too late to halt anything leaves the batch finished.

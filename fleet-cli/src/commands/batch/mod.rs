@@ -43,6 +43,7 @@ const NOT_WITH_ADD: &[&str] = &[
     "halt",
     "batch_budget",
     "into",
+    "from",
     "by",
     "notify",
     "plan",
@@ -79,6 +80,9 @@ pub(crate) struct Args {
     /// Add these jobs to the batch of that name, under its options and template, and return
     #[arg(long, requires = "name", conflicts_with_all = NOT_WITH_ADD)]
     add: bool,
+    /// Start every job from a copy of this job's conversation, so that what it read is read once
+    #[arg(long, value_name = "JOB")]
+    from: Option<String>,
     /// Run anew, even if the last run is unfinished
     #[arg(long)]
     fresh: bool,
@@ -146,6 +150,9 @@ impl Args {
             batch.options(self.job.clone().into()).ordered(self.output.ordered).rerun(rerun);
         if let Some(branch) = &self.into {
             batch = batch.to_be_merged_into(branch);
+        }
+        if let Some(job) = &self.from {
+            batch = batch.forked_from(job);
         }
         if let Some(name) = &self.name {
             batch = batch.name(name);

@@ -216,18 +216,25 @@ impl Page<'_> {
         let report = self.report;
         if !report.models.is_empty() {
             let rows = report.models.iter().map(words::model_cells);
-            self.table("Pass rates", &words::MODEL_COLUMNS, rows);
+            self.table("Pass rates", words::waste(report), &words::MODEL_COLUMNS, rows);
         }
         if !report.accounts.is_empty() {
             let rows = report.accounts.iter().map(words::account_cells);
-            self.table("Quota and money", &words::ACCOUNT_COLUMNS, rows);
+            self.table("Quota and money", None, &words::ACCOUNT_COLUMNS, rows);
             self.add(timeline::section(report));
         }
     }
 
-    fn table(&mut self, title: &str, header: &[&str], rows: impl Iterator<Item = Vec<String>>) {
+    fn table(
+        &mut self,
+        title: &str,
+        remark: Option<String>,
+        header: &[&str],
+        rows: impl Iterator<Item = Vec<String>>,
+    ) {
+        let remark = remark.map(|text| format!("<p>{}</p>", escape(&text))).unwrap_or_default();
         self.add(format!(
-            "<section><h2>{title}</h2><div class=\"card figures\"><table><thead><tr>"
+            "<section><h2>{title}</h2>{remark}<div class=\"card figures\"><table><thead><tr>"
         ));
         self.add(String::from_iter(header.iter().map(|name| format!("<th>{name}</th>"))));
         self.add("</tr></thead><tbody>");

@@ -58,6 +58,7 @@ pub(crate) fn markdown(report: &Report) -> String {
     }
     if !report.models.is_empty() {
         blocks.push("## Pass rates".to_owned());
+        blocks.extend(words::waste(report));
         blocks.push(table(&words::MODEL_COLUMNS, report.models.iter().map(words::model_cells)));
     }
     if !report.accounts.is_empty() {

@@ -12,7 +12,7 @@ use fleet::{
 };
 use jiff::{Timestamp, tz::TimeZone};
 
-use crate::output::{dollars, tokens};
+use crate::output::{dollars, first_try, tokens};
 
 pub(super) const MODEL_COLUMNS: [&str; 5] =
     ["Model", "Jobs", "Passed first time", "With repairs", "Escalated to it, and passed"];
@@ -145,6 +145,11 @@ pub(super) fn model_cells(rates: &ModelRates) -> Vec<String> {
         rate(rates.passed_first_time + rates.passed_after_repair, rates.tried),
         rate(rates.passed_escalated, rates.escalated),
     ]
+}
+
+/// What to say beside the pass rates, if escalating costs more than starting high would.
+pub(super) fn waste(report: &Report) -> Option<String> {
+    Some(format!("The first try {}.", first_try::describe(&report.wasted_first_try?)))
 }
 
 fn rate(passed: usize, of: usize) -> String {

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 const FLAGS: &str = "-p --verbose --input-format --output-format --setting-sources --settings \
     --include-partial-messages --permission-mode --permission-prompt-tool --tools --add-dir \
     --strict-mcp-config --system-prompt-snapshot --no-session-persistence --resume --effort --model \
-    --max-budget-usd";
+    --max-budget-usd --fork-session";
 const MODELS: [(&str, &str); 4] = [
     ("default", "claude-opus-5-6"),
     ("opus", "claude-opus-5-6"),
@@ -42,6 +42,7 @@ fn main() {
         abort("No conversation found with session ID");
         exit(1);
     };
+    let agent = if flags.contains_key("--fork-session") { agent.fork() } else { agent };
     let mut session =
         Some(Session { flags, plan, agent, structured: false, servers: BTreeMap::new() });
     let (verdicts, inbox) = mpsc::channel();

@@ -99,7 +99,8 @@ impl Server {
             "command/exec" => json!({"exitCode": 0, "stdout": "", "stderr": ""}),
             "config/read" => json!({"config": {}}),
             "thread/loaded/list" => json!({"data": self.threads.keys().collect::<Vec<_>>()}),
-            "thread/start" | "thread/resume" => self.load(id, params)?,
+            "thread/start" | "thread/resume" => self.load(id, params, false)?,
+            "thread/fork" => self.load(id, params, true)?,
             "thread/inject_items" => {
                 let (agent, ..) = thread?.idle.as_mut().ok_or("a turn is running")?;
                 agent.dialogue.system(params["items"][0]["content"][0]["text"].as_str().unwrap());
@@ -125,8 +126,16 @@ impl Server {
         })
     }
 
-    fn load(&mut self, resume: Option<&str>, params: &Value) -> Result<Value, &'static str> {
+    fn load(
+        &mut self,
+        resume: Option<&str>,
+        params: &Value,
+        forks: bool,
+    ) -> Result<Value, &'static str> {
         let mut agent = Agent::open(&self.plan, resume).ok_or("no rollout found for thread id")?;
+        if forks {
+            agent = agent.fork();
+        }
         if resume.is_none() {
             agent.dialogue.system(params["developerInstructions"].as_str().unwrap_or_default());
         }

@@ -90,9 +90,15 @@ impl Agent {
         let servers = if setup.session_mcp { mcp_servers(turn) } else { Vec::new() };
         let mut params = json!({"cwd": turn.cwd.to_string_lossy(), "mcpServers": servers});
         let Some(conversation) = &turn.resume else {
-            let opened = self.rpc.call("session/new", params).await;
-            let opened =
-                opened.map_err(|error| self.failure(dialect, error, FailureKind::Crash))?;
+            let (method, otherwise) = match &turn.fork {
+                Some(parent) => {
+                    params["sessionId"] = parent.id.as_str().into();
+                    ("session/fork", FailureKind::Invalid)
+                }
+                None => ("session/new", FailureKind::Crash),
+            };
+            let opened = self.rpc.call(method, params).await;
+            let opened = opened.map_err(|error| self.failure(dialect, error, otherwise))?;
             let mut opened: Opened = wire::read(opened);
             let unnamed = || FailureKind::Protocol.because("the agent gave its session no id");
             return Ok((opened.session_id.take().ok_or_else(unnamed)?, opened));

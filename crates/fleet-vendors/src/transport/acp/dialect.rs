@@ -40,6 +40,11 @@ pub(crate) trait Dialect: Sync {
         Ok(())
     }
 
+    /// Makes sure that a session which has just been forked works in its turn's folder.
+    async fn place_fork(&self, _session: SessionRef<'_>) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// Fails if the session would run commands through anything but its turn's shell.
     async fn vet_shell(&self, _session: SessionRef<'_>) -> Result<(), Failure> {
         Ok(())

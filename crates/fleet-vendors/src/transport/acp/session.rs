@@ -91,8 +91,8 @@ impl<'a> Session<'a> {
             to.report(Progress::Authenticated).await;
         }
         // The protocol's figures are whole only for a new session's first request.
-        let mut cost = if self.turn.resume.is_none() { self.translator.cost } else { None };
-        if (self.translator.used_tools() || self.turn.resume.is_some())
+        let mut cost = if self.turn.past().is_none() { self.translator.cost } else { None };
+        if (self.translator.used_tools() || self.turn.past().is_some())
             && let Some((usage, usd)) = self.dialect.tally(self.session_ref(), start).await
         {
             to.report(Progress::Usage(usage)).await;
@@ -117,6 +117,9 @@ impl<'a> Session<'a> {
     }
 
     async fn configure(&self, setup: &Setup) -> Result<(), Failure> {
+        if self.turn.is_fork() {
+            self.dialect.place_fork(self.session_ref()).await?;
+        }
         let model = setup.model.as_deref().filter(|&id| Some(id) != self.opened.current_model());
         let mut mode = setup.mode;
         if self.agent.quirks.unknown_modes {

@@ -141,9 +141,12 @@ impl Fleet {
     /// `awaited` is a run of it that was still going when the caller arrived.
     async fn check_after(
         &self,
-        batch: Batch,
+        mut batch: Batch,
         awaited: Option<BatchId>,
     ) -> Result<Arc<CheckedBatch>> {
+        if let Some(parent) = batch.parent.clone() {
+            batch.fork = Some(self.fork_for_batch(parent).await?);
+        }
         let setup = self.setup().clone();
         self.read(move |store, _| {
             batch.recall(&setup, store)?.with_additions(&setup, store, awaited).map(Arc::new)

@@ -26,7 +26,7 @@ impl Batch {
         store: &Store,
         run: BatchId,
     ) -> Result<Addition> {
-        if self.options != Options::default() {
+        if self.options != Options::default() || self.parent.is_some() {
             refuse!("added jobs take the options of their batch, and cannot bring others");
         }
         self.check_entries()?;

@@ -35,6 +35,9 @@ impl Batch {
         let remembered = remembered.unset_in(&self.options);
         let mut batch = self.clone();
         batch.options = batch.options.or(&remembered);
+        if let Some(fork) = &self.fork {
+            batch.options = fork.fill(setup, batch.options);
+        }
         Ok(CheckedBatch {
             prepared: batch.prepare(setup)?,
             batch,
@@ -45,7 +48,9 @@ impl Batch {
 
     fn prepare(&self, setup: &Setup) -> Result<Prepared> {
         self.check_entries()?;
-        let mut resolver = Resolver::new(setup, self.to_resolve(&self.options, None))?.for_batch();
+        let mut resolver = Resolver::new(setup, self.to_resolve(&self.options, None))?
+            .for_batch()
+            .forking(self.fork.clone());
         // With no job's own options in it, so that a bad flag is not blamed on the first line.
         let base = resolver.resolve(Options::default(), Trust::Caller);
         let run = self.stored.run.as_deref();
@@ -83,6 +88,12 @@ impl Batch {
             .flat_map(|base| crate::submit::patterns::notes_on_slips(base, &setup.defaults));
         let notes =
             self.note(|variant| variants[variant].spec.options.priority).into_iter().chain(slips);
+        let of_fork = self.fork.iter().zip(&base).flat_map(|(fork, base)| fork.notes(base));
+        let kept = match (&self.parent, &self.fork) {
+            (None, Some(fork)) => Some(format!("its jobs are still forks of job {}", fork.job)),
+            _ => None,
+        };
+        let notes = notes.chain(kept).chain(of_fork);
         let note = notes.reduce(|first, second| format!("{first}. {second}"));
         let inherited = base.map(|base| base.options).unwrap_or_default();
         let of_no_options = content_digest(&Options::default(), &inherited);

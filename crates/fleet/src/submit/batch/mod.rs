@@ -7,6 +7,7 @@ pub(crate) mod deadline;
 mod earlier;
 mod edges;
 mod fates;
+mod forks;
 #[cfg_attr(not(feature = "job-files"), allow(dead_code, reason = "only a job file has lines"))]
 mod former;
 mod identity;
@@ -26,7 +27,7 @@ pub(crate) use identity::{content_digest, digests};
 
 use stored::Stored;
 
-use crate::store::CommandLine;
+use crate::{spec::Fork, store::CommandLine};
 
 pub(crate) const MAX_JOBS: usize = 1_000_000;
 
@@ -75,6 +76,10 @@ pub struct Batch {
     halt_after: Option<usize>,
     budget: Option<Budget>,
     pub(crate) merged_into: Option<String>,
+    /// The job that its jobs are forks of, as the caller named it.
+    pub(crate) parent: Option<String>,
+    /// That job's conversation, once it has been looked up.
+    pub(crate) fork: Option<Arc<Fork>>,
     pub(crate) ordered: bool,
     pub(crate) command_line: Option<CommandLine>,
     pub(crate) stored: Stored,
@@ -238,6 +243,14 @@ impl Batch {
     /// merged there in the last 12 hours is then continued, since its work would only be done twice.
     pub fn to_be_merged_into(mut self, branch: impl Into<String>) -> Self {
         self.merged_into = Some(branch.into());
+        self
+    }
+
+    /// Starts every job from a copy of the conversation of an earlier `job`, so that what that one
+    /// read is read once. They take its model, effort and instructions where the batch sets none, and
+    /// none of its permissions. A job that cannot have a copy is given a record of the conversation.
+    pub fn forked_from(mut self, job: impl Into<String>) -> Self {
+        self.parent = Some(job.into());
         self
     }
 

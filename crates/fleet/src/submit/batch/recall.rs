@@ -40,10 +40,14 @@ impl Batch {
         }
 
         let budget = self.budget.or(row.budget);
-        if left_out == Options::default() && budget == self.budget {
+        let fork = match &self.fork {
+            Some(fork) => Some(fork.clone()),
+            None => store.fork_of_batch(row.seq)?,
+        };
+        if left_out == Options::default() && budget == self.budget && fork == self.fork {
             return plain;
         }
-        let mut checked = Self { budget, ..self.clone() }.check(setup, left_out)?;
+        let mut checked = Self { budget, fork, ..self.clone() }.check(setup, left_out)?;
         if self.budget.is_none() {
             checked.remembered_budget = budget;
         }

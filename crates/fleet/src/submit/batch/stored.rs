@@ -101,6 +101,7 @@ impl Batch {
             budget: row.budget,
             merged_into: settings.merged_into,
             ordered: settings.ordered,
+            fork: store.fork_of_batch(seq)?,
             command_line: settings.command_line,
             stored: Stored {
                 run: Some(Arc::new(StoredRun { row, title, fixed: fixed.0, digests, texts })),
@@ -198,6 +199,9 @@ impl CheckedBatch {
             options: _,
             budget: _,
             by: _,
+            // Its jobs' specs have this.
+            parent: _,
+            fork: _,
             // These belong to one reading of the file, or to one run.
             variant_of: _,
             former: _,
