@@ -65,15 +65,22 @@ impl Args {
         let message = self.how.job(context, message)?;
         context
             .with_fleet(async |fleet| {
-if let Some(batch) = &named && fleet::internal::is_batch(fleet, batch).await? {
-if !message.prompt.is_empty() || self.fork || self.interactive || self.now || self.how.events {
-return Err(usage(format!("`{batch}` is a batch, which takes no message and has no conversation or events; `fleet jobs --batch {batch}` lists its jobs")));
-}
-return self.of_batch.run(context, fleet, batch, &self.how).await;
-}
-if self.of_batch.is_given() {
-return Err(usage("a flag that was given is only for a batch; `fleet batches` lists them"));
-}
+                if let Some(batch) = &named
+                    && fleet::internal::is_batch(fleet, batch).await?
+                {
+                    if !message.prompt.is_empty()
+                        || self.fork
+                        || self.interactive
+                        || self.now
+                        || self.how.events
+                    {
+                        return Err(not_for_batch(batch));
+                    }
+                    return self.of_batch.run(context, fleet, batch, &self.how).await;
+                }
+                if self.of_batch.is_given() {
+                    return Err(usage("a flag that was given is only for a batch"));
+                }
                 if let Some((account, conversation)) = self.account.zip(self.conversation) {
                     let adopt = |message| Request::adopt(account, conversation, message);
                     return self.how.follow(context, fleet, message, adopt).await;
@@ -87,22 +94,28 @@ return Err(usage("a flag that was given is only for a batch; `fleet batches` lis
                     return self.how.follow(context, fleet, message, fork).await;
                 }
                 if self.interactive {
-return open(fleet, &job).await;
-}
-if self.now {
-if message.prompt.is_empty() {
-return Err(usage("--now needs a message"));
-}
-if let Some(told) = steer(fleet, &job, &message.prompt).await? {
-return await_answer(context, fleet, &told, &self.how).await;
-}
-}
+                    return open(fleet, &job).await;
+                }
+                if self.now {
+                    if message.prompt.is_empty() {
+                        return Err(usage("--now needs a message"));
+                    }
+                    if let Some(told) = steer(fleet, &job, &message.prompt).await? {
+                        return await_answer(context, fleet, &told, &self.how).await;
+                    }
+                }
                 self.how
                     .follow(context, fleet, message, |message| Request::resume(job, message))
                     .await
             })
             .await
     }
+}
+
+fn not_for_batch(batch: &str) -> anyhow::Error {
+    usage(format!(
+        "`{batch}` is a batch, which takes no message and has no conversation or events; `fleet jobs --batch {batch}` lists its jobs"
+    ))
 }
 
 /// Gives a message to the job of this conversation that is at work, if any is, and says which.

@@ -20,7 +20,8 @@ fn final_report(client: &mut Client, batch: &Value) -> Value {
     let mut report = Value::Null;
     eventually("the batch ends", || {
         report = client.call("report", json!({"batch": batch["batch"], "wait": "1h"}));
-        report["state"] != "running"
+        // It is unfinished for a moment, between its last outcome and the record that it has ended.
+        report["state"] == "finished"
     });
     report
 }
