@@ -86,6 +86,7 @@ fn a_batch_whose_merge_was_killed_is_reported_finished_once_another_has_ended() 
     project.open("gate");
     project.merge(&[]).ok();
     assert_eq!(state(), "finished");
+    assert_eq!(project.fleet(&["batches", "--json"]).ok().json()[0]["state"], "finished");
 }
 
 #[test]

@@ -41,21 +41,26 @@ pub(super) async fn serve(worker: &Worker) -> Infallible {
 
 struct Counter<'a> {
     worker: &'a Worker,
-    /// The pack whose next piece is expected to be asked for, with the jobs that it is of.
-    unfinished: Option<(Vec<(String, String)>, Vec<u8>)>,
+    unfinished: Option<Unfinished>,
+}
+
+/// A pack whose next piece is expected to be asked for.
+struct Unfinished {
+    jobs: Vec<(String, String)>,
+    pack: Vec<u8>,
 }
 
 impl Counter<'_> {
     async fn answer(&mut self, request: PackRequest) -> Result<PackPiece, String> {
         let pack = match self.unfinished.take() {
-            Some((jobs, pack)) if jobs == request.jobs => pack,
+            Some(Unfinished { jobs, pack }) if jobs == request.jobs => pack,
             _ => self.pack(&request.jobs).await?,
         };
         let rest = pack.get(request.offset..).unwrap_or_default();
         let base64 = BASE64_STANDARD.encode(&rest[..rest.len().min(PIECE)]);
         let piece = PackPiece { size: pack.len(), base64 };
         if rest.len() > PIECE {
-            self.unfinished = Some((request.jobs, pack));
+            self.unfinished = Some(Unfinished { jobs: request.jobs, pack });
         }
         Ok(piece)
     }

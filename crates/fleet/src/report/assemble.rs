@@ -35,7 +35,8 @@ pub(crate) fn assemble(
             batch.holder.is_some_and(|holder| living.contains(&holder)),
             store.is_paused(seq)?,
             batch.finished_at.is_some(),
-        ),
+        )
+        .after_merges(store, seq)?,
         simulated: false,
         on_cluster: false,
         started_at: batch.created_at,
@@ -54,11 +55,6 @@ pub(crate) fn assemble(
     };
     let mut merged: HashMap<String, MergedRow> = HashMap::new();
     if let Some(merge) = store.last_merge(seq)? {
-        // Its own merge was cut off, and another has done the rest.
-        let is_merged = merge.finished_at.is_some() && merge.error.is_none();
-        if report.state == BatchState::Unfinished && is_merged && !store.has_work_left(seq)? {
-            report.state = BatchState::Finished;
-        }
         let repairs_used = merge.left_out().map(|row| row.repairs_used).max().unwrap_or(0);
         merged.extend(merge.rows.into_iter().map(|row| (row.job.clone(), row)));
         report.merge = Some(MergeSummary {

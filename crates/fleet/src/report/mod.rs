@@ -23,6 +23,7 @@ pub use yields::Yield;
 pub(crate) use yields::yields;
 
 pub use crate::workspace::Diff;
+use crate::{Result, ids::BatchId, store::Store};
 
 /// What became of a batch. Each of its rows is in exactly one of `needs_you`, `landed`, `done`,
 /// `unchanged` and `pending`.
@@ -97,12 +98,26 @@ pub enum BatchState {
 
 impl BatchState {
     pub(crate) fn of(is_held: bool, is_paused: bool, is_finished: bool) -> Self {
-        match () {
-            () if is_finished => Self::Finished,
-            () if is_paused => Self::Paused,
-            () if is_held => Self::Running,
-            () => Self::Unfinished,
+        if is_finished {
+            Self::Finished
+        } else if is_paused {
+            Self::Paused
+        } else if is_held {
+            Self::Running
+        } else {
+            Self::Unfinished
         }
+    }
+
+    /// A batch whose own merge was cut off is finished once another merge has done the rest.
+    pub(crate) fn after_merges(self, store: &Store, batch: BatchId) -> Result<Self> {
+        if self == Self::Unfinished
+            && store.has_merge_ended(batch)?
+            && !store.has_work_left(batch)?
+        {
+            return Ok(Self::Finished);
+        }
+        Ok(self)
     }
 
     /// The state as it is written.

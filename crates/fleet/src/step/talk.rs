@@ -33,10 +33,12 @@ impl Assignment {
             }
             // Ending a turn sooner could leave a remote run going, or a message in doubt.
             let must_begin = can.remote || turn.resume.is_some() && mail.is_any_in_prompt();
-            mail.interruption = match () {
-                () if can.steer => Interruption::Never,
-                () if must_begin => Interruption::AfterWork,
-                () => Interruption::AtOnce,
+            mail.interruption = if can.steer {
+                Interruption::Never
+            } else if must_begin {
+                Interruption::AfterWork
+            } else {
+                Interruption::AtOnce
             };
 
             let time_left = timeout.saturating_sub(earlier.duration);

@@ -144,6 +144,13 @@ impl Store {
         Ok(self.row(sql, params![batch, branch], |_| Ok(()))?.is_some())
     }
 
+    /// Whether the latest merge of a batch has run to its end.
+    pub(crate) fn has_merge_ended(&self, batch: BatchId) -> Result<bool> {
+        let sql = "SELECT summary FROM merges WHERE batch = ? ORDER BY started_at DESC LIMIT 1";
+        let latest = self.row(sql, [batch], |row| row.get::<_, Json<Merge>>(0))?;
+        Ok(latest.is_some_and(|Json(merge)| merge.finished_at.is_some() && merge.error.is_none()))
+    }
+
     /// The latest merge of a batch.
     pub(crate) fn last_merge(&self, batch: BatchId) -> Result<Option<Merge>> {
         let sql = "SELECT branch FROM merges WHERE batch = ? ORDER BY started_at DESC LIMIT 1";

@@ -2,6 +2,7 @@
 
 use std::{fs, time::Duration};
 
+use memchr::memmem::Finder;
 use rustix::process::{self, Pid, Resource, Rlimit};
 
 use crate::mark::{Mark, Owner, SERIALS};
@@ -27,14 +28,14 @@ pub(super) fn marked(owner: Owner, mark: Option<Mark>, since: Option<(Pid, Durat
         }
         None => (format!("{}=", owner.variable()), format!(" {owner}")),
     };
-    let holds = |file: &[u8], text: &str| memchr::memmem::find(file, text.as_bytes()).is_some();
+    let (variable, limit) = (Finder::new(&variable), Finder::new(&limit));
     let carries_mark = |&pid: &Pid| {
         // Another user's process cannot be read, and a zombie or a kernel thread has no program.
         let own = || process::test_kill_process(pid).is_ok();
         let read = |name| fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default();
         own()
             && fs::read_link(format!("/proc/{pid}/exe")).is_ok()
-            && (holds(&read("limits"), &limit) || holds(&read("environ"), &variable))
+            && (limit.find(&read("limits")).is_some() || variable.find(&read("environ")).is_some())
     };
     let candidates = since.and_then(started_since).unwrap_or_else(all_processes);
     let this = process::getpid();
