@@ -6,7 +6,7 @@ use fleet::{Batch, Fleet};
 use fleet_process::Platform;
 use fleet_tests::{
     Sandbox,
-    batch::{BATCH, batch_with, command_account},
+    batch::{BATCH, command_account},
     eventually, eventually_async, is_alive,
 };
 use rustix::process::Signal;
@@ -126,7 +126,7 @@ fn a_refusal_does_not_stop_the_batch() {
     let sandbox = machine(HELD);
     sandbox.write("home/refuse-sleep", "");
     sandbox.write("home/refuse-idle", "");
-    let running = sandbox.start_fleet(&batch_with(&["-v"]));
+    let running = sandbox.start_fleet(&fleet_tests::batch::batch_with(&["-v"]));
     running.until_it_says("cannot keep the machine awake");
     sandbox.write("project/go", "");
     assert_eq!(running.finish().ok().outcomes(), ["a ok"]);

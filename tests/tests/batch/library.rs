@@ -112,7 +112,7 @@ async fn errors_can_be_told_apart_and_name_no_flag() {
     let fleet = fleet_in(&sandbox);
     let job = |prompt| Job::new(prompt).cwd(sandbox.project());
     let held = fleet.start(job(HELD)).await.unwrap();
-    let busy = fleet.resume(held.job(), "more").await.unwrap_err();
+    let busy = fleet.resume(held.job(), "").await.unwrap_err();
     assert!(matches!(busy, Error::Busy(_)));
     assert_eq!(busy.hint(), Some(&Hint::WaitFor(held.job().to_owned())));
     let missing = fleet.show("zzzzzzz").await.unwrap_err();

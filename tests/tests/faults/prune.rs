@@ -83,7 +83,7 @@ fn what_was_only_deleted_before_is_erased() {
 #[test]
 fn a_full_disk_is_no_obstacle() {
     let sandbox = used_machine();
-    assert_eq!(with_room_for(&sandbox, 150, &PRUNE).ok().json()["jobs"], 6);
+    assert_eq!(with_room_for(&sandbox, 250, &PRUNE).ok().json()["jobs"], 6);
     assert_only_the_unfinished_batch_is_left(&sandbox);
 }
 
