@@ -73,7 +73,15 @@ impl FailureKind {
     /// A failure of this kind.
     pub fn because(self, message: impl Into<String>) -> Failure {
         let (message, scope) = (message.into(), Scope::default());
-        Failure { kind: self, message, hint: None, retry_at: None, scope, averts_bill: false }
+        Failure {
+            kind: self,
+            message,
+            hint: None,
+            retry_at: None,
+            awaits_reading: false,
+            scope,
+            averts_bill: false,
+        }
     }
 }
 
@@ -91,6 +99,9 @@ pub struct Failure {
     pub hint: Option<Hint>,
     /// When trying again should work, if that is known.
     pub retry_at: Option<Timestamp>,
+    /// Whether that is only the next try at reading the quota, and no reset.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_reading: bool,
     /// The models that it concerns. The default is the whole account.
     #[serde(skip)]
     pub scope: Scope,

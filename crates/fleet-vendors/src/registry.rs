@@ -76,7 +76,12 @@ mod tests {
             let files = (vendor.login_files)(&profile);
             assert!(files.iter().all(|file| all.contains(file)), "{}", vendor.name);
             assert!(
-                vendor.credentials.iter().copied().all(credentials::includes),
+                vendor
+                    .credentials
+                    .iter()
+                    .copied()
+                    .chain(vendor.key_variable)
+                    .all(credentials::includes),
                 "{}",
                 vendor.name
             );

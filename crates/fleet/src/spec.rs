@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -33,6 +34,8 @@ pub(crate) struct Spec {
     pub(crate) line_endings: Option<LineEndings>,
     pub(crate) notes: Vec<String>,
     pub(crate) fork: Option<Arc<Fork>>,
+    /// The other folders that its conversation has worked in, whose project files bind it too.
+    pub(crate) past_folders: BTreeSet<PathBuf>,
 }
 
 /// The conversation that a job starts from a copy of. It is stored whole with the spec, so that the
@@ -45,9 +48,9 @@ pub(crate) struct Fork {
     pub(crate) thread: Option<Thread>,
     /// What was asked, said and done in it, for a job that cannot have a copy.
     pub(crate) record: String,
-    /// The folder that the parent was given, whose project files say which accounts may see it.
-    pub(crate) cwd: PathBuf,
-    /// The folder that it worked in, which is another if it had a checkout.
+    /// Every folder that it was given, whose project files say which accounts may see it.
+    pub(crate) folders: BTreeSet<PathBuf>,
+    /// The folder that it last worked in, which is a checkout if it had one.
     pub(crate) worked_in: PathBuf,
     pub(crate) has_changed_files: bool,
     /// The branch that has those changes.
@@ -162,6 +165,11 @@ impl Spec {
         let parts = [&self.options.system, &self.options.system_text].into_iter().flatten();
         let own = parts.cloned().reduce(|first, second| format!("{first}\n\n{second}"));
         own.or_else(|| self.fork.as_ref()?.instructions.clone())
+    }
+
+    /// Every folder that its conversation has worked in, with its own.
+    pub(crate) fn folders(&self) -> BTreeSet<PathBuf> {
+        self.past_folders.iter().cloned().chain([self.cwd().to_owned()]).collect()
     }
 
     /// The conversation that its account could copy for it.

@@ -212,6 +212,9 @@ fn next_step(outcome: &Outcome, failure: &fleet::Failure) -> String {
         _ if failure.is_of_check_itself() => {
             format!("or `fleet resume {job} --check COMMAND` continues it")
         }
+        (Status::Waiting, _) if failure.awaits_reading => {
+            format!("`fleet resume {job}` runs the job once the quota can be read")
+        }
         (Status::Waiting, Some(at)) => format!(
             "the earliest reset is at {}; `fleet resume {job}` runs the job then, and --wait waits for it",
             super::when(at)

@@ -267,6 +267,9 @@ fn needed_access(failure: &Failure) -> Option<Access> {
 /// `17:00 (in 2h 5m)`.
 pub(crate) fn when(at: Timestamp) -> String {
     let now = ZonedDateTime::now();
+    if at < now.timestamp() {
+        return format!("{} ({})", fleet::internal::time::moment(at, &now), ago(at));
+    }
     let left =
         fleet::internal::time::approximate(fleet::internal::time::between(now.timestamp(), at));
     format!("{} (in {left})", fleet::internal::time::moment(at, &now))

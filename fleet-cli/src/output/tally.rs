@@ -226,7 +226,11 @@ impl Tally {
         let all_ok = self.count(Status::Ok) == self.jobs;
         halt.inspect(|why| error(format!("the batch is unfinished: {why}")));
         if let Some(obstacle) = &self.obstacle {
-            let reset = if obstacle.kind.needs_person() { None } else { obstacle.retry_at };
+            let reset = if obstacle.kind.needs_person() || obstacle.awaits_reading {
+                None
+            } else {
+                obstacle.retry_at
+            };
             let reset = reset.map(|at| format!(". The earliest reset is at {}", when(at)));
             let waiting = text::count(self.count(Status::Waiting), "job");
             error(format!("{waiting} cannot run yet: {obstacle}{}", reset.unwrap_or_default()));

@@ -130,3 +130,15 @@ fn a_job_that_would_not_see_its_parents_changes_is_refused() {
     run("worktree", "exclusive").exits(2).says("jobs.jsonl:3: the job would not see the branches");
     run("exclusive", "worktree").exits(2).says("jobs.jsonl:3: the job has a worktree");
 }
+
+#[test]
+fn a_later_jobs_branch_does_not_make_an_earlier_jobs_work_merged() {
+    let sandbox = repository(&[("a", "", "WRITE a\nSAY done"), ("b", "a", "WRITE b\nSAY done")]);
+    batch(&sandbox, &["--name", "chain"]).ok();
+    let pruned = sandbox.fleet(&["prune", "chain", "--json"]).ok().json();
+    assert_eq!(pruned["unmerged"].as_array().unwrap().len(), 2, "{pruned}");
+
+    sandbox.fleet(&["merge", "chain", "--into", "all"]).ok();
+    sandbox.fleet(&["prune", "chain"]).ok();
+    assert_eq!(sh(&sandbox, "git branch --list 'fleet/*'"), "");
+}

@@ -206,3 +206,72 @@ async fn the_library_forks_within_what_was_granted() {
     assert!(matches!(confined, Err(fleet::Error::NotPermitted(_))), "{confined:?}");
     fleet.close().await;
 }
+
+#[test]
+fn every_folder_that_a_conversation_has_worked_in_limits_its_accounts() {
+    let (sandbox, _) = two_accounts();
+    sandbox.write("secret/.fleet.toml", "vendors = ['main']\n");
+    sandbox.write("else/file", "");
+    let job = parent(&sandbox, "-C ../secret", "SAY marmalade");
+    let refuses_all_ways_out = |job: &str| {
+        for flags in ["", "--fork", "-C ../else", "--fork -C ../else"] {
+            let line = format!("resume {job} {flags} --prefer spare");
+            ask(&sandbox, &line, "SAY a").exits(2).says("allows only");
+        }
+        let flags = format!("--from {job} --prefer spare");
+        batch(&sandbox, &flags, &["SAY a"]).exits(2).says("allows only");
+    };
+    refuses_all_ways_out(&job);
+    let fork = ask(&sandbox, &format!("resume {job} --fork -C ../else"), "SAY b").ok().json();
+    let row = batch(&sandbox, &format!("--from {}", text(&fork["job"])), &["SAY c"]).ok().lines();
+    ask(&sandbox, &format!("resume {job} -C ../else"), "SAY d").ok();
+    refuses_all_ways_out(&job);
+    sandbox.fleet(&["prune", &job]).ok();
+    refuses_all_ways_out(text(&fork["job"]));
+    refuses_all_ways_out(text(&row[0]["job"]));
+    assert!(sandbox.agent_runs().is_empty());
+}
+
+#[test]
+fn a_forks_branch_does_not_make_its_parents_work_merged() {
+    let (sandbox, _) = Login::set_up("claude", "");
+    sandbox.commit_project();
+    let job = parent(&sandbox, "--access full --workspace worktree", "RUN echo parent > a");
+    ask(&sandbox, &format!("resume {job} --fork"), "RUN cat a > b").ok();
+    let pruned = sandbox.fleet(&["prune", &job, "--json"]).ok().json();
+    assert_eq!(pruned["unmerged"], json!([format!("fleet/{job}")]));
+}
+
+#[test]
+fn a_batch_is_retried_after_its_parent_is_discarded_and_names_no_lost_branch() {
+    let (sandbox, _) = Login::set_up("claude", "");
+    sandbox.commit_project();
+    let job = parent(&sandbox, "--access full --workspace worktree", "RUN echo parent > a");
+    let (flags, prompts) = (format!("--from {job} --name n"), ["FAIL context"; 2]);
+    batch(&sandbox, &format!("{flags} -j 1 --halt 1"), &prompts).exits(1).says("are on fleet/");
+    sandbox.fleet(&["prune", &job, "--discard"]).ok();
+
+    let resumed = sandbox.fleet(&["resume", "n"]).exits(1);
+    let retried = batch(&sandbox, &format!("{flags} --retry-failed"), &prompts).exits(1);
+    for ran in [resumed, retried] {
+        assert!(ran.lines().len() == 2 && !ran.stderr.contains("are on fleet/"), "{ran:?}");
+    }
+    sandbox.fleet(&["batch", "../jobs.jsonl", "--from", ""]).exits(2).says("is empty");
+}
+
+#[test]
+fn forks_wait_for_their_parents_account_only_while_a_deadline_allows() {
+    let (sandbox, _) = two_accounts();
+    let job = parent(&sandbox, "--prefer main", "SAY marmalade");
+    let ample = batch(&sandbox, &format!("--from {job} --by 8h"), &["SAY a"; 3]).ok().lines();
+    assert!(ample.iter().all(|fork| fork["account"] == "main"), "{ample:?}");
+
+    let go = sandbox.path("go");
+    sandbox.write("jobs.txt", format!("AWAIT {}\nSAY second\n", go.display()));
+    let late =
+        sandbox.start_fleet(&["batch", "../jobs.txt", "--ordered", "--from", &job, "--by", "1s"]);
+    eventually("a fork went to the idle account", || !sandbox.agent_runs().is_empty());
+    std::fs::write(go, "").unwrap();
+    let forks = late.finish().ok().lines();
+    assert_eq!(Vec::from_iter(forks.iter().map(was_handed_over)), [false, true]);
+}

@@ -16,6 +16,7 @@ mod names;
 mod processes;
 mod providers;
 mod readings;
+mod reserves;
 mod resume;
 mod routing;
 mod secrets;

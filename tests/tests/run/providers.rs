@@ -320,7 +320,9 @@ fn opencode_go_is_a_plan_for_its_own_models_alone() {
     assert_eq!(routed(&sandbox, "--model opencode/dear"), "spare");
     assert_eq!(quota(&opencode("OPENCODE_API_KEY", &host, "opencode/dear"))["billing"], "metered");
 
-    host.answers(403, json!({}));
+    host.answers(403, json!({"error": "region blocked"}));
+    assert_eq!(quota(&sandbox)["billing"], "plan");
+    host.answers(403, json!({"error": {"type": "EntitlementError"}}));
     assert_fields(&quota(&sandbox), &json!({"billing": "metered", "windows": []}));
     assert_eq!(routed(&sandbox, ""), "spare");
 }
@@ -377,4 +379,67 @@ fn a_quota_command_may_be_codexbar() {
         "5h:28 7d:59 tertiary:100",
         "an old reading makes no room"
     );
+}
+
+#[test]
+fn doubt_about_a_plan_is_no_consent_to_another_accounts_bill() {
+    let paid = format!("{}billing = 'metered'\n", agent("paid"));
+    let is_paid_refused = |sandbox: &Sandbox| {
+        let route = sandbox.fleet(&["route", "--json"]).json();
+        let mut candidates = route["candidates"].as_array().unwrap().iter();
+        let paid = candidates.find(|it| it["account"] == "paid").unwrap();
+        text(&paid["reason"]).contains("it is metered")
+    };
+    let error = |words: &str| json!({"success": false, "code": 500, "msg": words});
+    let replies = [
+        (KEY, 500, json!({}), true),
+        ("", 200, glm_plan(1), true),
+        (KEY, 200, error("Coding plan usage service is busy"), true),
+        (KEY, 200, error("当前用户不存在coding plan"), false),
+    ];
+    let host = Host::new(Value::Null);
+    for (key, status, reply, is_refused) in replies {
+        host.answers(status, reply.clone());
+        let mut sandbox = machine("glm", &host.server.url(), &paid);
+        sandbox.set("GLM_API_KEY", key);
+        assert_eq!(is_paid_refused(&sandbox), is_refused, "{reply}");
+    }
+
+    host.answers(403, json!({}));
+    let sandbox = opencode("OPENCODE_API_KEY", &host, "opencode-go/m");
+    sandbox.config(
+        &sandbox.read(CONFIG).replace("[accounts.spare]", "[accounts.paid]\nbilling = 'metered'"),
+    );
+    assert!(is_paid_refused(&sandbox));
+}
+
+#[test]
+fn a_providers_usual_key_reaches_only_an_account_that_names_it() {
+    let mut sandbox = Sandbox::default();
+    for name in ["GLM_API_KEY", "MINIMAX_API_KEY", "KIMI_API_KEY", "DEEPSEEK_API_KEY"] {
+        sandbox.set(name, KEY);
+    }
+    let lister = "[accounts.lister]\nvendor = 'command'\n\
+        command = ['sh', '-c', 'echo keys $(env | grep -o \"^[A-Z]*_API_KEY\")']\n";
+    for (setting, seen) in [("", "keys"), ("api_key_env = 'KIMI_API_KEY'", "keys KIMI_API_KEY")] {
+        sandbox.config(&format!("{lister}{setting}"));
+        assert_eq!(ask(&sandbox, "run", "hi").ok().json()["text"], seen);
+    }
+}
+
+#[test]
+fn spent_credit_needs_a_person_and_is_not_waited_for() {
+    let balance = Host::new(json!({"is_available": false}));
+    let limit = Host::new(json!({"data": {"limit": 20, "limit_remaining": 0}}));
+    let machines = [
+        ("deepseek", machine("deepseek", &balance.server.url(), "")),
+        ("opencode", opencode("OPENROUTER_API_KEY", &limit, "openrouter/m")),
+    ];
+    for (name, sandbox) in machines {
+        sandbox.write("jobs.txt", "SAY hi\n");
+        let batch = ["batch", "../jobs.txt", "--prefer", name];
+        sandbox.fleet(&batch).exits(69).says("add credit");
+        let plan = sandbox.fleet(&[&batch[..], &["--plan", "--json"]].concat()).json();
+        assert_eq!(plan["unplaced"], 1, "{plan}");
+    }
 }

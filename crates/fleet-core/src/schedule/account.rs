@@ -365,9 +365,11 @@ impl Account {
         self.time_per_job().unwrap_or(USUAL_JOB).max(Duration::from_millis(1))
     }
 
-    pub(super) fn is_plan_for(&self, demand: &Demand) -> bool {
+    /// An account in doubt may be one: that doubt is no consent to another account's bills.
+    pub(super) fn may_be_plan_for(&self, demand: &Demand) -> bool {
         let is_open = demand.is_lease || !self.limits.leases_only;
-        is_open && !self.limits.implicit && self.billing() != Some(Billing::Metered)
+        let stated = self.limits.billing.or(self.state.facts.billing);
+        is_open && !self.limits.implicit && stated != Some(Billing::Metered)
     }
 
     /// The room in each window that `model` draws on.

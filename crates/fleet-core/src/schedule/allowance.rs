@@ -124,6 +124,7 @@ impl Allowance {
             measured: per_job.is_some(),
             resets_at: Some(ends_at),
             length: self.length(),
+            may_be_short: false,
             read_at: None,
             reopens_at: ends_at,
             reopened_at: None,

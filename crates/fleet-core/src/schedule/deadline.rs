@@ -92,6 +92,10 @@ impl Deadline {
         self.jobs_ended += 1;
     }
 
+    fn next_review(&self, now: Timestamp) -> Timestamp {
+        after(now, between(now, self.at).mul_f64(REVIEW_SHARE).max(SOONEST_REVIEW))
+    }
+
     /// The attempts that the queue will take, with repairs and reviews as common as so far.
     fn attempts_left(&self) -> f64 {
         let per_job = (f64::from(self.attempts.count) + 1.0) / (self.jobs_ended as f64 + 1.0);
@@ -125,8 +129,22 @@ pub(super) fn spare(
             has_spared = true;
         }
     }
-    let pause = between(now, deadline.at).mul_f64(REVIEW_SHARE).max(SOONEST_REVIEW);
-    has_spared.then(|| after(now, pause))
+    has_spared.then(|| deadline.next_review(now))
+}
+
+/// Whether the slots of the offer at `index` alone leave ample time for a demand's deadline. If so,
+/// it says when to ask again.
+pub fn has_time_on(
+    accounts: &[Account],
+    demand: &Demand,
+    index: usize,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    let deadline = demand.deadline.as_ref()?;
+    let outlook = Plan::new(accounts, demand, deadline, now).outlook_from(index, now)?;
+    let turns = between(now, outlook.until).div_duration_f64(outlook.each);
+    let is_ample = turns * outlook.slots as f64 >= BACKUP * deadline.attempts_left();
+    is_ample.then(|| deadline.next_review(now))
 }
 
 struct Plan<'a> {
@@ -198,6 +216,10 @@ impl<'a> Plan<'a> {
 
     /// What an offer can be counted on for; `None` if too little is known to count on it at all.
     fn outlook(&self, index: usize, verdict: &Result<Merit, Obstacle>) -> Option<Outlook<'a>> {
+        self.outlook_from(index, self.usable_from(verdict)?)
+    }
+
+    fn outlook_from(&self, index: usize, from: Timestamp) -> Option<Outlook<'a>> {
         let (demand, deadline, offer) = (self.demand, self.deadline, &self.demand.offers[index]);
         let account = &self.accounts[offer.account];
         if account.probe_problem().is_some() {
@@ -214,7 +236,7 @@ impl<'a> Plan<'a> {
         let kept_back = each.as_secs_f64() * (deadline.stages as f64 + 1.0)
             + deadline.checks.get().unwrap_or_default().as_secs_f64() * deadline.attempts_left()
             + whole.as_secs_f64() * LAST_SHARE;
-        let from = self.usable_from(verdict)?;
+
         // Earlier batches' jobs may have been far shorter, which a batch that waits cannot find out.
         let may_wait = deadline.attempts.count > 0 || account.is_forecast;
         let outlook = Outlook {

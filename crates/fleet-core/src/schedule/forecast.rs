@@ -117,10 +117,12 @@ struct Group {
 impl Group {
     fn new(accounts: &[Account], demand: &Demand, left: usize, now: Timestamp) -> Self {
         // A forecast assumes the readings that it needs, but not one that has been asked for in vain.
+        // Nor does it assume new credit.
         let judged = demand.offers.iter().zip(decide(accounts, demand, now).verdicts);
         let offers = judged
             .filter(|(_, verdict)| {
-                !matches!(verdict, Err(Obstacle::Unmeasured { .. } | Obstacle::Blind { .. }))
+                use Obstacle::{Blind, NoCredit, Unmeasured};
+                !matches!(verdict, Err(Unmeasured { .. } | Blind { .. } | NoCredit { .. }))
             })
             .map(|(offer, _)| offer.clone())
             .collect();

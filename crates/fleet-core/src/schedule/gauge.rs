@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Claim;
 use crate::{
     Scope, Window,
-    time::{after, between},
+    time::{after, between, parse_duration},
 };
 
 /// The percentage that a job is taken to cost until one has been seen.
@@ -39,6 +39,12 @@ pub(super) struct Gauge {
     /// What a whole percentage probably left out, going by the jobs since it last moved.
     #[serde(default)]
     rounded_off: f64,
+    /// The length that its label gives, as `5h` does, if it states none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    labelled_s: Option<u64>,
+    /// The furthest off that its reset has been, if it states no length. It is at least that long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    at_least_s: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,6 +90,8 @@ pub(super) struct Room<'a> {
     pub(super) measured: bool,
     pub(super) resets_at: Option<Timestamp>,
     pub(super) length: Duration,
+    /// Whether `length` is only assumed, and nothing shows that it is a day or more.
+    pub(super) may_be_short: bool,
     /// When it was read; `None` for an allowance, which is always up to date.
     pub(super) read_at: Option<Timestamp>,
     /// When it is to be tried again, if it is full.
@@ -114,14 +122,31 @@ impl Room<'_> {
 
 impl Gauge {
     pub(super) fn new(window: Window, now: Timestamp) -> Self {
-        Self {
+        let mut gauge = Self {
             window,
             read_at: now,
             models: Vec::new(),
             unassigned: 0.0,
             busy_s: 0.0,
             rounded_off: 0.0,
+            labelled_s: None,
+            at_least_s: None,
+        };
+        gauge.infer_length();
+        gauge
+    }
+
+    /// Notes what the latest reading tells of a length that it does not state.
+    fn infer_length(&mut self) {
+        if self.window.length_s.is_some_and(|seconds| seconds > 0) {
+            return;
         }
+        let to_reset = self.window.resets_at.map(|at| between(self.read_at, at).as_secs());
+        self.at_least_s = self.at_least_s.max(to_reset);
+        let labelled = parse_duration(&self.window.label).ok();
+        let is_borne_out =
+            |length: &Duration| self.at_least_s <= Some((*length + SAME_RESET).as_secs());
+        self.labelled_s = labelled.filter(is_borne_out).map(|length| length.as_secs());
     }
 
     /// When the reading stops being true. A reset that was already past when read says nothing.
@@ -194,6 +219,7 @@ impl Gauge {
         let old = std::mem::replace(&mut self.window, window);
         self.read_at = now;
         self.busy_s = 0.0;
+        self.infer_length();
         (emptied && !full).then_some(Emptied {
             was_full: old.used_percent >= 100.0,
             was_to_reset_at: old.resets_at,
@@ -225,11 +251,13 @@ impl Gauge {
         finished.map(|cost| cost.unread * cost.estimate(self.overall().0)).sum()
     }
 
+    fn known_length(&self) -> Option<Duration> {
+        let mut lengths = [self.window.length_s, self.labelled_s].into_iter().flatten();
+        lengths.find(|&seconds| seconds > 0).map(Duration::from_secs)
+    }
+
     fn length(&self) -> Duration {
-        self.window
-            .length_s
-            .filter(|&seconds| seconds > 0)
-            .map_or(USUAL_LENGTH, Duration::from_secs)
+        self.known_length().unwrap_or(USUAL_LENGTH)
     }
 
     /// The cost of a job of any model, and whether it rests on enough evidence.
@@ -306,6 +334,7 @@ impl Gauge {
             measured: self.models.iter().map(|cost| cost.jobs).sum::<f64>() >= ENOUGH_JOBS,
             resets_at: self.window.resets_at.map(next_reset),
             length,
+            may_be_short: self.known_length().is_none() && self.at_least_s < Some(SHORT.as_secs()),
             read_at: Some(self.read_at),
             reopens_at: expiry,
             reopened_at: (has_reset && self.window.used_percent >= 100.0).then_some(expiry),

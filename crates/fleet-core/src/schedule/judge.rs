@@ -68,6 +68,7 @@ impl Case<'_> {
     fn check_own_hours(&self) -> Result<(), Obstacle> {
         let reserve = self.account.limits.reserve.as_ref();
         match reserve.and_then(|reserve| reserve.bars_until(self.now)) {
+            Some(until) if until == Timestamp::MAX => Err(Obstacle::AlwaysKept),
             Some(until) => Err(Obstacle::OwnHours { window: None, percent: 100.0, until }),
             None => Ok(()),
         }
@@ -102,7 +103,10 @@ impl Case<'_> {
         }
         let windows = self.check_windows();
         // A window that was full stays full until its reset, however old the reading is.
-        if !matches!(windows, Err(Obstacle::Full { .. } | Obstacle::OwnHours { .. })) {
+        if !matches!(
+            windows,
+            Err(Obstacle::Full { .. } | Obstacle::OwnHours { .. } | Obstacle::NoCredit { .. })
+        ) {
             self.check_freshness(windows.is_ok())?;
         }
         windows
@@ -113,7 +117,7 @@ impl Case<'_> {
         for room in self.rooms {
             match self.check_window(room) {
                 Ok(here) => standing = standing.max(here),
-                Err(here) if obstacle.as_ref().is_none_or(|o| here.lifts_at() > o.lifts_at()) => {
+                Err(here) if obstacle.as_ref().is_none_or(|o| here.outlasts(o)) => {
                     obstacle = Some(here);
                 }
                 Err(_) => {}
@@ -194,6 +198,10 @@ impl Case<'_> {
                 let (percent, until) = (reserve.percent(), reserve.lifts_at(room, self.now));
                 return Obstacle::OwnHours { window: Some(window), percent, until };
             }
+        }
+        let has_no_period = room.resets_at.is_none() && room.may_be_short;
+        if has_no_period && self.account.state.facts.billing == Some(Billing::Metered) {
+            return Obstacle::NoCredit { window };
         }
         Obstacle::Full { window, used: room.read.min(100.0), until: room.reopens_at }
     }

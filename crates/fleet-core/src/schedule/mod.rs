@@ -29,7 +29,7 @@ use std::time::Duration;
 
 pub use account::{Account, Claim, Ending, Limits, State};
 pub use allowance::{Allowance, Period, Unit};
-pub use deadline::Deadline;
+pub use deadline::{Deadline, has_time_on};
 pub use forecast::{Forecast, Unused, forecast};
 pub use freshness::Stake;
 pub use hold::Hold;
@@ -128,10 +128,11 @@ pub enum Action {
 
 /// Decides what to do with a job.
 pub fn decide(accounts: &[Account], demand: &Demand, now: Timestamp) -> Decision {
-    let beside_plans = accounts.iter().any(|account| account.is_plan_for(demand));
+    let plans = accounts.iter().filter(|account| account.may_be_plan_for(demand)).count();
     let mut rooms = Vec::new();
     let verdicts = demand.offers.iter().map(|offer| {
         let account = &accounts[offer.account];
+        let beside_plans = plans > usize::from(account.may_be_plan_for(demand));
         rooms.clear();
         rooms.extend(account.rooms(&offer.model, now));
         Case { account, offer, demand, rooms: &rooms, now }.judge(beside_plans)
@@ -186,6 +187,12 @@ impl Decision {
             Action::Refuse => self.verdicts.first()?,
         };
         Some(verdict.as_ref().map_or_else(Obstacle::kind, |_| FailureKind::Quota))
+    }
+
+    /// Whether a parked job waits for a quota that cannot be read, and not for a reset.
+    pub fn awaits_reading(&self) -> bool {
+        let Action::Park(index) = self.action else { return false };
+        matches!(self.verdicts[index], Err(Obstacle::Blind { .. }))
     }
 
     /// When a parked job should be able to start.

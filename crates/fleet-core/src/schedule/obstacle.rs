@@ -23,6 +23,13 @@ pub enum Obstacle {
         /// When it resets.
         until: Timestamp,
     },
+    /// Its money is spent, or at the ceiling, and no reset will bring more.
+    NoCredit {
+        /// The window's label.
+        window: String,
+    },
+    /// The person's own hours never end, and the whole account is kept for them.
+    AlwaysKept,
     /// What is left is kept for the person's own hours.
     OwnHours {
         /// The window's label; `None` if the whole account is kept.
@@ -95,6 +102,7 @@ impl Obstacle {
         match self {
             Self::Held(hold) => hold.is_brief(),
             Self::Metered | Self::OutsidePlan | Self::Unmeasured { .. } => false,
+            Self::NoCredit { .. } | Self::AlwaysKept => false,
             Self::Full { .. } | Self::Blind { .. } | Self::OwnHours { .. } => false,
             _ => true,
         }
@@ -110,6 +118,12 @@ impl Obstacle {
         }
     }
 
+    /// Of two windows' obstacles, the one that lasts longer is the real wait.
+    pub(super) fn outlasts(&self, other: &Self) -> bool {
+        let end = |it: &Self| (matches!(it, Self::NoCredit { .. }), it.lifts_at());
+        end(self) > end(other)
+    }
+
     pub(super) fn review_at(&self) -> Option<Timestamp> {
         match self {
             Self::Held(hold) => Some(hold.until),
@@ -123,7 +137,8 @@ impl Obstacle {
     pub(super) fn kind(&self) -> FailureKind {
         match self {
             Self::Held(hold) => hold.kind,
-            Self::Metered | Self::OutsidePlan => FailureKind::Billing,
+            Self::Metered | Self::OutsidePlan | Self::NoCredit { .. } => FailureKind::Billing,
+            Self::AlwaysKept => FailureKind::Policy,
             Self::Unmeasured { stake: Stake::Bill, .. } => FailureKind::Billing,
             Self::Unmeasured { stake: Stake::Ceiling | Stake::Reserve, .. } => FailureKind::Policy,
             _ => FailureKind::Quota,

@@ -42,6 +42,15 @@ impl Obstacle {
                     moment(*until, now)
                 )
             }
+            Self::NoCredit { window } => {
+                format!(
+                    "its {window} leaves no room, and does not reset; add credit, or raise its limit"
+                )
+            }
+            Self::AlwaysKept => {
+                "`reserve` keeps it at all hours; shorten its `hours`, or lower its `percent`"
+                    .into()
+            }
             Self::OwnHours { window, percent, until } => {
                 let kept = match window {
                     Some(window) => format!("{percent}% of its {window} window"),

@@ -45,13 +45,20 @@ impl Reserve {
         length < SHORT && self.hours.next(from, &self.zone).is_some_and(|hours| hours.start < until)
     }
 
-    /// When the hours end, if they have begun and it keeps the whole account.
+    /// When the hours end, if they have begun and it keeps the whole account. It is
+    /// [`Timestamp::MAX`] if they never do.
     pub(super) fn bars_until(&self, now: Timestamp) -> Option<Timestamp> {
         if self.percent < 100.0 {
             return None;
         }
-        let hours = self.hours.next(now, &self.zone)?;
-        hours.contains(&now).then_some(hours.end)
+        let mut at = now;
+        for _ in 0..STRETCHES {
+            match self.hours.next(at, &self.zone) {
+                Some(hours) if hours.contains(&at) => at = hours.end,
+                _ => return (at > now).then_some(at),
+            }
+        }
+        Some(Timestamp::MAX)
     }
 
     /// When the hours next begin or end.
@@ -62,6 +69,7 @@ impl Reserve {
 
     /// When a job could next start, given that `room` has no more than is kept.
     pub(super) fn lifts_at(&self, room: &Room, now: Timestamp) -> Timestamp {
+        let room = &as_reserved(room);
         let reset = room.open_until(now);
         let mut at = now;
         for _ in 0..STRETCHES {
@@ -77,10 +85,26 @@ impl Reserve {
     }
 }
 
+/// What is unknown is not room, so a window that may be shorter than a day is taken to be.
+fn as_reserved<'a>(room: &Room<'a>) -> Room<'a> {
+    let length = if room.may_be_short { SHORT - Duration::from_secs(1) } else { room.length };
+    Room { length, ..*room }
+}
+
 impl Account {
+    /// Whether it has a reserve that keeps nothing, for want of a window shorter than a day.
+    pub fn has_idle_reserve(&self, now: Timestamp) -> bool {
+        let state = &self.state;
+        let read = state.gauges.iter().map(|gauge| gauge.room("", &[], now));
+        let counted = self.limits.allowances.iter().map(|it| it.room(&state.tallies, &[], now));
+        self.limits.reserve.as_ref().is_some_and(|reserve| reserve.percent < 100.0)
+            && read.chain(counted).all(|room| as_reserved(&room).length >= SHORT)
+    }
+
     /// Its reserve, if that covers `room` now.
     pub(super) fn reserve_on(&self, room: &Room, now: Timestamp) -> Option<&Reserve> {
         let reserve = self.limits.reserve.as_ref()?;
+        let room = as_reserved(room);
         reserve.covers(room.length, now, room.open_until(now)).then_some(reserve)
     }
 }

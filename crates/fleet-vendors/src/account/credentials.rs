@@ -46,8 +46,12 @@ pub(crate) const GEMINI: &[&str] = &[
 pub(crate) const OPENCODE: &[&str] =
     &["OPENCODE_API_KEY", "OPENCODE_AUTH_CONTENT", "OPENCODE_CONSOLE_TOKEN"];
 
+/// The usual keys of GLM, MiniMax, Kimi and DeepSeek.
+const PROVIDERS: &[&str] = &["GLM_API_KEY", "MINIMAX_API_KEY", "KIMI_API_KEY", "DEEPSEEK_API_KEY"];
+
 /// Whether `name` is one of any vendor's.
 pub(crate) fn includes(name: &str) -> bool {
-    let mut all = [CLAUDE, CODEX, COPILOT, CURSOR, GEMINI, OPENCODE].into_iter().flatten();
+    let mut all =
+        [CLAUDE, CODEX, COPILOT, CURSOR, GEMINI, OPENCODE, PROVIDERS].into_iter().flatten();
     all.any(|credential| credential.eq_ignore_ascii_case(name))
 }

@@ -25,8 +25,8 @@ pub(crate) struct Meter {
     /// The provider's hosts, the usual one first. The key goes to no other.
     pub(crate) hosts: &'static [&'static str],
     path: &'static str,
-    /// The HTTP status by which it says that the key has no plan.
-    no_plan: Option<u16>,
+    /// The type of the error, under HTTP 403, by which it says that the key has no plan.
+    no_plan: Option<&'static str>,
     read: fn(&Value, Timestamp) -> Result<Quota, Unread>,
 }
 
@@ -57,7 +57,7 @@ pub(crate) const DEEPSEEK: Meter = Meter {
 pub(crate) const OPENCODE_GO: Meter = Meter {
     hosts: &["opencode.ai"],
     path: "/zen/go/v1/usage",
-    no_plan: Some(403),
+    no_plan: Some("EntitlementError"),
     read: replies::opencode_go,
 };
 pub(crate) const OPENROUTER: Meter = Meter {
@@ -117,7 +117,12 @@ impl Reader {
         let host = response.url().host_str().unwrap_or_default().to_owned();
         let reading = match response.status().as_u16() {
             200 => read(&http::json(response).await?, now),
-            status if Some(status) == no_plan => Err(Unread::NoPlan),
+            403 if no_plan.is_some() => {
+                // A proxy or a firewall may answer 403 too.
+                let reply: Value = http::json(response).await.unwrap_or_default();
+                let has_no_plan = reply["error"]["type"].as_str() == no_plan;
+                Err(if has_no_plan { Unread::NoPlan } else { Unread::BadKey })
+            }
             401 | 403 => Err(Unread::BadKey),
             status => {
                 let kind = match status {

@@ -13,6 +13,10 @@ const DAY: u32 = 24 * HOUR;
 const WEEK: u32 = 7 * DAY;
 const MONTH: u32 = 30 * DAY;
 
+/// The words in which GLM and MiniMax say that a key has no plan. GLM's code for that is one that
+/// all its errors share.
+const NO_PLAN: [&str; 2] = ["当前用户不存在coding plan", "no active token plan"];
+
 /// Why a reply has no figures.
 pub(super) enum Unread {
     /// The key works, and pays by use.
@@ -154,7 +158,7 @@ fn error(code: &Value, message: &Value, key_codes: &[u16]) -> Unread {
     let is_key_code = key_codes.iter().any(|&known| number(code) == Some(known.into()));
     if is_key_code || words.contains("invalid api key") {
         Unread::BadKey
-    } else if words.contains("coding plan") || words.contains("token plan") {
+    } else if NO_PLAN.iter().any(|phrase| words.contains(phrase)) {
         Unread::NoPlan
     } else {
         Unread::Error(text::last_words(message, 300).to_owned())

@@ -170,6 +170,13 @@ fn quota_warnings(
     let limits = &known.limits;
     let has_source =
         limits.quota_interval.is_some() || limits.quota_in_jobs || !quota.quota.windows.is_empty();
+    let awaits_windows = has_source && quota.quota.windows.is_empty();
+    if known.has_idle_reserve(now) && !awaits_windows {
+        warnings.push(text::sentences(
+            "it has no window shorter than a day, so its `reserve` keeps nothing",
+            "Set its `percent` to 100 to keep jobs off it in those hours, or remove it",
+        ));
+    }
     if limits.ceiling < 100.0 && !has_source {
         let remedy = "Give it an `allowance` or a `quota_command`, or remove the ceiling";
         warnings.push(text::sentences(

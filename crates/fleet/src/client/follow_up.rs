@@ -13,7 +13,7 @@ use crate::{
     setup::exact_name,
     spec::Spec,
     store::{JobRow, Record, conversation_lock},
-    submit::{Submission, Task, accounts_named},
+    submit::{Resolver, Submission, Task, accounts_named},
 };
 
 impl Fleet {
@@ -23,9 +23,14 @@ impl Fleet {
             let named = store.job(store.find_job(&job)?)?;
             named.check_idle(holders)?;
             let thread = store.thread(named.root.unwrap_or(named.seq))?;
-            let latest = thread.into_iter().rfind(|job| job.record.life.has_context());
-            let latest = latest.map_or_else(|| store.job(named.seq), Ok)?;
-            let spec = store.spec(latest.spec)?;
+            let mut heard =
+                Vec::from_iter(thread.into_iter().filter(|job| job.record.life.has_context()));
+            let latest = heard.pop().map_or_else(|| store.job(named.seq), Ok)?;
+            let mut spec = store.spec(latest.spec)?;
+            // An earlier job may have been taken up again, in another folder, since the latest ran.
+            for job in heard.iter().filter(|job| job.spec != latest.spec) {
+                spec.past_folders.extend(store.spec(job.spec)?.folders());
+            }
             Ok((named, latest, spec))
         })
         .await
@@ -50,7 +55,8 @@ impl Fleet {
             if named.record.life.state.status() == Some(crate::Status::Ok) {
                 refuse!("job {} has finished; give a message to go on with", named.id);
             }
-            let stored = self.read(move |store, _| store.spec(named.spec)).await?;
+            let mut stored = self.read(move |store, _| store.spec(named.spec)).await?;
+            stored.past_folders.extend(latest_spec.folders());
             // Left to itself the job may go to any of its accounts, and not only the last.
             let ran = own.prefer.is_some().then_some(&named.record);
             let spec = self.carry_over(own, stored, ran, granted)?;
@@ -148,6 +154,8 @@ impl Fleet {
                 if stays { ran.model.clone().filter(|_| ran.chose_model) } else { alias };
         }
         let mut spec = self.resolve_within(options, granted)?;
+        let here = Job::default().cwd(spec.cwd()).options;
+        Resolver::new(self.setup(), here)?.bind_to(&mut spec, earlier.folders())?;
         if spec.tree == earlier.tree {
             spec.pinned = pinned;
             spec.line_endings = earlier.line_endings;

@@ -12,7 +12,7 @@ use crate::{
     step::History,
     store::{JobRow, Store},
     submit::{Submission, Task},
-    workspace::{Works, inherit},
+    workspace::{Works, inherit, pool},
 };
 
 impl Fleet {
@@ -64,10 +64,19 @@ impl Fleet {
 
     pub(super) async fn fork_for_batch(&self, parent: String) -> Result<Arc<Fork>> {
         match self.read_parent(parent.clone()).await {
-            Ok((fork, ..)) => Ok(Arc::new(fork)),
+            Ok((mut fork, latest, _)) => {
+                if let Some(worktree) = &latest.record.worktree
+                    && !pool::has_branch(&self.setup().host, worktree).await
+                {
+                    fork.branch = None;
+                }
+                Ok(Arc::new(fork))
+            }
             // A batch is continued by its own command, though its parent has been pruned since.
             Err(missing @ Error::NotFound(_)) => {
-                self.read(move |store, _| store.fork_in_use(&parent)).await?.ok_or(missing)
+                let stored = self.read(move |store, _| store.fork_in_use(&parent)).await?;
+                let fork = Arc::unwrap_or_clone(stored.ok_or(missing)?);
+                Ok(Arc::new(Fork { branch: None, ..fork }))
             }
             Err(error) => Err(error),
         }
@@ -97,7 +106,7 @@ impl Fleet {
             job: named.id,
             thread: record.life.thread.clone().filter(|thread| can_fork(&thread.account)),
             record: format!("{earlier}{}", history.record([].iter())),
-            cwd: spec.cwd().to_owned(),
+            folders: spec.folders(),
             worked_in: match &record.worktree {
                 Some(worktree) => worktree.counterpart_of(spec.cwd()),
                 None => spec.cwd().to_owned(),

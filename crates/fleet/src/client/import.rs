@@ -260,5 +260,6 @@ fn spec_of(setup: &Setup, row: &ImportedRow, tree: Option<&Path>, given: &Option
         pinned: row.commits.as_ref().map(|commits| commits.base.clone()),
         notes: Vec::new(),
         fork: None,
+        past_folders: Default::default(),
     }
 }

@@ -298,13 +298,16 @@ impl Fleet {
         unused.filter(|unused| unused.resets_at <= horizon && unused.percent > 0.0).collect()
     }
 
-    /// Says which accounts a forecast leaves out, since their quota cannot be read.
+    /// Says which accounts a forecast leaves out, since their quota cannot be read or has no reset.
     fn unread_accounts(&self, routes: &[Routed], now: Timestamp) -> BTreeSet<String> {
         let mut lines = BTreeSet::new();
         for routed in routes {
             for (offer, verdict) in routed.demand.offers.iter().zip(&routed.decision.verdicts) {
-                if let Err(obstacle @ (Obstacle::Blind { .. } | Obstacle::Unmeasured { .. })) =
-                    verdict
+                if let Err(
+                    obstacle @ (Obstacle::Blind { .. }
+                    | Obstacle::Unmeasured { .. }
+                    | Obstacle::NoCredit { .. }),
+                ) = verdict
                 {
                     let why =
                         obstacle.describe(&now.to_zoned_datetime(self.setup().host.zone(None)));

@@ -33,6 +33,7 @@ impl Engine {
             return self.alarm.set(Some(at));
         }
         session.deadline = None;
+        session.is_late = true;
         if !session.is_over() {
             let at = moment(at, &self.local_time());
             let note = format!("the deadline of {at} was missed; the jobs that are left go on");

@@ -72,6 +72,14 @@ pub(super) struct Lane {
     tickets: BTreeMap<Rank, Ticket>,
 }
 
+impl Lane {
+    /// Whether its first job is a fork that has no conversation of its own yet.
+    pub(super) fn starts_fork(&self) -> bool {
+        let first = self.tickets.values().next();
+        first.is_some_and(|ticket| ticket.spec.fork.is_some() && ticket.conversation.is_none())
+    }
+}
+
 /// What the store has been told of a lane.
 pub(super) struct Shown {
     /// What the store knows the lane by.

@@ -104,7 +104,9 @@ impl Routed {
             }
             _ => verdicts,
         };
-        self.decision.blocker().unwrap_or(FailureKind::Quota).because(message).until(lifts_at)
+        let mut failure = self.decision.blocker().unwrap_or(FailureKind::Quota).because(message);
+        failure.awaits_reading = self.decision.awaits_reading();
+        failure.until(lifts_at)
     }
 
     /// The failure of work that the scheduler queues, and that cannot wait.

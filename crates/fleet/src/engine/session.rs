@@ -43,6 +43,8 @@ pub(super) struct Session {
     pub(super) since: Timestamp,
     /// Its count of queued jobs is brought up to date for each decision.
     pub(super) deadline: Option<Deadline>,
+    /// Whether it had a deadline, which has passed.
+    pub(super) is_late: bool,
     pub(super) queue: Queue,
     pub(super) behind: Option<Behind>,
     /// Present if any of its jobs comes after another.
@@ -81,6 +83,7 @@ impl Session {
             rules,
             since: now,
             deadline: None,
+            is_late: false,
             queue: Queue::default(),
             behind: None,
             family: None,

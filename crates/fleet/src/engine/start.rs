@@ -9,7 +9,7 @@ use std::{
 use fleet_core::{
     Event, Failure, Hint, Workspace,
     lifecycle::{Input, advance},
-    schedule::{Action, Demand, Obstacle, Waiter},
+    schedule::{Action, Demand, Obstacle, Waiter, has_time_on},
     time::{after, between, moment},
 };
 use jiff::Timestamp;
@@ -169,6 +169,7 @@ impl Engine {
             demand.patience = patience;
             demand.waiter = Some(waiter);
         };
+        let is_late = session.is_late;
         let lane = session.queue.lane(lane);
         // A first reading can reveal pools, and so make a catalog matter after all.
         let mut routed = match lane.routed.take() {
@@ -187,13 +188,15 @@ impl Engine {
             },
         };
         if let Some(home) = lane.home {
-            self.keep_home(&mut routed, home);
+            let may_hurry = (is_late || wanted_by.is_some()) && lane.starts_fork();
+            self.keep_home(&mut routed, home, may_hurry);
         }
         Ok(Some(routed))
     }
 
     /// Resuming beats handing over, so a job waits for a slot at its `home`, though not for a reset.
-    fn keep_home(&mut self, routed: &mut Routed, home: usize) {
+    /// One that `may_hurry` waits only while its deadline leaves time for that.
+    fn keep_home(&mut self, routed: &mut Routed, home: usize, may_hurry: bool) {
         let offers = &routed.demand.offers;
         let Some(at_home) = offers.iter().position(|offer| offer.account == home) else { return };
         let mut only_home =
@@ -205,6 +208,13 @@ impl Engine {
                 routed.decision.verdicts[at_home] = decision.verdicts.remove(0);
             }
             Action::Queue => {
+                if may_hurry {
+                    let review_at = has_time_on(&self.accounts, &routed.demand, at_home, self.now);
+                    if review_at.is_none() {
+                        return;
+                    }
+                    self.alarm.set(review_at);
+                }
                 routed.decision.action = Action::Queue;
                 self.alarm.set(decision.review_at);
             }

@@ -72,7 +72,8 @@ impl Fork {
             );
         }
         // A pooled checkout is reset for each job, so even the same folder may lack them.
-        if self.has_changed_files && self.start.is_none() && (has_moved || self.branch.is_some()) {
+        let had_checkout = !self.folders.contains(&self.worked_in);
+        if self.has_changed_files && self.start.is_none() && (has_moved || had_checkout) {
             message += " The changes made so far may be missing from your folder.";
         }
         format!("{message} Your folder is {}. Do only this task:\n\n{task}", cwd.display())

@@ -110,6 +110,9 @@ impl Store {
 
     /// The job whose id starts with `prefix`.
     pub(crate) fn find_job(&self, prefix: &str) -> Result<JobId> {
+        if prefix.is_empty() {
+            refuse!("the job's id is empty");
+        }
         let found = self.find(
             "SELECT seq, id FROM jobs WHERE id >= ?1 AND id < ?1 || '~' LIMIT 4",
             "job",

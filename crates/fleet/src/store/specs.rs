@@ -2,7 +2,7 @@
 //!
 //! These types are the store's own. What callers may write can change, and the format does not.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use fleet_core::{Access, Budget, Grant, Options, Strategy, ToolName, Workspace};
 use rusqlite::params;
@@ -29,6 +29,8 @@ struct StoredSpec {
     notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     fork: Option<Fork>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    past_folders: BTreeSet<PathBuf>,
 }
 
 /// Lists each stored option once, for its field and for its conversion in both directions.
@@ -95,7 +97,17 @@ stored_options! {
 
 impl Store {
     pub(crate) fn intern_spec(&self, spec: Spec) -> Result<SpecId> {
-        let Spec { options, accounts, named, tree, pinned, line_endings, notes, fork } = spec;
+        let Spec {
+            options,
+            accounts,
+            named,
+            tree,
+            pinned,
+            line_endings,
+            notes,
+            fork,
+            past_folders,
+        } = spec;
         let fork = fork.map(Arc::unwrap_or_clone);
         let stored = StoredSpec {
             options: options.into(),
@@ -106,6 +118,7 @@ impl Store {
             line_endings,
             notes,
             fork,
+            past_folders,
         };
         // It fails for a folder whose name is not text.
         let text = serde_json::to_string(&stored)
@@ -124,8 +137,17 @@ impl Store {
     pub(crate) fn spec(&self, id: SpecId) -> Result<Spec> {
         let stored =
             self.row("SELECT spec FROM specs WHERE seq = ?", [id], |row| json(row, "spec"))?;
-        let StoredSpec { options, accounts, named, tree, pinned, line_endings, notes, fork } =
-            stored.flatten().ok_or_else(pruned)?;
+        let StoredSpec {
+            options,
+            accounts,
+            named,
+            tree,
+            pinned,
+            line_endings,
+            notes,
+            fork,
+            past_folders,
+        } = stored.flatten().ok_or_else(pruned)?;
         let fork = fork.map(Arc::new);
         Ok(Spec {
             options: options.into(),
@@ -136,6 +158,7 @@ impl Store {
             line_endings,
             notes,
             fork,
+            past_folders,
         })
     }
 
@@ -149,13 +172,15 @@ impl Store {
         }
     }
 
-    /// The conversation of `job`, as its unfinished forks have it.
-    pub(crate) fn fork_in_use(&self, job: &str) -> Result<Option<Arc<Fork>>> {
-        let sql = "SELECT seq FROM specs WHERE seq IN (SELECT spec FROM jobs WHERE NOT settled)
-                   AND spec ->> '$.fork.job' = ? ORDER BY seq DESC LIMIT 1";
-        match self.row(sql, [job], |row| row.get(0))? {
-            Some(spec) => Ok(self.spec(spec)?.fork),
-            None => Ok(None),
+    /// The conversation of the job whose id starts with `prefix`, as its forks in a batch have it.
+    pub(crate) fn fork_in_use(&self, prefix: &str) -> Result<Option<Arc<Fork>>> {
+        let sql = "SELECT max(seq) FROM specs
+                   WHERE seq IN (SELECT spec FROM jobs WHERE batch IS NOT NULL)
+                   AND instr(spec ->> '$.fork.job', ?) = 1 GROUP BY spec ->> '$.fork.job'";
+        let found: Vec<SpecId> = self.rows(sql, [prefix], |row| row.get(0))?;
+        match found[..] {
+            [only] => Ok(self.spec(only)?.fork),
+            _ => Ok(None),
         }
     }
 }

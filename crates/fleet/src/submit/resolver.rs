@@ -150,19 +150,34 @@ impl<'a> Resolver<'a> {
             line_endings: None,
             notes: Vec::new(),
             fork: None,
+            past_folders: BTreeSet::new(),
         };
         projects.iter().try_for_each(|project| consent::restrict(setup, &mut spec, project))?;
         if trust == Trust::Stranger {
             consent::leave_out_unneeded(&mut spec.options, &self.trusted);
         }
         if let Some(fork) = self.fork.clone() {
-            // The conversation holds what it saw in its own folder, wherever the fork works.
-            for project in self.projects_above(&fork.cwd)? {
-                consent::restrict_accounts(setup, &mut spec, &project)?;
-            }
+            self.bind_to(&mut spec, fork.folders.clone())?;
             spec.fork = Some(fork);
         }
         Ok(spec)
+    }
+
+    /// Keeps `spec` to the accounts that may see the `folders` that its conversation has worked in.
+    /// It holds what it saw there, wherever it goes on.
+    pub(crate) fn bind_to(
+        &mut self,
+        spec: &mut Spec,
+        mut folders: BTreeSet<PathBuf>,
+    ) -> Result<()> {
+        folders.remove(spec.cwd());
+        for folder in &folders {
+            for project in self.projects_above(folder)? {
+                consent::restrict_accounts(self.setup, spec, &project)?;
+            }
+        }
+        spec.past_folders = folders;
+        Ok(())
     }
 
     /// The real path of `cwd`, if that is the base folder or one below it.

@@ -52,15 +52,14 @@ impl Worktree {
         git.commit(&format!("refs/heads/{}", self.branch)).await
     }
 
-    /// Whether the branch, at `tip`, has commits that no other ref has.
+    /// Whether the branch, at `tip`, has commits that no ref of the person's has.
     pub(super) async fn is_unmerged(&self, git: &Git<'_>, tip: &str) -> Result<bool, Failure> {
         if tip == self.base {
             return Ok(false);
         }
-        let own = format!("refs/heads/{}", self.branch);
         let holders =
             git.id(&[&"for-each-ref", &"--format=%(refname)", &"--contains", &tip]).await?;
-        Ok(holders.lines().all(|name| name == own || name.starts_with(PINS)))
+        Ok(!holders.lines().any(is_persons_ref))
     }
 
     /// The folder in it that matches `cwd`.
@@ -79,6 +78,12 @@ impl Worktree {
 
 /// The refs that keep `git gc` away from the commit that each checkout is on.
 pub(super) const PINS: &str = "refs/fleet/checkouts/";
+
+/// Whether work that this ref has is safe. Another job's branch can be discarded, and fleet's own
+/// refs go by themselves.
+pub(super) fn is_persons_ref(name: &str) -> bool {
+    !name.starts_with("refs/fleet/") && !name.starts_with("refs/heads/fleet/")
+}
 
 /// The commit that jobs start from, for one working tree and one value of the option `base`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -88,7 +88,11 @@ impl Batch {
             .flat_map(|base| crate::submit::patterns::notes_on_slips(base, &setup.defaults));
         let notes =
             self.note(|variant| variants[variant].spec.options.priority).into_iter().chain(slips);
-        let of_fork = self.fork.iter().zip(&base).flat_map(|(fork, base)| fork.notes(base));
+        let of_fork = self
+            .fork
+            .iter()
+            .zip(&base)
+            .flat_map(|(fork, base)| fork.notes(base, self.parent.is_some()));
         let kept = match (&self.parent, &self.fork) {
             (None, Some(fork)) => Some(format!("its jobs are still forks of job {}", fork.job)),
             _ => None,

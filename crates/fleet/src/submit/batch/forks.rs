@@ -25,8 +25,9 @@ impl Fork {
         options
     }
 
-    /// What the user should know of forks that have this `spec`.
-    pub(super) fn notes(&self, spec: &Spec) -> Vec<String> {
+    /// What the user should know of forks that have this `spec`. Unless the parent `was_just_read`,
+    /// its branch may be gone.
+    pub(super) fn notes(&self, spec: &Spec, was_just_read: bool) -> Vec<String> {
         let (job, mut notes) = (&self.job, Vec::new());
         match &self.thread {
             None => notes.push(format!(
@@ -39,6 +40,7 @@ impl Fork {
             Some(_) => {}
         }
         if let Some(branch) = &self.branch
+            && was_just_read
             && spec.options.base.as_ref() != Some(branch)
         {
             let mut note = format!("the changes of job {job} are on {branch}");

@@ -7,7 +7,7 @@ use fleet_core::{Failure, text};
 use super::{Merger, invalid, text_of};
 use crate::workspace::{
     git::{Layout, entries},
-    worktree::PINS,
+    worktree::{PINS, is_persons_ref},
 };
 
 const HEADS: &str = "refs/heads/";
@@ -151,9 +151,8 @@ impl Merger<'_> {
         }
         let holders =
             self.git.run_on(&["for-each-ref", "--format=%(refname)", "--contains"], [commit]);
-        let is_persons =
-            |name: &str| !name.starts_with(PINS) && !name.starts_with("refs/heads/fleet/");
-        holders.await.is_ok_and(|names| text_of(&names).lines().any(is_persons))
+
+        holders.await.is_ok_and(|names| text_of(&names).lines().any(is_persons_ref))
     }
 }
 
