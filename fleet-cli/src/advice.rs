@@ -44,6 +44,7 @@ pub fn for_command_line(hint: &Hint) -> String {
         Hint::Prune => "`fleet prune` makes room".to_owned(),
         Hint::PruneUnfinished => "`--unfinished` deletes it all the same".to_owned(),
         Hint::WaitFor(id) => format!("`fleet wait {id}` waits for it"),
+        Hint::ListBatches => "`fleet batches` lists them".to_owned(),
         Hint::ListJobs(None) => "`fleet jobs` lists them".to_owned(),
         Hint::ListJobs(Some(batch)) => format!("`fleet jobs --batch {batch}` lists its jobs"),
         Hint::ListModels => "`fleet models` lists the account's models".to_owned(),
@@ -75,7 +76,12 @@ pub(crate) fn for_agent(hint: &Hint) -> String {
         | Hint::Folder => "Only the user can allow this server that".to_owned(),
         Hint::SetUp(_) | Hint::Prune | Hint::CheckHealth => "Tell the user".to_owned(),
         Hint::WaitFor(_) => "`status` with `wait` waits for it".to_owned(),
-        Hint::ListJobs(_) => "`status` lists those of yours that have not ended".to_owned(),
+        Hint::SameCommand(option) => format!(
+            "The user can start this server with the same `--{option}`, or send the message with `fleet resume`"
+        ),
+        Hint::ListJobs(_) | Hint::ListBatches => {
+            "`status` lists those of yours that have not ended".to_owned()
+        }
         Hint::ListModels => "`models` lists the account's models".to_owned(),
         Hint::Answer => "Answer it with `resume`".to_owned(),
         Hint::Resume => "Continue it with `resume`".to_owned(),

@@ -185,6 +185,15 @@ pub(crate) fn as_flags(options: &Options) -> String {
     flags.join(" ")
 }
 
+/// `flags`, and each of [`JobFlags`] and [`Persistence`]. A conflict with a whole group would list
+/// all its flags, and not the one that was given.
+pub(crate) fn with_job_flags(flags: &[&'static str]) -> Vec<clap::Id> {
+    use clap::Args;
+    let groups = Persistence::augment_args(JobFlags::augment_args(clap::Command::new("")));
+    let of_groups = groups.get_arguments().map(|flag| flag.get_id().clone());
+    flags.iter().map(|flag| clap::Id::from(*flag)).chain(of_groups).collect()
+}
+
 /// How hard to try.
 #[derive(clap::Args, Clone, Copy, Debug, Default)]
 pub struct Persistence {

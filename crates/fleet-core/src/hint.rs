@@ -54,6 +54,10 @@ pub enum Hint {
     WaitFor(String),
     /// List the stored jobs, or those of this batch.
     ListJobs(Option<String>),
+    /// List the stored batches.
+    ListBatches,
+    /// Grant the command that the job had for this option.
+    SameCommand(String),
     /// List the account's models.
     ListModels,
     /// Check the account's program and login.
@@ -117,6 +121,8 @@ impl fmt::Display for Hint {
             Self::WaitFor(id) => write!(f, "Wait for {id} to end"),
             Self::ListJobs(None) => f.write_str("List the jobs to find its id"),
             Self::ListJobs(Some(batch)) => write!(f, "List the jobs of batch {batch}"),
+            Self::ListBatches => f.write_str("List the batches to find its id"),
+            Self::SameCommand(option) => write!(f, "Grant the same `{option}`"),
             Self::ListModels => f.write_str("List the account's models"),
             Self::MendSetup => f.write_str("Mend `setup`, and run it again"),
             Self::MendCheck => f.write_str("Mend `check`, and run it again"),

@@ -103,6 +103,18 @@ pub(super) async fn after_batch(
         Ok(merge) => {
             warn_of_the_rest(&merge);
             output::note(summary(&merge));
+            let is_not_ok = |row: &fleet::MergedRow| {
+                matches!(
+                    row.landing,
+                    fleet::Landing::LeftOut { cause: fleet::LeftOutCause::NotOk, .. }
+                )
+            };
+            if merge.rows.iter().any(is_not_ok) {
+                output::note(format!(
+                    "`fleet resume {}` merges the jobs that are ok by then",
+                    run.info().id
+                ));
+            }
             exit_of(&merge)
         }
         // It is no usage error by now, since jobs have run.

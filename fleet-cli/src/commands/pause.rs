@@ -1,7 +1,10 @@
 //! `fleet pause`.
 
 use anyhow::Result;
-use fleet::Fleet;
+use fleet::{
+    Fleet,
+    internal::{Activity, activity},
+};
 
 use crate::{
     exit::Exit,
@@ -29,6 +32,10 @@ impl Args {
             Stdout::default().json(&serde_json::json!({"id": batch, "paused": paused}))?;
         } else if paused {
             output::note(format!("{batch} is paused; its running jobs will finish"));
+        } else if activity(fleet, batch).await? == Activity::Merging {
+            output::note(format!(
+                "{batch} is being merged, which cannot be paused; `fleet stop {batch}` stops that"
+            ));
         } else {
             output::note(format!("{batch} was not running"));
         }

@@ -9,6 +9,7 @@ use super::{batch::Resumption, run::Invocation};
 use crate::{
     context::Context,
     exit::{Exit, usage},
+    options::with_job_flags,
     platform::Signals,
 };
 
@@ -38,7 +39,7 @@ pub(crate) struct Args {
     #[arg(long)]
     last: bool,
     /// Have the message reach the turn that is running, and print that job's answer
-    #[arg(long, conflicts_with_all = ["interactive", "conversation", "events", "JobFlags", "Persistence"])]
+    #[arg(long, conflicts_with_all = with_job_flags(&["interactive", "conversation", "events"]))]
     now: bool,
     /// Send the message in a copy of the conversation, and leave the job as it is
     #[arg(long, conflicts_with_all = ["interactive", "conversation", "now"])]

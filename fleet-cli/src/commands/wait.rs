@@ -1,7 +1,7 @@
 //! `fleet wait`.
 
 use anyhow::{Result, bail};
-use fleet::{Event, Fleet};
+use fleet::{Event, Fleet, JobState};
 
 use crate::{
     exit::Exit,
@@ -45,6 +45,11 @@ pub(super) async fn for_job(fleet: &Fleet, job: &str, json: bool) -> Result<Exit
         crate::output::note(format!("waiting: {cause}"));
     }
     let Some(outcome) = fleet.wait(job).await? else {
+        if fleet.show(job).await?.summary.state == JobState::NotStarted {
+            bail!(
+                "the job has not started, and no process has it; `fleet resume {job}` continues it"
+            );
+        }
         bail!(
             "the process that had the job ended before it did; `fleet resume {}` continues it",
             job

@@ -26,6 +26,8 @@ pub struct Tally {
     carried_over: usize,
     /// How many of the `ok` jobs changed nothing.
     unchanged: usize,
+    /// How many of the jobs with no outcome have begun.
+    interrupted: usize,
     started: Instant,
     bar: Option<ProgressBar>,
     statuses: BTreeMap<Status, usize>,
@@ -64,6 +66,7 @@ impl Tally {
             jobs,
             carried_over: 0,
             unchanged: 0,
+            interrupted: 0,
             started: Instant::now(),
             bar,
             statuses,
@@ -102,6 +105,14 @@ impl Tally {
     pub fn set_onlooker_on_cluster(&mut self) {
         self.onlooker = true;
         self.is_remote = true;
+    }
+
+    pub(crate) fn lacks_outcomes(&self) -> bool {
+        self.seen() < self.jobs
+    }
+
+    pub(crate) fn set_interrupted(&mut self, jobs: usize) {
+        self.interrupted = jobs;
     }
 
     pub(crate) fn set_budget_spent(&mut self) {
@@ -222,7 +233,7 @@ impl Tally {
     pub fn finish(mut self, halt: Option<String>) -> Exit {
         self.clear();
         self.sum_up();
-        let unfinished = halt.is_some() || self.seen() < self.jobs || self.obstacle.is_some();
+        let unfinished = halt.is_some() || self.lacks_outcomes() || self.obstacle.is_some();
         let all_ok = self.count(Status::Ok) == self.jobs;
         halt.inspect(|why| error(format!("the batch is unfinished: {why}")));
         if let Some(obstacle) = &self.obstacle {
@@ -265,9 +276,14 @@ impl Tally {
             self.resumable_as.as_ref().map(|id| format!(", as does `fleet resume {id}`{with}"));
         match unfinished {
             true => format!("{command}{with} continues it{}", or_resume.unwrap_or_default()),
-            false => format!(
-                "{retry}{with} runs again the jobs that are not ok; without it, all run anew"
-            ),
+            false => {
+                let anew = if self.resumable_as.is_some() {
+                    "`fleet batch` runs all anew"
+                } else {
+                    "all run anew"
+                };
+                format!("{retry}{with} runs again the jobs that are not ok; without it, {anew}")
+            }
         }
     }
 
@@ -282,7 +298,9 @@ impl Tally {
         let others = self.statuses.iter().filter(|(status, _)| **status != Status::Ok);
         let statuses =
             ok.into_iter().chain(others.map(|(status, count)| (*count, status.as_str())));
-        let counts = statuses.chain([(self.jobs.saturating_sub(self.seen()), "not started")]);
+        let not_started = self.jobs.saturating_sub(self.seen() + self.interrupted);
+        let counts =
+            statuses.chain([(self.interrupted, "interrupted"), (not_started, "not started")]);
         let counts = counts.filter(|(count, _)| *count > 0);
         let parts: Vec<_> = counts.map(|(count, what)| format!("{count} {what}")).collect();
         let earlier = match self.carried_over {

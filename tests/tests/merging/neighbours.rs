@@ -57,3 +57,23 @@ fn a_row_whose_follow_up_is_running_waits_for_a_later_merge() {
     follow_up.finish().ok();
     project.merge(&[]).ok();
 }
+
+#[test]
+fn a_batchs_own_merge_waits_for_a_message_to_its_last_row() {
+    let project = Project::new();
+    project.job_file([
+        serde_json::json!({"id": "a", "prompt": format!("{}; touch a", project.gate("row"))}),
+    ]);
+    let flags = ["--name=night", "--access=edit", "--workspace=worktree", "--into=all"];
+    let batch = project.start_fleet(&fleet_tests::batch::batch_with(&flags));
+    project.until_at("row");
+    let row = project.fleet(&["jobs", "--json"]).ok().json()[0]["job"].clone();
+    let message = format!("{}; touch more", project.gate("message"));
+    project.fleet(&["resume", row.as_str().unwrap(), "--detach", &message]).ok();
+    project.open("row");
+    batch.until_it_says("to end before merging");
+    project.fleet(&["pause", "night"]).ok().says("is being merged");
+    project.open("message");
+    batch.finish().ok();
+    project.sh("git cat-file -e all:a && git cat-file -e all:more");
+}

@@ -12,15 +12,16 @@ use serde_json::json;
 
 use crate::{support::*, terminal::Terminal};
 
-const THREE: [(&str, &str); 3] = [("a", "AWAIT go\nSAY a"), ("b", "SAY b"), ("c", "SAY c")];
+pub(crate) const THREE: [(&str, &str); 3] =
+    [("a", "AWAIT go\nSAY a"), ("b", "SAY b"), ("c", "SAY c")];
 
-fn elsewhere(sandbox: &Sandbox, args: &[&str]) -> Ran {
+pub(crate) fn elsewhere(sandbox: &Sandbox, args: &[&str]) -> Ran {
     let mut command = sandbox.command(built("fleet"));
     sandbox.start(command.args(args).current_dir(sandbox.path("home"))).finish()
 }
 
 /// Runs the batch `night` until its first job has ended, and pauses it there.
-fn pause_after_first(sandbox: &Sandbox, flags: &[&str]) -> Ran {
+pub(crate) fn pause_after_first(sandbox: &Sandbox, flags: &[&str]) -> Ran {
     let running = sandbox.start_fleet(&batch_with(&[&["--name", "night"], flags].concat()));
     sandbox.until_started(1);
     sandbox.fleet(&["pause", "night"]).ok().says("is paused");
@@ -141,7 +142,7 @@ fn what_does_not_fit_a_batch_or_a_job_is_refused() {
     sandbox.fleet(&["resume", "night", "--system=New"]).exits(2).says("new jobs");
     sandbox.fleet(&["resume", &job, "hi", "--retry-failed"]).exits(2).says("only for a batch");
     sandbox.fleet(&["resume", "night", "-o", "jobs.jsonl"]).exits(2).says("the job file");
-    sandbox.fleet(&["pause", "day"]).exits(2).says("no batch");
+    sandbox.fleet(&["pause", "day"]).exits(2).says("no batch").says("`fleet batches`");
     assert_eq!(sandbox.agent_runs().len(), 1);
 }
 

@@ -6,12 +6,12 @@ use serde_json::json;
 use crate::{mcp::Client, support::*, terminal::Terminal};
 
 #[track_caller]
-fn until_logged(sandbox: &Sandbox, job: &str, words: &str) {
+pub(crate) fn until_logged(sandbox: &Sandbox, job: &str, words: &str) {
     eventually(words, || sandbox.fleet(&["logs", job]).stdout.contains(words));
 }
 
 /// Starts a job that says `first` and then waits to be released.
-fn start_held(sandbox: &Sandbox) -> String {
+pub(crate) fn start_held(sandbox: &Sandbox) -> String {
     let job = detach(sandbox, &["run", HELD]);
     until_logged(sandbox, &job, "first");
     job
@@ -46,6 +46,7 @@ fn a_queued_message_outlasts_its_sender_and_a_stop() {
     sender.until_it_says("queued until");
     sandbox.fleet(&["stop", &job]).ok();
     sender.finish().exits(1).says("kept unsent");
+    assert_eq!(state_of(&sandbox, &message), "not_started");
     assert_eq!(sandbox.fleet(&["resume", &message]).ok().stdout, format!("{HELD}\nRECALL\n"));
 }
 

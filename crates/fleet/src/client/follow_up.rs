@@ -1,7 +1,7 @@
 //! What a request carries over from the conversation that it continues.
 
 use fleet_core::{
-    Job, Options,
+    Hint, Job, Options,
     adapter::Conversation,
     lifecycle::{Life, Thread},
 };
@@ -128,6 +128,7 @@ impl Fleet {
             // The conversation holds whatever it saw, however little the new message asks for.
             let past = Job::default().cwd(earlier.cwd()).access(earlier.access());
             self.resolve_within(past.options, Some(granted.clone()))?;
+            check_commands(&own, &earlier.options, &granted.clone().or(&self.setup().defaults))?;
         }
         // It holds its files' text by now, in which a line that looks like `@path` names nothing.
         let system = earlier.options.system.take().filter(|_| own.system.is_none());
@@ -201,4 +202,22 @@ impl Fleet {
         let task = Task::new(message, None, Life::follow_up(Some(thread)));
         Ok(Submission { spec, task, conversation })
     }
+}
+
+/// Refuses to go on with a command that the `earlier` job had and that is not `granted`, in words
+/// that do not blame the caller for naming it.
+fn check_commands(own: &Options, earlier: &Options, granted: &Options) -> Result<()> {
+    for (option, own, earlier, granted) in [
+        ("setup", &own.setup, &earlier.setup, &granted.setup),
+        ("check", &own.check, &earlier.check, &granted.check),
+    ] {
+        let is_kept = own.is_none() && earlier.as_ref().is_some_and(|command| !command.is_empty());
+        if is_kept && earlier != granted {
+            refuse!(
+                NotPermitted(Hint::SameCommand(option.to_owned())),
+                "the job was run with a `{option}` command, which is not granted here"
+            );
+        }
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, fmt};
 
 use fleet_core::{Event, Failure, Options, Outcome};
-use fleet_process::suspension::is_suspended;
+use fleet_process::{Redactor, suspension::is_suspended};
 use futures_util::Stream;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -17,6 +17,7 @@ use crate::{
     setup::Setup,
     step,
     store::{AttemptDetail, JobFilter, JobSummary, Store, UsageGroup, UsageRow, conversation_lock},
+    submit::batch::command_line::masked,
     workspace::pool::PrivateCheckout,
 };
 
@@ -27,7 +28,7 @@ pub struct JobDetail {
     /// Where it stands. Here its prompt is whole.
     #[serde(flatten)]
     pub summary: JobSummary,
-    /// Its options, with the defaults that applied.
+    /// Its options, with the defaults that applied. Secrets in `check` and `setup` are masked.
     pub options: Options,
     /// Its finished attempts, each with why it was routed there.
     pub attempts: Vec<AttemptDetail>,
@@ -91,10 +92,15 @@ impl Fleet {
                 _ if summary.state.is_active() => store.parked_for(seq)?,
                 _ => None,
             };
+            let mut options = store.spec(row.spec)?.options;
+            let redactor = Redactor::new(setup.secrets().to_vec());
+            for command in [&mut options.check, &mut options.setup].into_iter().flatten() {
+                *command = masked(command, &redactor);
+            }
             Ok(JobDetail {
                 waiting,
                 summary,
-                options: store.spec(row.spec)?.options,
+                options,
                 attempts: store.attempts(seq)?,
                 outcome: advised_outcome(store, seq, &setup)?,
             })

@@ -10,7 +10,7 @@ pub use fleet_core::{text, time};
 pub use fleet_process::awake::Awake;
 use jiff::Timestamp;
 
-use super::{Builder, Fleet, Request, Route};
+use super::{Builder, Fleet, Request, Route, merge::Intent};
 pub use super::{
     export::Export,
     import::{Import, ImportedRow, ImportedTurn, import},
@@ -19,7 +19,7 @@ pub use super::{
 #[cfg(feature = "job-files")]
 pub use crate::submit::jobfile::{is_foreign, is_workbook};
 use crate::{
-    Batch, Outcome, Result,
+    Batch, JobState, Outcome, Result,
     config::project,
     engine::Routing,
     report,
@@ -88,6 +88,54 @@ pub async fn batch_inputs(fleet: &Fleet, batch: &Batch) -> Result<Vec<PathBuf>> 
 pub async fn is_batch(fleet: &Fleet, name: &str) -> Result<bool> {
     let name = name.to_owned();
     fleet.read(move |store, _| store.is_batch(&name)).await
+}
+
+/// What is being done to a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// A fleet runs its jobs.
+    Running,
+    /// It is being merged, and starts no more jobs.
+    Merging,
+    /// Neither.
+    Idle,
+}
+
+/// What is being done to the batch with this name or id.
+pub async fn activity(fleet: &Fleet, batch: &str) -> Result<Activity> {
+    let (batch, host) = (batch.to_owned(), fleet.setup().host.clone());
+    fleet
+        .read(move |store, holders| {
+            let row = store.batch(store.find_batch(&batch)?)?;
+            Ok(match row.holder {
+                Some(holder) if holders.is_alive(holder) => Activity::Running,
+                _ if Intent::exists(&host, &row.id) => Activity::Merging,
+                _ => Activity::Idle,
+            })
+        })
+        .await
+}
+
+/// How many of a batch's rows have begun and have no outcome, once its run is over.
+pub async fn count_interrupted(fleet: &Fleet, batch: &str) -> Result<usize> {
+    let batch = batch.to_owned();
+    fleet
+        .read(move |store, _| {
+            let mut counts = store.count_rows(store.find_batch(&batch)?)?;
+            counts.retain(|it| {
+                JobState::of_row(&it.state, false, it.has_begun, false) == JobState::Interrupted
+            });
+            Ok(counts.iter().map(|it| it.jobs as usize).sum())
+        })
+        .await
+}
+
+/// The jobs that hold unsent messages to a batch's rows.
+pub async fn unsent_messages(fleet: &Fleet, batch: &str) -> Result<Vec<String>> {
+    let batch = batch.to_owned();
+    fleet
+        .read(move |store, holders| store.unsent_in_batch(store.find_batch(&batch)?, holders))
+        .await
 }
 
 /// A batch's id, and each distinct set of options among its jobs and their follow-ups.

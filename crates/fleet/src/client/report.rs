@@ -9,6 +9,7 @@ use crate::{
     Result,
     report::{self, BatchState, Diff, Report, Row},
     store::Store,
+    submit::batch::command_line::masked,
     workspace::{self, Work, merging::Merger},
 };
 
@@ -27,6 +28,9 @@ impl Fleet {
         report.simulated = self.setup().simulation.is_some();
         if Intent::exists(&self.setup().host, &report.batch) {
             report.state = BatchState::Running;
+        }
+        if let Some(check) = report.merge.as_mut().and_then(|merge| merge.check.as_mut()) {
+            *check = masked(check, &Redactor::new(self.setup().secrets().to_vec()));
         }
         if let (Some(merge), Some(row)) = (&mut report.merge, report.landed.first()) {
             merge.is_deleted = self.lacks_branch(&row.job, &merge.branch).await?;

@@ -125,21 +125,29 @@ impl Engine {
         Ok(Some(family))
     }
 
-    /// Refuses a follow-up that would be the first to run, and so lack the work of its row's parents.
+    /// Refuses a follow-up whose outcome would count for a row whose own task has not been done.
     pub(super) fn check_can_follow(&self, root: &JobRow) -> Result<()> {
-        if !self.store.has_parents(root.seq)? {
+        let has_parents = self.store.has_parents(root.seq)?;
+        if root.batch.is_none() && !has_parents {
             return Ok(());
         }
         let has_begun = match self.store.spec(root.spec)?.workspace() {
             Workspace::Worktree => root.record.worktree.is_some(),
             _ => root.record.started_at.is_some(),
         };
-        if !has_begun {
-            refuse!(
-                "job {} comes after others, and has not begun; continue it with no message first",
-                root.id
-            );
-        }
-        Ok(())
+        let standing = self.store.job(self.store.standing_job(root.seq)?)?;
+        let lack = if !has_begun {
+            "has not begun"
+        } else if !standing.record.life.has_context() {
+            "has not got its task to an agent"
+        } else if !root.record.life.state.is_final() && !standing.record.life.state.is_final() {
+            "has not finished"
+        } else {
+            return Ok(());
+        };
+        refuse!(
+            "job {} {lack}, and a message would take the place of its task; resume it or its batch with no message first",
+            root.id
+        )
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     ids::{BatchId, CallerId},
     spec::Spec,
     step::Outlet,
-    store::{BatchRow, EarlierJob},
+    store::EarlierJob,
     submit::batch::{CheckedBatch, Earlier},
     workspace::Pins,
 };
@@ -30,11 +30,12 @@ impl Engine {
     ) -> Result<Result<Accepted, Rival>> {
         let last = checked.last_run(&self.store)?;
         if let Some(last) = &last
-            && let Some(rival) = self.rival(&last.row)?
+            && let Some(rival) = self.rival(checked, last)?
         {
-            // Continuing a batch takes back a pause that has yet to end it.
+            // Continuing a batch takes back its pause, even if it has to wait first.
             if awaited.is_none() && checked.batch.rerun == Rerun::Continue {
-                self.set_paused(last.row.seq, false)?;
+                self.store.set_paused(last.row.seq, false)?;
+                self.may_have_requests = true;
             }
             return Ok(Err(rival));
         }
@@ -86,11 +87,29 @@ impl Engine {
         Ok(Ok(accepted))
     }
 
-    fn rival(&self, row: &BatchRow) -> Result<Option<Rival>> {
-        let others = &self.presence.others;
-        let mut holders = row.holder.into_iter().chain(self.store.job_holders(row.seq)?);
-        let alive = holders.find(|&holder| others.is_alive(holder));
-        Ok(alive.map(|holder| Rival { row: row.clone(), pid: others.pid(holder) }))
+    /// The fleet that runs the batch, or else one that has a row which this run may touch.
+    fn rival(&self, checked: &CheckedBatch, last: &Earlier) -> Result<Option<Rival>> {
+        let (others, row) = (&self.presence.others, &last.row);
+        let rival = |holder, job| Rival { row: row.clone(), pid: others.pid(holder), job };
+        if let Some(holder) = row.holder.filter(|&holder| others.is_alive(holder)) {
+            return Ok(Some(rival(holder, None)));
+        }
+        let mut held = self.store.held_in_batch(row.seq)?;
+        let holders: HashSet<_> = held.iter().map(|it| it.holder).collect();
+        let living: HashSet<_> = holders.into_iter().filter(|it| others.is_alive(*it)).collect();
+        held.retain(|it| living.contains(&it.holder));
+        // A file may have changed any row, but a batch from the store leaves its finished rows alone.
+        if !held.is_empty() && last.has_work_left && checked.batch.stored.run.is_some() {
+            let mut kept = HashSet::new();
+            for (index, fate) in checked.fates(&last.jobs)?.into_iter().enumerate() {
+                let Some(job) = last.jobs.get(&checked.job_key(index)) else { continue };
+                if fate == Fate::Kept && !checked.has_new_check(index, job) {
+                    kept.extend(job.seq);
+                }
+            }
+            held.retain(|it| !kept.contains(&it.row));
+        }
+        Ok(held.pop().map(|it| rival(it.holder, Some(it.id))))
     }
 
     /// Queues each job that is not done, and leaves in `earlier` those that the batch no longer has.

@@ -72,6 +72,10 @@ pub(crate) enum Command {
         batch: BatchId,
         reply: Reply<()>,
     },
+    /// The caller of a batch takes no more of it, whether or not it has finished it.
+    LeaveBatch {
+        batch: BatchId,
+    },
     /// Stores what a merge has done, all or none of it.
     RecordMerge {
         writes: Vec<MergeWrite>,
@@ -226,13 +230,16 @@ impl Engine {
                 self.answer(health, reply, |engine| engine.steer(job, &text))
             }
             Command::Pause { batch, reply } => {
-                self.answer(health, reply, |engine| engine.set_paused(batch, true))
+                self.answer(health, reply, |engine| engine.pause_batch(batch))
             }
             Command::AddJobs { addition, pins, reply } => {
                 self.answer(health, reply, |engine| engine.add_jobs(&addition, pins))
             }
             Command::FinishBatch { batch, reply } => {
                 self.answer(health, reply, |engine| engine.store.finish_batch(batch, engine.now))
+            }
+            Command::LeaveBatch { batch } => {
+                health.and_then(|()| self.store.end_closing(batch, self.presence.id()))
             }
             Command::RecordMerge { writes, reply } => {
                 self.answer(health, reply, |engine| engine.store.record_merge(&writes))

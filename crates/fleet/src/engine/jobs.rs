@@ -184,6 +184,22 @@ impl Engine {
         self.move_on(session, job, Input::Stop(cause), None)
     }
 
+    /// Lets go of a follow-up that is not to be sent, so that it stays as one that has not started.
+    pub(super) fn keep_unsent(
+        &mut self,
+        session: &Session,
+        ticket: &Ticket,
+        cause: Failure,
+    ) -> Result<()> {
+        self.store.append_events(ticket.job, &[Event::Note { text: cause.message.clone() }])?;
+        self.store.release_job(ticket.job)?;
+        let mut outcome = self.outcome(&self.store.job(ticket.job)?, &ticket.spec, Status::Stopped);
+        outcome.error = Some(cause);
+        self.outbox
+            .publish(&session.outlet, Signal::Event(Event::Done { outcome: Box::new(outcome) }));
+        Ok(())
+    }
+
     /// Gives a job an input that ends an attempt, a check or a wait, and carries out what follows.
     /// `answer` is what an attempt at its task has just said.
     pub(super) fn move_on(

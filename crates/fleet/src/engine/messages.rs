@@ -54,6 +54,8 @@ pub(crate) struct Accepted {
 pub(crate) struct Rival {
     pub(crate) row: BatchRow,
     pub(crate) pid: Option<u32>,
+    /// The job that it has, if it is not running the batch itself.
+    pub(crate) job: Option<String>,
 }
 
 /// A job's offers, and the latest decision among them.

@@ -34,6 +34,8 @@ pub(super) struct Behind {
     pub(super) root: JobId,
     /// The job that it was last seen to wait for.
     pub(super) awaited: Option<JobId>,
+    /// Every job that it has been seen to stand behind.
+    pub(super) ahead: HashSet<JobId>,
 }
 
 pub(super) struct Session {

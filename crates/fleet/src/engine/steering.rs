@@ -25,17 +25,17 @@ impl Engine {
         Ok(self.store.batch(batch)?.holder.filter(|&holder| self.presence.others.is_alive(holder)))
     }
 
-    /// Pauses a batch or lets it go on, and says whether any fleet is running it.
-    pub(super) fn set_paused(&mut self, batch: BatchId, is_paused: bool) -> Result<bool> {
+    /// Pauses a batch, and says whether any fleet is running it.
+    pub(super) fn pause_batch(&mut self, batch: BatchId) -> Result<bool> {
         let is_running = self.runner_of(batch)?.is_some();
         if is_running {
-            self.store.set_paused(batch, is_paused)?;
+            self.store.set_paused(batch, true)?;
             self.may_have_requests = true;
         }
         Ok(is_running)
     }
 
-    /// Stores the new jobs, and says whether a fleet is running their batch. It is `None` if the
+    /// Stores the new jobs, and says whether a fleet will run them. It is `None` if the
     /// batch has changed since they were checked.
     pub(super) fn add_jobs(&mut self, addition: &Addition, pins: Pins) -> Result<Option<bool>> {
         let Addition { run, checked, new } = addition;
@@ -43,8 +43,9 @@ impl Engine {
             return Ok(None);
         }
         let runner = self.runner_of(*run)?;
+        let is_running = runner.is_some() && !self.store.is_paused(*run)?;
         if *new == 0 {
-            return Ok(Some(runner.is_some()));
+            return Ok(Some(is_running));
         }
         let pins = pins.after(&self.store.batch(*run)?.pins);
         self.store.pin_batch(*run, &pins)?;
@@ -81,7 +82,7 @@ impl Engine {
         checked.define(&self.setup, &self.store, *run, &jobs)?;
         self.store.reopen_batch(*run)?;
         self.may_have_requests = true;
-        Ok(Some(runner.is_some()))
+        Ok(Some(is_running))
     }
 
     /// Takes in what has been asked of the batches that this fleet runs.

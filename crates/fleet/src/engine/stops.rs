@@ -119,13 +119,16 @@ impl Engine {
         // A limit that was reached by the last job has cut nothing short.
         let halt = match session.halt {
             Some(Halt::Stopped | Halt::Drained) => session.halt,
+            halt if session.is_paused && (halt.is_none() || left.is_empty()) => Some(Halt::Paused),
             _ if left.is_empty() => None,
-            None if session.is_paused => Some(Halt::Paused),
             halt => halt,
         };
         self.store.set_paused(batch, halt == Some(Halt::Paused))?;
         let obstacle = session.awaited.take().or(halt.map(|halt| halt.to_string()));
         self.store.let_go_of_batch(batch, obstacle.as_deref())?;
+        if halt.is_none() {
+            self.store.begin_closing(batch, self.presence.id())?;
+        }
         self.outbox.publish(&session.outlet, Signal::Over(halt));
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Messages to a job that has not ended: those for its running turn, and follow-ups that wait for it.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use fleet_core::{FailureKind, Hint, Status, adapter::Message, time::after};
 use tokio::sync::watch;
@@ -45,7 +45,9 @@ impl Engine {
         if !messages.is_empty() {
             self.store.send_messages(row.seq)?;
         }
-        Ok(Mail::open(messages))
+        let last_inherited =
+            if messages.is_empty() { 0 } else { self.store.last_inherited_message(row.seq)? };
+        Ok(Mail::open(messages, last_inherited))
     }
 
     /// Hands new messages to the attempts that are running here.
@@ -68,15 +70,16 @@ impl Engine {
         Ok(())
     }
 
-    /// The latest job of the conversation that came before `job`, and that a fleet still has.
-    fn active_before(&self, root: JobId, job: JobId) -> Result<Option<(JobId, HolderId)>> {
-        let mut held = self.store.held_in_thread(root)?.into_iter();
-        Ok(held.rfind(|&(other, holder)| other < job && self.presence.others.is_alive(holder)))
+    /// The jobs of the conversation that came before `job`, and that a fleet still has, oldest first.
+    fn active_before(&self, root: JobId, job: JobId) -> Result<Vec<(JobId, HolderId)>> {
+        let mut held = self.store.held_in_thread(root)?;
+        held.retain(|&(other, holder)| other < job && self.presence.others.is_alive(holder));
+        Ok(held)
     }
 
     /// Refuses a follow-up that could never be sent. Any other waits for the jobs before it.
     pub(super) fn check_can_wait(&self, root: JobId, job: JobId) -> Result<()> {
-        match self.active_before(root, job)? {
+        match self.active_before(root, job)?.pop() {
             Some((other, holder)) if self.locks.is_ancestor(holder) => {
                 let id = self.store.job(other)?.id;
                 refuse!(
@@ -92,33 +95,48 @@ impl Engine {
     /// Takes a session's one job, a follow-up that has not begun, out of the queue until its turn.
     pub(super) fn line_up(session: &mut Session, root: JobId) {
         let ticket = session.queue.extract(|_| true).pop();
-        session.behind = ticket.map(|ticket| Behind { ticket, root, awaited: None });
+        session.behind =
+            ticket.map(|ticket| Behind { ticket, root, awaited: None, ahead: HashSet::new() });
     }
 
     /// Queues a follow-up once the jobs before it have ended, on the account where they left off.
     pub(super) fn wake_follow_up(&mut self, session: &mut Session) -> Result<()> {
-        let Some(Behind { mut ticket, root, awaited }) = session.behind.take() else {
+        let Some(Behind { mut ticket, root, awaited, mut ahead }) = session.behind.take() else {
             return Ok(());
         };
-        if let Some((other, _)) = self.active_before(root, ticket.job)? {
+        let active = self.active_before(root, ticket.job)?;
+        ahead.extend(active.iter().map(|(job, _)| *job));
+        if let Some(&(other, _)) = active.last() {
             if awaited != Some(other) {
                 let note = format!("queued until job {} has ended", self.store.job(other)?.id);
                 session.note(&mut self.outbox, note);
             }
             self.alarm.set(Some(after(self.now, LOOK_AGAIN)));
-            session.behind = Some(Behind { ticket, root, awaited: Some(other) });
+            session.behind = Some(Behind { ticket, root, awaited: Some(other), ahead });
             return Ok(());
         }
 
         let thread = self.store.thread(root)?;
-        if let Some(before) = thread.iter().find(|job| Some(job.seq) == awaited)
-            && !can_be_followed(before)
-        {
-            let cause = format!(
-                "the message is kept unsent, since job {} did not get to its end",
-                before.id
+        let is_in_the_way = |job: &&JobRow| {
+            ahead.contains(&job.seq) && is_unsent(job)
+                || Some(job.seq) == awaited && !can_be_followed(job)
+        };
+        let cause = match thread.iter().find(is_in_the_way) {
+            Some(before) if is_unsent(before) => {
+                Some(format!("the one before it, job {}, is unsent", before.id))
+            }
+            Some(before) => Some(format!("job {} did not get to its end", before.id)),
+            None => None,
+        };
+        if let Some(cause) = cause {
+            let cause = format!("the message is kept unsent, since {cause}");
+            return self.keep_unsent(session, &ticket, FailureKind::Stopped.because(cause));
+        }
+        for earlier in thread.iter().filter(|job| job.seq < ticket.job && is_unsent(job)) {
+            session.note(
+                &mut self.outbox,
+                format!("an earlier message, job {}, is still unsent", earlier.id),
             );
-            return self.turn_away(session, ticket, FailureKind::Stopped.because(cause));
         }
         let mut home = None;
         if let Some(latest) = thread.iter().rfind(|job| job.record.life.has_context()) {
@@ -139,4 +157,11 @@ fn can_be_followed(job: &JobRow) -> bool {
     life.has_context()
         && life.state.status() != Some(Status::Stopped)
         && (job.batch.is_none() || life.state.is_final())
+}
+
+/// Whether a job that no fleet has is a message that never began.
+fn is_unsent(job: &JobRow) -> bool {
+    job.root.is_some()
+        && job.record.started_at.is_none()
+        && job.record.life.state.status().is_none()
 }

@@ -34,7 +34,7 @@ pub(crate) fn assemble(
         state: BatchState::of(
             batch.holder.is_some_and(|holder| living.contains(&holder)),
             store.is_paused(seq)?,
-            batch.finished_at.is_some(),
+            batch.finished_at.is_some() || batch.closer.is_some_and(|it| living.contains(&it)),
         )
         .after_merges(store, seq)?,
         simulated: false,
@@ -49,6 +49,7 @@ pub(crate) fn assemble(
         done: Vec::new(),
         unchanged: Vec::new(),
         pending: Vec::new(),
+        unsent: store.unsent_in_batch(seq, holders)?,
         models: Vec::new(),
         wasted_first_try: None,
         accounts: Vec::new(),

@@ -64,6 +64,9 @@ pub struct Report {
     pub unchanged: Vec<Row>,
     /// The rows that a running fleet has yet to finish.
     pub pending: Vec<Row>,
+    /// The jobs that hold messages to its rows which have not been sent, and which no fleet has.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unsent: Vec<String>,
     /// How often each model's work passed.
     pub models: Vec<ModelRates>,
     /// Set if its jobs are escalated so often that their first try costs more than it saves.

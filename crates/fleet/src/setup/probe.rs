@@ -54,11 +54,10 @@ async fn run_quota_command(command: &[String], profile: &Profile) -> Result<Quot
     let output = Process::capture(&profile.host, &launch, Duration::from_secs(15)).await?;
     let failed = |why: String| FailureKind::Protocol.because(format!("`quota_command` {why}"));
     if !output.status.success() {
-        return Err(failed(format!(
-            "failed ({}): {}",
-            output.status,
-            text::last_words(&output.stderr, 500)
-        )));
+        return Err(failed(match text::last_words(&output.stderr, 500) {
+            "" => format!("failed ({})", output.status),
+            said => format!("failed ({}): {said}", output.status),
+        }));
     }
     let mut quota: Quota = match codexbar::reading(&output.stdout) {
         Some(reading) => reading.map_err(failed)?,

@@ -1,6 +1,6 @@
 //! What an agent is told about work that another conversation began.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use fleet_core::{Event, ToolStatus, text};
 use serde::{Deserialize, Serialize};
@@ -82,7 +82,8 @@ impl History {
 
     /// All that it holds, and the `changed` files, as quoted text.
     pub(crate) fn record<'a>(&self, changed: impl Iterator<Item = &'a String>) -> String {
-        let changed: Vec<&str> = changed.map(String::as_str).take(MAX_FILES).collect();
+        let distinct: BTreeSet<&str> = changed.map(String::as_str).collect();
+        let changed = Vec::from_iter(distinct.into_iter().take(MAX_FILES));
         let files =
             (!changed.is_empty()).then(|| format!("Files changed so far: {}", changed.join(", ")));
         let record = self.opening.iter().chain(&self.entries).chain(&files);

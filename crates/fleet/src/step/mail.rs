@@ -15,6 +15,8 @@ pub(crate) struct Mail {
     heard: HashSet<u64>,
     /// Any message up to this id may have reached an agent.
     last_sent: u64,
+    /// Any message up to this id was sent before the job's own prompt was.
+    last_inherited: u64,
     /// The messages in the running turn's prompt, until the agent shows that it has read that.
     in_prompt: Vec<u64>,
     pub(super) interruption: Interruption,
@@ -33,14 +35,27 @@ pub(super) enum Interruption {
 
 impl Mail {
     /// The mail of a job that has these `stored` messages, and the means to replace them by more.
-    pub(crate) fn open(stored: Vec<(Message, Delivery)>) -> (Self, watch::Sender<Vec<Message>>) {
+    pub(crate) fn open(
+        stored: Vec<(Message, Delivery)>,
+        last_inherited: u64,
+    ) -> (Self, watch::Sender<Vec<Message>>) {
         let ids =
             |is: fn(Delivery) -> bool| stored.iter().filter(move |it| is(it.1)).map(|it| it.0.id);
         let heard = ids(|delivery| delivery == Delivery::Heard).collect();
         let last_sent = ids(|delivery| delivery != Delivery::New).max().unwrap_or_default();
         let (sender, messages) = watch::channel(stored.into_iter().map(|it| it.0).collect());
         let interruption = Interruption::Never;
-        (Self { messages, heard, last_sent, in_prompt: Vec::new(), interruption }, sender)
+        (
+            Self {
+                messages,
+                heard,
+                last_sent,
+                last_inherited,
+                in_prompt: Vec::new(),
+                interruption,
+            },
+            sender,
+        )
     }
 
     pub(super) fn has_unheard(&self) -> bool {
@@ -51,25 +66,32 @@ impl Mail {
         self.last_sent
     }
 
-    /// What a prompt is to end with. A new conversation is told everything, and any other only what
-    /// it has not heard.
-    pub(super) fn take_for_prompt(&mut self, is_new_conversation: bool) -> String {
-        let mut text = String::new();
+    /// Puts messages around a prompt, in the order in which they were sent. A new conversation is
+    /// told everything, and any other only what it has not heard.
+    pub(super) fn add_to(&mut self, prompt: &mut String, is_new_conversation: bool) {
+        let mut before = String::new();
         for message in self.messages.borrow().iter() {
             let is_heard = self.heard.contains(&message.id);
             if is_heard && !is_new_conversation {
                 continue;
             }
-            text += &format!("\n\nThe user adds:\n\n{}", message.text);
+            let mut text = message.text.clone();
             if message.id <= self.last_sent && !is_new_conversation {
                 text += &format!("\n\n{IN_DOUBT}");
+            }
+            if message.id <= self.last_inherited {
+                before += &format!("The user said earlier:\n\n{text}\n\n");
+            } else {
+                *prompt += &format!("\n\nThe user adds:\n\n{text}");
             }
             if !is_heard {
                 self.in_prompt.push(message.id);
             }
             self.last_sent = self.last_sent.max(message.id);
         }
-        text
+        if !before.is_empty() {
+            *prompt = format!("{before}And since then:\n\n{prompt}");
+        }
     }
 
     pub(super) fn is_any_in_prompt(&self) -> bool {

@@ -29,7 +29,7 @@ impl Assignment {
             let mail = &mut watcher.mail;
             // A remote run that is still going is joined again, and its prompt is not read.
             if !(can.remote && turn.interrupted) {
-                turn.prompt += &mail.take_for_prompt(turn.resume.is_none());
+                mail.add_to(&mut turn.prompt, turn.resume.is_none());
             }
             // Ending a turn sooner could leave a remote run going, or a message in doubt.
             let must_begin = can.remote || turn.resume.is_some() && mail.is_any_in_prompt();

@@ -23,6 +23,8 @@ pub(crate) struct BatchRow {
     /// The name that it was given.
     pub(crate) name: Option<String>,
     pub(crate) holder: Option<HolderId>,
+    /// The fleet that has run all its jobs, and is about to record it as finished.
+    pub(crate) closer: Option<HolderId>,
     pub(crate) created_at: Timestamp,
     pub(crate) finished_at: Option<Timestamp>,
     pub(crate) folder: Option<String>,
@@ -77,6 +79,7 @@ fn batch_row(row: &Row) -> rusqlite::Result<BatchRow> {
         key: row.get("key")?,
         name: row.get("given")?,
         holder: row.get("holder")?,
+        closer: row.get("closer")?,
         created_at: time(row, "created_at")?.unwrap_or_default(),
         finished_at: time(row, "finished_at")?,
         folder: row.get("folder")?,
@@ -190,7 +193,7 @@ impl Store {
     /// Sets which fleet is running a batch. One that is being run is not finished.
     pub(crate) fn hold_batch(&self, seq: BatchId, holder: HolderId) -> Result<()> {
         self.execute(
-"UPDATE batches SET holder = ?, finished_at = NULL, obstacle = NULL, counts = NULL WHERE seq = ?",
+"UPDATE batches SET holder = ?, closer = NULL, finished_at = NULL, obstacle = NULL, counts = NULL WHERE seq = ?",
             params![holder, seq],
         )
         .map(drop)
@@ -202,6 +205,18 @@ impl Store {
             "UPDATE batches SET finished_at = ?2 WHERE seq = ?1 AND NOT EXISTS ({WORK_LEFT})"
         );
         self.execute(&sql, params![seq, now.as_millisecond()]).map(drop)
+    }
+
+    /// Notes that `closer` is about to finish a batch, if all its outcomes are final.
+    pub(crate) fn begin_closing(&self, seq: BatchId, closer: HolderId) -> Result<()> {
+        let sql =
+            format!("UPDATE batches SET closer = ?2 WHERE seq = ?1 AND NOT EXISTS ({WORK_LEFT})");
+        self.execute(&sql, params![seq, closer]).map(drop)
+    }
+
+    pub(crate) fn end_closing(&self, seq: BatchId, closer: HolderId) -> Result<()> {
+        let sql = "UPDATE batches SET closer = NULL WHERE seq = ? AND closer = ?";
+        self.execute(sql, params![seq, closer]).map(drop)
     }
 
     pub(crate) fn has_work_left(&self, seq: BatchId) -> Result<bool> {

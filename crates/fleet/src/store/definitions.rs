@@ -1,6 +1,9 @@
 //! What a batch was given, apart from its options and from what its jobs' rows hold.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use fleet_core::Options;
 use rusqlite::params;
@@ -34,6 +37,8 @@ pub(crate) struct Settings {
     /// How errors name its job file, if it came from one.
     pub(crate) source: Option<String>,
     pub(crate) file: Option<String>,
+    /// The files that its options were read from.
+    pub(crate) inputs: BTreeSet<String>,
     pub(crate) at_once: Option<usize>,
     pub(crate) wait: Option<Duration>,
     pub(crate) retries: Option<u32>,
@@ -51,6 +56,8 @@ pub struct CommandLine {
     pub words: Vec<String>,
     /// The folder that it was typed in.
     pub folder: String,
+    /// The files that its jobs and its template were read from.
+    pub inputs: Vec<String>,
     /// The file that takes the outcomes.
     pub output: Option<String>,
     /// The command that is told of the end.
@@ -157,7 +164,10 @@ impl Store {
 
     /// The batch has new jobs, so it is not finished.
     pub(crate) fn reopen_batch(&self, batch: BatchId) -> Result<()> {
-        self.execute("UPDATE batches SET finished_at = NULL WHERE seq = ?", [batch])?;
+        self.execute(
+            "UPDATE batches SET finished_at = NULL, closer = NULL WHERE seq = ?",
+            [batch],
+        )?;
         self.recount(batch)
     }
 

@@ -148,7 +148,10 @@ impl Store {
             self.rows(sql, [prefix.trim().to_lowercase()], |row| Ok((row.get(0)?, row.get(1)?)))?;
         match &found[..] {
             [(seq, _)] if !prefix.trim().is_empty() => Ok(*seq),
-            [] | [_] => refuse!(NotFound(Hint::ListJobs(None)), "there is no {what} `{shown}`"),
+            [] | [_] => {
+                let hint = if what == "batch" { Hint::ListBatches } else { Hint::ListJobs(None) };
+                refuse!(NotFound(hint), "there is no {what} `{shown}`")
+            }
             several => {
                 let ids: Vec<&str> = several.iter().map(|(_, id)| id.as_str()).collect();
                 refuse!(Ambiguous, "`{shown}` could be {}; give more of the id", ids.join(" or "))

@@ -6,10 +6,10 @@
 use fleet_core::adapter::Message;
 use rusqlite::params;
 
-use super::Store;
+use super::{Holders, Json, Store};
 use crate::{
     Result,
-    ids::{HolderId, JobId},
+    ids::{BatchId, HolderId, JobId},
 };
 
 /// How far a message has got.
@@ -21,7 +21,43 @@ pub(crate) enum Delivery {
     Heard,
 }
 
+/// A row of a batch, or a follow-up to one, that a fleet has had and not let go of.
+pub(crate) struct HeldJob {
+    pub(crate) id: String,
+    /// The first job of its conversation.
+    pub(crate) row: JobId,
+    pub(crate) holder: HolderId,
+}
+
 impl Store {
+    pub(crate) fn held_in_batch(&self, batch: BatchId) -> Result<Vec<HeldJob>> {
+        let sql = "SELECT id, coalesce(root, seq), holder FROM jobs INDEXED BY jobs_held
+                   WHERE holder IS NOT NULL
+                   AND (batch = ?1 OR (SELECT batch FROM jobs AS row WHERE seq = jobs.root) = ?1)";
+        self.rows(sql, [batch], |row| {
+            Ok(HeldJob { id: row.get(0)?, row: row.get(1)?, holder: row.get(2)? })
+        })
+    }
+
+    /// The ids of the follow-ups to a batch's rows that never began, and that no fleet has.
+    /// A merge's repairs are left out, since the merge sees to those.
+    pub(crate) fn unsent_in_batch(&self, batch: BatchId, holders: &Holders) -> Result<Vec<String>> {
+        let sql = "SELECT id FROM jobs WHERE root > 0 AND outcome IS NULL AND account IS NULL
+                   AND (SELECT batch FROM jobs AS row WHERE seq = jobs.root) = ?1
+                   AND coalesce(holder, 0) NOT IN (SELECT value FROM json_each(?2))
+                   AND NOT EXISTS (SELECT 1 FROM merged_rows WHERE job = jobs.root
+                                   AND instr(merged_rows.record, json_quote(jobs.id)))
+                   ORDER BY root, seq";
+        self.rows(sql, params![batch, Json(holders.living())], |row| row.get(0))
+    }
+
+    /// The id of the latest message that a follow-up has from the jobs before it, or 0.
+    pub(crate) fn last_inherited_message(&self, job: JobId) -> Result<u64> {
+        let sql = "SELECT coalesce(max(seq), 0) FROM messages WHERE job = ? AND is_inherited";
+        let last: Option<i64> = self.row(sql, [job], |row| row.get(0))?;
+        Ok(last.unwrap_or_default().cast_unsigned())
+    }
+
     pub(crate) fn insert_message(&self, job: JobId, text: &str) -> Result<()> {
         let sql = "INSERT INTO messages (job, state, text) VALUES (?, 'new', ?)";
         self.execute(sql, params![job, text]).map(drop)
@@ -69,7 +105,7 @@ impl Store {
 
     /// Gives a follow-up the messages that the jobs before it never heard.
     pub(crate) fn inherit_messages(&self, root: JobId, follow_up: JobId) -> Result<()> {
-        let sql = "UPDATE messages SET job = ?2 WHERE state != 'heard'
+        let sql = "UPDATE messages SET job = ?2, is_inherited = true WHERE state != 'heard'
                    AND job IN (SELECT seq FROM jobs WHERE (seq = ?1 OR root = ?1) AND seq < ?2)";
         self.execute(sql, [root, follow_up]).map(drop)
     }

@@ -26,6 +26,7 @@ pub(crate) struct OverviewRow {
     pub(crate) file: Option<String>,
     pub(crate) folder: Option<String>,
     pub(crate) holder: Option<HolderId>,
+    pub(crate) closer: Option<HolderId>,
     pub(crate) is_paused: bool,
     pub(crate) obstacle: Option<String>,
     pub(crate) command: Vec<String>,
@@ -65,7 +66,7 @@ impl Store {
     ) -> Result<Vec<OverviewRow>> {
         let sql = format!(
             "SELECT seq, id, {GIVEN_NAME} AS given, iif({GIVEN_NAME} IS NULL, nullif(name, ''), NULL) AS file,
-                 folder, holder, paused, obstacle, command, created_at, finished_at, counts
+                 folder, holder, closer, paused, obstacle, command, created_at, finished_at, counts
              FROM batches
              ORDER BY coalesce(holder, 0) IN (SELECT value FROM json_each(?)) DESC, seq DESC LIMIT ?"
         );
@@ -77,6 +78,7 @@ impl Store {
                 file: row.get("file")?,
                 folder: row.get("folder")?,
                 holder: row.get("holder")?,
+                closer: row.get("closer")?,
                 is_paused: row.get("paused")?,
                 obstacle: row.get("obstacle")?,
                 command: json(row, "command")?.unwrap_or_default(),

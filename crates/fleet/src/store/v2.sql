@@ -70,6 +70,8 @@ CREATE TABLE readings (
 ALTER TABLE batches ADD COLUMN pins TEXT;
 -- When it is wanted, as that was given and as an instant.
 ALTER TABLE batches ADD COLUMN due TEXT;
+-- The fleet that has run all its jobs, and is still giving their outcomes to its caller.
+ALTER TABLE batches ADD COLUMN closer INTEGER;
 
 -- The jobs that a run's list once had, and may have again. One that never began has no `job`.
 CREATE TABLE cut_jobs (
@@ -141,7 +143,9 @@ CREATE TABLE messages (
     seq INTEGER PRIMARY KEY AUTOINCREMENT,
     job INTEGER NOT NULL,
     state TEXT NOT NULL,
-    text TEXT NOT NULL
+    text TEXT NOT NULL,
+    -- Whether it was sent to an earlier job of the conversation, which never heard it.
+    is_inherited INTEGER NOT NULL DEFAULT false
 ) STRICT;
 CREATE INDEX messages_by_job ON messages (job);
 

@@ -1,7 +1,10 @@
 //! `fleet batch --add`.
 
 use anyhow::Result;
-use fleet::{Fleet, internal::text};
+use fleet::{
+    Fleet,
+    internal::{Activity, activity, text},
+};
 
 use super::Args;
 use crate::{
@@ -22,7 +25,12 @@ impl Args {
         }
         output::note(note);
         if added.added > 0 && !added.running {
-            output::warn(format!("nothing is running it; `fleet resume {}` does", added.batch));
+            let why = match activity(fleet, &added.batch).await? {
+                Activity::Running => "it is paused",
+                Activity::Merging => "it is being merged, and starts no more jobs",
+                Activity::Idle => "nothing is running it",
+            };
+            output::warn(format!("{why}; `fleet resume {}` runs them", added.batch));
         }
         Ok(Exit::Ok)
     }

@@ -35,6 +35,7 @@ impl BatchOutput {
             }
         }
         self.protect(input.template_file().as_slice())?;
+        self.protect(&input.read_before)?;
         if let Some(path) = self.path() {
             fleet::declare_output(path);
         }

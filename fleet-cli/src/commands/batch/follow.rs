@@ -92,7 +92,16 @@ pub(crate) async fn follow(
     }
     first_tries.finish(fleet, &run.info().id).await?;
     tally.charge_accounts(fleet, &run.info().id).await?;
+    if tally.lacks_outcomes() {
+        tally.set_interrupted(fleet::internal::count_interrupted(fleet, &run.info().id).await?);
+    }
+    for job in fleet::internal::unsent_messages(fleet, &run.info().id).await? {
+        output::warn(format!("a message is unsent; `fleet resume {job}` sends it"));
+    }
     let exit = tally.finish(run.halt().map(crate::advice::on_halt));
+    // Even if the pause came during its last job, it has yet to be merged and finished.
+    let is_paused = run.halt() == Some(Halt::Paused);
+    let exit = if is_paused && exit == Exit::Ok { Exit::Failed } else { exit };
     // A signal that came too late to halt anything leaves the batch finished.
     Ok(if run.halt().is_some() { interrupted.unwrap_or(exit) } else { exit })
 }

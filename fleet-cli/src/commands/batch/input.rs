@@ -25,12 +25,16 @@ pub struct BatchInput {
     /// The check, whose values the jobs are to keep.
     #[arg(skip)]
     pub(super) values_for: Option<String>,
+    /// The files that a batch which is being resumed was read from.
+    #[arg(skip)]
+    pub(super) read_before: Vec<PathBuf>,
 }
 
 impl BatchInput {
-    /// A file that has been read before.
-    pub(super) fn named(file: PathBuf) -> Self {
-        Self { file, ..Self::default() }
+    /// A file that has been read before, along with these.
+    pub(super) fn named(file: PathBuf, read_before: &[String]) -> Self {
+        let read_before = read_before.iter().map(PathBuf::from).collect();
+        Self { file, read_before, ..Self::default() }
     }
 
     /// Reads the whole file.
@@ -64,6 +68,16 @@ impl BatchInput {
         let name = self.template.as_deref()?.strip_prefix('@')?;
         let has_tag = name.contains("{{") || name.contains("{%");
         (!has_tag).then(|| Host::default().expand(name))
+    }
+
+    /// The real paths of the files that the jobs and the template are read from.
+    pub(super) fn files(&self) -> Vec<String> {
+        // Where the system tells, that leads to the file behind `- < FILE`.
+        let jobs = if self.is_stdin() { "/dev/stdin".into() } else { self.file.clone() };
+        let real = [jobs].into_iter().chain(self.template_file()).flat_map(dunce::canonicalize);
+        real.filter(|path| path.is_file() && !path.starts_with("/dev/fd"))
+            .map(|path| path.display().to_string())
+            .collect()
     }
 
     /// Whether `batch` came through a pipe from the file at `path`, as far as its jobs can tell.

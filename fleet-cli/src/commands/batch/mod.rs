@@ -25,18 +25,17 @@ use crate::{
     context::Context,
     exit::{Exit, usage},
     interrupts::Interrupts,
-    options::{JobFlags, Persistence, as_flags, parse_count},
+    options::{JobFlags, Persistence, as_flags, parse_count, with_job_flags},
     output,
 };
 
 /// How lately a batch must have finished for a person to be asked before it is repeated.
 const RECENT: Duration = Duration::from_hours(6);
 
-/// The flags and groups of flags that a batch has already when jobs are added to it.
+/// Those of this command's own flags that a batch has already when jobs are added to it.
 const NOT_WITH_ADD: &[&str] = &[
-    "BatchOutput",
-    "JobFlags",
-    "Persistence",
+    "output",
+    "ordered",
     "jobs",
     "fresh",
     "retry_failed",
@@ -78,7 +77,7 @@ pub(crate) struct Args {
     #[arg(long)]
     name: Option<String>,
     /// Add these jobs to the batch of that name, under its options and template, and return
-    #[arg(long, requires = "name", conflicts_with_all = NOT_WITH_ADD)]
+    #[arg(long, requires = "name", conflicts_with_all = with_job_flags(NOT_WITH_ADD))]
     add: bool,
     /// Start every job from a copy of this job's conversation, so that what it read is read once
     #[arg(long, value_name = "JOB")]
@@ -194,6 +193,7 @@ impl Args {
             self.output.check_empty()?;
         }
         self.output.protect_sources(fleet, &self.input, &batch).await?;
+
         let mut writer = self.output.open(&self.input, &[])?;
         writer.add_inputs(&batch);
         let mut interrupts = Interrupts::listen()?;

@@ -4,8 +4,8 @@ use std::{num::NonZeroUsize, path::PathBuf};
 
 use anyhow::Result;
 use fleet::{
-    Budget, Fleet,
-    internal::{CommandLine, Given},
+    Budget, Fleet, Options,
+    internal::{Activity, CommandLine, Given, activity},
     vendors::Host,
 };
 
@@ -62,6 +62,15 @@ impl Resumption {
         how: &Invocation,
     ) -> Result<Exit> {
         let batch = fleet.stored_batch(name).await?;
+        let has_changes = self.is_given()
+            || Options::from(how.job.clone()) != Options::default()
+            || how.persistence.wait.is_some()
+            || how.persistence.retries.is_some();
+        if how.detach && has_changes && activity(fleet, name).await? != Activity::Idle {
+            return Err(usage(format!(
+                "batch {name} is already running, and keeps the flags that it has; try again after `fleet wait {name}`"
+            )));
+        }
         let given = Given::from(&batch);
         let line = given.command_line.unwrap_or_default();
         let notify = match self.notify {
@@ -77,7 +86,7 @@ impl Resumption {
         }
         let output = self.output.or(line.output.clone().map(PathBuf::from));
         let args = Args {
-            input: BatchInput::named(given.file.unwrap_or_default()),
+            input: BatchInput::named(given.file.unwrap_or_default(), &line.inputs),
             output: BatchOutput::new(output, given.ordered),
             jobs: self.jobs.or(given.at_once.and_then(NonZeroUsize::new)),
             retry_failed: self.retry_failed,
@@ -107,6 +116,7 @@ impl Args {
         let mut line = self.earlier.clone().unwrap_or_else(|| CommandLine {
             words: typed_words(),
             folder: absolute(".".as_ref()).unwrap_or_default().display().to_string(),
+            inputs: self.input.files(),
             ..CommandLine::default()
         });
         line.notify.clone_from(&self.notify);

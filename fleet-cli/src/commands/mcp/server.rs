@@ -110,6 +110,10 @@ impl Server {
             return self.standing(self.fleet.show(&found.job).await?, 0).await;
         }
         let job = found.job;
+        if self.fleet.active_job(&job).await?.is_some() {
+            let work = Work::Message { job, prompt: message.prompt, options: message.options };
+            return self.queue(work, &call).await;
+        }
         self.see_through(self.confine(Request::resume(job, message)), &call).await
     }
 
@@ -262,11 +266,20 @@ impl Server {
             return Err("the call was cancelled".into());
         };
         let Ok(ended) = ended else { return self.standing(self.fleet.show(&job).await?, 0).await };
-        let outcome = ended??;
-        let is_error = Some(!outcome.is_ok());
-        let mut result = reply::outcome(outcome, 0);
-        result.is_error = is_error;
-        Ok(result)
+        Ok(answer(ended??))
+    }
+
+    /// Queues a message so that it outlasts the client, as the job before it may, and waits for its answer.
+    async fn queue(&self, message: Work, call: &Call) -> Reply {
+        let job = self.leave_running(Kind::Job, message).await?;
+        match attend(call, &job, timeout(self.reply_within, self.fleet.wait(&job))).await {
+            Some(Ok(Ok(Some(outcome)))) => Ok(answer(outcome)),
+            Some(_) => self.standing(self.fleet.show(&job).await?, 0).await,
+            None => {
+                self.jobs.stop(&job);
+                Err("the call was cancelled".into())
+            }
+        }
     }
 
     async fn standing(
@@ -297,6 +310,14 @@ impl Server {
             },
         })))
     }
+}
+
+/// The reply to a call that has waited for this outcome.
+fn answer(outcome: fleet::Outcome) -> rmcp::model::CallToolResult {
+    let is_error = Some(!outcome.is_ok());
+    let mut result = reply::outcome(outcome, 0);
+    result.is_error = is_error;
+    result
 }
 
 /// Waits for `work`, telling a client that wants to know. It is `None` if the call is cancelled.

@@ -24,8 +24,20 @@ pub(super) struct Terms {
 /// What a caller has asked for. None of it is trusted.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Work {
-    Job { prompt: String, options: Options },
-    Batch { rows: Rows, options: Options },
+    Job {
+        prompt: String,
+        options: Options,
+    },
+    /// A follow-up to `job`, which waits for that job's end.
+    Message {
+        job: String,
+        prompt: String,
+        options: Options,
+    },
+    Batch {
+        rows: Rows,
+        options: Options,
+    },
 }
 
 /// A batch's jobs, as a job file would have them.
@@ -55,9 +67,10 @@ impl Terms {
     /// Outcomes are passed over, since they are read from the store.
     pub(super) async fn begin(&self, fleet: &Fleet, work: Work) -> Result<Begun, Refusal> {
         match work {
-            Work::Job { prompt, options } => {
-                let run = fleet.start(self.new_job(prompt, options)).await?;
-                Ok(Begun { id: run.job().to_owned(), rest: run.outcome().map(drop).boxed() })
+            Work::Job { prompt, options } => begin_job(fleet, self.new_job(prompt, options)).await,
+            Work::Message { job, prompt, options } => {
+                let request = Request::resume(job, Job::new(prompt).options(options));
+                begin_job(fleet, self.confine(request)).await
             }
             Work::Batch { rows, options } => {
                 let mut run = fleet.batch(self.new_batch(rows, options)?).await?;
@@ -110,4 +123,9 @@ impl Terms {
         };
         Ok(reader.read_named("jobs", jobs.iter().map(line).collect::<String>().as_bytes())?)
     }
+}
+
+async fn begin_job(fleet: &Fleet, request: Request) -> Result<Begun, Refusal> {
+    let run = fleet.start(request).await?;
+    Ok(Begun { id: run.job().to_owned(), rest: run.outcome().map(drop).boxed() })
 }

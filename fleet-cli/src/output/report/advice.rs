@@ -35,12 +35,16 @@ pub(super) fn title(group: &Group) -> String {
 }
 
 /// It holds only fleet's own words, in which backticks mark what is to be typed.
-pub(super) fn sentence(group: &Group) -> String {
-    let sentence = match (group.cause, &group.hint) {
-        (Cause::Account, _) => "Mend the account. The batch's own command then continues it",
-        (Cause::Setup, _) => "Mend `--setup`, and run the batch's command again",
+pub(super) fn sentence(report: &Report, group: &Group) -> String {
+    let again = match report.on_cluster {
+        true => "the batch's own command".to_owned(),
+        false => format!("`{} resume {}`", program(report), report.batch),
+    };
+    let sentence: &str = match (group.cause, &group.hint) {
+        (Cause::Account, _) => &format!("Mend the account, and then continue with {again}"),
+        (Cause::Setup, _) => &format!("Run {again} with a `--setup` that works"),
         (Cause::Unchecked, _) => {
-            "If `--check` is at fault, run the batch's command again with another. Otherwise resume the job"
+            &format!("If `--check` is at fault, run {again} with another. Otherwise resume the job")
         }
         (Cause::Question, _) => "Answer, and the job goes on through its check",
         (Cause::Blocked, Some(hint @ (Hint::Access(_) | Hint::Network | Hint::Tools))) => {
@@ -58,12 +62,12 @@ pub(super) fn sentence(group: &Group) -> String {
             "The job's notes say where the work is. Take it from there, or have it done again"
         }
         (Cause::CutShort, _) => "Continue it from where it got to",
-        (Cause::Waiting, _) => "After the reset, the batch's own command continues it",
-        (Cause::Interrupted | Cause::NotStarted, _) => "The batch's own command continues it",
-        (Cause::Skipped, _) => {
-            "Once the jobs that it comes after are ok, the batch's own command runs it; after 12 hours, with `--retry-failed`"
-        }
-        _ => "The batch's own command with `--retry-failed` runs it again",
+        (Cause::Waiting, _) => &format!("After the reset, {again} continues it"),
+        (Cause::Interrupted | Cause::NotStarted, _) => &format!("Continue it with {again}"),
+        (Cause::Skipped, _) => &format!(
+            "Once the jobs that it comes after are ok, {again} runs it; after 12 hours, with `--retry-failed`"
+        ),
+        _ => &format!("With `--retry-failed`, {again} runs it again"),
     };
     format!("{sentence}.")
 }
@@ -108,7 +112,7 @@ pub(super) fn command(report: &Report, group: &Group, rows: &[impl Borrow<Row>])
         (Cause::Account, _) => format!("{fleet} doctor"),
         (Cause::Waiting, _) => format!("{fleet} quota"),
         (Cause::Skipped, _) => format!("{fleet} jobs --batch {batch} --status skipped"),
-        (Cause::NotStarted, _) => format!("{fleet} jobs --batch {batch} --status interrupted"),
+        (Cause::NotStarted, _) => format!("{fleet} jobs --batch {batch} --status not_started"),
         (Cause::Conflict | Cause::BreaksTip, _) => {
             let used = report.merge.as_ref().map_or(0, |merge| merge.repairs_used);
             format!("{} --repairs {}", merge(report), used + fleet::Options::DEFAULT_REPAIRS)
@@ -149,6 +153,6 @@ pub(super) fn merge(report: &Report) -> String {
     }
 }
 
-fn program(report: &Report) -> &'static str {
+pub(super) fn program(report: &Report) -> &'static str {
     if report.simulated { "fleet --simulate" } else { "fleet" }
 }

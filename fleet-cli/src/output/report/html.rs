@@ -106,7 +106,7 @@ impl Page<'_> {
             "<article class=\"card group\"><h3>{} <span class=\"count\">{}</span></h3><p class=\"soft\">{}</p>",
             escape(&advice::title(group)),
             group.rows.len(),
-            with_code(&advice::sentence(group)),
+            with_code(&advice::sentence(self.report, group)),
         ));
         let cases = words::cases(group);
         let rows_from = |place| cases.iter().skip(place).map(|it| it.rows.len()).sum::<usize>();

@@ -71,7 +71,7 @@ pub(crate) fn markdown(report: &Report) -> String {
 
 fn group_blocks(report: &Report, group: &Group) -> Vec<String> {
     let title = format!("### {} ({})", advice::title(group), group.rows.len());
-    let mut blocks = vec![title, advice::sentence(group)];
+    let mut blocks = vec![title, advice::sentence(report, group)];
     let cases = words::cases(group);
     for case in cases.iter().take(MOST_CASES) {
         let shown = &case.rows[..case.rows.len().min(MOST_ROWS_IN_CASE)];

@@ -37,7 +37,7 @@ pub(crate) fn json(mut report: Report) -> Result<String> {
     for group in std::mem::take(&mut report.needs_you) {
         needs_you.push(WordedGroup {
             title: advice::title(&group),
-            advice: advice::sentence(&group),
+            advice: advice::sentence(&report, &group),
             command: advice::command(&report, &group, &group.rows[..1]),
             group,
         });

@@ -84,6 +84,12 @@ pub(super) fn period(report: &Report) -> String {
         }
         words += ".";
     }
+    for job in &report.unsent {
+        words += &format!(
+            " A message is unsent; `{} resume {job}` sends it.",
+            super::advice::program(report)
+        );
+    }
     if report.simulated {
         words += " This is a simulation: the accounts and their work are made up.";
     }

@@ -106,8 +106,12 @@ fn summarise(store: &Store, row: OverviewRow, living: &[HolderId]) -> Result<Bat
         name: row.name,
         file: row.file,
         folder: row.folder,
-        state: BatchState::of(is_alive(row.holder), row.is_paused, row.finished_at.is_some())
-            .after_merges(store, row.seq)?,
+        state: BatchState::of(
+            is_alive(row.holder),
+            row.is_paused,
+            row.finished_at.is_some() || is_alive(row.closer),
+        )
+        .after_merges(store, row.seq)?,
         jobs: 0,
         done: 0,
         states: Vec::new(),

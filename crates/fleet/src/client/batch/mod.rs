@@ -6,17 +6,18 @@ mod steer;
 
 use std::sync::Arc;
 
-use fleet_core::batch::Halt;
+use fleet_core::{Hint, batch::Halt};
 use fleet_process::suspension::is_suspended;
 use jiff::Timestamp;
 pub use list::BatchSummary;
 pub use run::{BatchControl, BatchInfo, BatchRun};
 pub use steer::Added;
 
-use super::{Caller, Fleet, Pause};
+use super::{Caller, Fleet, Pause, merge::Intent};
 use crate::{
     Result,
     engine::{Command, Rival},
+    error::refuse,
     ids::BatchId,
     step::Outlet,
     submit::batch::{Batch, CheckedBatch},
@@ -45,7 +46,7 @@ impl Fleet {
             if awaited.is_none() {
                 checked.tell_note();
             }
-            let Rival { row, pid } = match self.submit(checked, awaited).await? {
+            let Rival { row, pid, job } = match self.submit(checked, awaited).await? {
                 Ok(run) => return Ok(run),
                 Err(rival) => rival,
             };
@@ -53,8 +54,9 @@ impl Fleet {
                 let process =
                     pid.map_or("another process".to_owned(), |pid| format!("process {pid}"));
                 let state = if pid.is_some_and(is_suspended) { ", and is suspended" } else { "" };
+                let part = job.map(|job| format!("job {job} of ")).unwrap_or_default();
                 tell(&format!(
-                    "{process} is running this batch ({}){state}; waiting for it",
+                    "{process} is running {part}this batch ({}){state}; waiting for it",
                     row.id
                 ));
             }
@@ -65,11 +67,23 @@ impl Fleet {
     }
 
     /// As [`batch`](Self::batch), but if another process is running the same batch, this starts
-    /// nothing and gives that batch's id.
+    /// nothing and gives that batch's id. If one has only a row that is in the way, it is an error.
     pub async fn try_batch(&self, batch: impl Into<Batch>) -> Result<Result<BatchRun, String>> {
         let checked = self.check(batch.into()).await?;
         checked.tell_note();
-        Ok(self.submit(checked, None).await?.map_err(|rival| rival.row.id))
+        match self.submit(checked, None).await? {
+            Ok(run) => Ok(Ok(run)),
+            Err(Rival { row, job: Some(job), .. })
+                if !Intent::exists(&self.setup().host, &row.id) =>
+            {
+                refuse!(
+                    Busy(Hint::WaitFor(job.clone())),
+                    "nothing was started, since job {job} of batch {} has not ended",
+                    row.id
+                )
+            }
+            Err(rival) => Ok(Err(rival.row.id)),
+        }
     }
 
     /// Starts a batch, unless another fleet is running it.
@@ -114,7 +128,10 @@ impl Fleet {
         let fleet = self.clone();
         self.read(move |store, _| {
             let mut run = BatchRun::at_rest(&fleet, &store.batch(seq)?, store.batch_jobs(seq)?);
-            run.halt = store.was_stopped(seq)?.then_some(Halt::Stopped);
+            run.halt = store
+                .was_stopped(seq)?
+                .then_some(Halt::Stopped)
+                .or(store.is_paused(seq)?.then_some(Halt::Paused));
             Ok(run)
         })
         .await

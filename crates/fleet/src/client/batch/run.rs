@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::{Caller, Fleet};
 use crate::{
     Merge, Result,
-    client::merge::{Intent, MergeRequest},
+    client::merge::{Intent, MergeRequest, Ready},
     engine::{Accepted, Command},
     ids::{BatchId, CallerId, JobId},
     step::{Signal, Signals},
@@ -72,6 +72,21 @@ pub struct BatchRun {
     to_finish: bool,
     /// Present if the batch is finished only once it has been merged.
     merge_to_come: Option<Intent>,
+    /// Present while this may yet finish the batch.
+    closer: Option<Closer>,
+}
+
+/// A batch whose jobs are done is shown as finished while its outcomes are being taken. Dropping
+/// this takes that back, unless it has come true.
+struct Closer {
+    fleet: Fleet,
+    batch: BatchId,
+}
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        self.fleet.engine().send(Command::LeaveBatch { batch: self.batch });
+    }
 }
 
 impl fmt::Debug for BatchRun {
@@ -142,11 +157,13 @@ impl BatchRun {
         Ok(())
     }
 
-    /// Passes over the outcomes that are left, and then [merges](Fleet::merge) the batch.
+    /// Passes over the outcomes that are left, waits for any follow-ups to its rows, and then
+    /// [merges](Fleet::merge) the batch.
     pub async fn merge(&mut self, request: impl Into<MergeRequest>) -> Result<Merge> {
         self.expect_merge()?;
         while self.next().await.transpose()?.is_some() {}
-        let merged = self.fleet.merge(&self.info.id, request).await;
+        let merged =
+            self.fleet.merge_when(Ready::FollowUpsHaveEnded, &self.info.id, request.into()).await;
         self.to_finish &= merged.as_ref().is_ok_and(|merge| merge.error.is_none());
         let _intent = self.merge_to_come.take();
         self.advance().await?;
@@ -161,6 +178,7 @@ impl BatchRun {
             // Dropping the caller stops the jobs.
             self.live = None;
             self.to_finish = false;
+            self.closer = None;
         }
         next.transpose()
     }
@@ -183,6 +201,7 @@ impl BatchRun {
                 self.end_live();
             }
         }
+        self.closer = None;
         self.due.clear();
         self.read.clear();
     }
@@ -216,6 +235,7 @@ impl BatchRun {
                     self.fleet.engine().ask(|reply| Command::FinishBatch { batch, reply }).await?;
                     self.to_finish = false;
                 }
+                self.closer = None;
                 return Ok(None);
             }
         }
@@ -297,6 +317,7 @@ impl BatchRun {
             ended: 0,
             to_finish: false,
             merge_to_come: None,
+            closer: None,
         }
     }
 
@@ -319,6 +340,7 @@ impl BatchRun {
             prepared.variants.iter().map(|it| it.spec.access()).max().unwrap_or_default();
         run.info.remembered.clone_from(remembered);
         run.info.remembered_budget = *remembered_budget;
+        run.closer = Some(Closer { fleet: caller.fleet.clone(), batch: row.seq });
         run.info.carried_over = carried_over.len();
         run.info.continues = continues.then_some(row.created_at);
 

@@ -17,7 +17,7 @@ pub struct Added {
     pub added: usize,
     /// How many were left out, since the batch had them.
     pub already: usize,
-    /// Whether a fleet is running the batch. If none is, the jobs wait for it to be resumed.
+    /// Whether a fleet is running the batch, and it is not paused. If not, the jobs wait for it to be resumed.
     pub running: bool,
 }
 

@@ -12,7 +12,10 @@ mod rounds;
 mod survey;
 mod turn;
 
+use std::collections::HashSet;
+
 use fleet_core::{Failure, FailureKind};
+use fleet_process::{Owner, suspension::is_suspended};
 use ground::Ground;
 pub use request::MergeRequest;
 use rounds::Merging;
@@ -25,6 +28,14 @@ use crate::{
     ids::BatchId,
     store::{Holders, Store},
 };
+
+/// When a merge begins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ready {
+    BatchHasEnded,
+    /// A batch's own merge waits for these too, since nothing would merge their rows later.
+    FollowUpsHaveEnded,
+}
 
 /// Why a round did not get to its end.
 enum Stop {
@@ -64,7 +75,16 @@ impl Fleet {
     /// # Ok(()) }
     /// ```
     pub async fn merge(&self, batch: &str, request: impl Into<MergeRequest>) -> Result<Merge> {
-        let (request, host) = (request.into(), &self.setup().host);
+        self.merge_when(Ready::BatchHasEnded, batch, request.into()).await
+    }
+
+    pub(super) async fn merge_when(
+        &self,
+        ready: Ready,
+        batch: &str,
+        request: MergeRequest,
+    ) -> Result<Merge> {
+        let host = &self.setup().host;
         let (name, branch) = (batch.to_owned(), request.branch.clone());
         let read = move |store: &Store, _: &Holders| {
             Ground::read(store, store.find_batch(&name)?, &branch)
@@ -77,7 +97,7 @@ impl Fleet {
         let _intent = Intent::declare(host, id)?;
         let _awake = self.setup().stay_awake();
         tokio::select! {
-            merge = self.merge_in_turn(&request, &ground, check) => merge,
+            merge = self.merge_in_turn(ready, &request, &ground, check) => merge,
             () = StopSign::seen(host, id) => {
                 Err(Error::Unavailable(FailureKind::Stopped.because("the merge was stopped")))
             }
@@ -86,6 +106,7 @@ impl Fleet {
 
     async fn merge_in_turn(
         &self,
+        ready: Ready,
         request: &MergeRequest,
         ground: &Ground,
         check: Option<String>,
@@ -95,6 +116,17 @@ impl Fleet {
             request.note(format!("waiting for batch {id} to end"));
             let mut pause = Pause::default();
             while self.is_running(ground.batch.seq).await? {
+                pause.wait().await;
+            }
+        }
+        // Before the turn is taken, so that none of these is a repair that waits for this merge.
+        if ready == Ready::FollowUpsHaveEnded {
+            let (mut pause, mut told) = (Pause::default(), None);
+            while let Some(job) = self.follow_up_under_way(ground.batch.seq).await? {
+                if told.as_ref() != Some(&job) {
+                    request.note(format!("waiting for job {job} to end before merging"));
+                }
+                told = Some(job);
                 pause.wait().await;
             }
         }
@@ -122,6 +154,24 @@ impl Fleet {
     async fn is_running(&self, batch: BatchId) -> Result<bool> {
         self.read(move |store, holders| {
             Ok(store.batch(batch)?.holder.is_some_and(|holder| holders.is_alive(holder)))
+        })
+        .await
+    }
+
+    /// A job in the conversation of a batch's row that will end by itself. It will not if a process
+    /// that has part of the conversation is suspended, or may be waiting for this one.
+    async fn follow_up_under_way(&self, batch: BatchId) -> Result<Option<String>> {
+        let ancestors = Owner::ancestors(&self.setup().host);
+        self.read(move |store, holders| {
+            let mut held = store.held_in_batch(batch)?;
+            held.retain(|job| holders.is_alive(job.holder));
+            let is_stuck = |holder| {
+                ancestors.contains(&Holders::owner(holder))
+                    || holders.pid(holder).is_some_and(is_suspended)
+            };
+            let stuck: HashSet<_> =
+                held.iter().filter(|job| is_stuck(job.holder)).map(|job| job.row).collect();
+            Ok(held.into_iter().find(|job| !stuck.contains(&job.row)).map(|job| job.id))
         })
         .await
     }

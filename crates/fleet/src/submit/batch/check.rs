@@ -107,6 +107,7 @@ impl Batch {
             Some(run) => (run.row.key.clone(), run.title.clone()),
             None => (self.key(folder).unwrap_or_else(|| format!("2 {identity}")), name),
         };
+        let read_before = run.into_iter().flat_map(|run| run.inputs.iter().cloned());
         Ok(Prepared {
             key,
             fixed: fixed_part(&inherited),
@@ -125,7 +126,7 @@ impl Batch {
             },
             note,
             graph: Arc::new(self.graph(|job| &variants[self.entries[job].variant].spec)?),
-            inputs: resolver.into_files_read(),
+            inputs: resolver.into_files_read().into_iter().chain(read_before).collect(),
             variants,
             needs,
             digests,

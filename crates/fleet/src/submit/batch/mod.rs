@@ -2,7 +2,7 @@
 
 mod additions;
 mod check;
-mod command_line;
+pub(crate) mod command_line;
 pub(crate) mod deadline;
 mod earlier;
 mod edges;

@@ -3,7 +3,11 @@
 //! Its jobs keep their digests and the text of their `system` and `schema`, so that no change to a
 //! file can turn them into new jobs, to be paid for again.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use fleet_core::Options;
 
@@ -39,6 +43,8 @@ pub(crate) struct StoredRun {
     pub(super) digests: Vec<[u8; 16]>,
     /// The texts of the first variants.
     texts: Vec<Arc<Options>>,
+    /// The files that its options were read from when it was given.
+    pub(super) inputs: BTreeSet<PathBuf>,
 }
 
 impl StoredRun {
@@ -86,6 +92,7 @@ impl Batch {
         }
 
         let file = settings.file.map(PathBuf::from);
+        let inputs = settings.inputs.into_iter().map(PathBuf::from).collect();
         let template = row.template.clone();
         let title = store.batch_name(seq)?.unwrap_or_default();
         Ok(Self {
@@ -104,7 +111,14 @@ impl Batch {
             fork: store.fork_of_batch(seq)?,
             command_line: settings.command_line,
             stored: Stored {
-                run: Some(Arc::new(StoredRun { row, title, fixed: fixed.0, digests, texts })),
+                run: Some(Arc::new(StoredRun {
+                    row,
+                    title,
+                    fixed: fixed.0,
+                    digests,
+                    texts,
+                    inputs,
+                })),
                 revision: Some(revision.number),
                 added: revision.added,
                 trust,
@@ -215,6 +229,7 @@ impl CheckedBatch {
         let settings = Settings {
             source: source.as_ref().map(|source| source.label.clone()),
             file: file.map(|file| file.display().to_string()),
+            inputs: self.prepared.inputs.iter().map(|it| it.display().to_string()).collect(),
             at_once: *at_once,
             wait: *wait,
             retries: *retries,
