@@ -125,7 +125,7 @@ impl Engine {
         Ok(Some(family))
     }
 
-    /// Refuses a follow-up whose outcome would count for a row whose own task has not been done.
+    /// Refuses a follow-up whose outcome would count for a row whose own task has not ended.
     pub(super) fn check_can_follow(&self, root: &JobRow) -> Result<()> {
         let has_parents = self.store.has_parents(root.seq)?;
         if root.batch.is_none() && !has_parents {
@@ -138,8 +138,6 @@ impl Engine {
         let standing = self.store.job(self.store.standing_job(root.seq)?)?;
         let lack = if !has_begun {
             "has not begun"
-        } else if !standing.record.life.has_context() {
-            "has not got its task to an agent"
         } else if !root.record.life.state.is_final() && !standing.record.life.state.is_final() {
             "has not finished"
         } else {
