@@ -27,7 +27,7 @@ fn the_outcomes_replace_no_file_that_the_batch_was_read_from() {
     let files =
         [("list", "a\n"), ("t", "SAY \"{{ line }}\""), ("guide.md", "Be brief"), ("s.json", "{}")];
     for (name, content) in files {
-        sandbox.write(&format!("project/{name}"), content);
+        sandbox.write(format!("project/{name}"), content);
     }
     sandbox.fleet(&[
         "batch",
@@ -42,7 +42,7 @@ fn the_outcomes_replace_no_file_that_the_batch_was_read_from() {
     for (name, content) in files {
         let path = format!("../project/{name}");
         elsewhere(&sandbox, &["resume", "night", "-o", &path]).exits(2).says("would be lost");
-        assert_eq!(sandbox.read(&format!("project/{name}")), content);
+        assert_eq!(sandbox.read(format!("project/{name}")), content);
     }
 }
 
