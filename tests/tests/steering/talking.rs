@@ -70,6 +70,24 @@ fn a_vendor_that_steers_takes_the_message_in_the_same_process() {
 }
 
 #[test]
+fn the_record_that_a_fork_is_handed_has_what_its_parent_was_told() {
+    let sandbox = Sandbox::default();
+    let plan = fleet_tests::plan::Plan::install(&sandbox, "claude", "work");
+    sandbox.config(&format!(
+        "[defaults]\nprefer = ['work']\n[accounts.work]\nvendor = 'claude'\nhome = {:?}\n\
+                 [accounts.echo]\nvendor = 'command'\ncommand = ['cat']",
+        plan.home()
+    ));
+    let job = start_held(&sandbox);
+    detach(&sandbox, &["resume", &job, "--now", "SAY marmalade"]);
+    eventually("it is sent", || message_state(&sandbox) == "sent");
+    release(&sandbox);
+    sandbox.fleet(&["wait", &job]).ok();
+    let prompt = sandbox.fleet(&["resume", &job, "--fork", "--prefer=echo", "next"]).ok().stdout;
+    assert!(prompt.contains("User: SAY marmalade"), "{prompt}");
+}
+
+#[test]
 fn any_other_is_stopped_and_resumed_in_its_conversation() {
     let sandbox = Sandbox::default();
     let cursor = StandIn::install(&sandbox, "cursor");

@@ -127,6 +127,9 @@ fn read_history(store: &Store, jobs: Vec<JobRow>) -> Result<(History, bool)> {
     let (mut history, mut has_changed_files) = (History::default(), false);
     for job in jobs.iter().filter(|job| job.record.life.has_context()) {
         history.guided(&job.prompt);
+        for message in store.heard_messages(job.seq)? {
+            history.asked(&message);
+        }
         history.happened(&store.events(job.seq, 0)?.0);
         has_changed_files |= job.record.has_changed_files();
     }

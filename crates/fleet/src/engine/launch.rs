@@ -18,7 +18,7 @@ use crate::{
     setup::Account,
     spec::Spec,
     step::{self, Assignment, Descent, History, Mail, Meter, Watcher},
-    store::{Delivery, JobRow, conversation_lock},
+    store::{JobRow, conversation_lock},
     submit::offers::Fit,
     workspace::Writer,
 };
@@ -235,10 +235,8 @@ impl Engine {
         }
         for job in &earlier {
             history.asked(&job.prompt);
-            for (message, delivery) in self.store.messages(job.seq)? {
-                if delivery == Delivery::Heard {
-                    history.asked(&message.text);
-                }
+            for message in self.store.heard_messages(job.seq)? {
+                history.asked(&message);
             }
             history.happened(&self.store.events(job.seq, 0)?.0);
         }

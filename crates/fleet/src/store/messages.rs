@@ -81,6 +81,12 @@ impl Store {
         )
     }
 
+    /// What a job's agent has been told beside its prompt, oldest first.
+    pub(crate) fn heard_messages(&self, job: JobId) -> Result<Vec<String>> {
+        let sql = "SELECT text FROM messages WHERE job = ? AND state = 'heard' ORDER BY seq";
+        self.rows(sql, [job], |row| row.get(0))
+    }
+
     pub(crate) fn has_unheard_messages(&self, job: JobId) -> Result<bool> {
         let sql = "SELECT 1 FROM messages WHERE job = ? AND state != 'heard'";
         Ok(self.row(sql, [job], |_| Ok(()))?.is_some())
