@@ -95,6 +95,11 @@ impl Error {
         }
     }
 
+    /// Turns a request down for what git said of it.
+    pub(crate) fn refused_by_git(failure: Failure) -> Self {
+        Self::Input(failure.message.into())
+    }
+
     /// Says where a piece of bad input is.
     pub(crate) fn at(mut self, place: impl fmt::Display) -> Self {
         if let Self::Input(problem) | Self::Config(problem) | Self::NotPermitted(problem) =

@@ -6,6 +6,7 @@ use anyhow::Result;
 use console::style;
 use fleet::{BatchSummary, Fleet, internal::text, report::BatchState};
 
+use super::page::{Page, note_older_ones};
 use crate::{
     exit::Exit,
     output::{self, Stdout, one_line},
@@ -17,12 +18,8 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fleet batches\n  fleet batches --all --json")]
 pub(crate) struct Args {
-    /// How many to list
-    #[arg(short = 'n', long, value_name = "N", default_value = "20")]
-    limit: usize,
-    /// List them all
-    #[arg(short, long, conflicts_with = "limit")]
-    all: bool,
+    #[command(flatten)]
+    page: Page,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -30,10 +27,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
-        // One more than is shown, to know whether there are more.
-        let most = (!self.all).then(|| self.limit.saturating_add(1));
-        let mut batches = fleet.batches(most).await?;
-        let has_more = Some(batches.len()) == most && batches.pop().is_some();
+        let mut batches = fleet.batches(self.page.to_read()).await?;
+        let has_more = self.page.cut(&mut batches);
         if self.json {
             Stdout::default().json(&batches)?;
         } else if !batches.is_empty() {
@@ -42,7 +37,7 @@ impl Args {
             output::note("no batches yet; `fleet batch` starts one");
         }
         if has_more {
-            output::note("there are older ones; --all lists them");
+            note_older_ones();
         }
         Ok(Exit::Ok)
     }

@@ -33,7 +33,7 @@ impl Args {
                 output::warn(format!("{}: {}", finding.subject, one_line(&finding.message)));
             }
         } else {
-            accounts.iter().try_for_each(|account| stdout.styled(report(account, &shared)))?;
+            accounts.iter().try_for_each(|account| stdout.styled(report(account)))?;
             for Finding { subject, is_ok, message, .. } in &shared {
                 stdout.styled(line(mark(*is_ok), subject, message))?;
             }
@@ -46,8 +46,8 @@ impl Args {
     }
 }
 
-fn report(account: &AccountCheckup, shared: &[Finding]) -> String {
-    let AccountCheckup { health, metered, warnings, .. } = account;
+fn report(account: &AccountCheckup) -> String {
+    let AccountCheckup { health, metered, warnings, shell_limit_is_shared, .. } = account;
     if let Some(failure) = &health.error {
         return line(style("✗").red(), &health.account, &failure.message);
     }
@@ -59,13 +59,13 @@ fn report(account: &AccountCheckup, shared: &[Finding]) -> String {
         metered.then(|| "metered".into()),
     ];
     let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
-    // A limit that is the machine's is told once, for all accounts.
-    let is_its_own = |limit: &&String| !shared.iter().any(|it| it.message.starts_with(*limit));
-    let caveats =
-        Vec::from_iter(warnings.iter().chain(health.shell_limit.iter().filter(is_its_own)));
+    let mut caveats = warnings.clone();
+    if !shell_limit_is_shared {
+        caveats.extend(health.shell_limit.clone());
+    }
     let mut report = line(mark(caveats.is_empty()), &health.account, &facts);
     for caveat in caveats {
-        report += &format!("\n  {}", one_line(caveat));
+        report += &format!("\n  {}", one_line(&caveat));
     }
     report
 }

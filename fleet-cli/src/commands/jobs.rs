@@ -10,6 +10,7 @@ use fleet::{
 };
 use jiff::Timestamp;
 
+use super::page::{Page, note_older_ones};
 use crate::{
     exit::Exit,
     output::{self, Stdout, one_line},
@@ -33,12 +34,8 @@ pub(crate) struct Args {
     /// Only those this recent, like 2h
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     since: Option<Duration>,
-    /// How many to list
-    #[arg(short = 'n', long, value_name = "N", default_value = "20")]
-    limit: usize,
-    /// List them all
-    #[arg(short, long, conflicts_with = "limit")]
-    all: bool,
+    #[command(flatten)]
+    page: Page,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -51,27 +48,25 @@ impl Args {
             || self.account.is_some()
             || self.batch.is_some()
             || since.is_some();
-        // One more than is shown, to know whether there are more.
-        let limit = (!self.all).then(|| self.limit.saturating_add(1));
         let mut filter = JobFilter::default();
         filter.state = self.status;
         filter.account = self.account;
         filter.batch = self.batch;
         filter.since = since;
-        filter.limit = limit;
+        filter.limit = self.page.to_read();
         let mut jobs = fleet.jobs(filter).await?;
-        let has_more = Some(jobs.len()) == limit && jobs.pop().is_some();
-        match () {
-            () if self.json => Stdout::default().json(&jobs)?,
-            () if jobs.is_empty() => output::note(if is_filtered {
-                "no job matches"
-            } else {
-                "no jobs yet; `fleet run` starts one"
-            }),
-            () => print(&jobs)?,
+        let has_more = self.page.cut(&mut jobs);
+        if self.json {
+            Stdout::default().json(&jobs)?;
+        } else if !jobs.is_empty() {
+            print(&jobs)?;
+        } else if is_filtered {
+            output::note("no job matches");
+        } else {
+            output::note("no jobs yet; `fleet run` starts one");
         }
         if has_more {
-            output::note("there are older ones; --all lists them");
+            note_older_ones();
         }
         Ok(Exit::Ok)
     }

@@ -131,9 +131,7 @@ pub(super) async fn after_batch(
 
 /// How the merge that a batch was given with `--into` has ended. Without one, all is well.
 pub(super) async fn exit_of_own(fleet: &Fleet, batch: &str) -> Result<Exit> {
-    // A batch of fleet 0.1 has no stored form, and had no `--into` either.
-    let Ok(stored) = fleet.stored_batch(batch).await else { return Ok(Exit::Ok) };
-    if fleet::internal::Given::from(&stored).into.is_none() {
+    if fleet::internal::merged_into(fleet, batch).await?.is_none() {
         return Ok(Exit::Ok);
     }
     let Some(merge) = fleet.last_merge(batch).await?.filter(|it| it.finished_at.is_some()) else {

@@ -11,6 +11,7 @@ mod logs;
 mod mcp;
 mod merge;
 mod models;
+mod page;
 mod pause;
 mod prune;
 mod quota;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use fleet::{
     Fleet,
-    internal::{Activity, activity},
+    internal::{BatchActivity, activity},
 };
 
 use crate::{
@@ -32,7 +32,7 @@ impl Args {
             Stdout::default().json(&serde_json::json!({"id": batch, "paused": paused}))?;
         } else if paused {
             output::note(format!("{batch} is paused; its running jobs will finish"));
-        } else if activity(fleet, batch).await? == Activity::Merging {
+        } else if activity(fleet, batch).await? == BatchActivity::Merging {
             output::note(format!(
                 "{batch} is being merged, which cannot be paused; `fleet stop {batch}` stops that"
             ));

@@ -22,7 +22,7 @@ impl FirstTryWatch {
         let was_escalated =
             |outcome: &&Outcome| outcome.attempts.iter().any(|it| it.step == Step::Escalation);
         self.escalated += outcomes.iter().filter(was_escalated).count();
-        // Each look reads the whole batch, so they grow further apart.
+        // Each look reads all of the batch's attempts, so they grow further apart.
         if self.told.is_none() && self.escalated > self.looked_at * 3 / 2 {
             self.look(fleet, batch).await?;
         }
@@ -39,7 +39,7 @@ impl FirstTryWatch {
 
     async fn look(&mut self, fleet: &Fleet, batch: &str) -> fleet::Result<()> {
         self.looked_at = self.escalated;
-        if let Some(waste) = fleet.report(batch).await?.wasted_first_try
+        if let Some(waste) = fleet::internal::wasted_first_try(fleet, batch).await?
             && self.told.replace(waste) != Some(waste)
         {
             super::warn(format!("the first try {}", describe(&waste)));

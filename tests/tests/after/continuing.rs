@@ -116,3 +116,14 @@ fn a_plan_counts_those_that_would_be_skipped_again() {
     let outcomes = sandbox.fleet(&ORDERED).exits(1).outcomes();
     assert_eq!(outcomes, ["a failed earlier", "b skipped", "c skipped", "d ok"]);
 }
+
+#[test]
+fn a_follow_up_or_a_fork_in_a_new_conversation_has_the_parents_answers() {
+    let sandbox = with_jobs(&[("a", "", "SAY marmalade"), ("b", "a", "SAY two")]);
+    let ran = sandbox.fleet(&ORDERED).ok();
+    let child = text(&ran.lines()[1], "job").to_owned();
+    for flags in [&["--fork"][..], &[]] {
+        let prompt = sandbox.fleet(&[&["resume", &child, "RECALL"], flags].concat()).ok().stdout;
+        assert_eq!(prompt.matches("> marmalade").count(), 1, "{prompt}");
+    }
+}

@@ -71,3 +71,25 @@ fn a_change_that_needs_a_later_one_lands_without_a_repair() {
     assert_eq!(project.commits(), ["lib", "user", "bad"]);
     assert_eq!(project.turns("repair"), 1);
 }
+
+#[test]
+fn a_merges_check_takes_a_core_and_waits_for_one() {
+    let project = Project::new();
+    project.batch(&[("a", "touch a")], &[]);
+    let other = [&["batch", "-", "--name", "other"], &crate::support::APART[..]].concat();
+    project.fleet_with_input(&other, "touch b\n").ok();
+    let first = project.start_merge(&["--check", &project.gate("check")]);
+    project.until_at("check");
+
+    // As if its fleet had a check on every other core too.
+    let store = project.store();
+    let sql = "INSERT INTO locks SELECT ?, job, holder FROM locks WHERE name = 'core 0'";
+    for core in 1..=std::thread::available_parallelism().unwrap().get() {
+        assert_eq!(store.execute(sql, [format!("core {core}")]).unwrap(), 1);
+    }
+    let second = project.start_fleet(&["merge", "other", "--into", "more", "--check", "true"]);
+    second.until_it_says("waiting for a core");
+    project.open("check");
+    first.finish().ok();
+    second.finish().ok();
+}

@@ -99,3 +99,22 @@ fn wait_exits_as_the_batchs_own_merge_did() {
     project.merge(&["--repairs", "1"]).ok();
     project.fleet(&["wait", "work"]).ok();
 }
+
+#[test]
+fn a_merge_leaves_no_lock_file_and_sweeps_up_old_ones() {
+    let project = Project::new();
+    let left_over = std::fs::File::create(project.write("state/merges/b-gone.wanted", "")).unwrap();
+    left_over.set_modified(std::time::UNIX_EPOCH).unwrap();
+    project.start_batch(&[("a", "touch a")], &["--into", "all"]).finish().ok();
+    assert_eq!(std::fs::read_dir(project.path("state/merges")).unwrap().count(), 0);
+}
+
+#[test]
+fn wait_does_not_take_a_store_that_it_cannot_read_for_a_batch_with_no_merge() {
+    let project = Project::new();
+    let flags = ["--into", "all", "--repairs", "0"];
+    project.start_batch(&crate::support::RIVALS, &flags).finish().exits(1);
+    project.fleet(&["wait", "work"]).exits(1).says("left out");
+    project.store().execute("UPDATE definitions SET settings = 'torn'", []).unwrap();
+    project.fleet(&["wait", "work"]).exits(1).says("cannot use");
+}

@@ -101,6 +101,18 @@ fn an_interrupted_login_ends_its_program_and_adds_nothing() {
 }
 
 #[test]
+fn a_second_login_is_refused_while_one_is_under_way() {
+    let sandbox = machine("echo began >> ~/logins; until [ -e ~/go ]; do sleep 0.02; done");
+    let first = sandbox.start_fleet(&["login", "claude"]);
+    eventually("the login begins", || !sandbox.read("home/logins").is_empty());
+    sandbox.fleet(&["login", "claude"]).exits(2).says("another login is under way");
+    sandbox.write("home/go", "");
+    assert!(first.finish().ok().stdout.contains("Added claude-2"));
+    assert_eq!(sandbox.read("home/logins"), "began\n");
+    assert!(sandbox.fleet(&["login", "claude"]).ok().stdout.contains("Added claude-3"));
+}
+
+#[test]
 fn what_is_written_during_a_login_is_kept() {
     let sandbox = machine("printf '\\n# meanwhile\\n' >> ~/.config/fleet/config.toml");
     sandbox.fleet(&["login", "claude", "--as", "me@work.example"]).ok();

@@ -99,3 +99,15 @@ fn a_bad_addition_changes_nothing() {
     let batch = latest_batch(&sandbox);
     assert_eq!((&batch["state"], &batch["jobs"]), (&json!("finished"), &json!(1)));
 }
+
+#[test]
+fn a_file_that_jobs_were_added_from_is_not_replaced_by_the_outcomes() {
+    let sandbox = Sandbox::with_batch(1, &[("a", "SAY a")]);
+    sandbox.fleet(&batch_with(&["--name=night"])).ok();
+    sandbox.write("project/more.txt", "SAY b\n");
+    sandbox.fleet(&["batch", "more.txt", "--name=night", "--add"]).ok();
+    sandbox.fleet(&batch_with(&["--name=night", "-o", "more.txt"])).exits(2).says("would be lost");
+    sandbox.fleet(&["resume", "night"]).ok();
+    sandbox.fleet(&["resume", "night", "-o", "more.txt"]).exits(2).says("would be lost");
+    assert_eq!(sandbox.read("project/more.txt"), "SAY b\n");
+}

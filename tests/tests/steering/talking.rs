@@ -51,6 +51,19 @@ fn a_queued_message_outlasts_its_sender_and_a_stop() {
 }
 
 #[test]
+fn the_sender_of_an_unsent_message_is_given_no_outcome() {
+    let sandbox = claude_machine();
+    let job = start_held(&sandbox);
+    let sender = sandbox.start_fleet(&["resume", &job, "--json", "RECALL"]);
+    eventually("it is queued", || !listed(&sandbox, &["--status=queued"]).is_empty());
+    let message = listed(&sandbox, &["--status=queued"]).remove(0);
+    sandbox.fleet(&["stop", &job]).ok();
+    let ran = sender.finish().exits(1).says(&format!("kept unsent as job {message}"));
+    assert_eq!(ran.stdout, "");
+    assert_eq!(state_of(&sandbox, &message), "not_started");
+}
+
+#[test]
 fn a_vendor_that_steers_takes_the_message_in_the_same_process() {
     let sandbox = claude_machine();
     let job = start_held(&sandbox);

@@ -105,7 +105,7 @@ impl Outlook<'_> {
         let room_in = |meter: &Meter| {
             let mut ceiling = self.account.ceiling_in(&meter.room, self.demand);
             if let Some(reserve) = reserve
-                && reserve.covers(meter.room.length, at, meter.next_reset(at))
+                && reserve.covers(&meter.room, at, meter.next_reset(at))
             {
                 ceiling = ceiling.min(reserve.ceiling());
             }

@@ -82,11 +82,7 @@ impl Case<'_> {
     fn may_be_reserved(&self) -> bool {
         let Some(reserve) = &self.account.limits.reserve else { return false };
         if !self.has_windows() {
-            return reserve.covers(
-                USUAL_SHORT_WINDOW,
-                self.now,
-                after(self.now, USUAL_SHORT_WINDOW),
-            );
+            return reserve.has_hours_between(self.now, after(self.now, USUAL_SHORT_WINDOW));
         }
         let mut read = self.rooms.iter().filter(|room| room.read_at.is_some());
         read.any(|room| self.account.reserve_on(room, self.now).is_some())

@@ -40,9 +40,13 @@ impl Reserve {
         100.0 - self.percent
     }
 
-    /// Whether it covers a window of this `length` that is open `from` one time `until` another.
-    pub(super) fn covers(&self, length: Duration, from: Timestamp, until: Timestamp) -> bool {
-        length < SHORT && self.hours.next(from, &self.zone).is_some_and(|hours| hours.start < until)
+    /// Whether it covers a window that is open `from` one time `until` another.
+    pub(super) fn covers(&self, room: &Room, from: Timestamp, until: Timestamp) -> bool {
+        as_reserved(room).length < SHORT && self.has_hours_between(from, until)
+    }
+
+    pub(super) fn has_hours_between(&self, from: Timestamp, until: Timestamp) -> bool {
+        self.hours.next(from, &self.zone).is_some_and(|hours| hours.start < until)
     }
 
     /// When the hours end, if they have begun and it keeps the whole account. It is
@@ -104,7 +108,6 @@ impl Account {
     /// Its reserve, if that covers `room` now.
     pub(super) fn reserve_on(&self, room: &Room, now: Timestamp) -> Option<&Reserve> {
         let reserve = self.limits.reserve.as_ref()?;
-        let room = as_reserved(room);
-        reserve.covers(room.length, now, room.open_until(now)).then_some(reserve)
+        reserve.covers(room, now, as_reserved(room).open_until(now)).then_some(reserve)
     }
 }

@@ -23,6 +23,16 @@ fn kept_until(percent: f64, window: Window, hour: f64) -> Option<Timestamp> {
     }
 }
 
+/// Whether 30 jobs that are due in eight hours need a second account beside `first`.
+fn other_is_used(first: Account) -> bool {
+    let accounts = [first, seasoned([week(40.0, 6.0 * DAY)], [0.2])];
+    let mut deadline = Deadline::new(at(8.0 * HOUR), 30);
+    deadline.attempt_ended(minutes(5.0));
+    deadline.job_ended();
+    let demand = Demand { deadline: Some(deadline), ..demand(Strategy::Prefer, 2) };
+    decide(&accounts, &demand, at(0.0)).verdicts[1].is_ok()
+}
+
 #[test]
 fn a_share_is_kept_of_a_window_that_reaches_into_the_hours() {
     let window = |used, reset: f64| five_hours(used, reset * HOUR);
@@ -68,15 +78,15 @@ fn the_forecast_and_a_deadline_know_it() {
     assert!((at(10.0 * HOUR)..at(11.0 * HOUR)).contains(&ends_at(keeping(60.0, account()))));
     assert!((at(18.0 * HOUR)..at(19.0 * HOUR)).contains(&ends_at(keeping(100.0, account()))));
 
-    let other_is_used = |first| {
-        let accounts = [first, seasoned([week(40.0, 6.0 * DAY)], [0.2])];
-        let mut deadline = Deadline::new(at(8.0 * HOUR), 30);
-        deadline.attempt_ended(minutes(5.0));
-        deadline.job_ended();
-        let demand = Demand { deadline: Some(deadline), ..demand(Strategy::Prefer, 2) };
-        decide(&accounts, &demand, at(0.0)).verdicts[1].is_ok()
-    };
     assert!(!other_is_used(account()) && other_is_used(keeping(60.0, account())));
+}
+
+#[test]
+fn a_deadline_does_not_count_on_the_reserve_in_a_window_of_unknown_length() {
+    // It has room for over 70 jobs, and for under 20 once 60% is kept.
+    let account = || seasoned([Window::new("plan", 22.0).resetting(at(12.0 * HOUR))], [1.0]);
+    assert!(!other_is_used(account()));
+    assert!(other_is_used(keeping(60.0, account())));
 }
 
 #[test]

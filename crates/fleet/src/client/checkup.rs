@@ -1,6 +1,6 @@
 //! Checks the accounts and the machine, and says how to mend what is wrong.
 
-use fleet_core::{Billing, Catalog, Hint, schedule, text, time};
+use fleet_core::{Billing, Catalog, Hint, confinement::Commands, schedule, text, time};
 use fleet_process::{Host, Platform};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -38,6 +38,10 @@ pub struct AccountCheckup {
     pub metered: bool,
     /// What may keep jobs off it although its login works, each with its remedy.
     pub warnings: Vec<String>,
+    /// Whether its [`shell_limit`](AccountHealth::shell_limit) is the machine's, which the
+    /// `confinement` finding gives for all accounts.
+    #[serde(skip)]
+    pub shell_limit_is_shared: bool,
 }
 
 /// The result of one check that concerns no single account.
@@ -96,6 +100,7 @@ impl Fleet {
                 health,
                 metered: billing == Some(Billing::Metered),
                 warnings,
+                shell_limit_is_shared: account.capabilities.commands == Commands::Shim,
             });
         }
 

@@ -31,7 +31,7 @@ impl Fleet {
         let patch = async {
             Merger::open(&self.setup().host, &worktree.origin).await?.patch(worktree).await
         };
-        match patch.await.map_err(|failure| Error::Input(failure.message.into()))? {
+        match patch.await.map_err(Error::refused_by_git)? {
             Some(patch) => Ok(patch),
             None if !latest.has_changed_files() => Ok(String::new()),
             None => refuse!(NotFound, "job {named}'s branch, {}, is not there", worktree.branch),

@@ -81,12 +81,8 @@ impl Fleet {
     async fn last_active(&self, job: &str) -> Result<Option<(JobRow, Spec)>> {
         let seq = self.find(job).await?;
         self.read(move |store, holders| {
-            let held = store.held_in_thread(store.job(seq)?.root.unwrap_or(seq))?;
-            let Some((job, _)) = held.into_iter().rfind(|(_, holder)| holders.is_alive(*holder))
-            else {
-                return Ok(None);
-            };
-            let row = store.job(job)?;
+            let Some(last) = store.active_in_thread(seq, holders)?.pop() else { return Ok(None) };
+            let row = store.job(last.seq)?;
             let spec = store.spec(row.spec)?;
             Ok(Some((row, spec)))
         })

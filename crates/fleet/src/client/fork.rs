@@ -7,6 +7,7 @@ use fleet_core::{Job, Options, Outcome, Workspace, lifecycle::Life};
 use super::{Fleet, Request};
 use crate::{
     Error, Result,
+    engine::retell,
     error::refuse,
     spec::{Fork, Spec},
     step::History,
@@ -127,10 +128,7 @@ fn read_history(store: &Store, jobs: Vec<JobRow>) -> Result<(History, bool)> {
     let (mut history, mut has_changed_files) = (History::default(), false);
     for job in jobs.iter().filter(|job| job.record.life.has_context()) {
         history.guided(&job.prompt);
-        for message in store.heard_messages(job.seq)? {
-            history.asked(&message);
-        }
-        history.happened(&store.events(job.seq, 0)?.0);
+        retell(store, job, &mut history)?;
         has_changed_files |= job.record.has_changed_files();
     }
     Ok((history, has_changed_files))

@@ -11,9 +11,9 @@ use fleet_core::{
 };
 use jiff::Timestamp;
 
-use super::{Fleet, trace::refusal};
+use super::Fleet;
 use crate::{
-    Result,
+    Error, Result,
     engine::Command,
     error::refuse,
     setup::{Account, Setup},
@@ -92,8 +92,9 @@ pub async fn import(fleet: &Fleet, import: Import) -> Result<Vec<String>> {
     let (setup, tree) = (fleet.setup(), folder.as_deref().and_then(tree_of));
     let (mut git, mut heads) = (None, HashMap::new());
     if let Some(tree) = &tree {
-        let opened = git.insert(Merger::open(&setup.host, tree).await.map_err(refusal)?);
-        heads = opened.branches().await.map_err(refusal)?;
+        let opened =
+            git.insert(Merger::open(&setup.host, tree).await.map_err(Error::refused_by_git)?);
+        heads = opened.branches().await.map_err(Error::refused_by_git)?;
     }
     let (mut foreign, mut new_branches, mut diverged) = (Vec::new(), Vec::new(), Vec::new());
     for (mut row, stored) in rows.into_iter().zip(stored) {
@@ -111,7 +112,10 @@ pub async fn import(fleet: &Fleet, import: Import) -> Result<Vec<String>> {
                 None => new_branches.push((branch, tip.clone())),
                 Some(head) if head == tip => {}
                 Some(head)
-                    if git.move_branch(&branch, Some(head), tip).await.map_err(refusal)? => {}
+                    if git
+                        .move_branch(&branch, Some(head), tip)
+                        .await
+                        .map_err(Error::refused_by_git)? => {}
                 Some(_) => refuse!(Busy, "{branch} was moved meanwhile; run this again"),
             }
         }
@@ -121,7 +125,9 @@ pub async fn import(fleet: &Fleet, import: Import) -> Result<Vec<String>> {
     }
     // The branches go first: a row that was stored without its branch would read as having no work.
     if let Some(tree) = &tree {
-        parcel::make_branches(&setup.host, tree, &new_branches).await.map_err(refusal)?;
+        parcel::make_branches(&setup.host, tree, &new_branches)
+            .await
+            .map_err(Error::refused_by_git)?;
     }
     let folder = folder.map(|folder| folder.display().to_string());
     let batch = Box::new(ForeignBatch { id: batch, name, since, folder, options, rows: foreign });

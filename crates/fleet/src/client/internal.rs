@@ -10,7 +10,7 @@ pub use fleet_core::{text, time};
 pub use fleet_process::awake::Awake;
 use jiff::Timestamp;
 
-use super::{Builder, Fleet, Request, Route, merge::Intent};
+use super::{Builder, Fleet, Request, Route};
 pub use super::{
     export::Export,
     import::{Import, ImportedRow, ImportedTurn, import},
@@ -28,9 +28,10 @@ use crate::{
 };
 pub use crate::{
     config::{ConfigFile, Found, SignIn, SignInRequest, SignedIn, project::Project},
+    report::activity::BatchActivity,
     schema::data_as_typed,
     setup::{config_path, exact_name},
-    step::History,
+    step::{History, in_shell},
     store::{Charge, CommandLine},
     submit::MAX_PROMPT_BYTES,
     workspace::{Checkout, Repository, parcel::Commits},
@@ -76,12 +77,13 @@ pub fn stay_awake(fleet: &Fleet) -> Option<Awake> {
     fleet.setup().stay_awake()
 }
 
-/// Checks a batch, and lists the files that its options come from: the config, project files, and
-/// those that `system` and `schema` name. A program's output should replace none of them.
+/// Checks a batch, and lists the files that a program's output should not replace: the config, project
+/// files, those that `system` and `schema` name, and those that jobs were added from.
 pub async fn batch_inputs(fleet: &Fleet, batch: &Batch) -> Result<Vec<PathBuf>> {
     let checked = fleet.check(batch.clone()).await?;
     let config = config_path(&fleet.setup().host);
-    Ok(checked.prepared.inputs.iter().cloned().chain([config]).collect())
+    let added_from = checked.batch.stored.added_from.iter().map(PathBuf::from);
+    Ok(checked.prepared.inputs.iter().cloned().chain(added_from).chain([config]).collect())
 }
 
 /// Whether `name` is a batch's name or id, or the start of such an id, and so not a job's.
@@ -90,30 +92,36 @@ pub async fn is_batch(fleet: &Fleet, name: &str) -> Result<bool> {
     fleet.read(move |store, _| store.is_batch(&name)).await
 }
 
-/// What is being done to a batch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Activity {
-    /// A fleet runs its jobs.
-    Running,
-    /// It is being merged, and starts no more jobs.
-    Merging,
-    /// Neither.
-    Idle,
-}
-
 /// What is being done to the batch with this name or id.
-pub async fn activity(fleet: &Fleet, batch: &str) -> Result<Activity> {
-    let (batch, host) = (batch.to_owned(), fleet.setup().host.clone());
+pub async fn activity(fleet: &Fleet, batch: &str) -> Result<BatchActivity> {
+    let batch = batch.to_owned();
+    let host = fleet.setup().host.clone();
     fleet
         .read(move |store, holders| {
             let row = store.batch(store.find_batch(&batch)?)?;
-            Ok(match row.holder {
-                Some(holder) if holders.is_alive(holder) => Activity::Running,
-                _ if Intent::exists(&host, &row.id) => Activity::Merging,
-                _ => Activity::Idle,
-            })
+            Ok(BatchActivity::of(&host, &row.id, row.is_being_run(holders)))
         })
         .await
+}
+
+/// Whether a batch's cheap first try is wasting quota, as its report would say.
+pub async fn wasted_first_try(
+    fleet: &Fleet,
+    batch: &str,
+) -> Result<Option<report::WastedFirstTry>> {
+    let batch = batch.to_owned();
+    fleet
+        .read(move |store, _| {
+            store.at_one_moment(|| report::wasted_first_try(store, store.find_batch(&batch)?))
+        })
+        .await
+}
+
+/// The branch that a batch was given to be merged into, if any.
+pub async fn merged_into(fleet: &Fleet, batch: &str) -> Result<Option<String>> {
+    let batch = batch.to_owned();
+    let settings = fleet.read(move |store, _| store.settings(store.find_batch(&batch)?)).await?;
+    Ok(settings.and_then(|settings| settings.merged_into))
 }
 
 /// How many of a batch's rows have begun and have no outcome, once its run is over.

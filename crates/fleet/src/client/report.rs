@@ -4,10 +4,10 @@ use std::{collections::HashMap, path::PathBuf};
 
 use fleet_process::Redactor;
 
-use super::{Fleet, merge::Intent};
+use super::Fleet;
 use crate::{
     Result,
-    report::{self, BatchState, Diff, Report, Row},
+    report::{self, Diff, Report, Row, activity::BatchActivity},
     store::Store,
     submit::batch::command_line::masked,
     workspace::{self, Work, merging::Merger},
@@ -17,18 +17,18 @@ impl Fleet {
     /// What has become of a batch, known by its name or id. It only reads, and so can be
     /// asked for while the batch runs.
     pub async fn report(&self, batch: &str) -> Result<Report> {
-        let (batch, now) = (batch.to_owned(), self.setup().host.now());
+        let batch = batch.to_owned();
+        let host = self.setup().host.clone();
         let mut report = self
             .read(move |store, holders| {
                 store.at_one_moment(|| {
-                    report::assemble(store, holders, store.find_batch(&batch)?, now)
+                    let row = store.batch(store.find_batch(&batch)?)?;
+                    let activity = BatchActivity::of(&host, &row.id, row.is_being_run(holders));
+                    report::assemble(store, holders, row, activity, host.now())
                 })
             })
             .await?;
         report.simulated = self.setup().simulation.is_some();
-        if Intent::exists(&self.setup().host, &report.batch) {
-            report.state = BatchState::Running;
-        }
         if let Some(check) = report.merge.as_mut().and_then(|merge| merge.check.as_mut()) {
             *check = masked(check, &Redactor::new(self.setup().secrets().to_vec()));
         }

@@ -65,6 +65,7 @@ impl Request {
     /// options, unless the message has its own. With `prefer` it is handed over to another account.
     ///
     /// If the job has not ended, the message is queued until it has. [`Fleet::steer`] does not wait.
+    /// If that job is stopped, the message is kept unsent, and its run ends with [`Error::Unavailable`].
     ///
     /// An empty message continues a job that did not get to its end.
     pub fn resume(job: impl Into<String>, message: impl Into<Job>) -> Self {

@@ -20,11 +20,7 @@ impl Fleet {
     /// The job of this one's conversation that is running, or else is next to run, if any is.
     pub async fn active_job(&self, job: &str) -> Result<Option<String>> {
         let seq = self.find(job).await?;
-        self.read(move |store, holders| {
-            let held = store.held_in_thread(store.job(seq)?.root.unwrap_or(seq))?;
-            let first = held.into_iter().find(|(_, holder)| holders.is_alive(*holder));
-            first.map(|(job, _)| Ok(store.job(job)?.id)).transpose()
-        })
-        .await
+        let active = self.read(move |store, holders| store.active_in_thread(seq, holders)).await?;
+        Ok(active.into_iter().next().map(|job| job.id))
     }
 }

@@ -1,6 +1,5 @@
 //! What a job has left in this fleet, for the fleet elsewhere that asked for it.
 
-use fleet_core::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::Fleet;
@@ -31,7 +30,8 @@ pub async fn trace(fleet: &Fleet, job: &str) -> Result<Trace> {
         fleet.read(move |store, _| Ok((store.job_ledger(seq)?, store.job(seq)?))).await?;
     let mut commits = None;
     if let Some(Worktree { origin, branch, base, .. }) = row.record.worktree {
-        let git = Merger::open(&fleet.setup().host, &origin).await.map_err(refusal)?;
+        let git =
+            Merger::open(&fleet.setup().host, &origin).await.map_err(Error::refused_by_git)?;
         commits = git.tip(&branch).await.map(|tip| Commits { base, tip });
     }
     Ok(Trace { charges: ledger.into_iter().map(Charge::from).collect(), commits })
@@ -52,8 +52,8 @@ pub async fn pack(fleet: &Fleet, wanted: &[(String, String)]) -> Result<Vec<u8>>
             Some((first, git, branches)) if *first == origin => (git, branches),
             Some(_) if !all.is_empty() => continue,
             _ => {
-                let git = Merger::open(host, &origin).await.map_err(refusal)?;
-                let branches = git.branches().await.map_err(refusal)?;
+                let git = Merger::open(host, &origin).await.map_err(Error::refused_by_git)?;
+                let branches = git.branches().await.map_err(Error::refused_by_git)?;
                 let (_, git, branches) = &*repository.insert((origin, git, branches));
                 (git, branches)
             }
@@ -65,12 +65,8 @@ pub async fn pack(fleet: &Fleet, wanted: &[(String, String)]) -> Result<Vec<u8>>
     }
     match repository {
         Some((origin, ..)) if !all.is_empty() => {
-            parcel::pack(host, &origin, &all).await.map_err(refusal)
+            parcel::pack(host, &origin, &all).await.map_err(Error::refused_by_git)
         }
         _ => refuse!(NotFound, "the jobs' branches are no longer there"),
     }
-}
-
-pub(super) fn refusal(failure: Failure) -> Error {
-    Error::Input(failure.message.into())
 }

@@ -1,6 +1,11 @@
 //! Signs in to a vendor, and only then adds the account to the config.
 
-use std::{fmt, fs, path::Path, process::Command};
+use std::{
+    fmt,
+    fs::{self, File, TryLockError},
+    path::Path,
+    process::Command,
+};
 
 use fleet_core::{Hint, adapter::Login, text};
 use fleet_process::Host;
@@ -38,6 +43,7 @@ pub struct SignIn {
     index: usize,
     /// `None` if the config has the account already.
     table: Option<Table>,
+    _lock: Option<File>,
 }
 
 /// An account whose login works.
@@ -65,6 +71,7 @@ impl SignIn {
     /// Checks the request, and that the config can take the account.
     pub fn begin(host: &Host, request: SignInRequest) -> Result<Self> {
         let vendor = vendor_named(&request.vendor)?;
+        let lock = lock_logins(host)?;
         let config = ConfigFile::read(host)?;
         let name = request.name.clone().unwrap_or_else(|| free_name(&config.setup, vendor.name));
         let is_new = config.setup.index_of(&name).is_none();
@@ -86,7 +93,7 @@ impl SignIn {
         if other != vendor.name {
             refuse!("the account `{name}` is at {other}; choose another name");
         }
-        Ok(Self { config, vendor, setup, index, table })
+        Ok(Self { config, vendor, setup, index, table, _lock: lock })
     }
 
     /// Where the config is.
@@ -141,11 +148,26 @@ impl SignIn {
 
 impl Drop for SignIn {
     fn drop(&mut self) {
-        if let Some(home) = self.profile().settings.home.as_ref().filter(|_| self.table.is_some()) {
+        if self.table.is_some()
+            && let Some(home) = &self.profile().settings.home
+        {
             // Only an empty folder goes. One that may hold a login stays for the next try.
             let _ = fs::remove_dir(home);
         }
     }
+}
+
+/// Refuses a second sign-in while one is under way, since both could choose the same name and home.
+/// Where no lock can be made, a sign-in goes on without one.
+fn lock_logins(host: &Host) -> Result<Option<File>> {
+    let Ok(file) = host.private_dir("").and_then(|state| File::create(state.join("login.lock")))
+    else {
+        return Ok(None);
+    };
+    if let Err(TryLockError::WouldBlock) = file.try_lock() {
+        refuse!(Busy, "another login is under way; finish it or interrupt it first");
+    }
+    Ok(Some(file))
 }
 
 fn vendor_named(name: &str) -> Result<&'static Vendor> {

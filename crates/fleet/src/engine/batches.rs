@@ -81,7 +81,7 @@ impl Engine {
         self.set_deadline(&mut session, checked, &accepted)?;
         self.cut_the_rest(earlier)?;
         self.link_batch(&mut session, &prepared.graph, &accepted)?;
-        checked.define(&self.setup, &self.store, batch, &accepted.jobs)?;
+        checked.define(&self.setup, &self.store, batch, &accepted.jobs, 0)?;
         session.first_unknown = self.store.next_job_id()?;
         self.sessions.insert(caller, session);
         Ok(Ok(accepted))
@@ -94,10 +94,7 @@ impl Engine {
         if let Some(holder) = row.holder.filter(|&holder| others.is_alive(holder)) {
             return Ok(Some(rival(holder, None)));
         }
-        let mut held = self.store.held_in_batch(row.seq)?;
-        let holders: HashSet<_> = held.iter().map(|it| it.holder).collect();
-        let living: HashSet<_> = holders.into_iter().filter(|it| others.is_alive(*it)).collect();
-        held.retain(|it| living.contains(&it.holder));
+        let mut held = self.store.active_in_batch(row.seq, others)?;
         // A file may have changed any row, but a batch from the store leaves its finished rows alone.
         if !held.is_empty() && last.has_work_left && checked.batch.stored.run.is_some() {
             let mut kept = HashSet::new();
@@ -107,7 +104,7 @@ impl Engine {
                     kept.extend(job.seq);
                 }
             }
-            held.retain(|it| !kept.contains(&it.row));
+            held.retain(|it| !kept.contains(&it.root));
         }
         Ok(held.pop().map(|it| rival(it.holder, Some(it.id))))
     }

@@ -28,7 +28,7 @@ pub(super) struct RunningCheck {
     pub(super) caller: CallerId,
     ticket: Ticket,
     /// The owner of the lock on its core, which is given up apart from the job's own locks.
-    pub(super) core: JobId,
+    core: JobId,
     pub(super) is_trial: bool,
     since: jiff::Timestamp,
     stop: watch::Sender<Option<Failure>>,
@@ -93,10 +93,8 @@ impl Engine {
             return Ok(None);
         }
         let owner = JobId::of_no_job();
-        for core in 0..*CORES {
-            if self.try_lock(&format!("core {core}"), owner)? {
-                return Ok(Some(owner));
-            }
+        if self.lock_core(owner)? {
+            return Ok(Some(owner));
         }
         self.alarm.awaits_others = true;
         Ok(None)

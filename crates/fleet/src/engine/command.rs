@@ -102,6 +102,12 @@ pub(crate) enum Command {
         owner: JobId,
         reply: Reply<bool>,
     },
+    /// Locks a core for a merge's check. The answer is whether one was free.
+    LockCore {
+        owner: JobId,
+        reply: Reply<bool>,
+    },
+    /// Gives up what either of those has locked.
     Unlock {
         owner: JobId,
     },
@@ -255,6 +261,9 @@ impl Engine {
             }
             Command::Lock { name, owner, reply } => {
                 self.answer(health, reply, |engine| engine.try_lock(&name, owner))
+            }
+            Command::LockCore { owner, reply } => {
+                self.answer(health, reply, |engine| engine.lock_core(owner))
             }
             Command::Unlock { owner } => health.and_then(|()| self.unlock(owner)),
 

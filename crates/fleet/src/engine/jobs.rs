@@ -10,7 +10,7 @@ use fleet_core::{
 
 use super::{Engine, Session, queue::Ticket, telemetry};
 use crate::{
-    Result,
+    Error, Result,
     ids::{CallerId, JobId, SpecId},
     spec::Spec,
     step::{Outlet, Signal},
@@ -184,7 +184,8 @@ impl Engine {
         self.move_on(session, job, Input::Stop(cause), None)
     }
 
-    /// Lets go of a follow-up that is not to be sent, so that it stays as one that has not started.
+    /// Lets go of a follow-up that is not to be sent. It stays as a job that has not started, and so
+    /// its sender gets an error and no outcome.
     pub(super) fn keep_unsent(
         &mut self,
         session: &Session,
@@ -193,10 +194,7 @@ impl Engine {
     ) -> Result<()> {
         self.store.append_events(ticket.job, &[Event::Note { text: cause.message.clone() }])?;
         self.store.release_job(ticket.job)?;
-        let mut outcome = self.outcome(&self.store.job(ticket.job)?, &ticket.spec, Status::Stopped);
-        outcome.error = Some(cause);
-        self.outbox
-            .publish(&session.outlet, Signal::Event(Event::Done { outcome: Box::new(outcome) }));
+        self.outbox.publish(&session.outlet, Signal::Failed(Error::Unavailable(cause)));
         Ok(())
     }
 

@@ -5,13 +5,13 @@ use std::{borrow::Cow, sync::Arc};
 use fleet_core::{
     Event, Failure,
     adapter::Message,
-    lifecycle::{Effect, Input, Life, Opening, Policy, Running, Work, advance},
+    lifecycle::{Effect, Input, Opening, Policy, Running, Work, advance},
     time::between,
 };
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use super::{Command, Engine, Session, Slot, jobs::Job, queue::Ticket, telemetry};
+use super::{Command, Engine, Session, Slot, jobs::Job, queue::Ticket, retell, telemetry};
 use crate::{
     Result,
     ids::{CallerId, JobId},
@@ -224,7 +224,8 @@ impl Engine {
             row.record.worktree = earlier.iter().rev().find_map(|job| job.record.worktree.clone());
         }
 
-        let (life, mut history): (&Life, _) = (&row.record.life, History::default());
+        let life = &row.record.life;
+        let mut history = History::default();
         if account.capabilities.resume {
             let latest = earlier.iter().rfind(|job| has_context(job));
             let before = latest.and_then(|job| job.record.life.thread.as_ref());
@@ -235,10 +236,7 @@ impl Engine {
         }
         for job in &earlier {
             history.asked(&job.prompt);
-            for message in self.store.heard_messages(job.seq)? {
-                history.asked(&message);
-            }
-            history.happened(&self.store.events(job.seq, 0)?.0);
+            retell(&self.store, job, &mut history)?;
         }
         if life.work > Work::NotBegun {
             history.happened(&self.store.events(row.seq, 0)?.0);

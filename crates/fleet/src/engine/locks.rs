@@ -1,15 +1,18 @@
-//! The working trees and conversations that one job has to itself, over all processes.
+//! The working trees, conversations and cores that one job has to itself, over all processes.
 
 use std::path::Path;
 
 use fleet_process::{Host, Owner};
 
-use super::Engine;
+use super::{Engine, check_line::CORES};
 use crate::{
     Result,
     ids::{HolderId, JobId},
     store::{Holders, Lock, Store},
 };
+
+/// How the name of a core's lock begins.
+const CORE_PREFIX: &str = "core ";
 
 pub(super) struct Locks {
     held: Vec<Lock>,
@@ -74,6 +77,26 @@ impl Engine {
             self.locks.held.push(lock);
         }
         Ok(true)
+    }
+
+    /// Locks any one of the machine's cores for `owner`, and says whether one was free.
+    pub(super) fn lock_core(&mut self, owner: JobId) -> Result<bool> {
+        for core in 0..*CORES {
+            if self.try_lock(&format!("{CORE_PREFIX}{core}"), owner)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Gives up every core that this fleet has.
+    pub(super) fn unlock_cores(&mut self) -> Result<()> {
+        let own = self.locks.held.iter().filter(|lock| lock.holder == self.presence.id());
+        let cores = own.filter(|lock| lock.name.starts_with(CORE_PREFIX));
+        for owner in Vec::from_iter(cores.map(|lock| lock.job)) {
+            self.unlock(owner)?;
+        }
+        Ok(())
     }
 
     pub(super) fn unlock(&mut self, job: JobId) -> Result<()> {

@@ -26,6 +26,7 @@ mod outbox;
 mod parking;
 mod presence;
 mod queue;
+mod retelling;
 mod routing;
 mod session;
 mod settle;
@@ -57,6 +58,7 @@ pub(crate) use messages::{
 };
 use outbox::Outbox;
 use presence::Presence;
+pub(crate) use retelling::retell;
 use session::Session;
 use suspension::Motion;
 

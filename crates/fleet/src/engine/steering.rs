@@ -52,7 +52,8 @@ impl Engine {
         let Lineup { mut jobs, graph: before } = self.store.lineup(*run)?;
         let old_prints = fingerprints(&before, &jobs);
         let mut specs = HashMap::new();
-        for index in jobs.len()..checked.batch.entries.len() {
+        let first_new = jobs.len();
+        for index in first_new..checked.batch.entries.len() {
             let variant = checked.batch.entries[index].variant;
             let spec = match specs.get(&variant) {
                 Some(spec) => *spec,
@@ -79,7 +80,7 @@ impl Engine {
             self.store.set_parents(row.seq, parents)?;
         }
         self.store.save_lineup(*run, &jobs, graph)?;
-        checked.define(&self.setup, &self.store, *run, &jobs)?;
+        checked.define(&self.setup, &self.store, *run, &jobs, first_new)?;
         self.store.reopen_batch(*run)?;
         self.may_have_requests = true;
         Ok(Some(is_running))

@@ -33,9 +33,7 @@ impl Engine {
         for account in self.accounts.iter_mut() {
             account.freeze(owner);
         }
-        for core in Vec::from_iter(self.checks.values().map(|check| check.core)) {
-            self.unlock(core)?;
-        }
+        self.unlock_cores()?;
         self.leave_lines()?;
         self.leave_fetches()
     }

@@ -9,9 +9,9 @@ use super::{Engine, Session, session::Behind};
 use crate::{
     Result,
     error::refuse,
-    ids::{HolderId, JobId},
+    ids::JobId,
     step::Mail,
-    store::JobRow,
+    store::{ActiveJob, JobRow},
 };
 
 /// How often a follow-up looks whether the process that it waits for has died.
@@ -71,17 +71,16 @@ impl Engine {
     }
 
     /// The jobs of the conversation that came before `job`, and that a fleet still has, oldest first.
-    fn active_before(&self, root: JobId, job: JobId) -> Result<Vec<(JobId, HolderId)>> {
-        let mut held = self.store.held_in_thread(root)?;
-        held.retain(|&(other, holder)| other < job && self.presence.others.is_alive(holder));
-        Ok(held)
+    fn active_before(&self, root: JobId, job: JobId) -> Result<Vec<ActiveJob>> {
+        let mut active = self.store.active_in_thread(root, &self.presence.others)?;
+        active.retain(|other| other.seq < job);
+        Ok(active)
     }
 
     /// Refuses a follow-up that could never be sent. Any other waits for the jobs before it.
     pub(super) fn check_can_wait(&self, root: JobId, job: JobId) -> Result<()> {
         match self.active_before(root, job)?.pop() {
-            Some((other, holder)) if self.locks.is_ancestor(holder) => {
-                let id = self.store.job(other)?.id;
+            Some(ActiveJob { id, holder, .. }) if self.locks.is_ancestor(holder) => {
                 refuse!(
                     Busy(Hint::WaitFor(id.clone())),
                     "job {id} has not ended, and may be waiting for this one"
@@ -105,14 +104,14 @@ impl Engine {
             return Ok(());
         };
         let active = self.active_before(root, ticket.job)?;
-        ahead.extend(active.iter().map(|(job, _)| *job));
-        if let Some(&(other, _)) = active.last() {
-            if awaited != Some(other) {
-                let note = format!("queued until job {} has ended", self.store.job(other)?.id);
+        ahead.extend(active.iter().map(|job| job.seq));
+        if let Some(other) = active.last() {
+            if awaited != Some(other.seq) {
+                let note = format!("queued until job {} has ended", other.id);
                 session.note(&mut self.outbox, note);
             }
             self.alarm.set(Some(after(self.now, LOOK_AGAIN)));
-            session.behind = Some(Behind { ticket, root, awaited: Some(other), ahead });
+            session.behind = Some(Behind { ticket, root, awaited: Some(other.seq), ahead });
             return Ok(());
         }
 
@@ -129,7 +128,8 @@ impl Engine {
             None => None,
         };
         if let Some(cause) = cause {
-            let cause = format!("the message is kept unsent, since {cause}");
+            let id = self.store.job(ticket.job)?.id;
+            let cause = format!("the message is kept unsent as job {id}, since {cause}");
             return self.keep_unsent(session, &ticket, FailureKind::Stopped.because(cause));
         }
         for earlier in thread.iter().filter(|job| job.seq < ticket.job && is_unsent(job)) {

@@ -10,33 +10,32 @@ use fleet_core::{
 use jiff::Timestamp;
 
 use super::{
-    BatchState, Cause, Deadline, Group, MergeSummary, Report, Row,
+    BatchActivity, BatchState, Cause, Deadline, Group, MergeSummary, Report, Row, WastedFirstTry,
     accounts::{Accounts, LAG, LEAD},
     models::Rates,
 };
 use crate::{
     Result,
     ids::{BatchId, JobId},
-    store::{Holders, JobState, LedgerRow, ReportRow, Store},
+    store::{BatchRow, Holders, JobState, LedgerRow, ReportRow, Store},
 };
 
 pub(crate) fn assemble(
     store: &Store,
     holders: &Holders,
-    seq: BatchId,
+    batch: BatchRow,
+    activity: BatchActivity,
     now: Timestamp,
 ) -> Result<Report> {
-    let (batch, living) = (store.batch(seq)?, holders.living());
+    let seq = batch.seq;
+    let living = holders.living();
+    let is_finished =
+        batch.finished_at.is_some() || batch.closer.is_some_and(|it| living.contains(&it));
     let mut report = Report {
         batch: batch.id,
         name: store.batch_name(seq)?,
         folder: batch.folder,
-        state: BatchState::of(
-            batch.holder.is_some_and(|holder| living.contains(&holder)),
-            store.is_paused(seq)?,
-            batch.finished_at.is_some() || batch.closer.is_some_and(|it| living.contains(&it)),
-        )
-        .after_merges(store, seq)?,
+        state: BatchState::of(store, seq, activity, store.is_paused(seq)?, is_finished)?,
         simulated: false,
         on_cluster: false,
         started_at: batch.created_at,
@@ -81,7 +80,7 @@ pub(crate) fn assemble(
     let mut standing_jobs: HashMap<JobId, String> = HashMap::new();
     store.each_report_row(seq, |stored| {
         if let Some(outcome) = &stored.first {
-            rates.count(outcome, attempts_of(&ledger, stored.seq));
+            rates.count(outcome.status, outcome.error.as_ref(), attempts_of(&ledger, stored.seq));
         }
         if let Some(deadline) = &mut report.deadline {
             deadline.count(&stored, now);
@@ -110,6 +109,16 @@ pub(crate) fn assemble(
     }
     report.accounts = accounts.into_list(&readings);
     Ok(report)
+}
+
+/// A report's [`wasted_first_try`](Report::wasted_first_try), without the rest of it.
+pub(crate) fn wasted_first_try(store: &Store, batch: BatchId) -> Result<Option<WastedFirstTry>> {
+    let ledger = store.batch_ledger(batch)?;
+    let mut rates = Rates::default();
+    for (job, status, error) in store.first_endings(batch)? {
+        rates.count(status, error.as_ref(), attempts_of(&ledger, job));
+    }
+    Ok(rates.first_tries.waste())
 }
 
 /// The part of a ledger, which is in order of job, that is about `job`.
@@ -142,10 +151,10 @@ impl Report {
         let is_whole = has_passed && has_changes || matches!(landing, Some(Landing::Landed { .. }));
         let own_cause =
             Cause::of_outcome(outcome).filter(|cause| *cause != Cause::Uncommitted || !is_whole);
+        // A cause of its own comes first, since no merge takes up a row whose repair is not `ok`.
         if let Some(Landing::LeftOut { cause, evidence }) = &landing
             && let Some(cause) = Cause::of_merge(*cause)
-            // No merge takes up a row whose repair is not `ok`, so that is what needs a person.
-&& own_cause.is_none()
+            && own_cause.is_none()
         {
             row.blame(evidence);
             return self.add_to_group(cause, None, row);

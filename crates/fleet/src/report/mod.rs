@@ -1,6 +1,7 @@
 //! What became of a batch, for the person who comes back to it. See [`Fleet::report`](crate::Fleet::report).
 
 mod accounts;
+pub(crate) mod activity;
 mod assemble;
 mod cause;
 mod deadline;
@@ -9,7 +10,8 @@ mod row;
 mod yields;
 
 pub use accounts::{AccountUse, Reading, Span, WindowUse};
-pub(crate) use assemble::assemble;
+use activity::BatchActivity;
+pub(crate) use assemble::{assemble, wasted_first_try};
 pub use cause::Cause;
 pub use deadline::Deadline;
 pub use fleet_core::batch::WastedFirstTry;
@@ -100,27 +102,26 @@ pub enum BatchState {
 }
 
 impl BatchState {
-    pub(crate) fn of(is_held: bool, is_paused: bool, is_finished: bool) -> Self {
-        if is_finished {
-            Self::Finished
-        } else if is_paused {
-            Self::Paused
-        } else if is_held {
-            Self::Running
-        } else {
-            Self::Unfinished
-        }
-    }
-
-    /// A batch whose own merge was cut off is finished once another merge has done the rest.
-    pub(crate) fn after_merges(self, store: &Store, batch: BatchId) -> Result<Self> {
-        if self == Self::Unfinished
-            && store.has_merge_ended(batch)?
-            && !store.has_work_left(batch)?
-        {
-            return Ok(Self::Finished);
-        }
-        Ok(self)
+    pub(crate) fn of(
+        store: &Store,
+        batch: BatchId,
+        activity: BatchActivity,
+        is_paused: bool,
+        is_finished: bool,
+    ) -> Result<Self> {
+        Ok(match activity {
+            BatchActivity::Merging => Self::Running,
+            _ if is_finished => Self::Finished,
+            _ if is_paused => Self::Paused,
+            BatchActivity::Running => Self::Running,
+            // Its own merge was cut off, and another has done the rest.
+            BatchActivity::Idle
+                if store.has_merge_ended(batch)? && !store.has_work_left(batch)? =>
+            {
+                Self::Finished
+            }
+            BatchActivity::Idle => Self::Unfinished,
+        })
     }
 
     /// The state as it is written.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleet_core::{
-    Outcome, Status, Step,
+    Failure, Status, Step,
     batch::{FirstTries, Outlay},
 };
 use serde::Serialize;
@@ -38,13 +38,16 @@ pub(super) struct Rates {
 }
 
 impl Rates {
-    /// Counts a row's first job, which made these `attempts`.
-    pub(super) fn count(&mut self, outcome: &Outcome, attempts: &[LedgerRow]) {
-        let was_not_served = outcome
-            .error
-            .as_ref()
+    /// Counts a row's first job, which made these `attempts` and ended so.
+    pub(super) fn count(
+        &mut self,
+        status: Status,
+        error: Option<&Failure>,
+        attempts: &[LedgerRow],
+    ) {
+        let was_not_served = error
             .is_some_and(|it| it.kind.is_temporary() || it.kind.needs_person() || it.is_of_setup());
-        if was_not_served || matches!(outcome.status, Status::Waiting | Status::Stopped) {
+        if was_not_served || matches!(status, Status::Waiting | Status::Stopped) {
             return;
         }
         let last = |step| attempts.iter().rfind(|attempt| attempt.step == step);
@@ -58,10 +61,10 @@ impl Rates {
                     after[0].model != task.model,
                 );
             }
-            None if outcome.is_ok() => self.first_tries.passed(outlay(attempts)),
+            None if status == Status::Ok => self.first_tries.passed(outlay(attempts)),
             None => {}
         }
-        let passed = usize::from(outcome.is_ok());
+        let passed = usize::from(status == Status::Ok);
         let first = self.of(task);
         first.tried += 1;
         match (last(Step::Escalation), last(Step::Repair)) {

@@ -40,6 +40,13 @@ impl History {
         }
     }
 
+    /// Adds the answers of other jobs that came with the first message. They are kept as long as it is.
+    pub(crate) fn briefed(&mut self, briefing: &str) {
+        if let Some(opening) = &mut self.opening {
+            *opening += &format!("\n\n{briefing}");
+        }
+    }
+
     /// Adds what an agent said and did.
     pub fn happened(&mut self, events: &[Event]) {
         let mut speech = String::new();

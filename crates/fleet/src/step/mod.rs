@@ -34,6 +34,7 @@ pub(crate) use mail::Mail;
 pub(crate) use messages::objections;
 pub(crate) use outlet::{Outlet, Signal, Signals};
 pub(crate) use parents::{Legacy, Parents};
+pub use script::in_shell;
 use serde_json::Value;
 pub(crate) use tree::from_top;
 pub(crate) use watcher::{Meter, Update, Watcher};

@@ -51,11 +51,19 @@ pub(crate) struct Parents(pub(crate) Vec<Arc<Legacy>>);
 impl Parents {
     /// `prompt`, followed by their answers.
     pub(crate) fn brief(&self, prompt: String) -> String {
+        match self.briefing() {
+            Some(briefing) => format!("{prompt}\n\n{briefing}"),
+            None => prompt,
+        }
+    }
+
+    /// Their answers, if there are any such jobs.
+    pub(crate) fn briefing(&self) -> Option<String> {
         if self.0.is_empty() {
-            return prompt;
+            return None;
         }
         let answers = self.0.iter().flat_map(|legacy| &legacy.answers);
-        format!("{prompt}\n\n{}", briefing(answers, self.0.iter().map(|it| it.jobs).sum()))
+        Some(briefing(answers, self.0.iter().map(|it| it.jobs).sum()))
     }
 
     /// The commit with their work on top of `pinned`, if they have any for `tree`.

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, path::Path, process::ExitStatus};
 
 use fleet_core::{Failure, adapter::Launch, text};
-use fleet_process::{Output, Process, Redactor};
+use fleet_process::{Host, Output, Process, Redactor};
 
 use crate::setup::Setup;
 
@@ -13,16 +13,26 @@ const LONGEST_MASKED: usize = 16 << 10;
 /// A command that prints without end must hold up no timeout, stop or other job.
 const LINES_AT_ONCE: usize = 64;
 
-/// The shell that runs `script` in `folder`, without the accounts' keys.
+/// The system's shell, running `script` in `folder` with all of the host's variables.
+pub fn in_shell(host: &Host, script: &str, folder: &Path) -> Launch {
+    let (program, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("/bin/sh", "-c") };
+    Launch {
+        program: program.into(),
+        args: vec![flag.into(), script.into()],
+        env: (*host.env).clone(),
+        cwd: folder.into(),
+    }
+}
+
+/// The shell that runs a job's `script` in `folder`, without the accounts' keys.
 pub(super) fn launch(setup: &Setup, script: &str, folder: &Path) -> Launch {
-    let program = if cfg!(windows) { "cmd" } else { "/bin/sh" };
-    let env = (*setup.host.env).clone();
-    let mut launch = Launch { program: program.into(), args: Vec::new(), env, cwd: folder.into() };
+    let mut launch;
     if cfg!(windows) {
-        launch.args(["/V:ON", "/C", script]);
+        launch = in_shell(&setup.host, script, folder);
+        launch.args.insert(0, "/V:ON".into());
     } else {
         // One pipe keeps the output in its order.
-        launch.args(["-c", &format!("exec 2>&1; {script}")]);
+        launch = in_shell(&setup.host, &format!("exec 2>&1; {script}"), folder);
     }
     let is_accounts = |name: &std::ffi::OsString| setup.withheld.iter().any(|key| name == &**key);
     launch.env.retain(|name, _| !is_accounts(name));

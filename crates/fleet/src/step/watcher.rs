@@ -57,6 +57,13 @@ impl Meter {
     }
 }
 
+/// Waits until the engine tells a step to `stop`, or has gone, and gives the cause.
+pub(super) async fn until_stopped(mut stop: watch::Receiver<Option<Failure>>) -> Failure {
+    let cause = stop.wait_for(Option::is_some).await.ok().and_then(|cause| cause.clone());
+    cause.unwrap_or_else(Failure::stopped)
+}
+
+/// One attempt's line to the engine and the caller. It passes progress on, and says when to stop.
 pub(crate) struct Watcher {
     tell_engine: Box<dyn Fn(Update) + Send + Sync>,
     /// The caller, if it takes events.
@@ -123,16 +130,18 @@ impl Watcher {
         limit: Duration,
         grace: Duration,
     ) -> impl Future<Output = Failure> + use<> {
-        let mut stop = self.stop.clone();
+        let stop = self.stop.clone();
         let stopped = async move {
-            let cause = stop.wait_for(Option::is_some).await.ok().and_then(|cause| cause.clone());
+            let cause = until_stopped(stop).await;
             sleep(grace).await;
-            cause.unwrap_or_else(Failure::stopped)
+            cause
         };
         async move {
             tokio::select! {
-            cause = stopped => cause,
-            () = sleep(limit.max(grace)) => FailureKind::Timeout.because("git took longer than the job's timeout"),
+                cause = stopped => cause,
+                () = sleep(limit.max(grace)) => {
+                    FailureKind::Timeout.because("git took longer than the job's timeout")
+                }
             }
         }
     }

@@ -1,12 +1,12 @@
 //! A batch's row, and what an earlier run of it left behind.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fleet_core::{Budget, Options, batch::Past};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::{Json, Store, edges::Kin, json, specs::StoredOptions, time};
+use super::{Holders, Json, Store, edges::Kin, json, specs::StoredOptions, time};
 use crate::{
     Error, Result,
     error::refuse,
@@ -37,8 +37,15 @@ pub(crate) struct BatchRow {
     pub(crate) has_cuts: bool,
 }
 
+impl BatchRow {
+    /// Whether a living fleet is running it.
+    pub(crate) fn is_being_run(&self, holders: &Holders) -> bool {
+        self.holder.is_some_and(|holder| holders.is_alive(holder))
+    }
+}
+
 /// A job as an earlier run of its batch left it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct EarlierJob {
     /// It is `None` if the job was cut from the list before it began.
     pub(crate) seq: Option<JobId>,
@@ -175,6 +182,7 @@ impl Store {
         )?;
         self.execute("DELETE FROM cut_jobs WHERE batch = ?", [seq])?;
         self.execute("DELETE FROM definitions WHERE batch = ?", [seq])?;
+        self.execute("DELETE FROM definition_parts WHERE batch = ?", [seq])?;
         self.let_go_of_batch(seq, None)?;
         let sql = "UPDATE batches SET finished_at = ? WHERE seq = ? AND finished_at IS NULL";
         self.execute(sql, params![now.as_millisecond(), seq]).map(drop)
@@ -223,11 +231,22 @@ impl Store {
         Ok(self.row(WORK_LEFT, [seq], |_| Ok(()))?.is_some())
     }
 
-    /// The fleets that have had any of a batch's unfinished jobs, or a follow-up to one.
-    pub(crate) fn job_holders(&self, batch: BatchId) -> Result<Vec<HolderId>> {
-        let sql = "SELECT DISTINCT holder FROM jobs INDEXED BY jobs_held WHERE holder IS NOT NULL
-                   AND (batch = ?1 OR (SELECT batch FROM jobs AS row WHERE seq = jobs.root) = ?1)";
-        self.rows(sql, [batch], |row| row.get(0))
+    /// The keys of [`earlier_jobs`](Self::earlier_jobs), with nothing of how each job stands. It
+    /// reads no record or outcome.
+    pub(crate) fn earlier_keys(&self, batch: BatchId) -> Result<HashMap<JobKey, EarlierJob>> {
+        let sql = "SELECT digest, spec FROM jobs WHERE batch = ?";
+        let rows: Vec<([u8; 16], SpecId)> =
+            self.rows(sql, [batch], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        let mut folders = HashMap::new();
+        for spec in rows.iter().map(|(_, spec)| *spec).collect::<HashSet<_>>() {
+            folders.insert(spec, JobKey::of_folder(self.spec(spec)?.cwd()));
+        }
+        let mut keys: Vec<JobKey> =
+            self.rows("SELECT key FROM cut_jobs WHERE batch = ?", [batch], |row| {
+                Ok(JobKey(u128::from_le_bytes(row.get(0)?)))
+            })?;
+        keys.extend(rows.into_iter().map(|(digest, spec)| folders[&spec].with(digest)));
+        Ok(keys.into_iter().map(|key| (key, EarlierJob::default())).collect())
     }
 
     /// A run's jobs, those that were cut from its list included.

@@ -16,16 +16,20 @@ use crate::{
 };
 
 /// All that it takes to make a batch again from the store.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
 pub(crate) struct Definition {
     pub(crate) settings: Settings,
-    /// The batch's access, and the text of its `system` and `schema`, as they were then.
-    pub(crate) fixed: KeptOptions,
+    pub(crate) rows: Rows,
+    pub(crate) revision: Revision,
+}
+
+/// A batch's rows, or those that one addition put at their end.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Rows {
     /// Each set of options that jobs have of their own.
     pub(crate) variants: Vec<(KeptOptions, Author)>,
     /// Each job's number, variant and line, in the batch's order.
-    pub(crate) rows: Vec<(i64, usize, usize)>,
+    pub(crate) jobs: Vec<(i64, usize, usize)>,
     /// The `after` of each row that has one, by its place.
     pub(crate) after: HashMap<usize, Vec<String>>,
 }
@@ -39,6 +43,10 @@ pub(crate) struct Settings {
     pub(crate) file: Option<String>,
     /// The files that its options were read from.
     pub(crate) inputs: BTreeSet<String>,
+    /// The files that jobs were added from.
+    pub(crate) added_from: BTreeSet<String>,
+    /// Its access, and the text of its `system` and `schema`, as they were when it was given.
+    pub(crate) fixed: KeptOptions,
     pub(crate) at_once: Option<usize>,
     pub(crate) wait: Option<Duration>,
     pub(crate) retries: Option<u32>,
@@ -90,7 +98,7 @@ impl From<KeptOptions> for StoredOptions {
     }
 }
 
-/// The part of a definition that can be read without the rest.
+/// Which version of a definition the store has.
 #[derive(Clone, Copy)]
 pub(crate) struct Revision {
     pub(crate) number: i64,
@@ -108,25 +116,52 @@ pub(crate) struct JobContent {
 }
 
 impl Store {
+    /// Forgets a batch's rows, so that [`define_batch`](Self::define_batch) begins them anew.
+    pub(crate) fn clear_defined_rows(&self, batch: BatchId) -> Result<()> {
+        self.execute("DELETE FROM definition_parts WHERE batch = ?", [batch]).map(drop)
+    }
+
+    /// Replaces a batch's settings, and puts `rows` after those that it has.
     pub(crate) fn define_batch(
         &self,
         batch: BatchId,
-        definition: &Definition,
+        settings: &Settings,
+        rows: &Rows,
         added: usize,
     ) -> Result<()> {
         let sql = "INSERT INTO definitions VALUES (?1, 1, ?2, ?3) ON CONFLICT DO UPDATE
-                   SET revision = revision + 1, added = ?2, definition = ?3";
-        self.execute(sql, params![batch, added as i64, Json(definition)])?;
-        let words = definition.settings.command_line.as_ref().map(|line| Json(&line.words));
+                   SET revision = revision + 1, added = ?2, settings = ?3";
+        self.execute(sql, params![batch, added as i64, Json(settings)])?;
+        let sql = "INSERT INTO definition_parts
+                   SELECT batch, revision, ? FROM definitions WHERE batch = ?";
+        self.execute(sql, params![Json(rows), batch])?;
+        let words = settings.command_line.as_ref().map(|line| Json(&line.words));
         self.execute("UPDATE batches SET command = ? WHERE seq = ?", params![words, batch])
             .map(drop)
     }
 
     /// It is `None` for a run that fleet 0.1 began, and for one that a fresh run has replaced.
-    pub(crate) fn definition(&self, batch: BatchId) -> Result<Option<(Definition, Revision)>> {
-        let sql = "SELECT definition FROM definitions WHERE batch = ?";
-        let found = self.row(sql, [batch], |row| row.get::<_, Json<Definition>>(0))?;
-        Ok(found.map(|json| json.0).zip(self.revision(batch)?))
+    pub(crate) fn definition(&self, batch: BatchId) -> Result<Option<Definition>> {
+        // The revision is read first, so a write that comes meanwhile shows as a later one.
+        let (Some(revision), Some(settings)) = (self.revision(batch)?, self.settings(batch)?)
+        else {
+            return Ok(None);
+        };
+        let sql = "SELECT part FROM definition_parts WHERE batch = ? ORDER BY revision";
+        let parts: Vec<Json<Rows>> = self.rows(sql, [batch], |row| row.get(0))?;
+        let mut rows = Rows::default();
+        for Json(part) in parts {
+            rows.variants.extend(part.variants);
+            rows.jobs.extend(part.jobs);
+            rows.after.extend(part.after);
+        }
+        Ok(Some(Definition { settings, rows, revision }))
+    }
+
+    /// The settings of a batch's [definition](Self::definition), without its rows.
+    pub(crate) fn settings(&self, batch: BatchId) -> Result<Option<Settings>> {
+        let sql = "SELECT settings FROM definitions WHERE batch = ?";
+        self.row(sql, [batch], |row| Ok(row.get::<_, Json<Settings>>(0)?.0))
     }
 
     pub(crate) fn revision(&self, batch: BatchId) -> Result<Option<Revision>> {

@@ -312,6 +312,8 @@ impl Store {
         self.execute("DELETE FROM messages WHERE job NOT IN (SELECT seq FROM jobs)", [])?;
         self.execute("DELETE FROM merges WHERE batch NOT IN (SELECT seq FROM batches)", [])?;
         self.execute("DELETE FROM definitions WHERE batch NOT IN (SELECT seq FROM batches)", [])?;
+        let sql = "DELETE FROM definition_parts WHERE batch NOT IN (SELECT seq FROM batches)";
+        self.execute(sql, [])?;
         self.execute("DELETE FROM lineups WHERE batch NOT IN (SELECT seq FROM batches)", [])?;
         self.execute("DELETE FROM cut_jobs WHERE batch NOT IN (SELECT seq FROM batches)", [])
             .map(drop)

@@ -3,8 +3,10 @@
 //! A message is stored as sent before any agent is given it, and as heard once its model has it.
 //! So a crash can lose none, and leaves a doubt only about one that was on its way.
 
+use std::collections::HashSet;
+
 use fleet_core::adapter::Message;
-use rusqlite::params;
+use rusqlite::{ToSql, params};
 
 use super::{Holders, Json, Store};
 use crate::{
@@ -21,22 +23,51 @@ pub(crate) enum Delivery {
     Heard,
 }
 
-/// A row of a batch, or a follow-up to one, that a fleet has had and not let go of.
-pub(crate) struct HeldJob {
+/// A job that a running fleet has.
+pub(crate) struct ActiveJob {
+    pub(crate) seq: JobId,
     pub(crate) id: String,
     /// The first job of its conversation.
-    pub(crate) row: JobId,
+    pub(crate) root: JobId,
     pub(crate) holder: HolderId,
 }
 
 impl Store {
-    pub(crate) fn held_in_batch(&self, batch: BatchId) -> Result<Vec<HeldJob>> {
-        let sql = "SELECT id, coalesce(root, seq), holder FROM jobs INDEXED BY jobs_held
+    /// The active jobs among a batch's rows and their follow-ups.
+    pub(crate) fn active_in_batch(
+        &self,
+        batch: BatchId,
+        holders: &Holders,
+    ) -> Result<Vec<ActiveJob>> {
+        let sql = "SELECT seq, id, coalesce(root, seq), holder FROM jobs INDEXED BY jobs_held
                    WHERE holder IS NOT NULL
                    AND (batch = ?1 OR (SELECT batch FROM jobs AS row WHERE seq = jobs.root) = ?1)";
-        self.rows(sql, [batch], |row| {
-            Ok(HeldJob { id: row.get(0)?, row: row.get(1)?, holder: row.get(2)? })
-        })
+        self.active_jobs(sql, batch, holders)
+    }
+
+    /// The active jobs of the conversation that `job` is in, oldest first.
+    pub(crate) fn active_in_thread(&self, job: JobId, holders: &Holders) -> Result<Vec<ActiveJob>> {
+        let sql = "SELECT root FROM jobs WHERE seq = ? AND root IS NOT NULL";
+        let root = self.row(sql, [job], |row| row.get(0))?.unwrap_or(job);
+        let sql = "SELECT seq, id, ?1, holder FROM jobs
+                   WHERE (seq = ?1 OR root = ?1) AND +holder IS NOT NULL ORDER BY seq";
+        self.active_jobs(sql, root, holders)
+    }
+
+    /// Those of the jobs that `sql` selects whose holders are still running.
+    fn active_jobs(&self, sql: &str, of: impl ToSql, holders: &Holders) -> Result<Vec<ActiveJob>> {
+        let mut jobs: Vec<ActiveJob> = self.rows(sql, [of], |row| {
+            Ok(ActiveJob {
+                seq: row.get(0)?,
+                id: row.get(1)?,
+                root: row.get(2)?,
+                holder: row.get(3)?,
+            })
+        })?;
+        let mut living: HashSet<HolderId> = jobs.iter().map(|job| job.holder).collect();
+        living.retain(|&holder| holders.is_alive(holder));
+        jobs.retain(|job| living.contains(&job.holder));
+        Ok(jobs)
     }
 
     /// The ids of the follow-ups to a batch's rows that never began, and that no fleet has.
@@ -114,13 +145,5 @@ impl Store {
         let sql = "UPDATE messages SET job = ?2, is_inherited = true WHERE state != 'heard'
                    AND job IN (SELECT seq FROM jobs WHERE (seq = ?1 OR root = ?1) AND seq < ?2)";
         self.execute(sql, [root, follow_up]).map(drop)
-    }
-
-    /// The jobs of a conversation that a fleet has had and not let go of, oldest first.
-    pub(crate) fn held_in_thread(&self, root: JobId) -> Result<Vec<(JobId, HolderId)>> {
-        let sql =
-            "SELECT seq, holder FROM jobs WHERE (seq = ?1 OR root = ?1) AND +holder IS NOT NULL
-                   ORDER BY seq";
-        self.rows(sql, [root], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fleet_core::{FailureKind, Input, Outcome, Step, Usage, time::after};
+use fleet_core::{Failure, FailureKind, Input, Outcome, Status, Step, Usage, time::after};
 use jiff::Timestamp;
 use rusqlite::Row;
 
@@ -140,6 +140,21 @@ impl Store {
                    LEFT JOIN jobs AS later ON later.seq = jobs.succeeded_by"
         );
         self.rows(&sql, [Json(self.ordered_rows(batch)?)], |row| report_row(row).map(&mut take))
+    }
+
+    /// How each row's own job has ended, if it has.
+    pub(crate) fn first_endings(
+        &self,
+        batch: BatchId,
+    ) -> Result<Vec<(JobId, Status, Option<Failure>)>> {
+        let sql =
+            "SELECT seq, outcome -> '$.status', nullif(outcome -> '$.error', 'null') FROM jobs
+                   WHERE batch = ? AND outcome IS NOT NULL ORDER BY seq";
+        self.rows(sql, [batch], |row| {
+            let Json(status) = row.get(1)?;
+            let error: Option<Json<Failure>> = row.get(2)?;
+            Ok((row.get(0)?, status, error.map(|json| json.0)))
+        })
     }
 
     /// One job's attempts, without what each was for.

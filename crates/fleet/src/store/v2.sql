@@ -116,7 +116,14 @@ CREATE TABLE definitions (
     batch INTEGER PRIMARY KEY,
     revision INTEGER NOT NULL,
     added INTEGER NOT NULL,
-    definition TEXT NOT NULL
+    settings TEXT NOT NULL
+) STRICT;
+-- Its rows, in parts: one for those that it was given, and one more for each addition.
+CREATE TABLE definition_parts (
+    batch INTEGER NOT NULL,
+    revision INTEGER NOT NULL,
+    part TEXT NOT NULL,
+    PRIMARY KEY (batch, revision)
 ) STRICT;
 ALTER TABLE batches ADD COLUMN paused INTEGER NOT NULL DEFAULT 0;
 -- For listings: its command line, what cut it short, and its rows' states while nothing runs it.

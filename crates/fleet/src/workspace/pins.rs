@@ -45,7 +45,7 @@ impl Pins {
         let Some(key) = key(spec) else { return Ok(()) };
         let Some(Base { commit, line_endings, note }) = self.bases.get(&key) else {
             return match self.missing.get(&key) {
-                Some(failure) => Err(Error::Input(failure.message.clone().into())),
+                Some(failure) => Err(Error::refused_by_git(failure.clone())),
                 None => Ok(()),
             };
         };

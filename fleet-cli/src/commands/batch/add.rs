@@ -3,7 +3,7 @@
 use anyhow::Result;
 use fleet::{
     Fleet,
-    internal::{Activity, activity, text},
+    internal::{BatchActivity, activity, given_by, text},
 };
 
 use super::Args;
@@ -15,7 +15,7 @@ use crate::{
 impl Args {
     pub(super) async fn add_to(&self, fleet: &Fleet, name: &str) -> Result<Exit> {
         let jobs = self.input.read_with(fleet.job_file_for(name).await?)?;
-        let added = fleet.add_jobs(name, jobs).await?;
+        let added = fleet.add_jobs(name, given_by(jobs, self.command_line())).await?;
         if self.json {
             Stdout::default().json(&added)?;
         }
@@ -26,9 +26,9 @@ impl Args {
         output::note(note);
         if added.added > 0 && !added.running {
             let why = match activity(fleet, &added.batch).await? {
-                Activity::Running => "it is paused",
-                Activity::Merging => "it is being merged, and starts no more jobs",
-                Activity::Idle => "nothing is running it",
+                BatchActivity::Running => "it is paused",
+                BatchActivity::Merging => "it is being merged, and starts no more jobs",
+                BatchActivity::Idle => "nothing is running it",
             };
             output::warn(format!("{why}; `fleet resume {}` runs them", added.batch));
         }

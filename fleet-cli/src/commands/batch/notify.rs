@@ -3,7 +3,10 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Result, bail};
-use fleet::{BatchRun, Fleet, adapter::Launch, internal::text};
+use fleet::{
+    BatchRun, Fleet,
+    internal::{in_shell, text},
+};
 use fleet_process::{Host, Process, suspension::timeout};
 
 use crate::{advice, exit::Exit, interrupts::Interrupts, output};
@@ -39,11 +42,8 @@ pub(super) async fn after(
 
 async fn send(command: &str, folder: &Path, json: String) -> Result<()> {
     let host = Host::default();
-    let (program, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("/bin/sh", "-c") };
-    let env = (*host.env).clone();
-    let cwd = if folder.is_dir() { folder.into() } else { ".".into() };
-    let mut launch = Launch { program: program.into(), args: Vec::new(), env, cwd };
-    let mut process = Process::spawn(&host, launch.args([flag, command])).await?;
+    let folder = if folder.is_dir() { folder } else { Path::new(".") };
+    let mut process = Process::spawn(&host, &in_shell(&host, command, folder)).await?;
     process.send(json + "\n");
     process.close_stdin();
     let Ok(status) = timeout(TIME_LIMIT, process.exited()).await else {

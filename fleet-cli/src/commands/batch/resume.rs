@@ -5,7 +5,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 use anyhow::Result;
 use fleet::{
     Budget, Fleet, Options,
-    internal::{Activity, CommandLine, Given, activity},
+    internal::{BatchActivity, CommandLine, Given, activity},
     vendors::Host,
 };
 
@@ -66,7 +66,7 @@ impl Resumption {
             || Options::from(how.job.clone()) != Options::default()
             || how.persistence.wait.is_some()
             || how.persistence.retries.is_some();
-        if how.detach && has_changes && activity(fleet, name).await? != Activity::Idle {
+        if how.detach && has_changes && activity(fleet, name).await? != BatchActivity::Idle {
             return Err(usage(format!(
                 "batch {name} is already running, and keeps the flags that it has; try again after `fleet wait {name}`"
             )));

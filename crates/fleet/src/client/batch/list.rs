@@ -7,9 +7,8 @@ use serde::{Serialize, Serializer};
 use super::Fleet;
 use crate::{
     JobState, Result,
-    client::merge::Intent,
     ids::HolderId,
-    report::BatchState,
+    report::{BatchState, activity::BatchActivity},
     store::{OverviewRow, Store},
 };
 
@@ -80,14 +79,12 @@ impl Fleet {
             let living = holders.living();
             let summarise = |row: OverviewRow| {
                 let runner = row.holder.filter(|holder| living.contains(holder));
-                let mut summary = summarise(store, row, &living)?;
+                let activity = BatchActivity::of(&host, &row.id, runner.is_some());
+                let mut summary = summarise(store, row, activity, &living)?;
                 if let Some(pid) = runner.and_then(|holder| holders.pid(holder))
                     && is_suspended(pid)
                 {
                     summary.waits_for = Some(format!("its process, {pid}, which is suspended"));
-                } else if runner.is_none() && Intent::exists(&host, &summary.batch) {
-                    summary.state = BatchState::Running;
-                    summary.waits_for = Some("its merge".to_owned());
                 }
                 Ok(summary)
             };
@@ -99,19 +96,20 @@ impl Fleet {
     }
 }
 
-fn summarise(store: &Store, row: OverviewRow, living: &[HolderId]) -> Result<BatchSummary> {
+fn summarise(
+    store: &Store,
+    row: OverviewRow,
+    activity: BatchActivity,
+    living: &[HolderId],
+) -> Result<BatchSummary> {
     let is_alive = |holder: Option<HolderId>| holder.is_some_and(|it| living.contains(&it));
+    let is_finished = row.finished_at.is_some() || is_alive(row.closer);
     let mut summary = BatchSummary {
         batch: row.id,
         name: row.name,
         file: row.file,
         folder: row.folder,
-        state: BatchState::of(
-            is_alive(row.holder),
-            row.is_paused,
-            row.finished_at.is_some() || is_alive(row.closer),
-        )
-        .after_merges(store, row.seq)?,
+        state: BatchState::of(store, row.seq, activity, row.is_paused, is_finished)?,
         jobs: 0,
         done: 0,
         states: Vec::new(),
@@ -124,7 +122,8 @@ fn summarise(store: &Store, row: OverviewRow, living: &[HolderId]) -> Result<Bat
     };
     let mut parked_for = None;
     for count in row.counts.map_or_else(|| store.count_rows(row.seq), Ok)? {
-        let (is_held, jobs) = (is_alive(count.holder.map(HolderId)), count.jobs as usize);
+        let is_held = is_alive(count.holder.map(HolderId));
+        let jobs = count.jobs as usize;
         let is_parked = count.parked_for.is_some();
         summary.add(JobState::of_row(&count.state, is_held, count.has_begun, is_parked), jobs);
         match count.passed {
@@ -140,6 +139,7 @@ fn summarise(store: &Store, row: OverviewRow, living: &[HolderId]) -> Result<Bat
     let to_be_resumed = "to be resumed".to_owned();
     summary.waits_for = match summary.state {
         BatchState::Finished => None,
+        BatchState::Running if activity == BatchActivity::Merging => Some("its merge".to_owned()),
         BatchState::Running if parked_for.is_none() && is_idle => {
             Some("a slot, or a working tree".to_owned())
         }

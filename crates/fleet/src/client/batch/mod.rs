@@ -7,7 +7,7 @@ mod steer;
 use std::sync::Arc;
 
 use fleet_core::{Hint, batch::Halt};
-use fleet_process::suspension::is_suspended;
+use fleet_process::{Host, suspension::is_suspended};
 use jiff::Timestamp;
 pub use list::BatchSummary;
 pub use run::{BatchControl, BatchInfo, BatchRun};
@@ -19,6 +19,7 @@ use crate::{
     engine::{Command, Rival},
     error::refuse,
     ids::BatchId,
+    report::activity::BatchActivity,
     step::Outlet,
     submit::batch::{Batch, CheckedBatch},
     workspace::Pins,
@@ -32,6 +33,19 @@ pub struct FinishedRun {
     pub finished_at: Timestamp,
     /// How many of its jobs are not `ok`.
     pub failures: usize,
+}
+
+impl BatchActivity {
+    /// What is being done to the batch with this `id`, given whether a fleet is running its jobs.
+    pub(in crate::client) fn of(host: &Host, id: &str, is_being_run: bool) -> Self {
+        if is_being_run {
+            Self::Running
+        } else if Intent::exists(host, id) {
+            Self::Merging
+        } else {
+            Self::Idle
+        }
+    }
 }
 
 impl Fleet {
@@ -141,8 +155,8 @@ impl Fleet {
         let mut pause = Pause::default();
         while self
             .read(move |store, holders| {
-                let mut all = store.batch(seq)?.holder.into_iter().chain(store.job_holders(seq)?);
-                Ok(all.any(|holder| holders.is_alive(holder)))
+                let is_run = store.batch(seq)?.is_being_run(holders);
+                Ok(is_run || !store.active_in_batch(seq, holders)?.is_empty())
             })
             .await?
         {

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use fleet_core::{Access, Failure, Hint, Workspace};
+use fleet_core::{Access, Hint, Workspace};
 use fleet_process::Host;
 
 use super::MergeRequest;
@@ -110,8 +110,7 @@ pub(super) fn repository_of<'a>(specs: impl Iterator<Item = &'a Spec>) -> Result
 
 /// Refuses a branch that cannot be merged into.
 pub(super) async fn check_target(host: &Host, origin: &Path, branch: &str) -> Result<()> {
-    let refusal = |failure: Failure| Error::Input(failure.message.into());
-    let git = Merger::open(host, origin).await.map_err(refusal)?;
-    git.check_version().await.map_err(refusal)?;
-    git.check_target(branch).await.map_err(refusal)
+    let git = Merger::open(host, origin).await.map_err(Error::refused_by_git)?;
+    git.check_version().await.map_err(Error::refused_by_git)?;
+    git.check_target(branch).await.map_err(Error::refused_by_git)
 }

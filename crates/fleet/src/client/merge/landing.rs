@@ -10,6 +10,7 @@ use fleet_core::{
 
 use super::{
     Stop,
+    core_lock::CoreLock,
     rounds::{Merging, Rejection},
     survey::Survey,
 };
@@ -86,7 +87,7 @@ impl Merging<'_> {
         &mut self,
         tip: &str,
         commits: &[String],
-    ) -> Result<Option<(usize, Check)>, Failure> {
+    ) -> Result<Option<(usize, Check)>, Stop> {
         let (Some(command), Some(last)) = (self.summary.check.clone(), commits.last()) else {
             return Ok(None);
         };
@@ -100,7 +101,7 @@ impl Merging<'_> {
         if !is_tip_good {
             let bare = self.check(&command, tip).await?;
             if bare.passed != Some(true) {
-                return Err(no_footing(tip, &bare));
+                return Err(no_footing(tip, &bare).into());
             }
         }
         let mut search = Bisection::new(commits.len());
@@ -114,8 +115,11 @@ impl Merging<'_> {
         Ok(Some((search.culprit(), worst)))
     }
 
-    async fn check(&mut self, command: &str, commit: &str) -> Result<Check, Failure> {
-        let (setup, ground) = (self.fleet.setup(), self.ground);
+    async fn check(&mut self, command: &str, commit: &str) -> Result<Check, Stop> {
+        let on_wait = || self.request.note("waiting for a core, since other checks have them all");
+        let _core = CoreLock::take(self.fleet, on_wait).await?;
+        let setup = self.fleet.setup();
+        let ground = self.ground;
         let check =
             step::check::on_commit(setup, &ground.spec, &ground.origin, commit, command).await?;
         self.summary.checks += 1;

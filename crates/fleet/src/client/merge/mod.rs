@@ -4,8 +4,10 @@
 //! sends some of the rest back to be repaired. The branch's own commits say what has landed, so a
 //! merge that is killed, or whose branch a person moves, only has to begin another round.
 
+mod core_lock;
 mod ground;
 mod landing;
+mod lock_file;
 mod repair;
 mod request;
 mod rounds;
@@ -152,10 +154,7 @@ impl Fleet {
 
     /// A row's follow-up does not count, since the other rows need not wait for it.
     async fn is_running(&self, batch: BatchId) -> Result<bool> {
-        self.read(move |store, holders| {
-            Ok(store.batch(batch)?.holder.is_some_and(|holder| holders.is_alive(holder)))
-        })
-        .await
+        self.read(move |store, holders| Ok(store.batch(batch)?.is_being_run(holders))).await
     }
 
     /// A job in the conversation of a batch's row that will end by itself. It will not if a process
@@ -163,15 +162,14 @@ impl Fleet {
     async fn follow_up_under_way(&self, batch: BatchId) -> Result<Option<String>> {
         let ancestors = Owner::ancestors(&self.setup().host);
         self.read(move |store, holders| {
-            let mut held = store.held_in_batch(batch)?;
-            held.retain(|job| holders.is_alive(job.holder));
+            let active = store.active_in_batch(batch, holders)?;
             let is_stuck = |holder| {
                 ancestors.contains(&Holders::owner(holder))
                     || holders.pid(holder).is_some_and(is_suspended)
             };
             let stuck: HashSet<_> =
-                held.iter().filter(|job| is_stuck(job.holder)).map(|job| job.row).collect();
-            Ok(held.into_iter().find(|job| !stuck.contains(&job.row)).map(|job| job.id))
+                active.iter().filter(|job| is_stuck(job.holder)).map(|job| job.root).collect();
+            Ok(active.into_iter().find(|job| !stuck.contains(&job.root)).map(|job| job.id))
         })
         .await
     }

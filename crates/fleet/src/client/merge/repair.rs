@@ -159,8 +159,13 @@ impl Repairer<'_> {
 
     async fn follow(&self, mut run: Run) -> Result<()> {
         while let Some(event) = run.next().await {
-            if let Event::Waiting(cause) = event? {
-                self.request.note(format!("job {} is waiting: {cause}", run.job()));
+            match event {
+                Ok(Event::Waiting(cause)) => {
+                    self.request.note(format!("job {} is waiting: {cause}", run.job()));
+                }
+                // The repair was kept unsent, which `conclude` finds in the store.
+                Err(crate::Error::Unavailable(cause)) if cause.kind == FailureKind::Stopped => {}
+                other => _ = other?,
             }
         }
         Ok(())

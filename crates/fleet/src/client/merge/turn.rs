@@ -1,52 +1,44 @@
-//! Keeps merges apart, over all processes. These are locks on files, so a killed merge holds none.
+//! Keeps merges apart over all processes, and lets other processes see and stop them.
 
-use std::{
-    fs::{File, TryLockError},
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
 use fleet_process::Host;
 
-use crate::{Error, Result, client::Pause};
-
-const FOLDER: &str = "merges";
+use super::lock_file::LockFile;
+use crate::{Result, client::Pause};
 
 /// Says, for as long as it lives, that a batch is being merged or is about to be.
 pub(in crate::client) struct Intent {
-    _lock: File,
+    _lock: LockFile,
 }
 
 impl Intent {
     pub(in crate::client) fn declare(host: &Host, batch: &str) -> Result<Self> {
-        let (path, file) = open(host, &format!("{batch}.wanted"))?;
-        file.lock_shared().map_err(|error| failed(&path, &error))?;
-        Ok(Self { _lock: file })
+        LockFile::sweep(host);
+        Ok(Self { _lock: LockFile::shared(host, &format!("{batch}.wanted"))? })
     }
 
     pub(in crate::client) fn exists(host: &Host, batch: &str) -> bool {
-        let file = File::open(host.state_dir.join(FOLDER).join(format!("{batch}.wanted")));
-        file.is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
+        LockFile::is_held(host, &format!("{batch}.wanted"))
     }
 }
 
 /// Asks, for as long as it lives, that every merge of a batch stop.
 pub(super) struct StopSign {
-    _lock: File,
+    _lock: LockFile,
 }
 
 impl StopSign {
     /// It is `None` if the lock is someone else's just now.
     pub(super) fn raise(host: &Host, batch: &str) -> Result<Option<Self>> {
-        let (_, file) = open(host, &format!("{batch}.stop"))?;
-        Ok(file.try_lock().ok().map(|()| Self { _lock: file }))
+        let lock = LockFile::try_exclusive(host, &format!("{batch}.stop"))?;
+        Ok(lock.map(|lock| Self { _lock: lock }))
     }
 
+    /// Waits until one is raised.
     pub(super) async fn seen(host: &Host, batch: &str) {
-        let path = host.state_dir.join(FOLDER).join(format!("{batch}.stop"));
-        let is_held = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
         let mut pause = Pause::default();
-        while !File::open(&path).is_ok_and(is_held) {
+        while !LockFile::is_held_exclusively(host, &format!("{batch}.stop")) {
             pause.wait().await;
         }
     }
@@ -54,7 +46,7 @@ impl StopSign {
 
 /// The right to merge one batch, and into one branch.
 pub(super) struct Turn {
-    _locks: Vec<File>,
+    _locks: Vec<LockFile>,
 }
 
 impl Turn {
@@ -67,32 +59,22 @@ impl Turn {
         on_wait: impl FnOnce(),
     ) -> Result<Self> {
         let target = blake3::hash(format!("{branch} {}", origin.display()).as_bytes());
-        let (mut locks, mut on_wait, mut pause) = (Vec::new(), Some(on_wait), Pause::default());
+        let mut locks = Vec::new();
+        let mut on_wait = Some(on_wait);
+        let mut pause = Pause::default();
         // Always in this order, so that no two merges wait for each other.
         for name in [batch, &target.to_hex()[..16]] {
-            let (path, file) = open(host, name)?;
-            while let Err(error) = file.try_lock() {
-                if let TryLockError::Error(error) = error {
-                    return Err(failed(&path, &error));
+            loop {
+                if let Some(lock) = LockFile::try_exclusive(host, name)? {
+                    locks.push(lock);
+                    break;
                 }
                 if let Some(tell) = on_wait.take() {
                     tell();
                 }
                 pause.wait().await;
             }
-            locks.push(file);
         }
         Ok(Self { _locks: locks })
     }
-}
-
-fn open(host: &Host, name: &str) -> Result<(PathBuf, File)> {
-    let folder = host.private_dir(FOLDER).map_err(|error| failed(&host.state_dir, &error))?;
-    let path = folder.join(name);
-    let file = File::create(&path).map_err(|error| failed(&path, &error))?;
-    Ok((path, file))
-}
-
-fn failed(path: &Path, error: &io::Error) -> Error {
-    Error::Store { path: path.to_owned(), cause: error.to_string().into() }
 }

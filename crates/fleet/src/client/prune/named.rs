@@ -5,9 +5,9 @@ use fleet_process::Host;
 
 use crate::{
     Result,
-    client::merge::Intent,
     error::refuse,
     ids::{BatchId, JobId},
+    report::activity::BatchActivity,
     store::{Holders, Store},
 };
 
@@ -21,8 +21,7 @@ pub(super) fn named(
 ) -> Result<Vec<(JobId, bool)>> {
     let check_at_rest = |batch: BatchId| {
         let batch = store.batch(batch)?;
-        let is_running = batch.holder.is_some_and(|holder| holders.is_alive(holder));
-        if is_running || Intent::exists(host, &batch.id) {
+        if BatchActivity::of(host, &batch.id, batch.is_being_run(holders)) != BatchActivity::Idle {
             let hint = Hint::WaitFor(batch.id.clone());
             refuse!(Busy(hint), "batch {} is being run or merged", batch.id);
         }

@@ -10,7 +10,7 @@ use fleet_core::{Access, Check, Failure, FailureKind, Hint, Input, Workspace, li
 use packages::Packages;
 use tokio::sync::watch;
 
-use super::{checkout, unless};
+use super::{checkout, unless, watcher::until_stopped};
 use crate::{
     setup::Setup,
     spec::Spec,
@@ -81,13 +81,10 @@ impl Finding {
 /// Runs the check, unless it is told to `stop` first.
 pub(crate) async fn run(
     examination: Examination,
-    mut stop: watch::Receiver<Option<Failure>>,
+    stop: watch::Receiver<Option<Failure>>,
 ) -> Finding {
-    let stopped = async {
-        let cause = stop.wait_for(Option::is_some).await.ok().and_then(|cause| cause.clone());
-        cause.unwrap_or_else(Failure::stopped)
-    };
-    let found = unless(stopped, async { unless_panic(examination.find()).await.flatten() }).await;
+    let find = async { unless_panic(examination.find()).await.flatten() };
+    let found = unless(until_stopped(stop), find).await;
     found.unwrap_or_else(|failure| match failure.kind {
         FailureKind::Stopped => Finding::cut_short(failure),
         _ if failure.is_of_setup() || matches!(examination.work, Work::Base) => {

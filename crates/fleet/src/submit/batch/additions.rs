@@ -43,6 +43,7 @@ impl Batch {
             }
         }
         whole.append(self, &new);
+        whole.stored.added_from.extend(self.files());
 
         // Only the new jobs can be at fault, so errors name their file.
         let source = whole.source.clone();
@@ -50,6 +51,17 @@ impl Batch {
         let mut checked = whole.check_as_given(setup)?;
         checked.batch.source = source;
         Ok(Addition { run, checked, new: new.len() })
+    }
+
+    /// The files that its jobs and their template were read from.
+    fn files(&self) -> Vec<String> {
+        match &self.command_line {
+            Some(line) => line.inputs.clone(),
+            None => {
+                let file = self.source.as_ref().and_then(|source| source.file.as_ref());
+                Vec::from_iter(file.map(|file| file.display().to_string()))
+            }
+        }
     }
 
     /// The entries of `other`, from `first` on, that this batch does not have.
@@ -108,21 +120,20 @@ impl CheckedBatch {
         if self.batch.stored.run.is_some() || !store.has_additions(&self.prepared.key)? {
             return Ok(self);
         }
-        let last = self.last_run(store)?;
-        let run = match last.as_ref() {
-            Some(run) if self.continues(last.as_ref(), awaited)? => run.row.seq,
-            _ => return Ok(self),
-        };
+        let Some(continued) = self.continued_run(store, awaited)? else { return Ok(self) };
+        let run = continued.row.seq;
         if store.revision(run)?.is_none_or(|revision| revision.added == 0) {
             return Ok(self);
         }
-        let (stored, mut batch) = (Batch::from_store(store, run)?, self.batch);
+        let stored = Batch::from_store(store, run)?;
+        let mut batch = self.batch;
         let mut lacking = batch.lacks(&stored, stored.entries.len() - stored.stored.added);
         // A job of the file takes the place of one that has its id.
         let ids = batch.ids();
         lacking.retain(|&it| !stored.entries[it].id.as_deref().is_some_and(|id| ids.contains(id)));
         batch.append(&stored, &lacking);
         batch.stored.revision = stored.stored.revision;
+        batch.stored.added_from = stored.stored.added_from;
         let Self { batch, prepared, .. } = batch.check(setup, Options::default())?;
         Ok(Self { batch, prepared, ..self })
     }

@@ -34,11 +34,44 @@ pub(crate) struct Earlier {
     pub(crate) displaced: Vec<EarlierJob>,
 }
 
+/// The run that a batch goes on with.
+pub(super) struct Continued {
+    pub(super) row: BatchRow,
+    /// How many of today's jobs it has.
+    pub(super) shared: usize,
+}
+
+/// How much to read of a run's jobs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Detail {
+    /// Only enough to tell whether the batch continues that run.
+    Keys,
+    /// Also how each job stands.
+    Whole,
+}
+
 impl CheckedBatch {
     /// The last run of this batch.
     pub(crate) fn last_run(&self, store: &Store) -> Result<Option<Earlier>> {
+        self.find_last_run(store, Detail::Whole)
+    }
+
+    /// The run that this one [continues](Self::continues), if any.
+    pub(super) fn continued_run(
+        &self,
+        store: &Store,
+        awaited: Option<BatchId>,
+    ) -> Result<Option<Continued>> {
+        let last = self.find_last_run(store, Detail::Keys)?;
+        if !self.continues(last.as_ref(), awaited)? {
+            return Ok(None);
+        }
+        Ok(last.map(|Earlier { row, shared, .. }| Continued { row, shared }))
+    }
+
+    fn find_last_run(&self, store: &Store, detail: Detail) -> Result<Option<Earlier>> {
         if let Some(run) = &self.batch.stored.run {
-            let run = Earlier::load(store, store.batch(run.row.seq)?, self)?;
+            let run = Earlier::load(store, store.batch(run.row.seq)?, self, detail)?;
             return Ok(Some(Earlier { has_work_left: true, ..run }));
         }
         let keys = [&*self.prepared.key, &self.prepared.former.key];
@@ -48,7 +81,7 @@ impl CheckedBatch {
             if last.is_some() && row.finished_at.is_some() && !row.has_cuts {
                 continue;
             }
-            let run = Earlier::load(store, row, self)?;
+            let run = Earlier::load(store, row, self, detail)?;
             // A few of a long run's jobs may have been run by themselves since.
             let is_better = match &last {
                 Some(last) => {
@@ -130,15 +163,20 @@ impl Earlier {
         }
     }
 
-    fn load(store: &Store, row: BatchRow, checked: &CheckedBatch) -> Result<Self> {
-        let mut run = Self { jobs: store.earlier_jobs(row.seq)?, ..Self::empty(row) };
+    fn load(store: &Store, row: BatchRow, checked: &CheckedBatch, detail: Detail) -> Result<Self> {
+        let is_recent = row
+            .finished_at
+            .is_some_and(|at| between(at, checked.prepared.checked_at) < REOPENS_FOR);
+        // A new check reopens a recent run, and the keys do not show which check a job had.
+        let jobs = if detail == Detail::Whole || is_recent {
+            store.earlier_jobs(row.seq)?
+        } else {
+            store.earlier_keys(row.seq)?
+        };
+        let mut run = Self { jobs, ..Self::empty(row) };
         if run.row.key != checked.prepared.key {
             run.respell(checked);
         }
-        let is_recent = run
-            .row
-            .finished_at
-            .is_some_and(|at| between(at, checked.prepared.checked_at) < REOPENS_FOR);
         // A follow-up has cleared the way for jobs that were skipped.
         if let Some(at) = store.mended_at(run.row.seq)? {
             run.has_work_left |= between(at, checked.prepared.checked_at) < REOPENS_FOR;

@@ -2,7 +2,7 @@
 
 use fleet_core::{Hint, Options};
 
-use super::{Batch, CheckedBatch, Earlier, Rerun};
+use super::{Batch, CheckedBatch, Rerun, earlier::Continued};
 use crate::{Result, error::refuse, setup::Setup, store::Store, submit::Resolver};
 
 impl Batch {
@@ -16,13 +16,13 @@ impl Batch {
             return plain;
         }
         let mut run = match &plain {
-            Ok(plain) => plain.continued_run(store)?,
+            Ok(plain) => plain.continued_run(store, None)?,
             Err(_) => None,
         };
         if run.is_none() {
             run = self.try_earlier_options(setup, store, plain.is_ok())?;
         }
-        let Some(Earlier { row, shared, .. }) = run else { return plain };
+        let Some(Continued { row, shared }) = run else { return plain };
 
         let mut left_out = row.options.unset_in(&self.options);
         let mut to_repeat = take_grants(&mut left_out, &setup.defaults);
@@ -61,7 +61,7 @@ impl Batch {
         setup: &Setup,
         store: &Store,
         is_valid: bool,
-    ) -> Result<Option<Earlier>> {
+    ) -> Result<Option<Continued>> {
         let resolver = Resolver::new(setup, self.options.clone())?;
         let Some(key) = self.key(resolver.base()) else { return Ok(None) };
         let former = self.former_key(resolver.base());
@@ -71,19 +71,12 @@ impl Batch {
                 more.system.is_some() || more.system_text.is_some() || more.schema.is_some();
             if (has_content || !is_valid)
                 && let Ok(checked) = self.check(setup, more)
-                && let Some(run) = checked.continued_run(store)?
+                && let Some(run) = checked.continued_run(store, None)?
             {
                 return Ok(Some(run));
             }
         }
         Ok(None)
-    }
-}
-
-impl CheckedBatch {
-    fn continued_run(&self, store: &Store) -> Result<Option<Earlier>> {
-        let last = self.last_run(store)?;
-        Ok(if self.continues(last.as_ref(), None)? { last } else { None })
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{
     error::refuse,
     ids::{BatchId, JobId},
     setup::Setup,
-    store::{Author, BatchRow, Definition, KeptOptions, Settings, Store},
+    store::{Author, BatchRow, Definition, KeptOptions, Rows, Settings, Store},
     submit::Trust,
 };
 
@@ -30,6 +30,8 @@ pub(crate) struct Stored {
     pub(crate) revision: Option<i64>,
     /// How many entries at the end were added to the batch after it began.
     pub(crate) added: usize,
+    /// The files that those came from.
+    pub(crate) added_from: BTreeSet<String>,
     /// How far each variant is trusted, where it has another source than the batch.
     pub(super) trust: HashMap<usize, Trust>,
 }
@@ -65,17 +67,19 @@ impl Batch {
     /// The batch as it was last given, with the jobs that have been added to it.
     pub(crate) fn from_store(store: &Store, seq: BatchId) -> Result<Self> {
         let row = store.batch(seq)?;
-        let Some((definition, revision)) = store.definition(seq)? else {
+        let Some(Definition { settings, rows, revision }) = store.definition(seq)? else {
             refuse!(
                 "{} was begun by an older fleet, or replaced by a fresh run; only its own command can run it",
                 row.id
             );
         };
-        let Definition { settings, fixed, variants: own, rows, after } = definition;
-        let (mut entries, mut digests) = (Vec::new(), Vec::new());
-        let (mut variants, mut trust) = (Vec::new(), HashMap::new());
+        let Rows { variants: own, jobs, after } = rows;
+        let mut entries = Vec::new();
+        let mut digests = Vec::new();
+        let mut variants = Vec::new();
+        let mut trust = HashMap::new();
         let mut texts: Vec<Arc<Options>> = Vec::new();
-        for (job, variant, line) in rows {
+        for (job, variant, line) in jobs {
             let content = store.job_content(JobId(job))?;
             // Variants are numbered in the order of their first entries.
             if variant == variants.len() {
@@ -114,13 +118,14 @@ impl Batch {
                 run: Some(Arc::new(StoredRun {
                     row,
                     title,
-                    fixed: fixed.0,
+                    fixed: settings.fixed.0,
                     digests,
                     texts,
                     inputs,
                 })),
                 revision: Some(revision.number),
                 added: revision.added,
+                added_from: settings.added_from,
                 trust,
             },
             ..Self::default()
@@ -184,19 +189,43 @@ impl Batch {
 }
 
 impl CheckedBatch {
-    /// Stores what the batch was given. `jobs` are those of its entries.
+    /// Stores what the batch was given. `jobs` are those of its entries. The store has the entries
+    /// before `first` already, and keeps them as they are.
     pub(crate) fn define(
         &self,
         setup: &Setup,
         store: &Store,
         run: BatchId,
         jobs: &[JobId],
+        first: usize,
     ) -> Result<()> {
+        if first == 0 {
+            store.clear_defined_rows(run)?;
+        }
+        let rows = self.rows_from(first, jobs);
+        store.define_batch(run, &self.settings(setup), &rows, self.batch.stored.added)
+    }
+
+    fn rows_from(&self, first: usize, jobs: &[JobId]) -> Rows {
+        let batch = &self.batch;
+        let mut rows = Rows::default();
+        for (variant, (options, first_entry)) in batch.variants.iter().enumerate() {
+            if *first_entry >= first {
+                rows.variants.push((KeptOptions(options.clone()), batch.trust_of(variant).into()));
+            }
+        }
+        for (place, (job, entry)) in jobs.iter().zip(batch.entries.iter()).enumerate().skip(first) {
+            rows.jobs.push((job.0, entry.variant, entry.line));
+            if let Some(after) = batch.after.get(&place) {
+                rows.after.insert(place, after.clone());
+            }
+        }
+        rows
+    }
+
+    fn settings(&self, setup: &Setup) -> Settings {
         // Every field is named, so that a new one does not compile until someone decides on it.
         let Batch {
-            entries,
-            variants,
-            after,
             source,
             at_once,
             wait,
@@ -206,6 +235,10 @@ impl CheckedBatch {
             ordered,
             command_line,
             stored,
+            // The rows have these.
+            entries: _,
+            variants: _,
+            after: _,
             // Each variant's author says this.
             is_confined: _,
             // The batch's row has these.
@@ -226,10 +259,17 @@ impl CheckedBatch {
             on_event: _,
         } = &self.batch;
         let file = source.as_ref().and_then(|source| source.file.as_ref());
-        let settings = Settings {
+        let mut fixed = self.prepared.fixed.clone();
+        if let Some(run) = &stored.run {
+            fixed.system.clone_from(&run.fixed.system);
+            fixed.schema.clone_from(&run.fixed.schema);
+        }
+        Settings {
             source: source.as_ref().map(|source| source.label.clone()),
             file: file.map(|file| file.display().to_string()),
             inputs: self.prepared.inputs.iter().map(|it| it.display().to_string()).collect(),
+            added_from: stored.added_from.clone(),
+            fixed: KeptOptions(fixed),
             at_once: *at_once,
             wait: *wait,
             retries: *retries,
@@ -239,24 +279,7 @@ impl CheckedBatch {
             command_line: command_line
                 .clone()
                 .map(|line| command_line::without_secrets(line, setup)),
-        };
-        let mut fixed = self.prepared.fixed.clone();
-        if let Some(run) = &stored.run {
-            fixed.system.clone_from(&run.fixed.system);
-            fixed.schema.clone_from(&run.fixed.schema);
         }
-        let own = |(variant, (options, _)): (usize, &(Options, usize))| {
-            (KeptOptions(options.clone()), self.batch.trust_of(variant).into())
-        };
-        let rows = jobs.iter().zip(entries.iter());
-        let definition = Definition {
-            settings,
-            fixed: KeptOptions(fixed),
-            variants: variants.iter().enumerate().map(own).collect(),
-            rows: rows.map(|(job, entry)| (job.0, entry.variant, entry.line)).collect(),
-            after: HashMap::clone(after),
-        };
-        store.define_batch(run, &definition, stored.added)
     }
 
     /// Whether jobs may have been added to `run` since this was checked, which it would then cut.
