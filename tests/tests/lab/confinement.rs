@@ -70,6 +70,17 @@ fn git_works_in_one_private_checkout_after_another() {
     }
 }
 
+/// Codex removes its placeholders after each command, which fails a command that another job is starting.
+#[test]
+#[ignore = "needs tests/lab.sh"]
+fn codex_makes_no_placeholder_in_the_cache_that_jobs_share() {
+    let lab = lab_with("codex", Lab::codex, "");
+    let outcome = edit(&lab, &[], "RUN mkdir $npm_config_cache; ls -A $npm_config_cache/.. >seen");
+    let seen = lab.sandbox.read("project/seen");
+    assert!(seen.contains("npm"), "{outcome:#}");
+    assert!(!seen.lines().any(|name| name.starts_with('.')), "{seen}");
+}
+
 #[test]
 #[ignore = "needs tests/lab.sh"]
 fn codex_adds_to_the_users_own_filter_of_variables() {

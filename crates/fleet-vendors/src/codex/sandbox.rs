@@ -9,13 +9,14 @@ use fleet_core::{Access, Failure, FailureKind, adapter::Turn, confinement::Polic
 use fleet_process::secrets;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::{failure::SANDBOX_ADVICE, server::Server};
 use crate::{Profile, turn::version::LeastVersion};
 
 /// Codex takes a path with any of these for a glob of files.
 const WILDCARDS: [char; 4] = ['*', '?', '[', ']'];
+/// What Codex keeps commands from writing at the top of each writable folder.
+const GUARDED: [&str; 4] = [".git", ".codex", ".agents", ".aws"];
 /// Older releases accept a glob to deny, and let commands read what it matches.
 const LEAST_FOR_GLOBS: LeastVersion = LeastVersion { program: "codex", version: "0.172.0" };
 
@@ -45,12 +46,12 @@ pub(super) async fn check(profile: &Profile, server: &Server) -> Result<(), Fail
     Err(failure.advise(SANDBOX_ADVICE))
 }
 
-/// A permission profile: read-only, or with the workspace, `scratch` and the policy's folders writable.
+/// A permission profile: read-only, or with the workspace, `temp` and the policy's folders writable.
 pub(super) fn permissions(
     profile: &Profile,
     server: &Server,
     turn: &Turn,
-    scratch: Option<&TempDir>,
+    temp: Option<&str>,
 ) -> Result<Value, Failure> {
     let mut denied = denied_paths(turn);
     // A command that an allow rule matches runs outside the sandbox, unless some path is denied.
@@ -61,17 +62,18 @@ pub(super) fn permissions(
         LEAST_FOR_GLOBS.check(server.version.as_deref())?;
     }
     let mut paths: BTreeMap<_, _> = denied.iter().map(|path| (pattern(path), "deny")).collect();
-    let Some(scratch) = scratch else {
+    let Some(temp) = temp else {
         return Ok(json!({"extends": ":read-only", "filesystem": paths}));
     };
     // The shared temporary folders hold other jobs' files, and other programs'.
     paths.extend([":slash_tmp", ":tmpdir"].map(|shared| (shared.to_owned(), "read")));
-    paths.insert(scratch.path().display().to_string(), "write");
+    paths.insert(temp.to_owned(), "write");
     let mut network = false;
     if let Some(policy) = &turn.policy {
         let git = own_repository(policy, &turn.cwd);
         let writable = policy.writable.iter().chain(&git).filter(|folder| folder.exists());
-        let rules = writable.map(|folder| (folder, "write"));
+        let unguarded = missing_guarded_names(policy, &turn.cwd);
+        let rules = writable.chain(&unguarded).map(|folder| (folder, "write"));
         for (path, rule) in rules.chain(policy.read_only.iter().map(|path| (path, "read"))) {
             // Only a rule that denies can be a glob.
             let path = path.display().to_string();
@@ -82,6 +84,16 @@ pub(super) fn permissions(
         network = policy.network;
     }
     Ok(json!({"extends": ":workspace", "filesystem": paths, "network": {"enabled": network}}))
+}
+
+/// The guarded names that are missing from the writable folders beside the job's own.
+///
+/// Unless such a name has a rule, Codex makes a placeholder of it for each command and then removes it.
+/// In a folder that jobs share, such as a cache, that fails the command that another job is starting.
+fn missing_guarded_names(policy: &Policy, cwd: &Path) -> Vec<PathBuf> {
+    let others = policy.writable.iter().filter(|folder| !cwd.starts_with(folder));
+    let guarded = others.flat_map(|folder| GUARDED.map(|name| folder.join(name)));
+    guarded.filter(|path| path.symlink_metadata().is_err()).collect()
 }
 
 /// The `.git` of a checkout that is the job's own. Codex protects any that has no rule of its own.

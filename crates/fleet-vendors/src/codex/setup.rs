@@ -23,7 +23,7 @@ pub(super) struct Setup {
     pub(super) thread: Value,
     /// For `turn/start`.
     pub(super) turn: Value,
-    /// The turn's own temporary folder, under `edit`.
+    /// The temporary folder of an `edit` turn whose policy names none.
     pub(super) scratch: Option<TempDir>,
 }
 
@@ -43,8 +43,14 @@ impl Setup {
         let access = if text_only { Access::Read } else { turn.access };
         let mut env = turn.env.clone();
         env.extend([mark.variable()]);
-        let scratch = (access == Access::Edit).then(|| scratch_folder(profile)).transpose()?;
-        env.extend(scratch.iter().map(|dir| ("TMPDIR".into(), dir.path().display().to_string())));
+        // Sandboxes in one folder agree on their placeholders through their `TMPDIR`, so they share it.
+        let shared_temp = turn.policy.as_ref().and_then(|policy| policy.env.get("TMPDIR"));
+        let needs_scratch = access == Access::Edit && shared_temp.is_none();
+        let scratch = needs_scratch.then(|| scratch_folder(profile)).transpose()?;
+        let own_temp = scratch.as_ref().map(|folder| folder.path().display().to_string());
+        let temp = shared_temp.cloned().or(own_temp).filter(|_| access == Access::Edit);
+        env.extend(temp.clone().map(|temp| ("TMPDIR".into(), temp)));
+
         let mut config = json!({
             // A thread that starts out writable marks its project as trusted in the user's config.
             "default_permissions": ":read-only",
@@ -65,7 +71,7 @@ impl Setup {
                 // A trusted repository's settings could add to a profile whose name they knew.
                 let name = format!("fleet-{:x}", fastrand::u64(..));
                 config[format!("permissions.{name}")] =
-                    sandbox::permissions(profile, server, turn, scratch.as_ref())?;
+                    sandbox::permissions(profile, server, turn, temp.as_deref())?;
                 name
             }
         };
