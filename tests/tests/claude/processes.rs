@@ -9,7 +9,7 @@ use fleet_core::{
     Access,
     adapter::{Adapter, Turn},
 };
-use fleet_tests::{Sandbox, conformance::Rig, eventually_async, model::Account, plan::Plan};
+use fleet_tests::{Sandbox, conformance::Rig, model::Account, plan::Plan};
 use fleet_vendors::{Claude, Profile, Supervisor};
 
 use crate::rig;
@@ -20,49 +20,56 @@ async fn started_in_all(rig: &Rig) -> usize {
 }
 
 #[tokio::test]
-async fn a_batch_starts_one_process_for_each_job() {
-    for (jobs, access) in [(1, Access::Read), (4, Access::Read), (4, Access::Edit)] {
-        let rig = rig(Account::default());
-        for left in (0..jobs).rev() {
-            let options = (access, left > 0);
-            rig.ask_with("WRITE a", |turn| (turn.access, turn.more_coming) = options)
-                .await
-                .answer();
+async fn a_batch_reuses_its_process_below_full() {
+    for (access, processes) in [(Access::Read, 1), (Access::Edit, 1), (Access::Full, 3)] {
+        let mut rig = rig(Account::default());
+        (rig.template.access, rig.template.more_coming) = (access, true);
+        for _ in 0..3 {
+            rig.ask("WRITE a").await.answer();
         }
-        assert_eq!(started_in_all(&rig).await, jobs);
+        assert_eq!(started_in_all(&rig).await, processes, "{access:?}");
     }
 }
 
 #[tokio::test]
-async fn the_next_process_is_started_ahead_and_dropped_if_the_instructions_change() {
+async fn a_turn_with_other_system_text_gets_another_process() {
+    let mut rig = rig(Account::default());
+    rig.template.more_coming = true;
+    for system in ["SAY apricot", "SAY banana", "SAY apricot"] {
+        let run = rig.ask_with("RECALL", |turn| turn.system = Some(system.into())).await;
+        assert_eq!(run.answer(), format!("{system}\nRECALL"));
+    }
+    assert_eq!(started_in_all(&rig).await, 2);
+}
+
+#[tokio::test]
+async fn a_process_is_not_reused_once_the_instructions_change() {
     let rig = rig(Account::default());
     rig.sandbox.write("project/CLAUDE.md", "old");
     rig.ask_with("SAY one", |turn| turn.more_coming = true).await.answer();
     let file = std::fs::File::open(rig.sandbox.path("project/CLAUDE.md")).unwrap();
     file.set_modified(std::time::UNIX_EPOCH).unwrap();
     rig.ask("SAY two").await.answer();
-    assert_eq!(started_in_all(&rig).await, 3);
+    assert_eq!(started_in_all(&rig).await, 2);
 }
 
 #[tokio::test]
-async fn a_process_that_was_started_ahead_is_not_used_once_its_folder_is_replaced() {
+async fn a_process_is_not_reused_once_its_folder_is_replaced() {
     let rig = rig(Account::default());
     rig.sandbox.write("project/file", "old");
     rig.ask_with("SAY one", |turn| turn.more_coming = true).await.answer();
-    eventually_async("the next has started", || rig.kept::<Plan>().starts().len() == 2).await;
     std::fs::rename(rig.sandbox.project(), rig.sandbox.path("replaced")).unwrap();
     rig.sandbox.write("project/file", "new");
     assert!(rig.ask("READ file").await.answer().contains("new"));
 }
 
 #[tokio::test]
-async fn jobs_in_folders_of_their_own_waste_one_process_at_most() {
+async fn a_process_whose_turn_failed_is_not_reused() {
     let mut rig = rig(Account::default());
     rig.template.more_coming = true;
-    for folder in ["project", "home", "tmp", "bin"] {
-        rig.ask_with("SAY hi", |turn| turn.cwd = rig.sandbox.path(folder)).await.answer();
-    }
-    assert_eq!(started_in_all(&rig).await, 5);
+    assert!(rig.ask("FAIL server").await.failure.is_some());
+    rig.ask("SAY hi").await.answer();
+    assert_eq!(started_in_all(&rig).await, 2);
 }
 
 #[cfg(target_os = "linux")]
@@ -86,8 +93,7 @@ async fn no_two_start_in_the_same_instant_whichever_fleet_starts_them() {
         launch.command()
     });
     let fleets = [(); 2].map(|()| Claude::new(Profile::new(plan.settings(), host.clone())));
-    let mut turn = Turn::new("SAY hi", sandbox.project());
-    turn.more_coming = true;
+    let turn = Turn::new("SAY hi", sandbox.project());
     let job = async |claude: &Claude| Supervisor::default().run(claude, &turn, &mut ()).await.text;
     let jobs = futures_util::future::join_all(fleets.iter().cycle().take(6).map(job));
     let (answers, reading) = tokio::join!(jobs, fleets[0].quota());
@@ -97,6 +103,6 @@ async fn no_two_start_in_the_same_instant_whichever_fleet_starts_them() {
     }
 
     let starts = starts.lock().unwrap();
-    assert!(starts.len() > 7, "no process was started ahead");
+    assert_eq!(starts.len(), 7);
     assert!(starts.windows(2).all(|pair| pair[1] - pair[0] >= Duration::from_millis(15)));
 }

@@ -103,19 +103,6 @@ async fn a_key_in_the_users_settings_stops_the_job_before_it_bills() {
 
 #[tokio::test]
 #[ignore = "needs tests/lab.sh"]
-async fn a_spare_does_not_miss_new_instructions() {
-    let mut rig = rig(Account::default());
-    rig.template.more_coming = true;
-    rig.sandbox.write("project/CLAUDE.md", "Mind the marmalade.");
-    rig.ask("SAY one").await.answer();
-    rig.sandbox.write("project/CLAUDE.md", "Mind the chutney.");
-    rig.ask("SAY two").await.answer();
-    assert!(sent(&rig).contains("chutney"));
-    rig.adapter.close().await;
-}
-
-#[tokio::test]
-#[ignore = "needs tests/lab.sh"]
 async fn no_reading_tool_finds_a_key_or_a_denied_file() {
     let mut lab = Lab::enter();
     lab.sandbox.set("OWN", "sk-ant-api03-moonlight");

@@ -6,6 +6,7 @@ mod blame;
 mod checked;
 mod claude;
 mod claude_billing;
+mod claude_reuse;
 mod codex;
 mod codex_billing;
 mod confinement;

@@ -28,8 +28,8 @@ impl Mark {
         Sweep::begin(move || system::kill_marked(Owner::current(), Some(self)));
     }
 
-    /// The ids of the processes that carry the label, where the system can tell. It blocks.
-    pub fn carriers(self) -> Option<BTreeSet<i32>> {
-        system::carriers(self)
+    /// The ids of the processes that carry the label, where the system can tell.
+    pub async fn carriers(self) -> Option<BTreeSet<i32>> {
+        tokio::task::spawn_blocking(move || system::carriers(self)).await.ok()?
     }
 }

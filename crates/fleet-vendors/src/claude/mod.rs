@@ -1,4 +1,4 @@
-//! Claude Code, with stream-json in both directions and a process for each turn.
+//! Claude Code, with stream-json in both directions and a process for each running turn.
 
 pub(crate) mod account;
 mod ask_rules;
@@ -12,17 +12,17 @@ mod project;
 mod quota;
 mod session;
 mod shell;
-mod spares;
 mod stream;
 mod tools;
 mod usage;
+mod warm;
 mod wire;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use fleet_core::{
-    Access, Billing, Catalog, Failure, FailureKind, Quota, Scope,
+    Billing, Catalog, Failure, FailureKind, Quota, Scope,
     adapter::{
         Adapter, Answer, Capabilities, Launch, Login, Progress, Reporter, Support, ToolControl,
         Turn,
@@ -35,12 +35,18 @@ use fleet_process::{
 use serde_json::json;
 
 use self::{
-    account::Credential, gate::Gate, project::Project, session::Session, spares::Spares,
-    stream::Stream, wire::Greeting,
+    account::Credential,
+    gate::Gate,
+    project::Project,
+    session::Session,
+    stream::Stream,
+    warm::{Berth, Cli, Recipe},
+    wire::Greeting,
 };
 use crate::{
     Profile, Vendor,
     account::{credentials, logins},
+    transport::pool::Pool,
     turn::{
         retry::{self, FailedTry},
         version::LeastVersion,
@@ -62,19 +68,24 @@ pub(crate) const VENDOR: Vendor = Vendor {
 };
 
 /// An account that runs Claude Code: a Claude plan, an API key, or a compatible provider.
-#[derive(Default)]
 pub struct Claude {
     profile: Profile,
     gate: Gate,
-    spares: Spares,
+    berths: Pool<Recipe, Berth>,
 }
 
 crate::debug::opaque!(Claude);
 
+impl Default for Claude {
+    fn default() -> Self {
+        Self::new(Profile::default())
+    }
+}
+
 impl Claude {
     /// The account that `profile` describes.
     pub fn new(profile: Profile) -> Self {
-        Self { profile, gate: Gate::default(), spares: Spares::default() }
+        Self { profile, gate: Gate::default(), berths: Pool::new(warm::LIFESPAN) }
     }
 
     /// What a turn reports when the CLI prints `output`, and how it ends. For tests and fuzzing.
@@ -95,52 +106,49 @@ impl Claude {
             confine::require(shell)?;
         }
         let project = Project::at(&turn.cwd);
-        let launch = launch::for_turn(&self.profile, turn, &project)?;
-        let recipe = spares::Recipe { launch, stamps: project.stamps(&self.profile, &turn.cwd) };
-        if let Some(conversation) = turn.past() {
-            self.spares.until_saved(&conversation.id).await;
-        }
-        let spare = self.spares.take(&recipe).await;
-        let was_spare = spare.is_some();
-        let process = match spare {
-            Some(process) => process,
-            None => self.gate.start(&self.profile.host, &recipe.launch).await?,
+        let recipe = Recipe {
+            launch: launch::for_turn(&self.profile, turn, &project)?,
+            introduction: session::introduction(turn, &project),
+            stamps: project.stamps(&self.profile, &turn.cwd),
         };
-        let wants_next = turn.more_coming && turn.past().is_none() && self.spares.repeats(&recipe);
+        let berth = self.berths.checkout(recipe.clone(), async { Ok(Berth::default()) }).await?;
+        let cli = match berth.take() {
+            Some(cli) => cli,
+            None => self.start(&recipe.launch).await?,
+        };
 
-        let mut session = Session::new(&self.profile, process, Stream::of(turn, &self.profile));
+        let was_warm = cli.turns > 0;
+        let mut session = Session::new(&self.profile, cli, Stream::of(turn, &self.profile));
         let result = async {
             tokio::select! {
-                begun = session.begin(turn, &project, reporter) => begun?,
+                begun = session.begin(turn, &project, recipe.introduction, reporter) => begun?,
                 stopped = reporter.stopping() => return Err(stopped),
-            }
-            if wants_next && turn.access == Access::Read {
-                self.spares.prepare(&self.gate, &self.profile.host, &recipe);
             }
             session.follow(turn, reporter).await
         }
         .await;
 
-        let (process, stream) = session.into_parts();
-        if stream.could_have_written || result.is_err() {
-            self.spares.discard();
-        }
-        // The exit can be left to itself only if nothing that the turn started may be running.
-        let inert = turn.access != Access::Full && turn.mcp.is_none() && !stream.ran_commands;
-        let saved = self.spares.retire(process, stream.conversation.clone());
-        if !(turn.more_coming && inert && result.is_ok()) {
-            saved.await;
-        }
-        if wants_next && turn.access != Access::Read && result.is_ok() {
-            self.spares.prepare(&self.gate, &self.profile.host, &recipe);
+        let answered = session.has_answered();
+        if result.is_ok() && warm::suits(turn) && session.clear(reporter).await {
+            berth.keep(session.into_cli());
+        } else {
+            session.into_cli().finish().await;
         }
         result.map_err(|failure| {
-            let stale = was_spare && matches!(failure.kind, FailureKind::Auth | FailureKind::Crash);
+            use FailureKind::{Auth, Crash, Protocol};
+            let stale = was_warm && matches!(failure.kind, Auth | Crash | Protocol);
             // Of several processes that refresh a login at once, all but one fail.
-            let lost_race =
-                failure.kind == FailureKind::Auth && failure.message.contains("refresh");
-            FailedTry { failure, stale: (stale || lost_race) && !stream.answered }
+            let lost_race = failure.kind == Auth && failure.message.contains("refresh");
+            if stale {
+                // The other waiting processes are as old, and the second try must get a new one.
+                self.berths.retire_all();
+            }
+            FailedTry { failure, stale: (stale || lost_race) && !answered }
         })
+    }
+
+    async fn start(&self, launch: &Launch) -> Result<Cli, Failure> {
+        self.gate.start(&self.profile.host, launch).await.map(Cli::new)
     }
 
     /// Starts a process that calls no model, and asks it who it is and whatever `ask` does.
@@ -148,15 +156,14 @@ impl Claude {
         &self,
         ask: impl AsyncFnOnce(&mut Session<'_>, Greeting) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let process =
-            self.gate.start(&self.profile.host, &launch::for_probe(&self.profile)?).await?;
-        let mut session = Session::new(&self.profile, process, Stream::default());
+        let cli = self.start(&launch::for_probe(&self.profile)?).await?;
+        let mut session = Session::new(&self.profile, cli, Stream::default());
         let exchange = async {
             let greeting = session.greet(json!({"subtype": "initialize"})).await?;
             ask(&mut session, greeting).await
         };
         let result = timeout(PROBE_LIMIT, exchange).await;
-        self.spares.retire(session.into_parts().0, None).await;
+        session.into_cli().finish().await;
         result.unwrap_or_else(|_| Err(FailureKind::Stalled.because("claude did not answer")))
     }
 }
@@ -256,6 +263,6 @@ impl Adapter for Claude {
     }
 
     async fn close(&self) {
-        self.spares.close().await;
+        self.berths.close().await;
     }
 }

@@ -30,6 +30,12 @@ impl Project {
         Self { folders }
     }
 
+    /// The branch that is checked out, in a repository that has its `.git` folder here.
+    pub(super) fn branch(&self) -> Option<String> {
+        let head = read(&self.folders[0].join(".git/HEAD"))?;
+        Some(head.strip_prefix("ref: refs/heads/")?.trim_end().to_owned())
+    }
+
     pub(super) fn folders_with_memory(&self) -> impl Iterator<Item = &PathBuf> {
         self.folders.iter().filter(|folder| MEMORY.iter().any(|name| folder.join(name).exists()))
     }
@@ -67,10 +73,7 @@ impl Project {
         let home = logins::claude_home(profile);
         let users = ["CLAUDE.md", "settings.json", ".credentials.json"].map(|name| home.join(name));
         let projects = self.folders.iter().flat_map(|folder| MEMORY.map(|name| folder.join(name)));
-        // A checkout that is reset for another job stays the same folder, with a new `HEAD`.
-        let heads = self.folders.iter().map(|folder| folder.join(".git/HEAD"));
-        let changed =
-            projects.chain(heads).chain(users).map(|file| fs::metadata(file).ok()?.modified().ok());
+        let changed = projects.chain(users).map(|file| fs::metadata(file).ok()?.modified().ok());
         let made = fs::metadata(cwd).and_then(|folder| folder.created().or(folder.modified()));
         changed.chain([made.ok()]).collect()
     }

@@ -1,4 +1,4 @@
-//! The exchange with one process: control requests, one prompt, and the answers to its questions.
+//! The exchange with one process: control requests, one turn, and the answers to its questions.
 
 use std::{pin::pin, time::Duration};
 
@@ -8,7 +8,7 @@ use fleet_core::{
     time::after,
 };
 use fleet_process::{
-    Output, Process,
+    Output,
     suspension::{sleep, timeout},
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -24,6 +24,7 @@ use super::{
     shell,
     stream::{Signal, Stream},
     tools,
+    warm::{self, Cli},
     wire::{Ask, Greeting},
 };
 use crate::{
@@ -38,31 +39,58 @@ const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
 
 /// How long after a result the CLI has to take up a message that it had queued.
 const QUEUE_PATIENCE: Duration = Duration::from_secs(30);
+/// After this long, a new process is the quicker way to a clean one.
+const CLEAR_PATIENCE: Duration = Duration::from_secs(5);
+
+/// The request `initialize` for a turn, which carries its system text and its schema.
+pub(super) fn introduction(turn: &Turn, project: &Project) -> Value {
+    let mut request = json!({"subtype": "initialize"});
+    let system: Vec<_> = project.other_instructions().chain(turn.system.clone()).collect();
+    if !system.is_empty() {
+        request["appendSystemPrompt"] = system.join("\n\n").into();
+    }
+    if let (_, Some(schema)) = prompt_and_schema(turn) {
+        request["jsonSchema"] = schema;
+    }
+    request
+}
+
+fn prompt_and_schema(turn: &Turn) -> (String, Option<Value>) {
+    // The schema becomes a tool's input, which is always an object.
+    schema::place(turn, |schema| schema["type"] == "object")
+}
 
 pub(super) struct Session<'a> {
     profile: &'a Profile,
-    process: Process,
+    cli: Cli,
     stream: Stream,
     unreported: Vec<Progress>,
     requests: u32,
     barred: BarredCommands,
+    /// Whether `/clear` is the CLI's own command. A user's of that name would be sent to the model.
+    has_clear: bool,
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(profile: &'a Profile, process: Process, stream: Stream) -> Self {
-        let unreported = Vec::new();
+    pub(super) fn new(profile: &'a Profile, mut cli: Cli, mut stream: Stream) -> Self {
+        stream.earlier_limits = cli.limits.take();
         Self {
             profile,
-            process,
+            cli,
             stream,
-            unreported,
+            unreported: Vec::new(),
             requests: 0,
             barred: BarredCommands::default(),
+            has_clear: false,
         }
     }
 
-    pub(super) fn into_parts(self) -> (Process, Stream) {
-        (self.process, self.stream)
+    pub(super) fn has_answered(&self) -> bool {
+        self.stream.answered
+    }
+
+    pub(super) fn into_cli(self) -> Cli {
+        self.cli
     }
 
     /// Makes a control request, before any prompt has been sent.
@@ -97,19 +125,11 @@ impl<'a> Session<'a> {
         &mut self,
         turn: &Turn,
         project: &Project,
+        introduction: Value,
         reporter: &Reporter,
     ) -> Result<(), Failure> {
-        // The schema becomes a tool's input, which is always an object.
-        let (prompt, schema) = schema::place(turn, |schema| schema["type"] == "object");
-        let system: Vec<_> = project.other_instructions().chain(turn.system.clone()).collect();
-        let mut request = json!({"subtype": "initialize"});
-        if !system.is_empty() {
-            request["appendSystemPrompt"] = system.join("\n\n").into();
-        }
-        if let Some(schema) = schema {
-            request["jsonSchema"] = schema;
-        }
-        let greeting = self.greet(request).await?;
+        let greeting = self.greet(introduction).await?;
+        self.has_clear = greeting.has_built_in("clear");
         account::payer(self.profile, &greeting.account)?;
         if !turn.overage {
             account::refuse_stray_key(self.profile, &greeting.account)?;
@@ -125,9 +145,22 @@ impl<'a> Session<'a> {
             shell::check(shell, &self.request(json!({"subtype": "get_settings"})).await?)?;
         }
         self.connect_servers(turn).await?;
+
+        let (mut prompt, _) = prompt_and_schema(turn);
+        let branch = project.branch();
+        self.cli.branches.insert(branch.clone());
+        if self.cli.branches.len() > 1 {
+            prompt.insert_str(0, &branch_reminder(branch.as_deref()));
+        }
+        if self.cli.turns == 0 && warm::suits(turn) {
+            self.cli.own_processes = self.cli.process.mark().carriers().await;
+        }
+
+        self.cli.turns += 1;
         // Without `client_composed`, a leading `/` is a command and `@file` is read in.
         let message = json!({"role": "user", "content": prompt});
-        self.process
+        self.cli
+            .process
             .send_json(&json!({"type": "user", "client_composed": true, "message": message}));
         Ok(())
     }
@@ -199,11 +232,33 @@ impl<'a> Session<'a> {
         self.accept(turn, answer)
     }
 
+    /// Readies the process for another turn, and returns whether nothing of this one is left in it.
+    pub(super) async fn clear(&mut self, reporter: &Reporter) -> bool {
+        let ended = std::mem::take(&mut self.stream);
+        if !self.has_clear || ended.marked_process || !ended.queued.is_empty() {
+            return false;
+        }
+        let message = json!({"role": "user", "content": "/clear"});
+        self.cli.process.send_json(&json!({"type": "user", "message": message}));
+        // By the time of its result, the ended conversation's transcript is whole.
+        let result = async {
+            while !matches!(self.next().await.ok()?, Some(Signal::End(_))) {}
+            self.stream.conversation.clone()
+        };
+        let conversation = tokio::select! {
+            result = timeout(CLEAR_PATIENCE, result) => result.ok().flatten(),
+            _ = reporter.stopping() => None,
+        };
+        let is_new = conversation.is_some() && conversation != ended.conversation;
+        self.cli.limits = ended.known_limits();
+        is_new && !self.stream.marked_process && !self.cli.has_strays(ended.ran_commands).await
+    }
+
     /// The CLI gives it to the model after the tool call that is running, or else after its answer.
     fn pass_on(&mut self, Message { id, text }: Message) {
         let (uuid, message) =
             (uuid::Uuid::new_v4().to_string(), json!({"role": "user", "content": text}));
-        self.process.send_json(
+        self.cli.process.send_json(
             &json!({"type": "user", "uuid": uuid, "client_composed": true, "message": message}),
         );
         self.stream.queued.insert(uuid, id);
@@ -282,25 +337,26 @@ impl<'a> Session<'a> {
             }),
             Err(_) => json!({"subtype": "error", "request_id": id, "error": "not supported"}),
         };
-        self.process.send_json(&json!({"type": "control_response", "response": response}));
+        self.cli.process.send_json(&json!({"type": "control_response", "response": response}));
     }
 
     fn send_request(&mut self, request: Value) {
         self.requests += 1;
         let id = self.requests.to_string();
-        self.process
+        self.cli
+            .process
             .send_json(&json!({"type": "control_request", "request_id": id, "request": request}));
     }
 
     /// Reads one line, or fails with the reason that there are no more. It is cancel-safe.
     async fn next(&mut self) -> Result<Option<Signal>, Failure> {
-        match self.process.next().await {
+        match self.cli.process.next().await {
             Output::Line(line) => Ok(self.stream.read(line, &mut self.unreported)),
             Output::Oversized | Output::Stderr(_) => Ok(None),
             Output::Exited(status) => {
-                let crash = self.process.crash(status);
+                let crash = self.cli.process.crash(status);
                 // Once the model is at work, stderr may hold what its tools and servers wrote.
-                let explained = Complaint::saying(self.process.stderr()).classify(self.profile);
+                let explained = Complaint::saying(self.cli.process.stderr()).classify(self.profile);
                 let unexplained = self.stream.answered || explained.kind == FailureKind::Crash;
                 Err(if unexplained { crash } else { explained })
             }
@@ -317,4 +373,10 @@ impl<'a> Session<'a> {
             }
         }
     }
+}
+
+/// The CLI looks for a new branch only once a second, so its git status may name the last turn's.
+fn branch_reminder(branch: Option<&str>) -> String {
+    let place = branch.map_or("no branch".to_owned(), |branch| format!("the branch {branch}"));
+    format!("<system-reminder>Whatever gitStatus says, you are now on {place}.</system-reminder>\n")
 }

@@ -45,8 +45,11 @@ pub(super) struct Stream {
     pub(super) conversation: Option<String>,
     /// Whether the model has begun any message.
     pub(super) answered: bool,
-    pub(super) could_have_written: bool,
     pub(super) ran_commands: bool,
+    /// Whether something happened whose effect on the process would outlast a `/clear`.
+    pub(super) marked_process: bool,
+    /// The limits that the process stated in an earlier turn, until it states others.
+    pub(super) earlier_limits: Option<Limits>,
     /// The MCP servers that were gone when they were last called.
     pub(super) lost_servers: BTreeSet<String>,
     /// The ids of the messages that the CLI has queued, by the uuids that it knows them by.
@@ -67,7 +70,7 @@ pub(super) struct Stream {
     message_usage: Usage,
     tools: HashMap<String, Tool>,
     model: Option<String>,
-    limits: Limits,
+    limits: Option<Limits>,
     error: Option<String>,
     /// What a hook said as it stopped the turn.
     hook_notice: Option<String>,
@@ -83,6 +86,10 @@ impl Stream {
     pub(super) fn model_names(&self) -> Scope {
         let names = BTreeSet::from_iter(self.model.iter().chain([&self.asked_model]));
         Scope::only(names)
+    }
+
+    pub(super) fn known_limits(&self) -> Option<Limits> {
+        self.limits.clone().or_else(|| self.earlier_limits.clone())
     }
 
     pub(super) fn read(&mut self, line: &[u8], out: &mut Vec<Progress>) -> Option<Signal> {
@@ -113,7 +120,13 @@ impl Stream {
                 }
                 out.push(Progress::Alive);
             }
+            // What a hook adds as a session starts is for that session, and may be about the last one.
+            Line::System(System::HookStarted) => {
+                self.marked_process = true;
+                out.push(Progress::Alive);
+            }
             Line::System(System::ModelFallback { original_model, fallback_model }) => {
+                self.marked_process = true;
                 let note = format!("claude switched from {original_model} to {fallback_model}");
                 out.extend([Progress::Note(note), Progress::Model(fallback_model)]);
             }
@@ -129,10 +142,12 @@ impl Stream {
             }
             Line::RateLimitEvent { rate_limit_info: limits } => {
                 out.push(Progress::Quota(Box::new(limits.reading())));
-                self.limits = limits;
-                if self.limits.bills() {
+                self.limits = Some(limits.clone());
+                if limits.bills() {
+                    // It would not say so again, and a later turn's bill would go unseen.
+                    self.marked_process = true;
                     out.push(Progress::Billed);
-                    return Some(Signal::Overage(self.limits.clone()));
+                    return Some(Signal::Overage(limits));
                 }
             }
             Line::ControlRequest { request_id: id, request } => {
@@ -157,8 +172,8 @@ impl Stream {
     }
 
     fn complaint(&self, message: String, status: Option<u16>, codes: Vec<String>) -> Complaint {
-        let (limits, model) = (self.limits.clone(), self.model_names());
-        Complaint { message, status, codes, limits, model, known_kind: None }
+        let limits = self.known_limits().unwrap_or_default();
+        Complaint { message, status, codes, limits, model: self.model_names(), known_kind: None }
     }
 
     fn piece(&mut self, event: StreamEvent, out: &mut Vec<Progress>) {
@@ -243,7 +258,7 @@ impl Stream {
     fn end_tool(&mut self, id: &str, status: ToolStatus, out: &mut Vec<Progress>) {
         if let Some(tool) = self.tools.remove(id) {
             self.ran_commands |= tool.kind == ToolKind::Shell && status != ToolStatus::Refused;
-            self.could_have_written |= tool.kind.could_write() && status != ToolStatus::Refused;
+
             out.push(Progress::Tool(Tool { status, ..tool }));
         }
     }
@@ -272,6 +287,9 @@ impl Stream {
         if end.subtype == "success" && end.is_error != Some(true) {
             if let Some((kind, message)) = self.cut_short(&end) {
                 return Err(Complaint::of_kind(kind, message).into());
+            }
+            if let (None, Some(unchanged)) = (&self.limits, &self.earlier_limits) {
+                out.push(Progress::Quota(Box::new(unchanged.reading())));
             }
             // `result` holds only the last block of the closing message.
             let text =

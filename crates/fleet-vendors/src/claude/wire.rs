@@ -41,6 +41,8 @@ pub(super) enum System {
         content: String,
         prevent_continuation: Option<bool>,
     },
+    /// Only the hooks that run as a session starts are announced.
+    HookStarted,
     #[serde(alias = "model_refusal_fallback")]
     ModelFallback {
         original_model: String,
@@ -178,6 +180,14 @@ pub(super) struct Greeting {
     pub(super) account: Account,
     pub(super) claude_code_version: Option<String>,
     pub(super) models: Vec<Listed>,
+    commands: Vec<SlashCommand>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SlashCommand {
+    name: String,
+    builtin: bool,
 }
 
 #[derive(Deserialize)]
@@ -204,6 +214,12 @@ impl Listed {
 }
 
 impl Greeting {
+    /// Whether `/name` is one of the CLI's own commands, with no other in its place.
+    pub(super) fn has_built_in(&self, name: &str) -> bool {
+        let named = Vec::from_iter(self.commands.iter().filter(|command| command.name == name));
+        !named.is_empty() && named.iter().all(|command| command.builtin)
+    }
+
     /// The models that cost usage credits from the first token.
     pub(super) fn outside_plan(&self) -> Scope {
         let (billed, included): (Vec<_>, Vec<_>) =

@@ -85,12 +85,17 @@ impl<K: PartialEq + Send + 'static, C: Reusable> Pool<K, C> {
         Ok(checkout)
     }
 
-    /// Closes idle connections and waits for them. Busy ones close when their turns end.
-    pub(crate) async fn close(&self) {
+    /// Gives the present connections no more turns. Busy ones close when their turns end.
+    pub(crate) fn retire_all(&self) {
         for entry in self.shared.entries().iter_mut() {
             entry.retired = true;
         }
         self.shared.close_spent();
+    }
+
+    /// Retires all connections, and waits for the idle ones to close.
+    pub(crate) async fn close(&self) {
+        self.retire_all();
         self.shared.closing.close();
         self.shared.closing.wait().await;
     }

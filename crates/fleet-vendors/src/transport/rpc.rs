@@ -152,8 +152,7 @@ impl Connection {
 
     /// The ids of the child and all its descendants, where the system can tell.
     pub(crate) async fn processes(&self) -> Option<BTreeSet<i32>> {
-        let mark = self.mark;
-        tokio::task::spawn_blocking(move || mark.carriers()).await.ok()?
+        self.mark.carriers().await
     }
 
     /// Closes stdin, sends SIGTERM too if `terminate`, and waits until the whole tree is gone.

@@ -31,6 +31,8 @@ struct Session {
     flags: BTreeMap<String, String>,
     plan: Plan,
     agent: Agent,
+    /// The system text of the first `initialize`. A later one changes nothing.
+    system: Option<String>,
     structured: bool,
     servers: BTreeMap<String, McpServer>,
 }
@@ -43,28 +45,17 @@ fn main() {
         exit(1);
     };
     let agent = if flags.contains_key("--fork-session") { agent.fork() } else { agent };
-    let mut session =
-        Some(Session { flags, plan, agent, structured: false, servers: BTreeMap::new() });
+    let session =
+        Session { flags, plan, agent, system: None, structured: false, servers: BTreeMap::new() };
     let (verdicts, inbox) = mpsc::channel();
-    let (prompts, queue) = mpsc::channel();
-    let mut inbox = Some((inbox, queue));
+    let (messages, queue) = mpsc::channel();
+    thread::spawn(move || turn::serve(session, &inbox, &queue));
     for line in std::io::stdin().lines().map_while(Result::ok) {
         let message: Value = serde_json::from_str(&line).expect("a line of JSON");
         match message["type"].as_str() {
             Some("control_response") => _ = verdicts.send(message["response"]["response"].clone()),
-            Some("user") => {
-                assert_eq!(message["client_composed"], true, "the prompt would be parsed");
-                _ = prompts.send(message);
-                if let Some((session, (inbox, queue))) = session.take().zip(inbox.take()) {
-                    thread::spawn(move || turn::serve(session, &inbox, &queue));
-                }
-            }
             _ if message["request"]["subtype"] == "interrupt" => abort("aborted"),
-            _ => emit(&json!({"type": "control_response", "response": {
-                "subtype": "success",
-                "request_id": message["request_id"],
-                "response": session.as_mut().map(|session| session.control(&message["request"])),
-            }})),
+            _ => _ = messages.send(message),
         }
     }
     while std::env::var_os("STAND_IN_LINGERS").is_some() {
@@ -100,16 +91,34 @@ fn key_source() -> Option<&'static str> {
 }
 
 impl Session {
+    fn answer(&mut self, message: &Value) {
+        emit(&json!({"type": "control_response", "response": {
+            "subtype": "success",
+            "request_id": message["request_id"],
+            "response": self.control(&message["request"]),
+        }}));
+    }
+
+    fn clear(&mut self) {
+        self.agent = Agent::open(&self.plan, None).expect("a new conversation");
+        self.agent.dialogue.system(self.system.as_deref().unwrap_or_default());
+        emit(&json!({"type": "system", "subtype": "init", "session_id": self.agent.id}));
+        emit(&json!({"type": "result", "subtype": "success", "num_turns": 0}));
+    }
+
     fn control(&mut self, request: &Value) -> Value {
         match request["subtype"].as_str() {
             Some("initialize") => {
-                self.agent
-                    .dialogue
-                    .system(request["appendSystemPrompt"].as_str().unwrap_or_default());
-                self.structured = request["jsonSchema"].is_object();
+                if self.system.is_none() {
+                    let system = request["appendSystemPrompt"].as_str().unwrap_or_default();
+                    self.agent.dialogue.system(system);
+                    self.system = Some(system.to_owned());
+                    self.structured = request["jsonSchema"].is_object();
+                }
                 let models = MODELS.map(|(id, model)| json!({"value": id, "resolvedModel": model}));
                 let version = self.plan.dictated("version.json").unwrap_or(json!("2.1.358"));
-                json!({"models": models, "account": self.identity(), "claude_code_version": version})
+                json!({"models": models, "account": self.identity(), "claude_code_version": version,
+                    "commands": [{"name": "clear", "builtin": true}]})
             }
             Some("mcp_set_servers") => {
                 self.servers = serde_json::from_value(request["servers"].clone()).unwrap();

@@ -15,13 +15,20 @@ const USD_PER_REQUEST: f64 = 0.001;
 
 /// A message joins the running turn after a tool call, and otherwise gets a turn of its own.
 pub(crate) fn serve(mut session: Session, verdicts: &Receiver<Value>, queue: &Receiver<Value>) {
-    for prompt in queue {
-        take_in(&mut session, &prompt);
-        run(&mut session, verdicts, queue);
+    for message in queue {
+        if message["type"] == "control_request" {
+            session.answer(&message);
+        } else if message["message"]["content"] == "/clear" && message["client_composed"] != true {
+            session.clear();
+        } else {
+            take_in(&mut session, &message);
+            run(&mut session, verdicts, queue);
+        }
     }
 }
 
 fn take_in(session: &mut Session, prompt: &Value) {
+    assert_eq!(prompt["client_composed"], true, "the prompt would be parsed");
     session.agent.hear(prompt["message"]["content"].as_str().expect("a prompt"));
     if let Some(uuid) = prompt.get("uuid") {
         emit(&json!({"type": "command_lifecycle", "command_uuid": uuid, "state": "started"}));
