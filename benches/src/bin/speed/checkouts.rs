@@ -10,9 +10,6 @@ use crate::{
 };
 
 const FILES: usize = 10_000;
-/// git trips over a worktree that another git is adding, so only the checkouts run side by side.
-const SCRIPT: &str = "w=../trees/{#}; flock ../lock git worktree add -q --no-checkout -b b$$-{#} $w \
-                      && cd $w && git reset -q --hard && echo {} >new && git add -A && git commit -qm {}";
 /// The script's worktrees are deleted after this many jobs, off the clock, to spare the disk.
 const SHIFT: usize = 40;
 
@@ -62,9 +59,20 @@ pub(crate) fn compare() {
     }
 }
 
+/// A command for parallel, which does `work` in a new worktree and commits it.
+///
+/// git trips over a worktree that another git is adding, so only the checkouts run side by side.
+pub(crate) fn in_worktree(work: &str) -> String {
+    let add = "flock ../lock git worktree add -q --no-checkout -b b$$-{#} $w";
+    format!(
+        "w=../trees/{{#}}; {add} && cd $w && git reset -q --hard \
+         && {work} && git add -A && git commit -qm {{}}"
+    )
+}
+
 /// One shift of the script's jobs, and the disk that they took.
 fn with_parallel(sandbox: &Sandbox) -> (Sample, u64) {
-    let script = format!("exec parallel -j 4 '{SCRIPT}' :::: ../shift.txt");
+    let script = format!("exec parallel -j 4 '{}' :::: ../shift.txt", in_worktree("echo {} >new"));
     let sample = time_from_rest(&mut shell(sandbox, &script));
     let disk = size(sandbox, "trees");
     time(&mut shell(sandbox, "rm -rf ../trees && git worktree prune"));

@@ -44,5 +44,8 @@ fn main() {
         println!("\n{name}");
         group();
     }
-    vendors::CONTENDERS.into_iter().filter(|it| chosen(it.vendor)).for_each(vendors::compare);
+    for contender in vendors::CONTENDERS.iter().filter(|it| chosen(it.vendor)) {
+        vendors::compare_reading(contender);
+        vendors::compare_editing(contender);
+    }
 }

@@ -33,6 +33,12 @@ pub(crate) fn compare() {
 pub(crate) fn repository(files: usize) -> Sandbox {
     let sandbox = Sandbox::default();
     sandbox.config(NO_OP);
+    fill(&sandbox, files);
+    sandbox
+}
+
+/// Makes the project a repository of this many files.
+pub(crate) fn fill(sandbox: &Sandbox, files: usize) {
     sandbox.write(
         "home/.gitconfig",
         "[user]\nname = fleet\nemail = fleet@example.com\n[gc]\nauto = 0\n",
@@ -41,6 +47,5 @@ pub(crate) fn repository(files: usize) -> Sandbox {
         sandbox.write(format!("project/d{}/f{n}.txt", n / 100), n.to_string());
     }
     // The pause lets the index be newer than every file, or git would reread them all each time.
-    time(&mut shell(&sandbox, "sleep 1 && git init -q && git add -A && git commit -qm files"));
-    sandbox
+    time(&mut shell(sandbox, "sleep 1 && git init -q && git add -A && git commit -qm files"));
 }

@@ -39,7 +39,7 @@ fn print(vendor: &str, weights: &[(&str, Weight)]) {
 
 /// The weight of a job for each way of giving it a guide, with the plain CLI's first.
 fn weigh(contender: &Contender) -> Vec<(&'static str, Weight)> {
-    let Contender { vendor, account, home, alone, model, instructions } = contender;
+    let Contender { vendor, account, home, alone, model, instructions, .. } = contender;
     let lab = Lab::enter();
     let (sandbox, settings) = (&lab.sandbox, account(&lab, vendor));
     let model = model.map(|model| format!("model = {model:?}\n")).unwrap_or_default();

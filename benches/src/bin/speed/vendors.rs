@@ -1,11 +1,21 @@
 //! Short jobs on the real CLIs and the mock model, beside GNU parallel starting a CLI for each.
 
+use std::collections::BTreeMap;
+
 use fleet_tests::lab::{Lab, account_table};
 use fleet_vendors::Settings;
 
-use crate::measure::{fleet, prompts, race, row, seconds, shell, weigh_tree};
+use crate::{
+    checkouts::in_worktree,
+    measure::{Sample, fleet, prompts, race, row, seconds, shell, time, weigh_tree},
+    repository::fill,
+};
 
 const JOBS: usize = 48;
+/// Editing jobs take several times as long.
+const EDITS: usize = 24;
+const FILES: usize = 1000;
+const CHECK: &str = "test -s new";
 
 pub(crate) struct Contender {
     pub(crate) vendor: &'static str,
@@ -14,6 +24,8 @@ pub(crate) struct Contender {
     pub(crate) home: &'static str,
     /// The one-shot command, with the savings that its documentation offers.
     pub(crate) alone: &'static str,
+    /// The flags with which that command may edit and run commands.
+    unattended: &'static str,
     pub(crate) model: Option<&'static str>,
     /// The file from which it reads a project's instructions.
     pub(crate) instructions: &'static str,
@@ -26,6 +38,7 @@ pub(crate) const CONTENDERS: [Contender; 5] = [
         instructions: "CLAUDE.md",
         home: "CLAUDE_CONFIG_DIR",
         alone: "claude -p",
+        unattended: "--allowedTools Bash",
         model: None,
     },
     Contender {
@@ -34,6 +47,7 @@ pub(crate) const CONTENDERS: [Contender; 5] = [
         instructions: "AGENTS.md",
         home: "CODEX_HOME",
         alone: "codex exec --skip-git-repo-check",
+        unattended: "--sandbox workspace-write",
         model: None,
     },
     Contender {
@@ -42,6 +56,7 @@ pub(crate) const CONTENDERS: [Contender; 5] = [
         instructions: "GEMINI.md",
         home: "GEMINI_CLI_HOME",
         alone: "gemini --skip-trust -m gemini-2.5-pro",
+        unattended: "--yolo",
         model: Some("gemini-2.5-pro"),
     },
     Contender {
@@ -50,6 +65,7 @@ pub(crate) const CONTENDERS: [Contender; 5] = [
         instructions: "AGENTS.md",
         home: "XDG_DATA_HOME",
         alone: "opencode run --title t",
+        unattended: "--auto",
         model: None,
     },
     Contender {
@@ -58,42 +74,80 @@ pub(crate) const CONTENDERS: [Contender; 5] = [
         instructions: "AGENTS.md",
         home: "COPILOT_HOME",
         alone: "copilot -s",
+        unattended: "--allow-all-tools",
         model: None,
     },
 ];
 
-pub(crate) fn compare(Contender { vendor, account, home, alone, model, .. }: Contender) {
+/// A machine with the contender as its one account, and the account's variables for a script.
+fn machine(contender: &Contender) -> (Lab, BTreeMap<String, String>) {
+    let Contender { vendor, account, home, model, .. } = contender;
     let lab = Lab::enter();
-    let (sandbox, settings) = (&lab.sandbox, account(&lab, vendor));
-    let login = settings.home.as_ref().unwrap();
+    let settings = account(&lab, vendor);
     let model = model.map(|model| format!("model = {model:?}\n")).unwrap_or_default();
-    sandbox.config(&(account_table(vendor, &settings) + &model));
+    lab.sandbox.config(&(account_table(vendor, &settings) + &model));
+    let mut variables = settings.env;
+    variables.insert((*home).to_owned(), settings.home.unwrap().display().to_string());
+    (lab, variables)
+}
 
+/// The slower CLIs take a minute a round under parallel.
+fn rounds(vendor: &str) -> usize {
+    if matches!(vendor, "claude" | "codex") { 3 } else { 1 }
+}
+
+fn report(work: &str, [ours, parallel]: [Sample; 2]) {
+    row(&[
+        &work,
+        &format!("{}, {} MB", seconds(ours.wall), ours.tree_mb),
+        &format!("{}, {} MB", seconds(parallel.wall), parallel.tree_mb),
+        &format!("{:.2}x", parallel.wall.div_duration_f64(ours.wall)),
+        &format!("{}%", 100 * ours.tree_mb / parallel.tree_mb),
+    ]);
+}
+
+pub(crate) fn compare_reading(contender: &Contender) {
+    let Contender { vendor, alone, .. } = contender;
+    let (Lab { sandbox, .. }, variables) = &machine(contender);
     let ours = || weigh_tree(&mut fleet(sandbox, "batch jobs.txt -j 4"));
     let parallel = || {
         let script =
             format!("exec parallel -j 4 --halt now,fail=1 'echo {{}} | {alone}' :::: jobs.txt");
-        weigh_tree(shell(sandbox, &script).envs(&settings.env).env(home, login))
+        weigh_tree(shell(sandbox, &script).envs(variables))
     };
     // One job each first, since some CLIs unpack themselves or make a database on first use.
     prompts(sandbox, "jobs.txt", 1);
     let _ = (parallel(), ours());
     prompts(sandbox, "jobs.txt", JOBS);
-    let report = |work: &str, rounds| {
-        let [ours, parallel] = race(rounds, [&mut { ours }, &mut { parallel }]);
-        assert!(ours.lines == JOBS && parallel.lines >= JOBS, "{vendor} did not answer every job");
-        row(&[
-            &work,
-            &format!("{}, {} MB", seconds(ours.wall), ours.tree_mb),
-            &format!("{}, {} MB", seconds(parallel.wall), parallel.tree_mb),
-            &format!("{:.2}x", parallel.wall.div_duration_f64(ours.wall)),
-            &format!("{}%", 100 * ours.tree_mb / parallel.tree_mb),
-        ]);
+    let samples = race(rounds(vendor), [&mut { ours }, &mut { parallel }]);
+    assert!(samples.iter().all(|sample| sample.lines >= JOBS), "{vendor} left a job unanswered");
+    report(&format!("{vendor}, {JOBS} reading jobs"), samples);
+}
+
+/// Each job runs a command that writes a file, passes a check, and is committed on a branch.
+pub(crate) fn compare_editing(contender: &Contender) {
+    let Contender { vendor, alone, unattended, .. } = contender;
+    let (Lab { sandbox, .. }, variables) = &machine(contender);
+    fill(sandbox, FILES);
+    let ours = || {
+        let batch = "batch ../jobs.txt --fresh -j 4 --access edit --workspace worktree --check";
+        let sample = weigh_tree(fleet(sandbox, batch).arg(CHECK));
+        // Each round begins with no checkout.
+        time(&mut fleet(sandbox, "prune"));
+        sample
     };
-    report(vendor, if matches!(vendor, "claude" | "codex") { 5 } else { 1 });
-    if vendor == "claude" {
-        // Its start-up can be hidden only while the cores have time to spare.
-        sandbox.write("project/jobs.txt", "SLEEP 0.5\n".repeat(JOBS));
-        report("claude, with a model that takes 0.5 s", 3);
-    }
+    let parallel = || {
+        let work = format!("echo {{}} | {alone} {unattended} && {CHECK}");
+        let job = in_worktree(&work);
+        let script = format!("exec parallel -j 4 --halt now,fail=1 '{job}' :::: ../jobs.txt");
+        let sample = weigh_tree(shell(sandbox, &script).envs(variables));
+        time(&mut shell(sandbox, "rm -rf ../trees && git worktree prune"));
+        sample
+    };
+    let jobs = |count| String::from_iter((0..count).map(|n| format!("RUN echo job{n} >new\n")));
+    sandbox.write("jobs.txt", jobs(1));
+    let _ = (parallel(), ours());
+    sandbox.write("jobs.txt", jobs(EDITS));
+    let samples = race(rounds(vendor), [&mut { ours }, &mut { parallel }]);
+    report(&format!("{vendor}, {EDITS} editing jobs with a check"), samples);
 }
