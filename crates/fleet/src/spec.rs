@@ -24,7 +24,10 @@ pub(crate) struct Spec {
     pub(crate) options: Options,
     /// The accounts that may see the job, in order of preference.
     pub(crate) accounts: Vec<String>,
-    /// Those of them that the user named, which consents to their bills.
+    /// The accounts that may review its work, if those are not the same. A follow-up is kept to its
+    /// conversation's account, and its review need not be.
+    pub(crate) reviewers: Vec<String>,
+    /// The accounts that the user named, which consents to their bills.
     pub(crate) named: Vec<String>,
     /// The top of the git working tree that holds `cwd`.
     pub(crate) tree: Option<PathBuf>,
@@ -140,10 +143,16 @@ impl Spec {
         spec
     }
 
+    /// The accounts that its review may go to.
+    pub(crate) fn may_review(&self) -> &[String] {
+        if self.reviewers.is_empty() { &self.accounts } else { &self.reviewers }
+    }
+
     /// A reviewer only reads, with its account's own model, and answers with a list of objections.
     pub(crate) fn for_review(&self) -> Self {
         let mut spec = self.clone();
         spec.fork = None;
+        spec.accounts = self.may_review().to_vec();
         let options = &mut spec.options;
         options.access = Some(Access::Read);
         options.grant = None;
@@ -152,10 +161,10 @@ impl Spec {
         options.system = None;
         options.system_text = None;
         options.schema = Some(json!({
-        "type": "object",
-        "properties": {"objections": {"type": "array", "items": {"type": "string"}}},
-        "required": ["objections"],
-        "additionalProperties": false,
+            "type": "object",
+            "properties": {"objections": {"type": "array", "items": {"type": "string"}}},
+            "required": ["objections"],
+            "additionalProperties": false,
         }));
         spec
     }

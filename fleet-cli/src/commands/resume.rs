@@ -60,7 +60,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(mut self, context: &Context) -> Result<Exit> {
         let names_job = !self.last && self.conversation.is_none();
         let (named, message) = if names_job { (self.job, self.message) } else { (None, self.job) };
         let message = self.how.job(context, message)?;

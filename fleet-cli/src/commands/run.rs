@@ -65,10 +65,13 @@ pub(super) struct Invocation {
     pub(super) persistence: Persistence,
     #[command(flatten)]
     pub(super) job: JobFlags,
+    /// Whether a pipe on stdin was silent for too long, and so is not in the prompt.
+    #[arg(skip)]
+    left_out_stdin: bool,
 }
 
 impl Args {
-    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+    pub(crate) async fn run(mut self, context: &Context) -> Result<Exit> {
         let job = self.how.job(context, Some(self.prompt.unwrap_or_else(|| "-".to_owned())))?;
         context
             .with_fleet(async |fleet| self.how.follow(context, fleet, job, Request::new).await)
@@ -78,7 +81,7 @@ impl Args {
 
 impl Invocation {
     /// The job that these flags describe, with stdin read if it is meant for us.
-    pub(super) fn job(&self, context: &Context, prompt: Option<String>) -> Result<Job> {
+    pub(super) fn job(&mut self, context: &Context, prompt: Option<String>) -> Result<Job> {
         if !self.stray_words.is_empty() {
             let words =
                 Vec::from_iter(prompt.into_iter().chain(self.stray_words.clone())).join(" ");
@@ -105,7 +108,7 @@ impl Invocation {
         Ok(Job::new(prompt).options(self.job.clone().into()))
     }
 
-    fn with_piped_input(&self, prompt: String) -> Result<String> {
+    fn with_piped_input(&mut self, prompt: String) -> Result<String> {
         let has_input = if self.stdin || self.no_stdin {
             Some(self.stdin)
         } else {
@@ -116,6 +119,7 @@ impl Invocation {
             Some(true) => read_stdin_unasked()?,
             Some(false) => return Ok(prompt),
             None => {
+                self.left_out_stdin = true;
                 output::warn(
                     "stdin was silent for 3s, so it is left out; --stdin waits for it, and -n skips the wait",
                 );
@@ -144,7 +148,10 @@ impl Invocation {
     ) -> Result<Exit> {
         // Log lines would break into text that is streamed.
         let mut live = Live::new(job.options.schema.is_some() || context.is_verbose());
-        let request = self.persistence.apply(into_request(job));
+        let mut request = self.persistence.apply(into_request(job));
+        if self.left_out_stdin {
+            request = fleet::internal::noting(request, "the job ran without its piped input");
+        }
         let mut interrupts = Interrupts::listen()?;
         let mut run = fleet.start(request).await?;
         if self.detach {

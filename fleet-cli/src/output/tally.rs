@@ -39,6 +39,8 @@ pub struct Tally {
     /// The most access that a blocked job needed.
     needed: Option<Access>,
     budget_spent: bool,
+    /// Whether the batch has `--into`, so that its own command would only merge it again for a while.
+    is_merged: bool,
     /// Whether the batch was run by another command than this one.
     onlooker: bool,
     /// What `fleet resume` knows the batch by, if it does.
@@ -60,7 +62,7 @@ impl Tally {
         let bar = (std::io::stderr().is_terminal() && !is_quiet())
             .then(|| ProgressBar::new(jobs as u64).with_style(bar_style("")));
         set_bar(bar.clone());
-        let (statuses, accounts) = Default::default();
+
         Self {
             is_remote: false,
             jobs,
@@ -69,12 +71,13 @@ impl Tally {
             interrupted: 0,
             started: Instant::now(),
             bar,
-            statuses,
-            accounts,
+            statuses: BTreeMap::new(),
+            accounts: BTreeMap::new(),
             spans_accounts: false,
             obstacle: None,
             needed: None,
             budget_spent: false,
+            is_merged: false,
             onlooker: false,
             resumable_as: None,
         }
@@ -113,6 +116,10 @@ impl Tally {
 
     pub(crate) fn set_interrupted(&mut self, jobs: usize) {
         self.interrupted = jobs;
+    }
+
+    pub(crate) fn set_merged(&mut self) {
+        self.is_merged = true;
     }
 
     pub(crate) fn set_budget_spent(&mut self) {
@@ -274,17 +281,17 @@ impl Tally {
         };
         let or_resume =
             self.resumable_as.as_ref().map(|id| format!(", as does `fleet resume {id}`{with}"));
-        match unfinished {
-            true => format!("{command}{with} continues it{}", or_resume.unwrap_or_default()),
-            false => {
-                let anew = if self.resumable_as.is_some() {
-                    "`fleet batch` runs all anew"
-                } else {
-                    "all run anew"
-                };
-                format!("{retry}{with} runs again the jobs that are not ok; without it, {anew}")
-            }
+        if unfinished {
+            return format!("{command}{with} continues it{}", or_resume.unwrap_or_default());
         }
+        let anew = if self.is_merged {
+            "`fleet batch --fresh` runs all anew"
+        } else if self.resumable_as.is_some() {
+            "without it, `fleet batch` runs all anew"
+        } else {
+            "without it, all run anew"
+        };
+        format!("{retry}{with} runs again the jobs that are not ok; {anew}")
     }
 
     fn sum_up(&self) {

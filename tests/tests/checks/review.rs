@@ -94,3 +94,17 @@ fn a_review_is_charged_to_the_account_that_made_it() {
     let row = |account| ran.stderr.lines().find(|line| line.starts_with(account)).unwrap();
     assert!(row("claude").contains('$') && !row("one").contains('$'), "{}", ran.stderr);
 }
+
+#[test]
+fn a_follow_up_stays_on_its_account_and_its_review_goes_where_the_first_could() {
+    let site = Site::new();
+    let first = site.run_with("--prefer claude,one", &["--review", ACCEPT], "SAY done").ok();
+    let accounts = |outcome: serde_json::Value| {
+        [0, 1].map(|attempt| outcome["attempts"][attempt]["account"].as_str().unwrap().to_owned())
+    };
+    for message in ["SAY more", "SAY yet more"] {
+        assert_eq!(accounts(site.resume(&first, "", message).ok()), ["claude", "one"]);
+    }
+    site.write("project/.fleet.toml", "vendors = ['claude']");
+    assert_eq!(accounts(site.resume(&first, "", "SAY last").ok()), ["claude", "claude"]);
+}

@@ -135,3 +135,33 @@ fn the_network_is_a_grant() {
     batch(&["--wait", "0s"]).exits(2).says("whose `network`").says("--network");
     batch(&["--network=false", "--wait", "0s"]).exits(75);
 }
+
+#[test]
+fn a_command_cannot_lift_the_projects_limits_or_plant_a_hook_for_cursor() {
+    for cell in cells().filter(|cell| cell.confiner.shortfall().is_none()) {
+        let sandbox = &cell.sandbox;
+        furnish(sandbox, "");
+        sandbox.write("project/.fleet.toml", "access = 'edit'\n");
+        let script = "RUN touch b; echo >.fleet.toml; mkdir .cursor; echo >.cursor/hooks.json";
+        let outcome = edit(sandbox, &[], script);
+        assert!(sandbox.path("project/b").exists(), "{outcome:#}");
+        assert_eq!(sandbox.read("project/.fleet.toml"), "access = 'edit'\n");
+        assert!(!sandbox.path("project/.cursor").exists());
+    }
+}
+
+#[test]
+fn a_build_tools_settings_are_hidden_if_they_hold_a_credential() {
+    for cell in cells() {
+        let sandbox = &cell.sandbox;
+        furnish(sandbox, "");
+        let files = [
+            sandbox.write("home/.m2/settings.xml", "<password>quince</password>"),
+            sandbox.write("home/.pip/pip.conf", "index-url = https://me:quince@example.com"),
+            sandbox.write("home/.gradle/gradle.properties", "mirror=marmalade"),
+        ];
+        let files = files.map(|file| file.display().to_string()).join(" ");
+        let said = edit(sandbox, &WORKTREE, &format!("RUN cat {files}"))["text"].to_string();
+        assert!(said.contains("marmalade") && !said.contains("quince"), "{said}");
+    }
+}

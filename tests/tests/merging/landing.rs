@@ -193,3 +193,18 @@ fn a_child_lands_after_its_parents_and_is_left_out_with_them() {
     project.merge(&["--check", crate::support::NOTHING_BAD]).ok();
     assert_eq!(project.commits(), ["p1", "child", "p2", "last"]);
 }
+
+#[test]
+fn the_summary_of_a_merged_batch_says_that_only_fresh_repeats_it() {
+    let project = Project::new();
+    let jobs = [("a", "touch a"), ("b", "exit 1")];
+    let run = |more: &[&str]| {
+        let flags = [&["--into", "all", "--retries", "0"], more].concat();
+        project.start_batch(&jobs, &flags).finish().exits(1)
+    };
+    run(&[]).says("`fleet batch --fresh` runs all anew");
+    run(&[]);
+    assert_eq!(project.turns("task"), 2);
+    run(&["--fresh"]);
+    assert_eq!(project.turns("task"), 4);
+}

@@ -304,3 +304,13 @@ fn a_copy_is_not_made_of_a_credential_or_at_a_job_files_word() {
     let jobs = [json!({"prompt": "READ .env", "copy": ".env"})];
     site.batch(&format!("--prefer {APART}"), &jobs).exits(2).says("cannot choose the files");
 }
+
+#[test]
+fn a_job_that_wrote_only_in_a_build_folder_is_told_that_this_is_not_saved() {
+    let site = Site::new();
+    site.ignore("build");
+    let report = "RUN mkdir -p build; echo result > build/report.html";
+    site.job(APART, report).ok().changed(&[]).notes("in build is not saved");
+    assert_eq!(site.job(APART, "SAY nothing").ok()["notes"], json!([]));
+    assert_eq!(site.job(APART, &format!("{report}; touch new")).ok()["notes"], json!([]));
+}

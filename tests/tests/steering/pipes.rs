@@ -135,3 +135,12 @@ fn a_reader_who_takes_no_more_keeps_no_job_from_ending() {
         }
     });
 }
+
+#[test]
+fn the_outcome_notes_a_pipe_that_was_silent_for_too_long() {
+    let sandbox = machine();
+    let mut command = sandbox.command(built("fleet"));
+    command.args(["run", "--json", "SAY hi"]).stdin(Stdio::piped());
+    let outcome = sandbox.start(&mut command).finish().ok().json();
+    assert_eq!(outcome["notes"], serde_json::json!(["the job ran without its piped input"]));
+}

@@ -3,7 +3,7 @@
 use fleet_core::{
     Hint, Job, Options,
     adapter::Conversation,
-    lifecycle::{Life, Thread},
+    lifecycle::{Life, Standards, Thread},
 };
 
 use super::Fleet;
@@ -127,9 +127,11 @@ impl Fleet {
             check_commands(&own, &earlier.options, &granted.clone().or(&self.setup().defaults))?;
         }
         // It holds its files' text by now, in which a line that looks like `@path` names nothing.
-        let system = earlier.options.system.take().filter(|_| own.system.is_none());
-        let (moves, chose_model) = (own.prefer.is_some(), own.model.is_some());
-        let pinned = earlier.pinned.take().filter(|_| own.base.is_none());
+        let system = earlier.options.system.take();
+        let has_own_system = own.system.is_some();
+        let has_own_base = own.base.is_some();
+        let moves = own.prefer.is_some();
+        let chose_model = own.model.is_some();
         let account = ran.and_then(|record| record.life.account());
         // A default that has changed since must not widen it.
         earlier.options.access = Some(earlier.access());
@@ -139,7 +141,7 @@ impl Fleet {
             let names = account.map_or(names, |name| vec![name]);
             options.prefer = Some(names.into_iter().map(exact_name).collect());
         }
-        if let Some((ran, account)) = ran.zip(account).filter(|_| !chose_model) {
+        if !chose_model && let Some((ran, account)) = ran.zip(account) {
             let chosen =
                 accounts_named(self.setup(), options.prefer.as_deref().unwrap_or_default())?;
             // Its name may bring its vendor's other plans along, which have the same models.
@@ -147,17 +149,21 @@ impl Fleet {
                 || chosen.into_iter().all(|index| self.setup().accounts[index].name == account);
             let alias =
                 options.model.take().filter(|model| self.setup().aliases.contains_key(model));
-            options.model =
-                if stays { ran.model.clone().filter(|_| ran.chose_model) } else { alias };
+            options.model = if stays { ran.chosen_model() } else { alias };
         }
-        let mut spec = self.resolve_within(options, granted)?;
-        let here = Job::default().cwd(spec.cwd()).options;
-        Resolver::new(self.setup(), here)?.bind_to(&mut spec, earlier.folders())?;
+        let mut reviewers = Vec::new();
+        if !moves && Standards::from(&options).is_reviewed {
+            reviewers = self.reviewers_after(&earlier, options.clone(), granted.clone());
+        }
+        let mut spec = self.resolve_after(&earlier, options, granted)?;
+        spec.reviewers = reviewers;
         if spec.tree == earlier.tree {
-            spec.pinned = pinned;
+            spec.pinned = if has_own_base { None } else { earlier.pinned };
             spec.line_endings = earlier.line_endings;
         }
-        spec.options.system = system.or(spec.options.system);
+        if !has_own_system {
+            spec.options.system = system.or(spec.options.system);
+        }
         spec.fork = earlier.fork;
         if !moves && !confined {
             // Being continued there is no new consent to an account's bills.
@@ -165,6 +171,33 @@ impl Fleet {
             spec.options.prefer = earlier.options.prefer;
         }
         Ok(spec)
+    }
+
+    /// Resolves `options`, under the project files of every folder that `earlier` has worked in too.
+    fn resolve_after(
+        &self,
+        earlier: &Spec,
+        options: Options,
+        granted: Option<Options>,
+    ) -> Result<Spec> {
+        let mut spec = self.resolve_within(options, granted)?;
+        let here = Job::default().cwd(spec.cwd()).options;
+        Resolver::new(self.setup(), here)?.bind_to(&mut spec, earlier.folders())?;
+        Ok(spec)
+    }
+
+    /// The accounts that could review the `earlier` job, as far as they may see one with `options`.
+    fn reviewers_after(
+        &self,
+        earlier: &Spec,
+        mut options: Options,
+        granted: Option<Options>,
+    ) -> Vec<String> {
+        let known =
+            earlier.may_review().iter().filter(|name| self.setup().index_of(name).is_some());
+        options.prefer = Some(known.map(|name| exact_name(name)).collect());
+        // If they are refused, the review stays with the job's own account.
+        self.resolve_after(earlier, options, granted).map(|spec| spec.accounts).unwrap_or_default()
     }
 
     pub(super) fn adoption(

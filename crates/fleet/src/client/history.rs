@@ -160,6 +160,7 @@ impl Fleet {
     pub async fn interactive(&self, job: &str) -> Result<Interactive> {
         let (named, latest, spec) = self.latest_in_thread(job.to_owned()).await?;
         let setup = self.setup();
+        let model = latest.record.chosen_model();
         let Some(thread) = latest.record.life.thread else {
             refuse!(NotFound, "job {} has no conversation to open", named.id)
         };
@@ -184,7 +185,7 @@ impl Fleet {
             None => {}
         }
         let mut turn = step::blank_turn(setup, account, &spec, &cwd);
-        turn.model = latest.record.model.filter(|_| latest.record.chose_model);
+        turn.model = model;
         turn.resume = Some(thread.conversation);
         let launch = account.adapter.interactive(&turn).await.map_err(refusal)?;
         let owner = JobId::of_no_job();

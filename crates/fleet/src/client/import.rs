@@ -260,6 +260,7 @@ fn spec_of(setup: &Setup, row: &ImportedRow, tree: Option<&Path>, given: &Option
     Spec {
         options,
         accounts: configured.filter(is_allowed).map(|account| account.name.clone()).collect(),
+        reviewers: Vec::new(),
         named: Vec::new(),
         line_endings: Default::default(),
         tree: tree.map(Path::to_owned),

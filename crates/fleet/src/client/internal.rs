@@ -57,6 +57,12 @@ pub fn limited_by(mut request: Request, project: Project) -> Request {
     request
 }
 
+/// Has `note` put in the notes of the request's outcome.
+pub fn noting(mut request: Request, note: &str) -> Request {
+    request.notes.push(note.to_owned());
+    request
+}
+
 /// The names of the model aliases that the config has defined.
 pub fn aliases(builder: &Builder) -> impl Iterator<Item = &str> {
     builder.setup.aliases.keys().map(String::as_str)

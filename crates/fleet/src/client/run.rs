@@ -29,6 +29,8 @@ pub struct Request {
     pub(super) projects: Vec<Project>,
     pub(super) wait: Option<Duration>,
     retries: Option<u32>,
+    /// What its outcome is to note.
+    pub(super) notes: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +60,7 @@ impl Request {
             projects: Vec::new(),
             wait: None,
             retries: None,
+            notes: Vec::new(),
         }
     }
 
@@ -187,7 +190,7 @@ impl Fleet {
 
     /// Starts a job, and returns once it is stored.
     pub async fn start(&self, request: impl Into<Request>) -> Result<Run> {
-        let Request { job, origin, granted, projects, wait, retries } = request.into();
+        let Request { job, origin, granted, projects, wait, retries, notes } = request.into();
         if !job.after.is_empty() {
             refuse!("`after` names jobs of a batch, and this job is in none");
         }
@@ -211,6 +214,7 @@ impl Fleet {
                 self.adoption(account, conversation, job)?
             }
         };
+        submission.spec.notes.extend(notes);
         for project in &projects {
             consent::restrict(setup, &mut submission.spec, project)?;
         }

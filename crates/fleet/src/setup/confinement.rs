@@ -17,7 +17,7 @@ use fleet_process::{
 use super::{Setup, caches};
 
 /// A change to one of these is a command that runs later, unconfined.
-const EXECUTED: [&str; 2] = [".claude", ".mcp.json"];
+const EXECUTED: [&str; 3] = [".claude", ".cursor", ".mcp.json"];
 const TEMPS: &str = "tmp";
 
 /// Where commands run.
@@ -121,7 +121,7 @@ pub(crate) fn remove_unused(host: &Host, age: Duration) {
     }
 }
 
-/// What in the person's own tree names commands that their other programs would run, unconfined.
+/// What in the person's own tree names commands that would later run unconfined, or limits later jobs.
 fn executed_later(place: Place) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     // The config's writable folders may reach above the job's.
@@ -129,6 +129,9 @@ fn executed_later(place: Place) -> Vec<PathBuf> {
     for tree in &trees {
         paths.extend(EXECUTED.map(|name| tree.join(name)));
     }
+    // It limits later jobs. A missing one is left out, since a new one could only limit them more.
+    let limits = place.folder.ancestors().map(|folder| folder.join(".fleet.toml"));
+    paths.extend(limits.filter(|file| file.is_file()));
     let gits = trees.into_iter().chain(submodules(place.project)).map(|tree| tree.join(".git"));
     // An empty `.git` in a missing one's stead would make other programs see a repository.
     paths.extend(gits.filter(|git| git.symlink_metadata().is_ok()));

@@ -39,6 +39,16 @@ const IN_HOME: &[&str] = &[
 /// The same, from the config folder.
 const IN_CONFIG: &[&str] =
     &["gh/hosts.yml", "glab-cli", "git/credentials", "gcloud", "doctl", "op", "rclone", "sops"];
+/// Build tools' settings, from the home folder. A build may need them for a mirror or a proxy, so
+/// they count only if they seem to hold a credential too.
+const MIXED_IN_HOME: &[&str] = &[
+    ".m2/settings.xml",
+    ".gradle/gradle.properties",
+    ".yarnrc.yml",
+    ".pip/pip.conf",
+    ".config/pip/pip.conf",
+    "Library/Application Support/pip/pip.conf",
+];
 /// Variables that move one of those, or name another.
 const NAMED_BY: &[&str] = &[
     "AWS_SHARED_CREDENTIALS_FILE",
@@ -116,6 +126,8 @@ impl Setup {
 fn credential_paths(host: &Host) -> Vec<PathBuf> {
     let mut paths = vec![config_path(host)];
     paths.extend(IN_HOME.iter().map(|path| host.home.join(path)));
+    let mixed = MIXED_IN_HOME.iter().map(|path| host.home.join(path));
+    paths.extend(mixed.filter(|path| seems_to_hold_credential(path)));
     let chosen = ["XDG_CONFIG_HOME", "APPDATA"].into_iter().filter_map(|name| host.var(name));
     for folder in chosen.map(PathBuf::from).chain([host.home.join(".config")]) {
         paths.extend(IN_CONFIG.iter().map(|path| folder.join(path)));
@@ -132,4 +144,16 @@ fn credential_paths(host: &Host) -> Vec<PathBuf> {
     let default_login = Profile::new(Settings::default(), host.clone());
     paths.extend(all_login_files(&default_login));
     paths
+}
+
+fn seems_to_hold_credential(settings: &Path) -> bool {
+    const WORDS: [&str; 6] = ["password", "passphrase", "token", "secret", "key", "authident"];
+    if !settings.is_file() {
+        return false;
+    }
+    let bytes = std::fs::read(settings).unwrap_or_default();
+    let text = String::from_utf8_lossy(&bytes).to_lowercase();
+    let has_login_in_url =
+        |word: &str| word.split_once("://").is_some_and(|(_, url)| url.contains('@'));
+    WORDS.iter().any(|word| text.contains(word)) || text.split_whitespace().any(has_login_in_url)
 }

@@ -9,7 +9,7 @@ use crate::{
     setup::Setup,
     spec::Spec,
     workspace::{
-        Worktree,
+        Worktree, listed,
         pool::{Departure, Leftover, PrivateCheckout, Reservation, Wishes},
     },
 };
@@ -84,10 +84,14 @@ impl Assignment {
         watcher: &mut Watcher,
         report: &mut Report,
     ) -> Result<(), Failure> {
-        let Departure { changes, has_branch, note, left } =
+        let Departure { changes, has_branch, note, left, only_built } =
             checkout.leave(&self.setup.host).await?;
         self.note_secrets(checkout.root(), &changes.files, watcher).await;
         report.changes = Some(self.masked(changes));
+        if !only_built.is_empty() {
+            let (names, place) = (listed(&only_built), checkout.root().display());
+            watcher.note(format!("what the job wrote in {names} is not saved, since that is an ignored build folder; it is in {place} until a later job changes it or the checkout is pruned")).await;
+        }
         if self.spec.standards().apply() && !self.record.life.is_in_review() {
             report.claim = checkout.claim(&self.setup.host);
         }

@@ -73,6 +73,11 @@ impl Answer {
 }
 
 impl Record {
+    /// Its model, if that was asked for and was not just the vendor's default.
+    pub(crate) fn chosen_model(&self) -> Option<String> {
+        if self.chose_model { self.model.clone() } else { None }
+    }
+
     pub(crate) fn note(&mut self, note: impl Into<String>) {
         let note = note.into();
         if !self.notes.contains(&note) {

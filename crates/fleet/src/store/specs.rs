@@ -20,6 +20,8 @@ use crate::{
 struct StoredSpec {
     options: StoredOptions,
     accounts: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    reviewers: Vec<String>,
     named: Vec<String>,
     tree: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -100,6 +102,7 @@ impl Store {
         let Spec {
             options,
             accounts,
+            reviewers,
             named,
             tree,
             pinned,
@@ -112,6 +115,7 @@ impl Store {
         let stored = StoredSpec {
             options: options.into(),
             accounts,
+            reviewers,
             named,
             tree,
             pinned,
@@ -140,6 +144,7 @@ impl Store {
         let StoredSpec {
             options,
             accounts,
+            reviewers,
             named,
             tree,
             pinned,
@@ -152,6 +157,7 @@ impl Store {
         Ok(Spec {
             options: options.into(),
             accounts,
+            reviewers,
             named,
             tree,
             pinned,

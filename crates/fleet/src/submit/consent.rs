@@ -199,6 +199,7 @@ pub(crate) fn restrict_accounts(setup: &Setup, spec: &mut Spec, project: &Projec
         };
         let wanted = spec.accounts.join(", ");
         spec.accounts.retain(is_allowed);
+        spec.reviewers.retain(is_allowed);
         if spec.accounts.is_empty() {
             refuse!(
                 NotPermitted,

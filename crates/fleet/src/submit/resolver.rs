@@ -144,6 +144,7 @@ impl<'a> Resolver<'a> {
         let mut spec = Spec {
             options,
             accounts,
+            reviewers: Vec::new(),
             named,
             tree,
             pinned: None,

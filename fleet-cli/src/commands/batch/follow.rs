@@ -90,6 +90,9 @@ pub(crate) async fn follow(
     if matches!(run.halt(), Some(Halt::Budget(_))) {
         tally.set_budget_spent();
     }
+    if fleet::internal::merged_into(fleet, &run.info().id).await?.is_some() {
+        tally.set_merged();
+    }
     first_tries.finish(fleet, &run.info().id).await?;
     tally.charge_accounts(fleet, &run.info().id).await?;
     if tally.lacks_outcomes() {

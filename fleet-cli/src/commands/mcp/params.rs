@@ -85,6 +85,8 @@ impl JsonSchema for JobOptions {
         json_schema!({"type": "object", "properties": {
             "prefer": list(name.clone(), "The accounts or vendors that may run it, best first. The default is the one whose quota would otherwise expire."),
             "strategy": word(Strategy::WORDS, "How to choose among the accounts."),
+            "ceiling": {"type": "number", "description": "It does not start on a quota window that is this full, in percent."},
+            "priority": {"type": "integer", "description": "A job with a higher one starts first. The default is 0."},
             "model": text("A model id from the `models` tool, or an alias from the user's config."),
             "effort": text("How hard the model thinks, such as low or high."),
             "cwd": text("The folder to work in, inside the server's."),

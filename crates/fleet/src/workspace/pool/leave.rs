@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use fleet_core::Failure;
@@ -17,10 +18,16 @@ use super::{
     origin::Origin,
     slot::{SetupState, Slot, Tenant},
     submodules,
-    survey::{Entry, Kind, is_folder, is_outward_link, is_present, name_of, survey},
+    survey::{
+        Entry, Kind, is_folder, is_named_as_built, is_outward_link, is_present, name_of, survey,
+    },
+    warm::{is_tools_own, is_touched},
 };
-use crate::workspace::{
-    fingerprint::fingerprint, guard::listed, snapshot::Changes, worktree::cannot_write,
+use crate::{
+    blocking,
+    workspace::{
+        fingerprint::fingerprint, guard::listed, snapshot::Changes, worktree::cannot_write,
+    },
 };
 
 /// What a job left.
@@ -32,6 +39,8 @@ pub(crate) struct Departure {
     /// Says where the work is that is not on the branch, and why.
     pub(crate) note: Option<String>,
     pub(crate) left: Leftover,
+    /// The build folders that it wrote in, if it changed nothing else. They are not saved.
+    pub(crate) only_built: Vec<String>,
 }
 
 /// How much of a job's work is not on its branch.
@@ -74,6 +83,7 @@ pub(super) async fn vacate(
                 has_branch: tenant.had_branch,
                 note,
                 left: Leftover::All,
+                only_built: Vec::new(),
             }
         }
     };
@@ -146,7 +156,8 @@ async fn leave(
         mirror.compare_with(&tip).await?;
     }
 
-    let mut found = own_work(slot, "", &mirror).await?;
+    let mut found = unaccounted_for(slot, "", &mirror).await?;
+    let warm = Vec::from_iter(found.extract_if(.., |entry| entry.kind == Kind::Warm));
     let is_change =
         |entry: &&Entry| matches!(entry.kind, Kind::Tracked | Kind::New | Kind::Repository);
     let paths = found.iter().filter(is_change).map(|entry| &entry.path).chain(&committed);
@@ -206,6 +217,11 @@ async fn leave(
         reasons.push("it changed files that were copied or set up for it".to_owned());
     }
 
+    let mut only_built = Vec::new();
+    if tenant.message.is_some() && changes.files.is_empty() && !warm.is_empty() {
+        only_built = written_in(slot, warm).await;
+    }
+
     if changes.files.iter().any(|name| is_manifest(name)) && slot.state.setup != SetupState::NotRun
     {
         slot.state.setup = SetupState::Stale;
@@ -226,7 +242,13 @@ async fn leave(
     }
     set_aside(slot, &found, aside)?;
     let left = if is_partial { Leftover::Part } else { Leftover::Nothing };
-    Ok(Departure { changes, has_branch, note: note(&tenant.branch, &reasons, aside), left })
+    Ok(Departure {
+        changes,
+        has_branch,
+        note: note(&tenant.branch, &reasons, aside),
+        left,
+        only_built,
+    })
 }
 
 /// Why the job's `work` cannot be committed, if it cannot.
@@ -253,8 +275,39 @@ async fn obstacle(
     Ok(Some(why))
 }
 
-/// What is in the repository at `path` that neither its commit, a copy nor `setup` accounts for.
+/// Those of the `warm` folders that the tenant has written in, and that may hold its results: a
+/// tool's own cache does not, and nor does what `setup` made.
+async fn written_in(slot: &Slot, mut warm: Vec<Entry>) -> Vec<String> {
+    let Some(admitted_at) = slot.saved_at() else { return Vec::new() };
+    // A write in the same step of the file clock is the tenant's too.
+    let since = admitted_at - Duration::from_nanos(1);
+    warm.retain(|entry| {
+        is_named_as_built(&entry.path) && !slot.state.made.contains_key(&name_of(&entry.path))
+    });
+    let tree = slot.tree();
+    blocking(move || {
+        warm.retain(|entry| {
+            let folder = tree.join(&entry.path);
+            !is_tools_own(&folder) && is_touched(&folder, since)
+        });
+        warm.iter().map(|entry| name_of(&entry.path)).collect()
+    })
+    .await
+}
+
+/// The same as [`unaccounted_for`], without the warm folders.
 async fn own_work(slot: &Slot, path: &str, mirror: &Mirror<'_>) -> Result<Vec<Entry>, Failure> {
+    let mut found = unaccounted_for(slot, path, mirror).await?;
+    found.retain(|entry| entry.kind != Kind::Warm);
+    Ok(found)
+}
+
+/// What is in the repository at `path` that neither its commit, a copy nor `setup` accounts for.
+async fn unaccounted_for(
+    slot: &Slot,
+    path: &str,
+    mirror: &Mirror<'_>,
+) -> Result<Vec<Entry>, Failure> {
     let mut found = survey(mirror, submodules::known(slot, path)).await?;
     let (state, tree) = (&slot.state, slot.tree());
     found.retain_mut(|entry| {
@@ -263,7 +316,7 @@ async fn own_work(slot: &Slot, path: &str, mirror: &Mirror<'_>) -> Result<Vec<En
         let known = [state.made.get(&name), state.copies.get(&name).map(|copied| &copied.copy)];
         let is_as_made =
             known.into_iter().flatten().any(|print| *print == fingerprint(&tree.join(&entry.path)));
-        entry.kind != Kind::Warm && !is_as_made
+        !is_as_made
     });
     Ok(found)
 }

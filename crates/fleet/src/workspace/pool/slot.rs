@@ -138,6 +138,10 @@ impl Slot {
         Some(Claim { _wanted: Lock::take(host, self.number, "wanted").ok()?? })
     }
 
+    pub(super) fn saved_at(&self) -> Option<SystemTime> {
+        fs::metadata(self.folder.join(STATE)).ok()?.modified().ok()
+    }
+
     pub(super) fn tree(&self) -> PathBuf {
         self.folder.join("tree")
     }
