@@ -121,9 +121,12 @@ fn parse_percent(text: &str) -> Result<f64, &'static str> {
 impl From<JobFlags> for Options {
     fn from(flags: JobFlags) -> Self {
         // A file on the command line is where the shell would look for it, whatever `--cwd` says.
-        let from_here = |path: &std::path::Path| match path.starts_with("~") {
-            true => path.display().to_string(),
-            false => std::path::absolute(path).unwrap_or_default().display().to_string(),
+        let from_here = |path: &std::path::Path| {
+            if path.starts_with("~") {
+                path.display().to_string()
+            } else {
+                std::path::absolute(path).unwrap_or_default().display().to_string()
+            }
         };
         let instruction = |text: &String| match text.strip_prefix('@').map(std::path::Path::new) {
             Some(path) if path.exists() => format!("@{}", from_here(path)),

@@ -72,7 +72,8 @@ impl FailureKind {
 
     /// A failure of this kind.
     pub fn because(self, message: impl Into<String>) -> Failure {
-        let (message, scope) = (message.into(), Scope::default());
+        let message = message.into();
+        let scope = Scope::default();
         Failure {
             kind: self,
             message,

@@ -122,7 +122,8 @@ impl Scope {
 
 fn matches(pattern: &[u8], text: &[u8]) -> bool {
     let mut literals = pattern.split(|&byte| byte == b'*');
-    let (first, last) = (literals.next().unwrap_or_default(), literals.next_back());
+    let first = literals.next().unwrap_or_default();
+    let last = literals.next_back();
     let Some(last) = last else { return text.eq_ignore_ascii_case(first) };
     let Some(end) = text.len().checked_sub(last.len()).filter(|&end| end >= first.len()) else {
         return false;

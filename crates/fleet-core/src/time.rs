@@ -52,10 +52,12 @@ pub fn length_label(minutes: u32) -> String {
 pub fn moment(at: Timestamp, now: &ZonedDateTime) -> String {
     let imminent = at.duration_since(now.timestamp()).unsigned_abs() < Duration::from_mins(1);
     let at = at.to_zoned_datetime(now.time_zone().clone());
-    let format = match () {
-        () if imminent => "%H:%M:%S",
-        () if at.date() == now.date() => "%H:%M",
-        () => "%b %-d %H:%M",
+    let format = if imminent {
+        "%H:%M:%S"
+    } else if at.date() == now.date() {
+        "%H:%M"
+    } else {
+        "%b %-d %H:%M"
     };
     at.strftime(format).to_string()
 }

@@ -198,6 +198,6 @@ impl Spec {
 
     /// The folder that the job must be the only one to write in.
     pub(crate) fn exclusive_tree(&self) -> Option<&Path> {
-        self.written_tree().filter(|_| self.workspace() == Workspace::Exclusive)
+        if self.workspace() == Workspace::Exclusive { self.written_tree() } else { None }
     }
 }

@@ -52,13 +52,14 @@ fn print(batches: &[BatchSummary]) -> Result<()> {
             BatchState::Finished => state,
             _ => state.yellow(),
         };
-        let (done, begun) =
-            (format!("{}/{}", batch.done, batch.jobs), output::ago(batch.created_at));
+        let done = format!("{}/{}", batch.done, batch.jobs);
+        let begun = output::ago(batch.created_at);
         vec![batch.batch.clone(), name(batch), state.to_string(), done, begun, states(batch)]
     };
     let header = ["BATCH", "NAME", "STATE", "DONE", "BEGUN", "JOBS"];
     let table = output::columns(&header, batches.iter().map(row), output::width());
-    let (mut lines, mut stdout) = (table.lines(), Stdout::default());
+    let mut lines = table.lines();
+    let mut stdout = Stdout::default();
     stdout.styled(lines.next().unwrap_or_default())?;
     for (line, batch) in lines.zip(batches) {
         stdout.styled(line)?;

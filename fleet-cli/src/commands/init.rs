@@ -32,7 +32,8 @@ impl Args {
             return Err(usage("a simulation needs no config"));
         }
         let config = ConfigFile::read(&Host::default())?;
-        let (path, existed) = (config.path(), config.path().exists());
+        let path = config.path();
+        let existed = config.path().exists();
         let mut chosen = Vec::new();
         let found = config.find_new()?;
         let has_news = !found.is_empty();
@@ -56,7 +57,8 @@ impl Args {
         }
 
         let names = Vec::from_iter(chosen.iter().map(|found| found.name));
-        let (list, file) = (names.join(", "), path.display());
+        let list = names.join(", ");
+        let file = path.display();
         let mut stdout = Stdout::default();
         if self.json {
             stdout

@@ -26,7 +26,8 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
         let mut events = std::pin::pin!(fleet.logs(&self.job, self.follow).await?);
-        let (mut stdout, mut story) = (Stdout::default(), Story::default());
+        let mut stdout = Stdout::default();
+        let mut story = Story::default();
         while let Some(event) = events.try_next().await? {
             if self.json { stdout.json(&event)? } else { story.tell(&event)? }
         }

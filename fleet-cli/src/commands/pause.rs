@@ -27,7 +27,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
-        let (batch, paused) = (&self.batch, fleet.pause_batch(&self.batch).await?);
+        let batch = &self.batch;
+        let paused = fleet.pause_batch(&self.batch).await?;
         if self.json {
             Stdout::default().json(&serde_json::json!({"id": batch, "paused": paused}))?;
         } else if paused {

@@ -59,11 +59,10 @@ impl Args {
             return stdout.json(&pruned).map(|()| Exit::Ok);
         }
         for branch in &pruned.unmerged {
-            match self.discard {
-                true => output::note(format!("kept {branch}, which is in use")),
-                false => {
-                    output::note(format!("kept {branch}, which holds work that is nowhere else"))
-                }
+            if self.discard {
+                output::note(format!("kept {branch}, which is in use"))
+            } else {
+                output::note(format!("kept {branch}, which holds work that is nowhere else"))
             }
         }
         if self.id.is_some() && pruned.jobs == 0 && pruned.unmerged.is_empty() {

@@ -50,7 +50,8 @@ impl Survey {
 
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
-        let (names, mut freshness) = (self.survey.names(), self.survey.freshness());
+        let names = self.survey.names();
+        let mut freshness = self.survey.freshness();
         if self.lift {
             fleet.lift_holds(&names).await?;
             freshness = Freshness::Now;
@@ -100,7 +101,8 @@ fn window_line(window: &Window, label_width: usize, bar_width: usize) -> String 
     let gauge = Gauge::new(window, bar_width);
     let colour = gauge.colour([Color::Green, Color::Yellow, Color::Red]);
     let bar = style("█".repeat(gauge.filled)).fg(colour);
-    let (label, rest) = (one_line(&window.label), style("░".repeat(gauge.empty)).dim());
+    let label = one_line(&window.label);
+    let rest = style("░".repeat(gauge.empty)).dim();
     let reset =
         window.resets_at.map(|at| format!("  resets {}", output::when(at))).unwrap_or_default();
     format!("  {label:label_width$}  {bar}{rest} {:>3}%{reset}", gauge.percent)
@@ -112,16 +114,14 @@ fn details(account: &AccountQuota) -> impl Iterator<Item = String> {
         format!("{what}: {}{}", dollars(spend.used_usd), limit.unwrap_or_default())
     };
     let quota = &account.quota;
+    let next_try = if account.reason.is_some() { account.until } else { None };
     let lines = [
         quota.included.map(|included| spend("included", included)),
         quota.on_demand.map(|on_demand| spend("on demand", on_demand)),
         quota.balance.as_ref().map(|it| format!("balance: {:.2} {}", it.amount, it.currency)),
         (quota.bills_overage == Some(true)).then(|| "a full window goes on, and bills".to_owned()),
         account.reason.clone(),
-        account
-            .until
-            .filter(|_| account.reason.is_some())
-            .map(|at| format!("next try at {}, or sooner with `--lift`", output::when(at))),
+        next_try.map(|at| format!("next try at {}, or sooner with `--lift`", output::when(at))),
     ];
     lines.into_iter().flatten()
 }

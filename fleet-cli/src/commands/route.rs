@@ -36,8 +36,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, fleet: &Fleet) -> Result<Exit> {
-        let (job, queued) =
-            (Job::default().options(self.job.into()), self.queued.map_or(1, usize::from));
+        let job = Job::default().options(self.job.into());
+        let queued = self.queued.map_or(1, usize::from);
         let route = fleet.route_by(job, self.by.unwrap_or(By::None), queued).await?;
         let exit = route.error.as_ref().map_or(Exit::Ok, Exit::of_failure);
         if self.json {

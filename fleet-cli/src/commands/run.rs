@@ -165,7 +165,8 @@ impl Invocation {
             live.waiting("waiting for an account");
         }
 
-        let (mut stdout, mut interrupted) = (Stdout::default(), None);
+        let mut stdout = Stdout::default();
+        let mut interrupted = None;
         loop {
             let event = tokio::select! {
                 biased;

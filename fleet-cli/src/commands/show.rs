@@ -53,8 +53,9 @@ impl Args {
         };
         let attempts = job.attempts.iter().zip(1_usize..).map(|(attempt, number)| {
             let ended = attempt.error.map_or("ok", |kind| kind.as_str());
-            let (account, took, why) =
-                (one_line(&attempt.account), took(attempt.duration_ms), one_line(&attempt.reason));
+            let account = one_line(&attempt.account);
+            let took = took(attempt.duration_ms);
+            let why = one_line(&attempt.reason);
             let step =
                 match job.outcome.as_ref().and_then(|outcome| outcome.attempts.get(number - 1)) {
                     Some(attempt) if attempt.step != fleet::Step::Task => {

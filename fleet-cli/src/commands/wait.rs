@@ -56,9 +56,10 @@ pub(super) async fn for_job(fleet: &Fleet, job: &str, json: bool) -> Result<Exit
         );
     };
     let exit = Exit::of_outcome(&outcome);
-    match json {
-        true => Stdout::default().json(&outcome)?,
-        false => Live::new(true).show(&Event::Done { outcome: Box::new(outcome) })?,
+    if json {
+        Stdout::default().json(&outcome)?
+    } else {
+        Live::new(true).show(&Event::Done { outcome: Box::new(outcome) })?
     }
     Ok(exit)
 }

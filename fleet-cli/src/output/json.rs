@@ -36,7 +36,8 @@ fn typed_data(json: &str) -> Option<(std::ops::Range<usize>, String)> {
     if let Some(outcome) = parts.outcome {
         parts = *outcome;
     }
-    let (data, text) = (parts.data?.get(), parts.text?.get());
+    let data = parts.data?.get();
+    let text = parts.text?.get();
     let value: Value = serde_json::from_str(data).ok()?;
     let text: String = serde_json::from_str(text).ok()?;
     let start = data.as_ptr().addr() - json.as_ptr().addr();

@@ -221,8 +221,9 @@ fn cell(value: Option<&Value>) -> Cow<'_, str> {
     };
     // Spreadsheets in East Asian locales take the full-width signs too.
     let signs = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
-    match text.starts_with(['\t', '\r']) || text.trim_start().starts_with(signs) {
-        true => format!("'{text}").into(),
-        false => text.into(),
+    if text.starts_with(['\t', '\r']) || text.trim_start().starts_with(signs) {
+        format!("'{text}").into()
+    } else {
+        text.into()
     }
 }

@@ -314,9 +314,10 @@ impl Tally {
             0 => String::new(),
             count => format!(" ({count} carried over)"),
         };
-        let elapsed = match self.onlooker {
-            true => String::new(),
-            false => format!(" in {}", took(self.started.elapsed().as_millis() as u64)),
+        let elapsed = if self.onlooker {
+            String::new()
+        } else {
+            format!(" in {}", took(self.started.elapsed().as_millis() as u64))
         };
         note(format!("{}{elapsed}: {}{earlier}", text::count(self.jobs, "job"), parts.join(", ")));
     }

@@ -44,7 +44,8 @@ impl Signals {
 
 /// Ends when the terminal goes away or SIGQUIT comes, neither of which then ends the process.
 pub(crate) fn hangup() -> io::Result<impl Future<Output = ()>> {
-    let (mut hangup, mut quit) = (signal(SignalKind::hangup())?, signal(SignalKind::quit())?);
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut quit = signal(SignalKind::quit())?;
     Ok(async move {
         tokio::select! {
             _ = hangup.recv() => {}
@@ -90,7 +91,8 @@ pub(crate) fn suspend_on_request(fleet: &Fleet) -> io::Result<AbortOnDropHandle<
     /// How long to wait for a store that another process holds.
     const PATIENCE: Duration = Duration::from_secs(2);
     let listen = |number: Signal| signal(SignalKind::from_raw(number.as_raw()));
-    let (mut requests, fleet) = (listen(Signal::TSTP)?, fleet.clone());
+    let mut requests = listen(Signal::TSTP)?;
+    let fleet = fleet.clone();
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         while requests.recv().await.is_some() {
             let mut continued = listen(Signal::CONT)?;

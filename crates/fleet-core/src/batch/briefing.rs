@@ -42,7 +42,8 @@ pub fn briefing<'a>(answers: impl IntoIterator<Item = &'a Answer>, parents: usiz
         .to_owned();
     for Answer { id, branch, quoted } in &answers {
         let branch = branch.as_ref().map(|branch| format!(" (branch {branch})"));
-        let (branch, quoted) = (branch.unwrap_or_default(), text::clip(quoted, share));
+        let branch = branch.unwrap_or_default();
+        let quoted = text::clip(quoted, share);
         briefing.push_str(&format!("\n\nJob `{id}`{branch}:\n{quoted}"));
     }
     if parents > answers.len() {

@@ -60,7 +60,8 @@ impl FromStr for By {
         } else if word.contains(':') {
             // The local form would also take an offset, and ignore it.
             let instant = || word.parse().ok().map(Self::At);
-            let local = || word.parse().ok().filter(|_| !word.contains('[')).map(Self::Local);
+            let local =
+                || if word.contains('[') { None } else { word.parse().ok().map(Self::Local) };
             parse_clock(word).map(Self::Clock).or_else(instant).or_else(local)
         } else {
             parse_duration(word).ok().map(Self::In)

@@ -124,7 +124,8 @@ fn backwards(a: &str, b: &str) -> Ordering {
 /// Whether `pattern`, which has a `*`, matches all of `id`.
 fn matches(pattern: &str, id: &str) -> bool {
     let mut parts = pattern.split('*');
-    let (start, end) = (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
+    let start = parts.next().unwrap_or_default();
+    let end = parts.next_back().unwrap_or_default();
     let Some(mut rest) = id.strip_prefix(start).and_then(|rest| rest.strip_suffix(end)) else {
         return false;
     };

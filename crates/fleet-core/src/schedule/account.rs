@@ -155,7 +155,7 @@ pub struct Ending<'a> {
 
 impl Ending<'_> {
     /// Whether the attempt may have cost something. Only one that was turned away surely did not.
-    pub fn may_have_spent(&self) -> bool {
+    fn may_have_spent(&self) -> bool {
         use FailureKind::{Invalid, Model, Quota, Throttle, Unavailable};
         let was_turned_away = self.failure.is_some_and(|failure| {
             failure.kind.needs_person()
@@ -190,7 +190,8 @@ impl Account {
 
     /// The model answered `claim`'s job, which disproves the holds placed before it started.
     pub fn served(&mut self, claim: &Claim, now: Timestamp) {
-        let (state, environment) = (&mut self.state, self.limits.environment);
+        let state = &mut self.state;
+        let environment = self.limits.environment;
         state.signed_in_at = Some(now);
         state.served_at = Some(now);
         state.served_in = Some(environment);

@@ -49,7 +49,8 @@ impl Outlook<'_> {
         let per_second =
             (self.slots as f64 / self.each.as_secs_f64()).min(paced.unwrap_or(f64::INFINITY));
 
-        let (mut at, mut attempts) = (self.from, 0.0);
+        let mut at = self.from;
+        let mut attempts = 0.0;
         for _ in 0..MAX_STEPS {
             if at >= self.until || attempts >= enough {
                 break;

@@ -197,7 +197,9 @@ impl<'a> Plan<'a> {
         verdicts: &[Result<Merit, Obstacle>],
     ) -> Option<usize> {
         let work = self.deadline.attempts_left();
-        let (mut attempts, mut slots, mut needed) = (0.0, 0_usize, None);
+        let mut attempts = 0.0;
+        let mut slots = 0_usize;
+        let mut needed = None;
         for (place, &index) in order.iter().enumerate() {
             let Some(outlook) = self.outlook(index, &verdicts[index]) else { continue };
             attempts += outlook.attempts(BACKUP * work);
@@ -220,7 +222,9 @@ impl<'a> Plan<'a> {
     }
 
     fn outlook_from(&self, index: usize, from: Timestamp) -> Option<Outlook<'a>> {
-        let (demand, deadline, offer) = (self.demand, self.deadline, &self.demand.offers[index]);
+        let demand = self.demand;
+        let deadline = self.deadline;
+        let offer = &self.demand.offers[index];
         let account = &self.accounts[offer.account];
         if account.probe_problem().is_some() {
             return None;

@@ -101,7 +101,8 @@ fn unused_now(accounts: &[Account], groups: &[Group], now: Timestamp) -> Vec<Unu
             && let Some(room) = case.longest().filter(|room| !room.is_closed(now))
             && let Some(resets_at) = room.resets_at
         {
-            let (window, percent) = (room.label.to_owned(), case.left(room).max(0.0));
+            let window = room.label.to_owned();
+            let percent = case.left(room).max(0.0);
             unused.push(Unused { account: index, window, percent, resets_at });
         }
     }
@@ -198,7 +199,8 @@ impl Play {
     fn start(&mut self, group: &mut Group, index: usize) {
         let offer = &group.demand.offers[index];
         let jobs = self.stint_size(group, offer);
-        let (account, now) = (&mut self.accounts[offer.account], self.clock);
+        let account = &mut self.accounts[offer.account];
+        let now = self.clock;
         let serial = self.effort as u64;
         let claim = Claim { serial, owner: 0, model: offer.model.clone(), since: now };
         // The claim reserves the stint's last job, and the others are charged at once.
@@ -305,7 +307,8 @@ fn extrapolate(forecast: &mut Forecast, groups: &[Group], began: Timestamp) {
     let counts = if has_waited { &mut forecast.later } else { &mut forecast.now };
     for group in groups.iter().filter(|group| group.left > 0) {
         let takers = || group.demand.offers.iter().map(|o| o.account).filter(|&a| played[a] > 0.0);
-        let (mut left, mut weight) = (group.left, takers().map(|a| played[a]).sum::<f64>());
+        let mut left = group.left;
+        let mut weight = takers().map(|a| played[a]).sum::<f64>();
         for account in takers() {
             let share = ((left as f64 * played[account] / weight).round() as usize).min(left);
             counts[account] = counts[account].saturating_add(share);
@@ -331,7 +334,8 @@ fn guesses(account: &Account, model: &str, now: Timestamp) -> Vec<String> {
     let mut charged = stand_in(account, now);
     charged.assume(model, 0, now);
     for (room, assumed) in account.rooms(model, now).zip(charged.rooms(model, now)) {
-        let (label, cost) = (room.label, assumed.cost);
+        let label = room.label;
+        let cost = assumed.cost;
         if !room.learned {
             guesses.push(format!("a job is taken to cost {cost:.2}% of its {label} window"));
         }

@@ -148,7 +148,8 @@ impl Case<'_> {
 
     /// Whether a probe is under way, or there is reason to begin one now.
     fn awaits_probe(&self) -> bool {
-        let (account, probe) = (self.account, &self.account.state.probe);
+        let account = self.account;
+        let probe = &self.account.state.probe;
         let maybe_mended =
             self.probe_awaits_person() && probe.asked_at.is_some_and(|at| self.was_asked_after(at));
         match account.probe_due(self.now) {

@@ -263,7 +263,8 @@ impl Gauge {
     /// The cost of a job of any model, and whether it rests on enough evidence.
     fn overall(&self) -> (f64, bool) {
         let sum = |part: fn(&ModelCost) -> f64| self.models.iter().map(part).sum::<f64>();
-        let (moved, jobs) = (sum(|cost| cost.moved), sum(|cost| cost.jobs));
+        let moved = sum(|cost| cost.moved);
+        let jobs = sum(|cost| cost.jobs);
         let learned = jobs >= ENOUGH_JOBS && moved >= ENOUGH_MOVEMENT;
         // Rounding may hide half a percent of the movement.
         let cost = if jobs > 0.0 { (moved + 0.5) / jobs } else { FIRST_GUESS };
@@ -315,7 +316,8 @@ impl Gauge {
             other if self.window.scope.contains(other) => cost_of(other),
             _ => 0.0,
         });
-        let (length, expiry) = (self.length(), self.expiry());
+        let length = self.length();
+        let expiry = self.expiry();
         let has_reset = expiry <= now;
         let (read, rounded_off, unread) = if has_reset {
             (0.0, 0.0, 0.0)

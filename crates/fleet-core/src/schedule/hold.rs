@@ -155,7 +155,8 @@ impl Account {
     /// Removes the hold that a new one replaces. Other environments' old holds go too, since no
     /// job may ever come from there to disprove them.
     fn take_hold(&mut self, kind: FailureKind, scope: &Scope, now: Timestamp) -> Option<Hold> {
-        let (holds, environment) = (&mut self.state.holds, self.limits.environment);
+        let holds = &mut self.state.holds;
+        let environment = self.limits.environment;
         holds.retain(|hold| hold.binds(environment) || between(hold.until, now) < FOREIGN_LIFE);
         let is_same =
             |hold: &Hold| hold.binds(environment) && hold.kind == kind && hold.scope == *scope;

@@ -60,7 +60,8 @@ impl Hours {
 fn parse(text: &str) -> Option<Hours> {
     let (days, times) = text.split_at(text.find(|c: char| c.is_ascii_digit())?);
     let (start, end) = times.split_once('-')?;
-    let (start, end) = (parse_clock(start.trim())?, end.trim());
+    let start = parse_clock(start.trim())?;
+    let end = end.trim();
     let end = match end {
         "24:00" => Time::midnight(),
         // The same time twice could mean all day or never.
@@ -78,7 +79,8 @@ fn parse_days(text: &str) -> Option<[bool; 7]> {
     let mut days = [false; 7];
     for range in text.split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last) = (day(first)?, day(last)?);
+        let first = day(first)?;
+        let last = day(last)?;
         for step in 0..=(last + 7 - first) % 7 {
             days[(first + step) % 7] = true;
         }

@@ -113,7 +113,8 @@ impl Case<'_> {
     }
 
     fn check_windows(&self) -> Result<Standing, Obstacle> {
-        let (mut standing, mut obstacle) = (Standing::Ample, None::<Obstacle>);
+        let mut standing = Standing::Ample;
+        let mut obstacle = None::<Obstacle>;
         for room in self.rooms {
             match self.check_window(room) {
                 Ok(here) => standing = standing.max(here),
@@ -195,7 +196,8 @@ impl Case<'_> {
             // Whether it would have room without the reserve decides whether the hours' end helps.
             let is_only_cause = room.used < self.account.ceiling_in(room, self.demand);
             if is_only_cause && room.used + room.cost > reserve.ceiling() {
-                let (percent, until) = (reserve.percent(), reserve.lifts_at(room, self.now));
+                let percent = reserve.percent();
+                let until = reserve.lifts_at(room, self.now);
                 return Obstacle::OwnHours { window: Some(window), percent, until };
             }
         }

@@ -31,7 +31,8 @@ impl Pace {
         // No honest wait is much over a minute, but a clock that was set back makes one.
         let next =
             self.0.filter(|&at| Duration::from_nanos(at) <= elapsed + Duration::from_mins(2));
-        let (cell, clock) = (Cell::new(next), FakeRelativeClock::default());
+        let cell = Cell::new(next);
+        let clock = FakeRelativeClock::default();
         let limiter: RateLimiter<_, _, _, NoOpMiddleware<Nanos>> =
             RateLimiter::new(quota, Stored(&cell), clock.clone());
         clock.advance(elapsed);

@@ -81,7 +81,8 @@ impl Fleet {
         let mut accounts = Vec::new();
         let mut has_default_model = false;
         for ((index, health), catalog) in indices.into_iter().zip(healths).zip(&catalogs) {
-            let (account, known) = (&setup.accounts[index], &view.accounts[index]);
+            let account = &setup.accounts[index];
+            let known = &view.accounts[index];
             let lacks =
                 |model: &Option<String>| lack_of_model(setup, account, catalog, model.as_deref()?);
             has_default_model |= lacks(&setup.defaults.model).is_none();
@@ -155,7 +156,8 @@ fn quota_warnings(
         known.holds().filter(|hold| hold.is_active(now)).max_by_key(|hold| hold.until)
     {
         let what = if hold.scope.is_everything() { "it is" } else { "some of its models are" };
-        let (until, kind) = (time::moment(hold.until, &local), hold.kind);
+        let until = time::moment(hold.until, &local);
+        let kind = hold.kind;
         let held = format!("{what} held until {until}, since an earlier job failed with `{kind}`");
         warnings.push(setup.advised(&held, &Hint::LiftHolds(exact_name(&account.name))));
     } else if quota.state == QuotaState::Exhausted {

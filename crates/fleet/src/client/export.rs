@@ -47,7 +47,8 @@ impl Export {
         if batch.by.is_some_and(|by| by != crate::By::None) {
             return Err(only_local("by"));
         }
-        let (host, here) = (Host::default(), folder(here)?);
+        let host = Host::default();
+        let here = folder(here)?;
         let mut granted = batch.options.clone();
         values::check_options(&granted)?;
         refuse_unsupported(&granted)?;

@@ -42,7 +42,8 @@ impl Fleet {
             && spec.workspace() == Workspace::Worktree
             && spec.tree.as_ref() == Some(&worktree.origin)
         {
-            let (tree, ground) = (worktree.origin.clone(), worktree.ground().to_owned());
+            let tree = worktree.origin.clone();
+            let ground = worktree.ground().to_owned();
             let mut works = Works::default();
             works.add(&fork.job, worktree, latest.record.branch.is_some());
             match inherit(&self.setup().host, &tree, &ground, vec![&works]).await {
@@ -89,7 +90,8 @@ impl Fleet {
         if !latest.record.life.has_context() {
             refuse!("job {} never reached a model, so it has no conversation to fork", named.id);
         }
-        let (root, seq) = (named.root.unwrap_or(named.seq), latest.seq);
+        let root = named.root.unwrap_or(named.seq);
+        let seq = latest.seq;
         let (history, has_changed_files) = self
             .read(move |store, holders| {
                 store.job(seq)?.check_idle(holders)?;
@@ -97,7 +99,8 @@ impl Fleet {
             })
             .await?;
 
-        let (setup, record) = (self.setup(), &latest.record);
+        let setup = self.setup();
+        let record = &latest.record;
         let can_fork = |account: &str| {
             setup.index_of(account).is_some_and(|index| setup.accounts[index].capabilities.fork)
         };
@@ -125,7 +128,8 @@ impl Fleet {
 
 /// What happened in the `jobs` of a conversation, and whether they changed any file.
 fn read_history(store: &Store, jobs: Vec<JobRow>) -> Result<(History, bool)> {
-    let (mut history, mut has_changed_files) = (History::default(), false);
+    let mut history = History::default();
+    let mut has_changed_files = false;
     for job in jobs.iter().filter(|job| job.record.life.has_context()) {
         history.guided(&job.prompt);
         retell(store, job, &mut history)?;

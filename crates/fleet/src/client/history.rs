@@ -82,7 +82,8 @@ impl Fleet {
 
     /// A job, by its id or by a prefix that no other has. So it is for every method that takes one.
     pub async fn show(&self, job: &str) -> Result<JobDetail> {
-        let (seq, setup) = (self.find(job).await?, self.setup().clone());
+        let seq = self.find(job).await?;
+        let setup = self.setup().clone();
         self.read(move |store, holders| {
             let row = store.job(seq)?;
             let summary = JobSummary { prompt: row.prompt, ..store.summary(seq, holders)? };
@@ -128,7 +129,8 @@ impl Fleet {
 
     /// Waits for a job that any process is running. It is `None` if that process ended first.
     pub async fn wait(&self, job: &str) -> Result<Option<Outcome>> {
-        let (seq, mut pause) = (self.find(job).await?, Pause::default());
+        let seq = self.find(job).await?;
+        let mut pause = Pause::default();
         while self.read(move |store, holders| store.is_active(seq, holders)).await? {
             pause.wait().await;
         }
@@ -152,7 +154,8 @@ impl Fleet {
         by: &[UsageGroup],
         since: Option<Timestamp>,
     ) -> Result<Vec<crate::Yield>> {
-        let (by, since) = (by.to_vec(), since.unwrap_or(Timestamp::MIN));
+        let by = by.to_vec();
+        let since = since.unwrap_or(Timestamp::MIN);
         self.read(move |store, _| crate::report::yields(store, &by, since)).await
     }
 
@@ -167,7 +170,8 @@ impl Fleet {
         let Some(index) = setup.index_of(&thread.account) else {
             refuse!(NotFound, "the account `{}` is no longer in the config", thread.account);
         };
-        let (account, name) = (&setup.accounts[index], conversation_lock(&thread));
+        let account = &setup.accounts[index];
+        let name = conversation_lock(&thread);
         let mut cwd = spec.cwd().to_owned();
         let mut checkout = None;
         match &latest.record.worktree {
@@ -228,8 +232,11 @@ struct Tail {
 impl Tail {
     async fn next(&mut self) -> Result<Option<Event>> {
         let mut pause = Pause::default();
-        while let Some(from) = self.from.filter(|_| self.read.is_empty()) {
-            let (seq, setup) = (self.seq, self.fleet.setup().clone());
+        while self.read.is_empty()
+            && let Some(from) = self.from
+        {
+            let seq = self.seq;
+            let setup = self.fleet.setup().clone();
             // The state is read first, so that no event can slip in between it and the end.
             let (active, outcome, (events, next)) = self
                 .fleet

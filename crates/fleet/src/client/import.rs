@@ -89,14 +89,18 @@ pub async fn import(fleet: &Fleet, import: Import) -> Result<Vec<String>> {
     });
     let stored = stored.await?;
 
-    let (setup, tree) = (fleet.setup(), folder.as_deref().and_then(tree_of));
-    let (mut git, mut heads) = (None, HashMap::new());
+    let setup = fleet.setup();
+    let tree = folder.as_deref().and_then(tree_of);
+    let mut git = None;
+    let mut heads = HashMap::new();
     if let Some(tree) = &tree {
         let opened =
             git.insert(Merger::open(&setup.host, tree).await.map_err(Error::refused_by_git)?);
         heads = opened.branches().await.map_err(Error::refused_by_git)?;
     }
-    let (mut foreign, mut new_branches, mut diverged) = (Vec::new(), Vec::new(), Vec::new());
+    let mut foreign = Vec::new();
+    let mut new_branches = Vec::new();
+    let mut diverged = Vec::new();
     for (mut row, stored) in rows.into_iter().zip(stored) {
         let branch = row.branch();
         let head = heads.get(&branch);
@@ -194,7 +198,8 @@ impl ImportedRow {
                 jobs.push(turn.into_foreign(record.clone(), !jobs.is_empty()));
             }
             if jobs.is_empty() {
-                let (id, prompt) = (id.clone(), task.prompt);
+                let id = id.clone();
+                let prompt = task.prompt;
                 jobs.push(ForeignJob { id, prompt, record, outcome: None, charges: Vec::new() });
             }
         }
@@ -231,7 +236,9 @@ impl ImportedTurn {
 /// The options for a merge's check and repairs. Of the row's own, it keeps only those that can run
 /// no command and consent to no bill.
 fn spec_of(setup: &Setup, row: &ImportedRow, tree: Option<&Path>, given: &Options) -> Spec {
-    let (own, defaults, mut options) = (&row.task.options, &setup.defaults, given.clone());
+    let own = &row.task.options;
+    let defaults = &setup.defaults;
+    let mut options = given.clone();
     options.access = Some(own.access.unwrap_or_default().min(given.access.unwrap_or_default()));
     options.tools.clone_from(&own.tools);
     options.system.clone_from(&own.system);

@@ -40,7 +40,8 @@ pub use crate::{
 impl Project {
     /// The project files that apply in `folder`, an absolute path, nearest first.
     pub fn above(folder: &Path) -> Result<Vec<Self>> {
-        let (places, mut seen) = (counterparts(folder), HashSet::new());
+        let places = counterparts(folder);
+        let mut seen = HashSet::new();
         let mut found = Vec::new();
         for folder in places.iter().flat_map(|place| place.ancestors()) {
             if seen.insert(folder) && folder.is_dir() {

@@ -70,7 +70,8 @@ impl Fleet {
         wait: Option<Duration>,
         mut on_event: impl FnMut(Event),
     ) -> Result<Lease> {
-        let (spec, since) = (self.spec_of(request)?, self.setup().host.now());
+        let spec = self.spec_of(request)?;
+        let since = self.setup().host.now();
         let mut needs = Needs::of(self.setup(), &spec, None);
         needs.is_lease = true;
         let priority = spec.options.priority.unwrap_or_default();
@@ -79,7 +80,8 @@ impl Fleet {
 
         let caller = self.new_caller();
         let mut hold = Hold { fleet: self.clone(), caller: Some(caller) };
-        let (mut pause, mut told) = (Pause::default(), None);
+        let mut pause = Pause::default();
+        let mut told = None;
         loop {
             let ask = |reply| Command::Lease { caller, request: request.clone(), reply };
             match self.engine().ask(ask).await {
@@ -119,7 +121,8 @@ impl Lease {
     /// Passes on a quota reading that the work produced. That also shows that the account works, so
     /// work that waited for this to go first can start.
     pub async fn report(&self, quota: Quota) -> Result<()> {
-        let (caller, quota) = (self.hold.caller.expect("a lease holds its slot"), Box::new(quota));
+        let caller = self.hold.caller.expect("a lease holds its slot");
+        let quota = Box::new(quota);
         self.hold.fleet.engine().ask(|reply| Command::ReportQuota { caller, quota, reply }).await
     }
 

@@ -64,7 +64,8 @@ impl Fleet {
             trees[place].1.push(work);
         }
 
-        let (host, mut diffs) = (&self.setup().host, HashMap::new());
+        let host = &self.setup().host;
+        let mut diffs = HashMap::new();
         let redactor = Redactor::new(self.setup().secrets().to_vec());
         for (tree, works) in trees {
             match workspace::diffs(host, &tree, works, &redactor, &mut bytes).await {

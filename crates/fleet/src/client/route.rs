@@ -208,7 +208,8 @@ impl Fleet {
     pub async fn plan(&self, batch: impl Into<Batch>) -> Result<Plan> {
         let checked = self.check(batch.into()).await?;
         checked.tell_note();
-        let (needs, since) = (checked.prepared.needs.clone(), self.setup().host.now());
+        let needs = checked.prepared.needs.clone();
+        let since = self.setup().host.now();
         let Routing { routes, view: View { accounts, now } } =
             self.route_when_read(needs.into(), since).await?;
         let unread = self.unread_accounts(&routes, now);
@@ -220,7 +221,8 @@ impl Fleet {
             Some(last) if continues => (Some(last.row), last.jobs),
             _ => Default::default(),
         };
-        let (shared, setup) = (Arc::clone(&checked), self.setup().clone());
+        let shared = Arc::clone(&checked);
+        let setup = self.setup().clone();
         let due = self.read(move |store, _| shared.due(&setup, store, run.as_ref())).await?;
         let by = due.and_then(|due| due.at);
         let shared = Arc::clone(&checked);

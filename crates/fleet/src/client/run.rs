@@ -254,7 +254,8 @@ impl Fleet {
             ..Rules::default()
         };
 
-        let (caller, job) = (Caller::new(self), Box::new(submission));
+        let caller = Caller::new(self);
+        let job = Box::new(submission);
         let (outlet, signals) = Outlet::open();
         let stored = self.engine().ask(|reply| Command::Run {
             caller: caller.id,

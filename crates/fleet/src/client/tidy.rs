@@ -28,7 +28,8 @@ impl Tidier {
     }
 
     pub(super) fn begin_if_due(&self, host: &Host) {
-        let (age, now) = (self.age, host.now());
+        let age = self.age;
+        let now = host.now();
         let interval = age.clamp(Duration::from_mins(1), Duration::from_hours(1));
         let mut latest = self.latest();
         if let Some(Round { began_at, task }) = &*latest

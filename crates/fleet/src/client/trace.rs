@@ -42,7 +42,8 @@ pub async fn trace(fleet: &Fleet, job: &str) -> Result<Trace> {
 /// It leaves out a job whose branch does not have that commit. A pack is of one repository, so it
 /// also leaves out those that are not in the same as the first.
 pub async fn pack(fleet: &Fleet, wanted: &[(String, String)]) -> Result<Vec<u8>> {
-    let (host, mut all) = (&fleet.setup().host, Vec::new());
+    let host = &fleet.setup().host;
+    let mut all = Vec::new();
     let mut repository = None;
     for (job, tip) in wanted.iter().filter(|(_, tip)| is_object_id(tip)) {
         let seq = fleet.find(job).await?;

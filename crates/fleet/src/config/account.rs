@@ -197,7 +197,8 @@ impl AccountConfig {
         account.temporary_folder = profile.settings.env.get("TMPDIR").map(PathBuf::from);
         account.model = self.model;
         account.catalog = self.models.map(|ids| ids.into_iter().map(Model::new).collect());
-        let (limits, deadlines) = (&mut account.limits, &mut account.deadlines);
+        let limits = &mut account.limits;
+        let deadlines = &mut account.deadlines;
         limits.slots = self.slots.map_or(limits.slots, |slots| slots.get() as usize);
         limits.starts_per_minute = self.starts_per_minute;
         limits.ceiling = self.ceiling.unwrap_or(limits.ceiling);

@@ -55,7 +55,8 @@ impl<'a> Document<'a> {
     /// An error at the key that `path` leads to, or at the nearest table above it.
     pub(super) fn error_at(&self, path: &[&str], message: impl Into<Problem>) -> Error {
         let root = self.table().ok();
-        let (mut table, mut span) = (root.as_ref().map(Spanned::get_ref), 0..0);
+        let mut table = root.as_ref().map(Spanned::get_ref);
+        let mut span = 0..0;
         for name in path {
             let Some((key, value)) = table.and_then(|table| table.get_key_value(*name)) else {
                 break;

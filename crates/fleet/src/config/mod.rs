@@ -102,7 +102,8 @@ fn apply_document(setup: &mut Setup, document: &Document) -> Result<()> {
     // The order in the file is the order of preference.
     accounts.sort_by_key(|(name, _)| name.span().start);
     for (name, account) in accounts {
-        let (span, name) = (name.span(), name.get_ref());
+        let span = name.span();
+        let name = name.get_ref();
         account::check_name(name).map_err(|cause| document.error(span, cause))?;
         let account = account.build(name, &setup.host, &setup.withheld);
         let located =
@@ -111,7 +112,8 @@ fn apply_document(setup: &mut Setup, document: &Document) -> Result<()> {
     }
     config.check(setup, document)?;
 
-    (setup.wait, setup.retries) = (run.wait, run.retries.unwrap_or(setup.retries));
+    setup.wait = run.wait;
+    setup.retries = run.retries.unwrap_or(setup.retries);
     setup.by = run.by;
     setup.defaults = std::mem::take(&mut setup.defaults).or(&config.defaults);
     setup.keep_awake = setup.keep_awake.or(config.machine.keep_awake);
@@ -120,8 +122,10 @@ fn apply_document(setup: &mut Setup, document: &Document) -> Result<()> {
     setup.setup_credentials.files.append(&mut config.setup.files);
     config.prices.append(&mut setup.prices);
     config.mcp.append(&mut setup.mcp);
-    (setup.prices, setup.mcp) = (config.prices, config.mcp);
-    (setup.aliases, setup.patterns) = (config.models, config.patterns);
+    setup.prices = config.prices;
+    setup.mcp = config.mcp;
+    setup.aliases = config.models;
+    setup.patterns = config.patterns;
     Ok(())
 }
 
@@ -132,9 +136,12 @@ impl Config {
         names.extend(VENDOR_NAMES);
         names.sort_unstable();
         names.dedup();
-        let check_name = |name: &str, path: &[&str]| match names.contains(&name) {
-            true => Ok(()),
-            false => Err(document.error_at(path, text::unknown("account or vendor", name, &names))),
+        let check_name = |name: &str, path: &[&str]| {
+            if names.contains(&name) {
+                Ok(())
+            } else {
+                Err(document.error_at(path, text::unknown("account or vendor", name, &names)))
+            }
         };
         for (alias, targets) in &self.models {
             for (name, model) in targets {

@@ -125,7 +125,8 @@ impl SignIn {
         if let Some(table) = &self.table {
             self.config.append(&table.0)?;
         }
-        let (vendor, before) = (self.vendor.name, &self.config.setup);
+        let vendor = self.vendor.name;
+        let before = &self.config.setup;
         let names_it = |name: &String| *name == account.name || name == vendor;
         let is_first = before.accounts.iter().all(|other| other.vendor() != vendor);
         Ok(SignedIn {

@@ -86,7 +86,8 @@ impl Accounts {
 
     pub(super) fn take_slot(&mut self, offer: &Offer, holder: HolderId, now: Timestamp) -> Slot {
         self.claims_made += 1;
-        let (serial, model) = (self.claims_made, offer.model.clone());
+        let serial = self.claims_made;
+        let model = offer.model.clone();
         let claim = Claim { serial, owner: holder.as_owner(), model, since: now };
         self[offer.account].start(claim.clone());
         Slot { account: offer.account, claim }
@@ -129,7 +130,9 @@ impl Engine {
             return Some(due);
         }
         self.accounts[account].begin_probe(self.presence.id().as_owner(), self.now);
-        let (setup, mailbox, asked_at) = (self.setup.clone(), self.mailbox.clone(), self.now);
+        let setup = self.setup.clone();
+        let mailbox = self.mailbox.clone();
+        let asked_at = self.now;
         self.outbox.spawn(async move {
             let started = Instant::now();
             let reading = setup.read_quota(account, when == Probe::ForPerson).await;

@@ -68,7 +68,7 @@ impl Engine {
     ) -> Result<()> {
         match session.family.as_mut().and_then(|family| family.end(job, id, status)) {
             Some(Effect::Start(jobs)) => jobs.into_iter().for_each(|it| session.queue.release(it)),
-            // These are all that are to be skipped, so that their own ends lead no further.
+            // The list has every descendant, so skipping one of them skips nothing more.
             Some(Effect::Skip(jobs, cause)) => {
                 for skipped in jobs {
                     if let Some(ticket) = session.queue.take_held(skipped) {

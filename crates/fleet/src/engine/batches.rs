@@ -89,7 +89,8 @@ impl Engine {
 
     /// The fleet that runs the batch, or else one that has a row which this run may touch.
     fn rival(&self, checked: &CheckedBatch, last: &Earlier) -> Result<Option<Rival>> {
-        let (others, row) = (&self.presence.others, &last.row);
+        let others = &self.presence.others;
+        let row = &last.row;
         let rival = |holder, job| Rival { row: row.clone(), pid: others.pid(holder), job };
         if let Some(holder) = row.holder.filter(|&holder| others.is_alive(holder)) {
             return Ok(Some(rival(holder, None)));
@@ -118,8 +119,10 @@ impl Engine {
         accepted: &mut Accepted,
     ) -> Result<()> {
         let CheckedBatch { batch, prepared, .. } = checked;
-        let (run, holder) = (earlier.row.seq, self.presence.id());
-        let (mut specs, mut queued) = (Vec::new(), Vec::new());
+        let run = earlier.row.seq;
+        let holder = self.presence.id();
+        let mut specs = Vec::new();
+        let mut queued = Vec::new();
         for (index, variant) in prepared.variants.iter().enumerate() {
             let spec = checked.pinned_spec(index, &earlier.row.pins)?;
             let notes = spec.notes.clone();
@@ -136,7 +139,8 @@ impl Engine {
         let fates = checked.fates(&earlier.jobs)?;
         let mut next_job = self.store.next_job_id()?;
         for (index, entry) in batch.entries.iter().enumerate() {
-            let (variant, spec) = (&prepared.variants[entry.variant], specs[entry.variant]);
+            let variant = &prepared.variants[entry.variant];
+            let spec = specs[entry.variant];
             let key = checked.job_key(index);
             let stored = earlier.jobs.remove(&key);
             let fate = fates[index];
@@ -144,7 +148,9 @@ impl Engine {
             if stored.as_ref().is_some_and(|stored| stored.is_cut) {
                 self.store.restore_job(run, key, job)?;
             }
-            if let Some(replaced) = job.take_if(|_| fate == Fate::Repeated) {
+            if fate == Fate::Repeated
+                && let Some(replaced) = job.take()
+            {
                 self.store.detach_job(replaced)?;
             }
 

@@ -114,7 +114,8 @@ impl Engine {
     }
 
     fn fetch_catalog(&mut self, account: usize) {
-        let (setup, mailbox) = (self.setup.clone(), self.mailbox.clone());
+        let setup = self.setup.clone();
+        let mailbox = self.mailbox.clone();
         self.outbox.spawn(async move {
             let catalog = match setup.ask(account, setup.accounts[account].adapter.models()).await {
                 Ok(catalog) => catalog,

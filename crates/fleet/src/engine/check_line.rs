@@ -16,7 +16,8 @@ pub(super) struct Checks {
     pub(super) trial: Trial,
 }
 
-/// The try of a session's check on the base. Nothing else starts until that is over.
+/// A first run of a session's check, on the base commit, which shows whether the check can run at
+/// all. No job starts until it is over.
 #[derive(Default)]
 pub(super) enum Trial {
     #[default]

@@ -124,7 +124,8 @@ impl Engine {
         work: Work,
         core: JobId,
     ) -> Result<()> {
-        let (job, is_trial) = (ticket.job, matches!(work, Work::Base));
+        let job = ticket.job;
+        let is_trial = matches!(work, Work::Base);
         let examination = Examination {
             setup: self.setup.clone(),
             spec: self.store.spec(row.spec)?,

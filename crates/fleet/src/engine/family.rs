@@ -59,7 +59,7 @@ impl Family {
         self.terms(job).iter().flat_map(|term| self.rows_of(term))
     }
 
-    /// What they hand on.
+    /// The answers and the work that those jobs hand on to `job`.
     pub(super) fn parents(&mut self, store: &Store, job: JobId) -> Result<Parents> {
         let mut parents = Parents::default();
         for term in self.terms(job).to_vec() {

@@ -35,8 +35,10 @@ impl Engine {
         rules: Rules,
         outlet: Outlet,
     ) -> Result<String> {
-        let (stored_spec, holder) = (self.store.intern_spec(spec.clone())?, self.presence.id());
-        let (spec, conversation) = (Arc::new(spec), conversation.map(Into::into));
+        let stored_spec = self.store.intern_spec(spec.clone())?;
+        let holder = self.presence.id();
+        let spec = Arc::new(spec);
+        let conversation = conversation.map(Into::into);
         let mut session = Session::new(None, rules, outlet, self.now);
         let id = match task {
             Task::New { label, prompt, input, root, life } => {
@@ -198,7 +200,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Gives a job an input that ends an attempt, a check or a wait, and carries out what follows.
+    /// Tells a job's lifecycle that an attempt, a check or a wait has ended, and carries out its effects.
     /// `answer` is what an attempt at its task has just said.
     pub(super) fn move_on(
         &mut self,
@@ -297,7 +299,8 @@ impl Engine {
 
     /// A job's outcome, as far as its record tells it.
     fn outcome(&self, row: &JobRow, spec: &Spec, status: Status) -> Outcome {
-        let (record, life) = (&row.record, &row.record.life);
+        let record = &row.record;
+        let life = &row.record.life;
         let mut outcome = Outcome::new(&row.id, status, self.now);
         outcome.id.clone_from(&row.label);
         outcome.input.clone_from(&row.input);
@@ -332,7 +335,9 @@ impl Engine {
             self.store.recount_batch_of(job.row.root.unwrap_or(job.row.seq))?;
         }
         session.claims.remove(&job.ticket.job);
-        if let Some(deadline) = session.deadline.as_mut().filter(|_| outcome.account.is_some()) {
+        if outcome.account.is_some()
+            && let Some(deadline) = &mut session.deadline
+        {
             deadline.job_ended();
         }
         telemetry::concluded(&outcome);

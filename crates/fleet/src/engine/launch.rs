@@ -71,7 +71,8 @@ impl Engine {
         ticket: Ticket,
         Choice { fit, reason, more_coming }: Choice,
     ) -> Result<()> {
-        let (setup, job) = (self.setup.clone(), ticket.job);
+        let setup = self.setup.clone();
+        let job = ticket.job;
         let account = &setup.accounts[fit.offer.account];
         let slot = self.accounts.take_slot(&fit.offer, self.presence.id(), self.now);
         for name in ticket.locks() {
@@ -190,12 +191,14 @@ impl Engine {
             budget: ticket.spec.options.budget,
             earlier: row.record.spent,
         };
-        let (mailbox, job) = (self.mailbox.clone(), ticket.job);
+        let mailbox = self.mailbox.clone();
+        let job = ticket.job;
         let tell_engine = Box::new(move |update| mailbox.send(Command::Update { job, update }));
         Watcher::new(tell_engine, outlet, stopping, mail, meter, &started)
     }
 
-    /// A copy that was made during a turn of the parent would take over that turn's task.
+    /// Whether a fork gets a copy of its parent's conversation. It does not while the parent has a turn
+    /// running, since the copy would go on with that turn's task.
     fn descent(&self, spec: &Spec, account: &Account, job: JobId) -> Descent {
         match spec.forked_thread() {
             Some(thread)

@@ -67,7 +67,8 @@ impl Engine {
         let Some(Slot { account, claim }) = self.leases.remove(&caller) else {
             return self.leave_lines();
         };
-        let (known, account) = (&mut self.accounts[account], &self.setup.accounts[account]);
+        let known = &mut self.accounts[account];
+        let account = &self.setup.accounts[account];
         let price = self.setup.price(account, &claim.model);
         let spent = Spent::new(end.usage, None, price, known.is_billed(&claim.model, self.now));
         let failure = end.failure.as_ref();

@@ -100,7 +100,8 @@ impl Engine {
     }
 
     pub(super) fn unlock(&mut self, job: JobId) -> Result<()> {
-        let (holder, count) = (self.presence.id(), self.locks.held.len());
+        let holder = self.presence.id();
+        let count = self.locks.held.len();
         self.locks.held.retain(|lock| lock.job != job || lock.holder != holder);
         if self.locks.held.len() < count {
             self.store.delete_locks(job, holder)?;

@@ -222,7 +222,8 @@ impl Queue {
     /// Files the lane at `place` under the `obstacles` that it has met, or as unsorted if there are
     /// none. Returns the lane to ask next, unless the rest of its group would meet the same.
     pub(super) fn file(&mut self, place: Place, obstacles: Option<Obstacles>) -> Option<Place> {
-        let (next, lane) = (self.after(place), place.1);
+        let next = self.after(place);
+        let lane = place.1;
         let group = obstacles.map_or(UNSORTED, |obstacles| self.group_for(obstacles));
         if group != UNSORTED && group == self.lanes[lane.0].group {
             return None;

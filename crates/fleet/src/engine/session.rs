@@ -138,8 +138,10 @@ impl Session {
 
     /// Where a job's events go, if the caller takes them.
     pub(super) fn outlet_for(&self, job: &JobRow) -> Option<Outlet> {
+        if !self.rules.takes_events {
+            return None;
+        }
         match self.batch {
-            _ if !self.rules.takes_events => None,
             Some(_) => Some(self.outlet.for_job(job)),
             None => Some(self.outlet.clone()),
         }

@@ -22,7 +22,8 @@ impl Engine {
     pub(super) fn take_update(&mut self, job: JobId, update: Update) -> Result<()> {
         // An attempt that was abandoned may still have had news on its way.
         let Some(attempt) = self.attempts.get_mut(&job) else { return Ok(()) };
-        let (account, record) = (attempt.slot.account, &mut attempt.job.row.record);
+        let account = attempt.slot.account;
+        let record = &mut attempt.job.row.record;
         match update {
             Update::SignedIn => self.accounts[account].signed_in(self.now),
             Update::Served => self.accounts[account].served(&attempt.slot.claim, self.now),
@@ -215,7 +216,8 @@ impl Engine {
         reason: String,
         report: &Report,
     ) -> Result<()> {
-        let (row, account) = (&job.row, &self.setup.accounts[slot.account]);
+        let row = &job.row;
+        let account = &self.setup.accounts[slot.account];
         let detail = AttemptDetail {
             account: account.name.clone(),
             model,
@@ -257,7 +259,8 @@ fn shared_tree(spec: &Spec) -> Option<&Path> {
 
 /// Adds what the attempt used, and its notes, to the job's record.
 fn record_cost(job: &mut Job, report: &mut Report) {
-    let (record, transcript) = (&mut job.row.record, &mut report.transcript);
+    let record = &mut job.row.record;
+    let transcript = &mut report.transcript;
     if let Some(caveat) = record.spent.caveat(&report.spent) {
         record.note(caveat);
     }
@@ -268,7 +271,8 @@ fn record_cost(job: &mut Job, report: &mut Report) {
 
 /// Adds what the attempt changed to the job's record, and says whether that was anything.
 fn record_work(job: &mut Job, report: &mut Report, verdict: Option<Verdict>) -> bool {
-    let (record, transcript) = (&mut job.row.record, &mut report.transcript);
+    let record = &mut job.row.record;
+    let transcript = &mut report.transcript;
     record.baseline = None;
     record.uncommitted = report.uncommitted;
     record.is_partial = report.is_partial;
@@ -296,7 +300,8 @@ fn record_work(job: &mut Job, report: &mut Report, verdict: Option<Verdict>) -> 
 
 /// Fails an answer that was given without the tools that it needed.
 fn check_tool_use(job: &Job, report: &mut Report) {
-    let (spec, transcript) = (&job.ticket.spec, &mut report.transcript);
+    let spec = &job.ticket.spec;
+    let transcript = &mut report.transcript;
     let tool_use = ToolUse {
         refused: &transcript.refused,
         any_ran: transcript.any_tool_ran,

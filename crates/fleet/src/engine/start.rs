@@ -194,7 +194,8 @@ impl Engine {
         Ok(Some(routed))
     }
 
-    /// Resuming beats handing over, so a job waits for a slot at its `home`, though not for a reset.
+    /// `home` is the account that has the job's conversation. Resuming there is better than handing
+    /// the work over, so the job waits for a slot there, though not for a reset.
     /// One that `may_hurry` waits only while its deadline leaves time for that.
     fn keep_home(&mut self, routed: &mut Routed, home: usize, may_hurry: bool) {
         let offers = &routed.demand.offers;
@@ -286,7 +287,8 @@ impl Engine {
         let mut row = self.store.job(job)?;
         advance(&mut row.record.life, Input::Park(cause.clone()), &session.policy(), self.now);
         self.store.save_job(job, &row.record)?;
-        let (waiting, note) = (Event::Waiting(cause), Event::Note { text });
+        let waiting = Event::Waiting(cause);
+        let note = Event::Note { text };
         self.store.append_events(job, &[waiting.clone(), note.clone()])?;
         if let Some(outlet) = session.outlet_for(&row) {
             self.outbox.publish(&outlet, outlet.signal(waiting));

@@ -122,7 +122,7 @@ impl Engine {
         self.relink(session, self.store.lineup(batch)?)
     }
 
-    /// Gives a session a graph that has grown, and goes over the ends so far once more.
+    /// Gives a session a graph that has grown, and tells the new graph of each job that has ended.
     fn relink(&mut self, session: &mut Session, Lineup { jobs, graph }: Lineup) -> Result<()> {
         if !graph.has_edges() {
             return Ok(());

@@ -150,8 +150,10 @@ impl Engine {
     }
 }
 
-/// Whether a message that has waited for this job is sent unasked. Whoever stopped the job wants no
-/// more spent, and a batch must not take the answer to a message for that of a row which it has yet to finish.
+/// Whether a message that has waited for this job is sent now that the job has ended.
+///
+/// It is not if the job was stopped, since whoever stopped it wants no more spent. Nor is it if the
+/// job is an unfinished row, since its batch would take the message's answer for the row's.
 fn can_be_followed(job: &JobRow) -> bool {
     let life = &job.record.life;
     life.has_context()

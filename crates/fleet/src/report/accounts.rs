@@ -162,7 +162,8 @@ pub(super) fn window_use(
     mut readings: Vec<Reading>,
     busy: &[(Timestamp, Timestamp)],
 ) -> Option<WindowUse> {
-    let (start, end) = (busy.first()?.0, busy.last()?.1);
+    let start = busy.first()?.0;
+    let end = busy.last()?.1;
     readings.retain(|reading| after(reading.at, LEAD) >= start && reading.at <= end);
     let before = readings.partition_point(|reading| reading.at <= start);
     readings.drain(..before.saturating_sub(1));

@@ -52,7 +52,8 @@ pub(crate) fn yields(store: &Store, by: &[UsageGroup], since: Timestamp) -> Resu
     for (account, attempts) in by_account {
         let periods = busy_periods(attempts.iter().map(|it| (it.started_at, it.ended_at)));
         for (label, readings) in windows_of(account, &readings) {
-            let (mut sums, mut rest) = (Sums::new(), &attempts[..]);
+            let mut sums = Sums::new();
+            let mut rest = &attempts[..];
             for &period in &periods {
                 let (own, later) =
                     rest.split_at(rest.partition_point(|it| it.started_at <= period.1));

@@ -133,7 +133,7 @@ fn executed_later(place: Place) -> Vec<PathBuf> {
     let limits = place.folder.ancestors().map(|folder| folder.join(".fleet.toml"));
     paths.extend(limits.filter(|file| file.is_file()));
     let gits = trees.into_iter().chain(submodules(place.project)).map(|tree| tree.join(".git"));
-    // An empty `.git` in a missing one's stead would make other programs see a repository.
+    // A missing `.git` is left out, since its empty placeholder would look like a repository.
     paths.extend(gits.filter(|git| git.symlink_metadata().is_ok()));
     paths.sort();
     paths.dedup();

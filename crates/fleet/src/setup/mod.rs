@@ -134,6 +134,9 @@ impl Setup {
 
     /// The price of `model` on `account`. A name that stands for a choice of models has none.
     pub(crate) fn price(&self, account: &Account, model: &str) -> Option<&Price> {
-        self.prices.get(model).filter(|_| !account.capabilities.routing_models.contains(&model))
+        if account.capabilities.routing_models.contains(&model) {
+            return None;
+        }
+        self.prices.get(model)
     }
 }

@@ -20,7 +20,8 @@ use crate::{
 
 /// A turn in `cwd` with a job's options, as far as `account` takes them, and no message yet.
 pub(crate) fn blank_turn(setup: &Setup, account: &Account, spec: &Spec, cwd: &Path) -> Turn {
-    let (options, can) = (&spec.options, &account.capabilities);
+    let options = &spec.options;
+    let can = &account.capabilities;
     let server = |name: &String| {
         let mut server = setup.mcp.get(name)?.clone();
         if server.command.starts_with('~') {
@@ -57,7 +58,8 @@ impl Assignment {
         inherited: &[String],
         descent: Descent,
     ) -> Result<Turn, Failure> {
-        let (options, can) = (&self.spec.options, &self.account().capabilities);
+        let options = &self.spec.options;
+        let can = &self.account().capabilities;
         let phase = self.record.life.rework.phase;
         let changed = self.record.changed.iter().flatten().chain(inherited);
         let mut task = match (&self.opening, self.objection()) {
@@ -110,7 +112,8 @@ impl Assignment {
     }
 
     async fn review_request(&self) -> Result<String, Failure> {
-        let (record, host) = (&self.record, &self.setup.host);
+        let record = &self.record;
+        let host = &self.setup.host;
         let mut changes = match &record.worktree {
             Some(worktree) => {
                 let patch = Merger::open(host, &worktree.origin).await?.patch(worktree).await?;

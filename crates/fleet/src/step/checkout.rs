@@ -34,7 +34,9 @@ impl Assignment {
         watcher: &mut Watcher,
         report: &mut Report,
     ) -> Result<Site, Failure> {
-        let (setup, spec, host) = (&*self.setup, &self.spec, &self.setup.host);
+        let setup = &*self.setup;
+        let spec = &self.spec;
+        let host = &self.setup.host;
         let mut wishes = wishes(setup, spec, origin, &self.job);
         wishes.earlier = self.record.worktree.as_ref().filter(|earlier| earlier.origin == origin);
         wishes.returns = self.opening != Opening::Fresh;
@@ -89,7 +91,8 @@ impl Assignment {
         self.note_secrets(checkout.root(), &changes.files, watcher).await;
         report.changes = Some(self.masked(changes));
         if !only_built.is_empty() {
-            let (names, place) = (listed(&only_built), checkout.root().display());
+            let names = listed(&only_built);
+            let place = checkout.root().display();
             watcher.note(format!("what the job wrote in {names} is not saved, since that is an ignored build folder; it is in {place} until a later job changes it or the checkout is pruned")).await;
         }
         if self.spec.standards().apply() && !self.record.life.is_in_review() {
@@ -134,7 +137,8 @@ pub(super) async fn borrow(
     last: Option<&Worktree>,
     commits: Option<[&str; 2]>,
 ) -> Result<PrivateCheckout, Failure> {
-    let (host, mut wishes) = (&setup.host, wishes(setup, spec, origin, ""));
+    let host = &setup.host;
+    let mut wishes = wishes(setup, spec, origin, "");
     if let Some([base, _]) = commits {
         wishes.pinned = Some(base);
     }

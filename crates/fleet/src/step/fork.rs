@@ -19,7 +19,7 @@ pub(crate) enum Descent {
 impl Assignment {
     /// The conversation that this attempt starts from, unless it goes on with one of its own.
     pub(super) fn fork(&self) -> Option<&Fork> {
-        self.spec.fork.as_deref().filter(|_| self.opening == Opening::Fresh)
+        if self.opening == Opening::Fresh { self.spec.fork.as_deref() } else { None }
     }
 
     /// Notes a fork that got no copy. One whose vendor turned it down, as it does once it has deleted

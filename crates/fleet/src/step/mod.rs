@@ -86,7 +86,7 @@ pub(crate) struct Report {
     pub(crate) branch_removed: bool,
     /// Whether it left work that is not on its branch.
     pub(crate) uncommitted: bool,
-    /// Whether some of that should have been there.
+    /// Whether some of that work belongs on the branch, as opposed to ignored files.
     pub(crate) is_partial: bool,
     /// What happened to the tree, if it was looked at.
     pub(crate) changes: Option<Changes>,
@@ -112,15 +112,15 @@ pub(crate) async fn run(assignment: Assignment, mut watcher: Watcher) {
     watcher.finish(report);
 }
 
-/// Does `work` with git, unless the `cutoff` comes first. Dropping the work kills git.
+/// Does `work`, unless the `cutoff` comes first. The work is then dropped, which kills its processes.
 async fn unless<T>(
     cutoff: impl Future<Output = Failure>,
     work: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
     tokio::select! {
-    biased;
-    done = work => done,
-    cause = tokio::task::coop::unconstrained(cutoff) => Err(cause),
+        biased;
+        done = work => done,
+        cause = tokio::task::coop::unconstrained(cutoff) => Err(cause),
     }
 }
 
@@ -137,7 +137,9 @@ impl Assignment {
         let can = &self.account().capabilities;
         let cutoff = watcher.cutoff(self.spec.timeout(), GIT_GRACE);
         report.inherited = unless(cutoff, async { Ok(self.inherited(watcher).await) }).await?;
-        watcher.over_budget().map_or(Ok(()), Err)?;
+        if let Some(spent) = watcher.over_budget() {
+            return Err(spent);
+        }
         let guard = Guard::new(&self.spec, can);
         let site = match self.pool_origin() {
             Some(origin) => self.enter_checkout(origin, watcher, report).await?,
@@ -201,7 +203,7 @@ impl Assignment {
         let note = format!("the answer did not fit the schema, so a repair was asked for: {fault}");
         watcher.note(note).await;
         let conversation = answer.conversation.clone().or(turn.resume.take());
-        turn.resume = conversation.filter(|_| self.account().capabilities.resume);
+        turn.resume = if self.account().capabilities.resume { conversation } else { None };
         let earlier = turn.resume.is_none().then_some((&self.prompt, &answer.text));
         turn.prompt = schema::repair(schema, &fault, earlier);
         turn.interrupted = false;
@@ -228,7 +230,7 @@ impl Assignment {
         watcher: &mut Watcher,
     ) -> Transcript {
         let account = self.account();
-        turn.budget_usd = watcher.dollars_left().filter(|_| account.capabilities.cost);
+        turn.budget_usd = if account.capabilities.cost { watcher.dollars_left() } else { None };
         let supervisor = Supervisor { timeout, ..account.deadlines };
         watcher.begin_turn(timeout);
         let mut transcript = supervisor.run(&*account.adapter, turn, watcher).await;

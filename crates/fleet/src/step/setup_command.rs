@@ -42,7 +42,8 @@ pub(super) async fn run(
     let mut tail = Tail::new(setup, BYTES_SHOWN);
     let ended = timeout(spec.timeout(), tail.follow(setup, &launch, "")).await;
     let has_succeeded = matches!(ended, Ok(Ok(status)) if status.success());
-    let (host, project) = (setup.host.clone(), checkout.worktree.origin.clone());
+    let host = setup.host.clone();
+    let project = checkout.worktree.origin.clone();
     let shared = blocking(move || match confinement {
         Some(_in_use) if has_succeeded => share_downloads(&host, &project),
         _ => Ok(()),
@@ -77,7 +78,8 @@ fn confined(
     checkout: &PrivateCheckout,
 ) -> Result<(Launch, Confinement), confine::Unconfinable> {
     let confiner = confine::probe(&setup.host)?;
-    let (folder, project) = (checkout.root(), &*checkout.worktree.origin);
+    let folder = checkout.root();
+    let project = &*checkout.worktree.origin;
     let confinement = setup.confinement_to_set_up(Place { folder, is_private: true, project })?;
     let mut policy = confinement.policy.clone();
     policy.kept.extend_from_slice(&setup.setup_credentials.env);

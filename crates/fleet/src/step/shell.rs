@@ -22,7 +22,8 @@ impl Assignment {
         if turn.access != Access::Edit || commands == Commands::None || !wants_shell {
             return None;
         }
-        let (setup, is_private) = (self.setup.clone(), checkout.is_some());
+        let setup = self.setup.clone();
+        let is_private = checkout.is_some();
         let folder = checkout.unwrap_or(&turn.cwd).to_owned();
         let project = self.spec.tree.as_deref().unwrap_or(self.spec.cwd()).to_owned();
         let network = self.spec.has_network();

@@ -17,7 +17,8 @@ impl Assignment {
         timeout: Duration,
         watcher: &mut Watcher,
     ) -> Transcript {
-        let (can, life) = (&self.account().capabilities, &self.record.life);
+        let can = &self.account().capabilities;
+        let life = &self.record.life;
         let was_answered = life.is_answered() && life.rework.phase == Phase::Task;
         if turn.interrupted && was_answered && watcher.mail.has_unheard() {
             turn.prompt = GO_ON.to_owned();

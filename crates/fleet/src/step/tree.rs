@@ -167,7 +167,8 @@ impl Assignment {
             Left::Removed => report.branch_removed = true,
             Left::Committed => {}
             Left::Loose(why) => {
-                let (path, branch) = (worktree.path.display(), &worktree.branch);
+                let path = worktree.path.display();
+                let branch = &worktree.branch;
                 watcher.note(format!("not all that is in {path} is on {branch}: {why}")).await;
             }
         }
@@ -184,7 +185,9 @@ impl Assignment {
         if files.is_empty() || self.account().capabilities.remote {
             return;
         }
-        let (redactor, top, files) = (self.redactor(), top.to_owned(), files.clone());
+        let redactor = self.redactor();
+        let top = top.to_owned();
+        let files = files.clone();
         let found = crate::blocking(move || files_with_secrets(&redactor, &top, files)).await;
         if !found.is_empty() {
             let note =

@@ -75,7 +75,8 @@ pub(crate) struct Watcher {
     /// What this attempt's finished turns used.
     spent: Spent,
     /// The running turn's tokens and reported cost.
-    turn: (Option<Usage>, Option<f64>),
+    turn_usage: Option<Usage>,
+    turn_cost: Option<f64>,
     notes: Vec<String>,
     reach: Reach,
     /// When the latest turn began, and its timeout.
@@ -104,7 +105,8 @@ impl Watcher {
             log,
             meter,
             spent: Spent::default(),
-            turn: (None, None),
+            turn_usage: None,
+            turn_cost: None,
             notes: Vec::new(),
             reach: Reach::Nowhere,
             timer: (Instant::now(), Duration::MAX),
@@ -154,7 +156,8 @@ impl Watcher {
     /// Returns the breach that fails the turn, even if its answer came before it could be stopped.
     pub(super) fn end_turn(&mut self) -> Option<Failure> {
         self.spent = self.total();
-        self.turn = (None, None);
+        self.turn_usage = None;
+        self.turn_cost = None;
         self.breach.take()
     }
 
@@ -179,7 +182,7 @@ impl Watcher {
     }
 
     fn total(&self) -> Spent {
-        self.spent + self.meter.value(self.turn.0, self.turn.1)
+        self.spent + self.meter.value(self.turn_usage, self.turn_cost)
     }
 
     pub(super) fn over_budget(&self) -> Option<Failure> {
@@ -254,7 +257,7 @@ impl Observer for Watcher {
             }
             Progress::Note(text) => Event::Note { text },
             Progress::Usage(usage) => {
-                self.turn.0 = Some(usage);
+                self.turn_usage = Some(usage);
                 Event::Usage(self.total().usage.unwrap_or(usage))
             }
             Progress::Quota(quota) => {
@@ -263,8 +266,14 @@ impl Observer for Watcher {
                 Event::Quota { windows }
             }
             Progress::Heard(id) => return self.was_heard(id).await,
-            Progress::Billed => return self.meter.billed = true,
-            Progress::Cost(usd) => return self.turn.1 = Some(usd),
+            Progress::Billed => {
+                self.meter.billed = true;
+                return;
+            }
+            Progress::Cost(usd) => {
+                self.turn_cost = Some(usd);
+                return;
+            }
             Progress::Model(model) => return self.meter.models.insert(0, model),
             Progress::Conversation(handle) => return self.update(Update::Conversation(handle)),
             Progress::Authenticated if self.reach < Reach::SignedIn => {

@@ -31,7 +31,8 @@ impl Store {
 
     pub(crate) fn catalog(&self, account: &str) -> Result<CatalogRow> {
         let row = self.row("SELECT * FROM catalogs WHERE account = ?", [account], |row| {
-            let (fetched_at, catalog) = (time(row, "fetched_at")?, json(row, "catalog")?);
+            let fetched_at = time(row, "fetched_at")?;
+            let catalog = json(row, "catalog")?;
             Ok(CatalogRow { fetcher: row.get("fetcher")?, fetched_at, catalog })
         });
         Ok(row?.unwrap_or_default())

@@ -153,7 +153,8 @@ impl Store {
         spent: Spent,
         ended_at: Timestamp,
     ) -> Result<()> {
-        let (job, sql) = (JobId::LEASES, "SELECT max(number) AS last FROM attempts WHERE job = ?");
+        let job = JobId::LEASES;
+        let sql = "SELECT max(number) AS last FROM attempts WHERE job = ?";
         let last = self.row(sql, [job], |row| count(row, "last"))?.flatten().unwrap_or_default();
         let number = last as usize + 1;
         self.insert_attempt(&NewAttempt {

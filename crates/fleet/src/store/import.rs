@@ -97,7 +97,8 @@ impl Store {
 
     fn import_row(&self, batch: BatchId, row: ForeignRow, since: Timestamp) -> Result<JobId> {
         let ForeignRow { id, label, input, spec, jobs } = row;
-        let (spec, earlier) = (self.intern_spec(spec)?, self.job_with_id(&id)?);
+        let spec = self.intern_spec(spec)?;
+        let earlier = self.job_with_id(&id)?;
         if let Some(root) = earlier {
             if jobs.is_empty() {
                 let sql = "UPDATE jobs SET batch = ?, spec = ? WHERE seq = ?";
@@ -113,13 +114,13 @@ impl Store {
 
     fn import_job(&self, shared: &Shared, job: ForeignJob) -> Result<()> {
         let ForeignJob { id, prompt, record, outcome, charges } = job;
-        let (seq, digest) = (self.next_job_id()?, blake3::hash(id.as_bytes()));
-        let (batch, root) = match seq == shared.root {
-            true => (Some(shared.batch), None),
-            false => (None, Some(shared.root)),
-        };
+        let seq = self.next_job_id()?;
+        let digest = blake3::hash(id.as_bytes());
+        let (batch, root) =
+            if seq == shared.root { (Some(shared.batch), None) } else { (None, Some(shared.root)) };
         let Shared { spec, label, input, .. } = shared;
-        let (digest, since) = (&digest.as_bytes()[..16], shared.since.as_millisecond());
+        let digest = &digest.as_bytes()[..16];
+        let since = shared.since.as_millisecond();
         self.execute(
             "INSERT INTO jobs (seq, id, batch, digest, root, spec, label, state, account, created_at, prompt, input)
              VALUES (?, ?, ?, ?, ?, ?, ?, 'queued', ?, ?, ?, ?)",

@@ -182,7 +182,8 @@ impl Store {
     pub(crate) fn finish_job(&self, seq: JobId, record: &Record, outcome: &Outcome) -> Result<()> {
         let sql = "UPDATE jobs SET state = ?, settled = ?, holder = NULL, finished_at = ?,
                    record = ?, outcome = ? WHERE seq = ?";
-        let (status, settled) = (outcome.status.as_str(), record.life.state.is_final());
+        let status = outcome.status.as_str();
+        let settled = record.life.state.is_final();
         let finished_at = outcome.finished_at.as_millisecond();
         self.execute(sql, params![status, settled, finished_at, Json(record), Json(outcome), seq])
             .map(drop)
@@ -281,7 +282,7 @@ impl Store {
         self.rows(sql, values, |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
-    /// Those of `jobs` that can go without leaving part of a batch, which would pass for the whole.
+    /// Those of `jobs` that can be deleted without leaving part of a batch, which would look complete.
     pub(crate) fn whole_batches(&self, jobs: &[JobId]) -> Result<Vec<JobId>> {
         let sql = "WITH going AS (SELECT value FROM json_each(?))
                    SELECT seq FROM jobs WHERE seq IN going AND coalesce(root, seq) NOT IN (

@@ -217,7 +217,8 @@ impl Store {
     }
 
     pub(crate) fn activity(&self, most: usize, holders: &Holders) -> Result<Activity> {
-        let (living, most) = (Json(holders.living()), sql_limit(Some(most)));
+        let living = Json(holders.living());
+        let most = sql_limit(Some(most));
         let held = format!("FROM jobs INDEXED BY jobs_held WHERE {HELD} AND state = ?");
         let oldest = format!("WHERE seq IN (SELECT seq {held} ORDER BY seq LIMIT ?) ORDER BY seq");
         let latest = "WHERE finished_at IS NOT NULL ORDER BY finished_at DESC LIMIT ?";

@@ -133,7 +133,8 @@ impl Store {
 
     /// Refuses a store that a newer fleet has migrated, as it may have since this one opened it.
     pub(crate) fn check_format(&self) -> Result<i64> {
-        let (format, latest) = (self.format()?, MIGRATIONS.len() as i64);
+        let format = self.format()?;
+        let latest = MIGRATIONS.len() as i64;
         if format > latest {
             let cause = format!(
                 "a newer fleet wrote it (format {format}; this one reads up to {latest}). \
@@ -157,7 +158,8 @@ impl Store {
     }
 
     fn migrate(&mut self) -> Result<()> {
-        let (version, latest) = (self.check_format()?, MIGRATIONS.len() as i64);
+        let version = self.check_format()?;
+        let latest = MIGRATIONS.len() as i64;
         // A copy that was restored from a backup has lost its journal mode.
         let journal: Option<String> = self.row("PRAGMA journal_mode", [], |row| row.get(0))?;
         if version < latest || journal.as_deref() != Some("wal") {

@@ -72,7 +72,8 @@ pub(super) fn candidates(
     setup: &Setup,
     prefer: Option<&[String]>,
 ) -> Result<(Vec<usize>, Vec<String>)> {
-    let (mut accounts, mut named) = (Vec::new(), Vec::new());
+    let mut accounts = Vec::new();
+    let mut named = Vec::new();
     let names = prefer.unwrap_or_default();
     for name in names {
         let meant = meant(setup, name, names)?;

@@ -130,20 +130,24 @@ impl Needs {
     /// What the job needs and `account` cannot give, whatever its catalog says.
     fn lacks(&self, account: &Account) -> Option<String> {
         let can = &account.capabilities;
-        Some(match () {
-            () if account.limits.leases_only && !self.is_lease => "it is only for leases".into(),
-            () if can.remote && !self.remote => "it works in the cloud, on a `repository`".into(),
-            () if self.remote && !can.remote => "it cannot clone a `repository`".into(),
-            () if can.support(self.access) == Support::Unsupported => {
-                format!("it has no {} access", self.access)
-            }
-            () if self.tools > can.tools => "it cannot keep to a list of tools".into(),
-            () if self.mcp && !can.mcp => "it cannot promise exactly these MCP servers".into(),
-            () if self.counts(account, Unit::Tokens) && !can.usage => {
-                "it reports no tokens, so they cannot be limited".into()
-            }
-            () => return None,
-        })
+        let lack = if account.limits.leases_only && !self.is_lease {
+            "it is only for leases"
+        } else if can.remote && !self.remote {
+            "it works in the cloud, on a `repository`"
+        } else if self.remote && !can.remote {
+            "it cannot clone a `repository`"
+        } else if can.support(self.access) == Support::Unsupported {
+            return Some(format!("it has no {} access", self.access));
+        } else if self.tools > can.tools {
+            "it cannot keep to a list of tools"
+        } else if self.mcp && !can.mcp {
+            "it cannot promise exactly these MCP servers"
+        } else if self.counts(account, Unit::Tokens) && !can.usage {
+            "it reports no tokens, so they cannot be limited"
+        } else {
+            return None;
+        };
+        Some(lack.to_owned())
     }
 
     fn counts(&self, account: &Account, unit: Unit) -> bool {

@@ -136,7 +136,8 @@ impl<'a> Resolver<'a> {
         self.files_read.extend(files::load(&mut own, &setup.host, &cwd, confined)?);
 
         let Site { cwd, tree, projects, inherited } = self.site(cwd)?;
-        let (mut options, tree) = (own.or(inherited), tree.clone());
+        let mut options = own.or(inherited);
+        let tree = tree.clone();
         options.cwd = Some(cwd.clone());
 
         let accounts =
@@ -202,7 +203,8 @@ impl<'a> Resolver<'a> {
             Some(last) if last.cwd == cwd => return Ok(self.last_site.insert(last)),
             last => last,
         };
-        let (setup, projects) = (self.setup, self.projects_above(&cwd)?);
+        let setup = self.setup;
+        let projects = self.projects_above(&cwd)?;
         let are_same = |others: &[Rc<Project>]| {
             others.iter().map(Rc::as_ptr).eq(projects.iter().map(Rc::as_ptr))
         };
@@ -229,7 +231,8 @@ impl<'a> Resolver<'a> {
     /// committed, so its origin's apply too.
     fn projects_above(&mut self, cwd: &Path) -> Result<Vec<Rc<Project>>> {
         let mut found = Vec::new();
-        let (places, mut seen) = (crate::workspace::counterparts(cwd), HashSet::new());
+        let places = crate::workspace::counterparts(cwd);
+        let mut seen = HashSet::new();
         let folders = places.iter().flat_map(|place| place.ancestors());
         for folder in folders.filter(|folder| seen.insert(*folder) && folder.is_dir()) {
             if !self.projects.contains_key(folder) {
@@ -267,7 +270,8 @@ impl<'a> Resolver<'a> {
         if spec.workspace() == Workspace::Worktree {
             return Ok(());
         }
-        let (options, defaults) = (&mut spec.options, &self.setup.defaults);
+        let options = &mut spec.options;
+        let defaults = &self.setup.defaults;
         let asked = [
             ("base", options.base.take().is_some_and(|it| Some(it) != defaults.base)),
             (
@@ -287,7 +291,8 @@ impl<'a> Resolver<'a> {
 
     /// Most vendors would go on without a server that cannot start, and say nothing.
     fn check_server(&self, name: &str, cwd: &Path) -> Result<()> {
-        let (server, mut host) = (&self.setup.mcp[name], self.setup.host.clone());
+        let server = &self.setup.mcp[name];
+        let mut host = self.setup.host.clone();
         if let Some(path) = server.env.get("PATH") {
             Arc::make_mut(&mut host.env).insert("PATH".into(), path.into());
         }

@@ -12,7 +12,8 @@ use crate::{
 
 /// Checks that a job's options for judging its work fit the rest of them.
 pub(super) fn check_options(setup: &Setup, spec: &Spec, in_batch: bool) -> Result<()> {
-    let (options, standards) = (&spec.options, spec.standards());
+    let options = &spec.options;
+    let standards = spec.standards();
     if !standards.apply() {
         let defaults = &setup.defaults;
         let is_asked = options.escalate != defaults.escalate

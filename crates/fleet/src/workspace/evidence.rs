@@ -16,8 +16,8 @@ pub(crate) enum Evidence {
 }
 
 impl Evidence {
-    /// Takes what is not traced to the job out of `changes`. The files stay if it `may_write`: that
-    /// is what it is for, and its list had better be too long than too short.
+    /// Takes what is not traced to the job out of `changes`. The files stay if it `may_write`,
+    /// since listing a file that it did not change does less harm than missing one that it did.
     pub(super) fn take_untraced(&self, changes: &mut Changes, may_write: bool) -> Changes {
         let Self::Traces { edited, git } = self else { return Changes::default() };
         let mut untraced = Changes::default();

@@ -253,7 +253,8 @@ impl<'a> Git<'a> {
 }
 
 fn failed(launch: &Launch, stderr: &str) -> Failure {
-    let (tree, cause) = (launch.cwd.display(), text::last_words(stderr, 600));
+    let tree = launch.cwd.display();
+    let cause = text::last_words(stderr, 600);
     FailureKind::Invalid.because(format!("git failed in {tree}: {cause}"))
 }
 

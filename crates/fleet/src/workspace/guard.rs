@@ -84,12 +84,8 @@ impl Guard {
         let confined =
             access < Access::Full && can.support(access) == Support::Enforced && !reaches_git;
         let private = spec.workspace() == Workspace::Worktree;
-        Self {
-            access,
-            confined,
-            private,
-            grant: spec.options.grant.filter(|_| access > Access::Read),
-        }
+        let grant = if access > Access::Read { spec.options.grant } else { None };
+        Self { access, confined, private, grant }
     }
 
     /// Whether the tree has to be looked at, to guard it or to list what changed.
@@ -131,9 +127,12 @@ impl Guard {
         let breach = |what: &str| FailureKind::Guard.because(what);
         let reads = self.access == Access::Read;
         let lacks = |grant| !self.confined && self.grant < Some(grant);
-        let ungranted = |what: &str, grant| match reads {
-            true => breach(what).advise("A `read` job may not"),
-            false => breach(what).hinting(Hint::Grant(grant)),
+        let ungranted = |what: &str, grant| {
+            if reads {
+                breach(what).advise("A `read` job may not")
+            } else {
+                breach(what).hinting(Hint::Grant(grant))
+            }
         };
 
         Some(if !machinery.is_empty() {
@@ -192,9 +191,8 @@ impl Changes {
 /// Names for a message: the first few, with any control character escaped.
 pub(crate) fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     const SHOWN: usize = 20;
-    let shown = |name: &String| match name.contains(char::is_control) {
-        true => format!("{name:?}"),
-        false => name.clone(),
+    let shown = |name: &String| {
+        if name.contains(char::is_control) { format!("{name:?}") } else { name.clone() }
     };
     let names: Vec<String> = names.into_iter().map(shown).collect();
     match names.split_at_checked(SHOWN) {

@@ -40,7 +40,8 @@ impl Worktree {
     pub(crate) async fn enter_linked(&self, host: &Host, cwd: &Path) -> Result<PathBuf, Failure> {
         let layout = Layout::of(&self.path);
         if layout.is_none() {
-            let (git, _turn) = (Git::for_refs(host, &self.origin)?, take_turn(host).await?);
+            let git = Git::for_refs(host, &self.origin)?;
+            let _turn = take_turn(host).await?;
             match self.tip(&git).await {
                 Some(_) => self.unregister(&git).await,
                 None => _ = git.run(&[&"branch", &"--no-track", &self.branch, &self.base]).await?,
@@ -119,9 +120,10 @@ impl Worktree {
                 git.id(&[&"commit-tree", &"-p", &"HEAD", &"-F", &file.path(), &tree]).await?;
             git.run(&[&"update-ref", &"HEAD", &commit]).await?;
         }
-        Ok(match nested.is_empty() && !now.has_dirty_submodule() {
-            true => Left::Committed,
-            false => Left::Loose("fleet commits nothing in a repository within it".into()),
+        Ok(if nested.is_empty() && !now.has_dirty_submodule() {
+            Left::Committed
+        } else {
+            Left::Loose("fleet commits nothing in a repository within it".into())
         })
     }
 
@@ -142,9 +144,10 @@ impl Worktree {
             return Ok(false);
         }
         let _turn = take_turn(host).await?;
-        match exists {
-            true => _ = git.run(&[&"worktree", &"remove", &"--force", &self.path]).await?,
-            false => self.unregister(&git).await,
+        if exists {
+            _ = git.run(&[&"worktree", &"remove", &"--force", &self.path]).await?
+        } else {
+            self.unregister(&git).await
         }
         if tip.is_some() {
             // This refuses a branch that a person has checked out.

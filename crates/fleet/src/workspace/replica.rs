@@ -60,7 +60,8 @@ fn copy_untracked(host: &Host, tree: &Path, to: &Path, copy: &[String]) -> Resul
     let list = ["ls-files", "-z", "--others", "--ignored"];
     let listing = Git::for_refs(host, tree)?.run_now(&list, rules)?;
     for path in entries(&listing).map(path_from) {
-        let (from, to_file) = (tree.join(&path), to.join(&path));
+        let from = tree.join(&path);
+        let to_file = to.join(&path);
         // A link on either side could lead anywhere.
         let is_linked = to_file.ancestors().take_while(|it| *it != to).any(Path::is_symlink);
         if from.is_file() && !from.is_symlink() && !is_linked {

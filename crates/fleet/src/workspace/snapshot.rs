@@ -96,7 +96,8 @@ impl Snapshot {
             .await?;
         let submodules = submodules(&git, tree).await;
 
-        let (owned_tree, owned_host) = (tree.to_owned(), host.clone());
+        let owned_tree = tree.to_owned();
+        let owned_host = host.clone();
         let read = move || Self::read(&owned_host, owned_tree, &layout, &config, &status);
         let mut snapshot = blocking(read).await;
         for path in submodules {
@@ -136,7 +137,8 @@ impl Snapshot {
             let fields: Vec<_> =
                 entry.splitn(fields_before_path + 1, |&byte| byte == b' ').collect();
             let path = fields.last().copied().unwrap_or_default();
-            let (name, path) = (String::from_utf8_lossy(path).into_owned(), path_from(path));
+            let name = String::from_utf8_lossy(path).into_owned();
+            let path = path_from(path);
             snapshot.unfinished |= entry.starts_with(b"u");
             snapshot.staged.extend(staged(&fields).map(|content| (name.clone(), content)));
             if is_own_output(&snapshot.tree.join(&path)) {

@@ -158,7 +158,7 @@ fn origin_of(tree: &Path) -> Option<PathBuf> {
         return Some(path_from(&origin));
     }
     let common = dunce::canonicalize(layout.common).ok()?;
-    common.parent().filter(|_| common.ends_with(".git")).map(Path::to_owned)
+    if common.ends_with(".git") { common.parent().map(Path::to_owned) } else { None }
 }
 
 pub(super) fn cannot_write(error: std::io::Error) -> Failure {

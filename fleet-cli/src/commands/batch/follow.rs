@@ -39,13 +39,16 @@ pub(crate) async fn follow(
     let mut first_tries = FirstTryWatch::default();
     let mut redraw = interval(REDRAW);
     redraw.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut interrupted, mut stopping) = (None, false);
+    let mut interrupted = None;
+    let mut stopping = false;
     loop {
         tokio::select! {
             biased;
             signal = interrupts.next() => {
                 let Some(control) = run.control() else { return Ok(signal) };
-                stopping = interrupted.replace(signal).is_some() || signal != Exit::Interrupted;
+                // Only a first Ctrl-C lets the running jobs finish.
+                stopping = interrupted.is_some() || signal != Exit::Interrupted;
+                interrupted = Some(signal);
                 if stopping {
                     control.stop();
                 } else {

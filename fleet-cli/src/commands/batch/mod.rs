@@ -120,7 +120,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(mut self, context: &Context) -> Result<Exit> {
-        if let (true, Some(name)) = (self.add, &self.name) {
+        if self.add
+            && let Some(name) = &self.name
+        {
             return context.with_fleet(async |fleet| self.add_to(fleet, name).await).await;
         }
         if self.detach {
@@ -129,21 +131,24 @@ impl Args {
         self.input.values_for = fleet::Options::from(self.job.clone()).check;
         let batch = self.configure(self.input.read()?);
         context
-            .with_fleet(async |fleet| match self.plan {
-                true => {
+            .with_fleet(async |fleet| {
+                if self.plan {
                     self.check_merge(fleet, &batch).await?;
                     plan::show(&fleet.plan(batch).await?, self.json)
+                } else {
+                    self.execute(context, fleet, batch).await
                 }
-                false => self.execute(context, fleet, batch).await,
             })
             .await
     }
 
     fn configure(&self, batch: Batch) -> Batch {
-        let rerun = match (self.fresh, self.retry_failed) {
-            (true, _) => Rerun::Fresh,
-            (_, true) => Rerun::RetryFailed,
-            _ => Rerun::Continue,
+        let rerun = if self.fresh {
+            Rerun::Fresh
+        } else if self.retry_failed {
+            Rerun::RetryFailed
+        } else {
+            Rerun::Continue
         };
         let mut batch =
             batch.options(self.job.clone().into()).ordered(self.output.ordered).rerun(rerun);
@@ -265,9 +270,10 @@ impl Args {
     }
 
     fn announce(&self, context: &Context, id: &str) -> Result<()> {
-        match self.json {
-            true => context.announce(&serde_json::json!({"batch": id}).to_string()),
-            false => context.announce(id),
+        if self.json {
+            context.announce(&serde_json::json!({"batch": id}).to_string())
+        } else {
+            context.announce(id)
         }
     }
 }
@@ -314,7 +320,9 @@ fn introduce(info: &BatchInfo, retrying: bool) {
         let verb = if retrying { "reopening" } else { "continuing" };
         format!("; {verb} the run begun at {since}, with {} carried over", info.carried_over)
     });
-    let (id, jobs, access) = (&info.id, text::count(info.jobs, "job"), info.access);
+    let id = &info.id;
+    let jobs = text::count(info.jobs, "job");
+    let access = info.access;
     let name = info.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
     output::note(format!(
         "batch {id}{name}: {jobs} with {access} access{}",

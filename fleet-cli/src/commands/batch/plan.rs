@@ -61,7 +61,8 @@ fn show_forecast(
         stdout.line(&format!("They would be done by about {}.", output::when(at)))?;
     }
     for Unused { account, window, percent, resets_at, .. } in unused {
-        let (window, at) = (output::one_line(window), output::when(*resets_at));
+        let window = output::one_line(window);
+        let at = output::when(*resets_at);
         stdout.line(&format!(
             "{percent}% of {account}'s {window} window would expire unused at {at}."
         ))?;

@@ -46,7 +46,8 @@ impl Jobs {
 
     /// Counts work that the keeper runs until it ends. Closing leaves it running.
     pub(super) fn watch(&self, fleet: Fleet, kind: Kind, id: String) {
-        let (jobs, stop) = (self.clone(), CancellationToken::new());
+        let jobs = self.clone();
+        let stop = CancellationToken::new();
         self.lock().insert(id.clone(), (kind, stop.clone()));
         self.tasks_of(kind).spawn(async move {
             let ended = jobs.closing.run_until_cancelled(watch(&fleet, kind, &id, &stop)).await;
@@ -59,7 +60,9 @@ impl Jobs {
 
     /// Sees a job through to its end, whether or not anyone waits for the handle. Closing stops it.
     pub(super) fn keep(&self, run: Run) -> JoinHandle<fleet::Result<Outcome>> {
-        let (jobs, job, stop) = (self.clone(), run.job().to_owned(), self.closing.child_token());
+        let jobs = self.clone();
+        let job = run.job().to_owned();
+        let stop = self.closing.child_token();
         self.lock().insert(job.clone(), (Kind::Job, stop.clone()));
         self.tasks.spawn(async move {
             let outcome = drive(run, &stop).await;

@@ -55,10 +55,8 @@ impl Args {
         if context.is_detached() {
             return keeper::serve(fleet, &terms).await;
         }
-        let keeper = match context.forgets() {
-            true => Keeper::InServer,
-            false => Keeper::Apart(Default::default()),
-        };
+        let keeper =
+            if context.forgets() { Keeper::InServer } else { Keeper::Apart(Default::default()) };
         let jobs = Jobs::default();
         let server = Server::new(fleet.clone(), terms, jobs.clone(), keeper, self.reply_within);
         if std::io::stdin().is_terminal() {

@@ -43,7 +43,8 @@ pub(super) fn report(mut value: Value) -> CallToolResult {
 
 /// An outcome, with the page of its answer that starts at `offset`.
 pub(super) fn outcome(mut outcome: Outcome, offset: usize) -> CallToolResult {
-    let (answer, data) = (std::mem::take(&mut outcome.text), outcome.data.take());
+    let answer = std::mem::take(&mut outcome.text);
+    let data = outcome.data.take();
     let mut value = json!(outcome);
     shorten(&mut value);
     add_page(&mut value, "text", &answer, offset);

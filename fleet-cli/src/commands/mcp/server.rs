@@ -291,7 +291,8 @@ impl Server {
         if let Some(outcome) = outcome {
             return Ok(reply::outcome(outcome, offset));
         }
-        let (mut events, mut said) = (pin!(self.fleet.logs(job, false).await?), String::new());
+        let mut events = pin!(self.fleet.logs(job, false).await?);
+        let mut said = String::new();
         while let Some(event) = events.try_next().await? {
             match event {
                 Event::Text { text } => said.push_str(&text),
@@ -304,10 +305,7 @@ impl Server {
             "status": summary.state,
             "account": summary.account,
             "latest_output": text::tail(&said, reply::LONGEST_TEXT),
-            "next": match summary.state.is_active() {
-                true => "It has not ended. Call `status` with this job and a `wait`; do not start it again",
-                false => "Nothing is running it. `resume` continues it",
-            },
+            "next": if summary.state.is_active() { "It has not ended. Call `status` with this job and a `wait`; do not start it again" } else { "Nothing is running it. `resume` continues it" },
         })))
     }
 }

@@ -46,7 +46,10 @@ impl Burn {
             (span >= SHORTEST).then(|| percent.max(0.0) * 3600.0 / span.as_secs_f64())
         };
         let recent = || {
-            let &(since, first) = self.0.front().filter(|_| self.0.len() > 1)?;
+            if self.0.len() < 2 {
+                return None;
+            }
+            let (since, first) = self.0[0];
             hourly(window.used_percent - first, between(since, now))
         };
         let average = || {

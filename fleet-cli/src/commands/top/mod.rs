@@ -69,7 +69,8 @@ async fn watch(fleet: &Fleet, screen: &mut Screen) -> Result<()> {
     let with_batches = async |activity| Ok((activity, fleet.batches(Some(batches::LISTED)).await?));
     let mut activity = pin!(fleet.activity(LISTED).and_then(with_batches));
     let mut quotas = pin!(quotas(fleet, accounts));
-    let (mut followed, mut log) = (None, follow(fleet, None));
+    let mut followed = None;
+    let mut log = follow(fleet, None);
     let mut errands = FuturesUnordered::new();
     loop {
         let now = ZonedDateTime::now();

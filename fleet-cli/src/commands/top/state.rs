@@ -118,7 +118,8 @@ impl State {
         if let Some(job) = self.asking.take() {
             return self.answer(job, key.code).map(Action::Stop);
         }
-        let (row, scroll) = (self.table.selected().unwrap_or(0), &mut self.transcript.scroll);
+        let row = self.table.selected().unwrap_or(0);
+        let scroll = &mut self.transcript.scroll;
         match key.code {
             KeyCode::Char('q') | KeyCode::Esc => return Some(Action::Quit),
             KeyCode::Up | KeyCode::Char('k') => self.choose(row.saturating_sub(1)),

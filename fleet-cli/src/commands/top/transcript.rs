@@ -54,7 +54,9 @@ impl Transcript {
 
 /// Breaks `line` after spaces, or anywhere in a word that is wider than a row.
 fn wrap(line: &str, width: usize) -> Vec<&str> {
-    let (mut rows, mut start, mut filled) = (Vec::new(), 0, 0);
+    let mut rows = Vec::new();
+    let mut start = 0;
+    let mut filled = 0;
     for (at, c) in line.char_indices() {
         let wide = if c.is_ascii() { 1 } else { measure_text_width(c.encode_utf8(&mut [0; 4])) };
         if filled + wide > width && at > start && c != ' ' {

@@ -117,7 +117,8 @@ fn draw_jobs(frame: &mut Frame, area: Rect, state: &mut State, now: Timestamp) {
 
     // Only the rows that could be seen are worth composing every second.
     let selected = state.table.selected().unwrap_or(0);
-    let (offset, height) = (state.table.offset(), usize::from(area.height));
+    let offset = state.table.offset();
+    let height = usize::from(area.height);
     let first = offset.min(state.jobs.len().saturating_sub(height)).min(selected);
     let first = first.max((selected + 1).saturating_sub(height.max(1)));
     *state.table.offset_mut() = first;
@@ -128,9 +129,10 @@ fn draw_jobs(frame: &mut Frame, area: Rect, state: &mut State, now: Timestamp) {
             let account = one_line(job.account.as_deref().unwrap_or("-"));
             cells.splice(2..2, [account.into(), format!("{:>7}", age(job, now)).dim()]);
         }
-        match index == selected {
-            true => Row::new(cells.into_iter().map(|cell| cell.content)).reversed(),
-            false => Row::new(cells),
+        if index == selected {
+            Row::new(cells.into_iter().map(|cell| cell.content)).reversed()
+        } else {
+            Row::new(cells)
         }
     });
     frame.render_widget(Table::new(rows, widths).column_spacing(2), area);
@@ -147,7 +149,10 @@ fn colour(state: JobState) -> Color {
 }
 
 fn draw_output(frame: &mut Frame, area: Rect, state: &mut State) {
-    let Some(job) = state.selected().filter(|_| !area.is_empty()) else { return };
+    if area.is_empty() {
+        return;
+    }
+    let Some(job) = state.selected() else { return };
     let scrolled = if state.transcript.scroll > 0 { " (scrolled back)" } else { "" };
     let area = pane(frame, area, &format!("Output of {}{scrolled}", job.job));
     let waits = matches!(job.state, JobState::Queued | JobState::Parked);

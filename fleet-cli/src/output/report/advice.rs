@@ -36,9 +36,10 @@ pub(super) fn title(group: &Group) -> String {
 
 /// It holds only fleet's own words, in which backticks mark what is to be typed.
 pub(super) fn sentence(report: &Report, group: &Group) -> String {
-    let again = match report.on_cluster {
-        true => "the batch's own command".to_owned(),
-        false => format!("`{} resume {}`", program(report), report.batch),
+    let again = if report.on_cluster {
+        "the batch's own command".to_owned()
+    } else {
+        format!("`{} resume {}`", program(report), report.batch)
     };
     let sentence: &str = match (group.cause, &group.hint) {
         (Cause::Account, _) => &format!("Mend the account, and then continue with {again}"),
@@ -88,7 +89,8 @@ pub(super) fn is_for_each_row(group: &Group) -> bool {
 
 /// The command for some of a group's `rows`, of which there is at least one.
 pub(super) fn command(report: &Report, group: &Group, rows: &[impl Borrow<Row>]) -> String {
-    let (fleet, batch) = (program(report), &report.batch);
+    let fleet = program(report);
+    let batch = &report.batch;
     let for_job = |job: &str| match (group.cause, group.kind, &group.hint) {
         _ if report.on_cluster => for_job_on_cluster(group, job),
         (Cause::Question, ..) => format!("{fleet} resume {job} 'YOUR ANSWER'"),

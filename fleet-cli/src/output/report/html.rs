@@ -72,7 +72,8 @@ impl Page<'_> {
             escape(words::title(report)),
             escape(&words::period(report)),
         ));
-        let (mut bar, mut tiles) = (String::new(), String::new());
+        let mut bar = String::new();
+        let mut tiles = String::new();
         for ((count, what), part) in words::counts(report).into_iter().zip(PARTS) {
             if count > 0 {
                 bar += &format!("<i class=\"{part}\" style=\"flex-grow:{count}\"></i>");
@@ -247,7 +248,8 @@ impl Page<'_> {
 
     fn footer(&mut self) {
         let has_work = |row: &&Row| row.commit.is_some() || row.branch.is_some();
-        let (shown, all) = (self.diffs.len(), self.report.rows().filter(has_work).count());
+        let shown = self.diffs.len();
+        let all = self.report.rows().filter(has_work).count();
         if shown < all {
             self.add(format!(
                 "<footer>This page has the diffs of {shown} of {}: at most {} MB, and only of work that is \
@@ -281,7 +283,8 @@ fn patch(diff: &Diff, row: &Row) -> String {
         html += &format!("<{tag}>{}</{tag}>", escape(line));
     }
     if diff.lines_cut > 0 {
-        let (cut, job) = (text::count(diff.lines_cut, "more line"), escape(&row.job));
+        let cut = text::count(diff.lines_cut, "more line");
+        let job = escape(&row.job);
         html += &format!("<i>… {cut}, which `fleet show {job} --diff` shows</i>");
     }
     html + "</pre>"

@@ -33,8 +33,11 @@ pub(crate) fn markdown(report: &Report) -> String {
     for group in &report.needs_you {
         blocks.extend(group_blocks(report, group));
     }
-    if let Some(merge) = report.merge.as_ref().filter(|_| !report.landed.is_empty()) {
-        let (branch, fate) = (code(&merge.branch), words::fate_of_branch(merge));
+    if !report.landed.is_empty()
+        && let Some(merge) = &report.merge
+    {
+        let branch = code(&merge.branch);
+        let fate = words::fate_of_branch(merge);
         blocks.push(format!("## Landed on {branch}{fate} ({})", report.landed.len()));
         blocks.push(list(&report.landed, work_line));
     }

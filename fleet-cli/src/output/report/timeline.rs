@@ -186,7 +186,8 @@ impl Chart<'_> {
 
 /// The lane of each attempt: the top one that is free when it begins.
 fn lanes(attempts: &[Span]) -> Vec<usize> {
-    let (mut busy, mut free) = (BinaryHeap::new(), BinaryHeap::new());
+    let mut busy = BinaryHeap::new();
+    let mut free = BinaryHeap::new();
     let mut lanes = Vec::new();
     for span in attempts {
         while let Some(&Reverse((end, lane))) = busy.peek()

@@ -67,7 +67,9 @@ pub(super) fn headline(report: &Report) -> String {
 /// When the batch ran, and whether it is over.
 pub(super) fn period(report: &Report) -> String {
     let mut words = format!("Batch {} began {}", report.batch, moment(report.started_at));
-    if let Some(end) = report.ended_at.filter(|_| report.state != BatchState::Running) {
+    if report.state != BatchState::Running
+        && let Some(end) = report.ended_at
+    {
         let took = approximate(between(report.started_at, end));
         words += &format!(", and its last job ended {took} later");
     }
@@ -108,7 +110,8 @@ pub(super) struct Case<'a> {
 }
 
 pub(super) fn cases(group: &Group) -> Vec<Case<'_>> {
-    let (mut cases, mut places) = (Vec::new(), HashMap::new());
+    let mut cases = Vec::new();
+    let mut places = HashMap::new();
     for row in &group.rows {
         let place = *places.entry((&row.message, &row.evidence)).or_insert(cases.len());
         if place == cases.len() {
@@ -120,7 +123,8 @@ pub(super) fn cases(group: &Group) -> Vec<Case<'_>> {
 }
 
 fn case_text(row: &Row) -> String {
-    let (message, evidence) = (row.message.as_deref().unwrap_or_default(), row.evidence.as_str());
+    let message = row.message.as_deref().unwrap_or_default();
+    let evidence = row.evidence.as_str();
     let mut text = match (message.contains(evidence), evidence.contains(message)) {
         (true, _) => message.to_owned(),
         (_, true) => evidence.to_owned(),

@@ -53,9 +53,10 @@ impl Fleet {
     /// for that one and then gives its outcomes, so that no job runs twice.
     pub async fn batch(&self, batch: impl Into<Batch>) -> Result<BatchRun> {
         let batch = batch.into();
-        let (mut awaited, mut pause) = (None, Pause::default());
+        let mut awaited = None;
+        let mut pause = Pause::default();
         loop {
-            // Each time, since the other process may have left a run with options to remember.
+            // It is checked again after each wait, since the other process may have stored options to keep.
             let checked = self.check_after(batch.clone(), awaited).await?;
             if awaited.is_none() {
                 checked.tell_note();
@@ -106,7 +107,8 @@ impl Fleet {
         checked: Arc<CheckedBatch>,
         awaited: Option<BatchId>,
     ) -> Result<Result<BatchRun, Rival>> {
-        let (caller, batch) = (Caller::new(self), checked.clone());
+        let caller = Caller::new(self);
+        let batch = checked.clone();
         let (outlet, signals) = Outlet::open();
         let specs = checked.prepared.variants.iter().map(|variant| &*variant.spec).collect();
         let pins = Pins::resolve(&self.setup().host, specs).await;

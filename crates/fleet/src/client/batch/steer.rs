@@ -56,10 +56,12 @@ impl Fleet {
     /// Adds `jobs` to a batch, running or not, under its options. It returns once they are stored.
     /// Jobs that the batch has already are left out, so adding the same list twice does no harm.
     pub async fn add_jobs(&self, batch: &str, jobs: impl Into<Batch>) -> Result<Added> {
-        let (name, jobs) = (batch.to_owned(), jobs.into());
+        let name = batch.to_owned();
+        let jobs = jobs.into();
         let row = self.read(move |store, _| store.batch(store.find_batch(&name)?)).await?;
         loop {
-            let (setup, offered) = (self.setup().clone(), jobs.clone());
+            let setup = self.setup().clone();
+            let offered = jobs.clone();
             let addition = self.read(move |store, _| {
                 store.at_one_moment(|| offered.check_addition(&setup, store, row.seq))
             });

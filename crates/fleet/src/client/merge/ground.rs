@@ -1,4 +1,4 @@
-//! What a merge stands on: the repository, the commit to begin at, and the check.
+//! What a merge needs to know before it begins: the repository, the commit to begin at, and the check.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -33,7 +33,9 @@ pub(super) struct Ground {
 
 impl Ground {
     pub(super) fn read(store: &Store, batch: BatchId, branch: &str) -> Result<Self> {
-        let (mut specs, mut seen, mut first_base) = (Vec::new(), HashSet::new(), None);
+        let mut specs = Vec::new();
+        let mut seen = HashSet::new();
+        let mut first_base = None;
         for seq in store.ordered_rows(batch)? {
             let job = store.job(seq)?;
             if seen.insert(job.spec) {
@@ -60,7 +62,7 @@ impl Ground {
             spec.options.cwd = Some(folder.unwrap_or_else(|| origin.clone()));
         }
         let is_shared = specs.iter().all(|other| other.options.check == spec.options.check);
-        let shared = spec.options.check.clone().filter(|_| is_shared);
+        let shared = if is_shared { spec.options.check.clone() } else { None };
         let check = batch.options.check.clone().or(shared);
         Ok(Self { batch, origin, start, spec, check })
     }
@@ -90,10 +92,13 @@ fn makes_branch(spec: &Spec) -> bool {
 
 /// The one working tree in whose repository jobs with these specs make their branches.
 pub(super) fn repository_of<'a>(specs: impl Iterator<Item = &'a Spec>) -> Result<&'a Path> {
-    let (mut trees, mut is_apart) = (BTreeSet::new(), false);
+    let mut trees = BTreeSet::new();
+    let mut is_apart = false;
     for spec in specs {
         is_apart |= spec.workspace() == Workspace::Worktree && spec.access() == Access::Read;
-        trees.extend(spec.tree.as_deref().filter(|_| makes_branch(spec)));
+        if makes_branch(spec) {
+            trees.extend(spec.tree.as_deref());
+        }
     }
     let nothing = "the batch has no job that writes in a worktree, and so nothing to merge";
     match Vec::from_iter(trees)[..] {

@@ -60,7 +60,8 @@ impl Merging<'_> {
                 self.summary.added += good.len();
             }
 
-            let (mut good, mut settled) = (good.iter(), 0);
+            let mut good = good.iter();
+            let mut settled = 0;
             for (&node, stacked) in nodes.iter().zip(stacked) {
                 settled += 1;
                 if let Stacked::Commit = stacked {
@@ -82,7 +83,7 @@ impl Merging<'_> {
         Ok(())
     }
 
-    /// The index of a commit that does not pass although all is well before it, and what the check said.
+    /// The index of a commit that fails the check while the one before it passes, and what the check said.
     async fn find_culprit(
         &mut self,
         tip: &str,
@@ -91,7 +92,8 @@ impl Merging<'_> {
         let (Some(command), Some(last)) = (self.summary.check.clone(), commits.last()) else {
             return Ok(None);
         };
-        let (branch, count) = (&self.request.branch, text::count(commits.len(), "change"));
+        let branch = &self.request.branch;
+        let count = text::count(commits.len(), "change");
         let is_tip_good = self.passed.as_deref() == Some(tip);
         self.request.note(format!("checking {count} on {branch}"));
         let mut worst = self.check(&command, last).await?;
@@ -167,7 +169,8 @@ impl Merging<'_> {
     fn reject(&mut self, survey: &mut Survey<'_>, node: usize, setback: Setback) {
         let Some(row) = survey.rows.get_mut(&node) else { return };
         let Some(change) = &row.change else { return };
-        let (source, tried_on) = (change.to.clone(), survey.tip.clone());
+        let source = change.to.clone();
+        let tried_on = survey.tip.clone();
         row.record.landing = self.left_out(row, &setback);
         self.rejected.insert(row.seq, Rejection { setback, source, tried_on });
     }
@@ -179,7 +182,8 @@ async fn stack(
     nodes: &[usize],
 ) -> Result<(Vec<Stacked>, Vec<String>), Failure> {
     let mut stack = Stack::on(&survey.git, &survey.tip);
-    let (mut results, mut stacked) = (Vec::new(), HashSet::new());
+    let mut results = Vec::new();
+    let mut stacked = HashSet::new();
     for &node in nodes {
         let is_missing = |parent: &&usize| !survey.is_in[**parent] && !stacked.contains(*parent);
         let missing = survey.graph.parents(node).iter().find(is_missing);
@@ -213,7 +217,7 @@ async fn stack(
     Ok((results, stack.finish().await?))
 }
 
-/// What a change is charged with, given a check that passed without it.
+/// Why a change is left out, given a `check` that passed without it and does not with it.
 fn blame(check: &Check) -> Setback {
     let output = check.output.trim();
     let (cause, evidence) = match (check.passed, check.exit) {

@@ -87,7 +87,8 @@ impl Fleet {
         request: MergeRequest,
     ) -> Result<Merge> {
         let host = &self.setup().host;
-        let (name, branch) = (batch.to_owned(), request.branch.clone());
+        let name = batch.to_owned();
+        let branch = request.branch.clone();
         let read = move |store: &Store, _: &Holders| {
             Ground::read(store, store.find_batch(&name)?, &branch)
         };
@@ -113,7 +114,8 @@ impl Fleet {
         ground: &Ground,
         check: Option<String>,
     ) -> Result<Merge> {
-        let (host, id) = (&self.setup().host, &ground.batch.id);
+        let host = &self.setup().host;
+        let id = &ground.batch.id;
         if self.is_running(ground.batch.seq).await? {
             request.note(format!("waiting for batch {id} to end"));
             let mut pause = Pause::default();
@@ -123,7 +125,8 @@ impl Fleet {
         }
         // Before the turn is taken, so that none of these is a repair that waits for this merge.
         if ready == Ready::FollowUpsHaveEnded {
-            let (mut pause, mut told) = (Pause::default(), None);
+            let mut pause = Pause::default();
+            let mut told = None;
             while let Some(job) = self.follow_up_under_way(ground.batch.seq).await? {
                 if told.as_ref() != Some(&job) {
                     request.note(format!("waiting for job {job} to end before merging"));
@@ -157,8 +160,8 @@ impl Fleet {
         self.read(move |store, holders| Ok(store.batch(batch)?.is_being_run(holders))).await
     }
 
-    /// A job in the conversation of a batch's row that will end by itself. It will not if a process
-    /// that has part of the conversation is suspended, or may be waiting for this one.
+    /// A running follow-up to a batch's row that is worth waiting for. One is not if a process that has
+    /// part of its conversation is suspended, or may itself be waiting for this process.
     async fn follow_up_under_way(&self, batch: BatchId) -> Result<Option<String>> {
         let ancestors = Owner::ancestors(&self.setup().host);
         self.read(move |store, holders| {
@@ -177,8 +180,10 @@ impl Fleet {
     /// Stops whichever processes are merging a batch, and says whether any was.
     pub(super) async fn stop_merges(&self, batch: BatchId) -> Result<bool> {
         let id = self.read(move |store, _| Ok(store.batch(batch)?.id)).await?;
-        let (host, mut pause) = (&self.setup().host, Pause::default());
-        let (mut sign, mut was_merging) = (None, false);
+        let host = &self.setup().host;
+        let mut pause = Pause::default();
+        let mut sign = None;
+        let mut was_merging = false;
         while Intent::exists(host, &id) {
             was_merging = true;
             if sign.is_none() {

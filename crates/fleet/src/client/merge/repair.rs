@@ -179,7 +179,8 @@ impl Repairer<'_> {
         plan: &PendingRepair,
         mut failure: Option<Failure>,
     ) -> Result<(), Stop> {
-        let (job, mut writes) = (self.follow_up(row, plan).await?, Vec::new());
+        let job = self.follow_up(row, plan).await?;
+        let mut writes = Vec::new();
         let mut was_heard = false;
         if let Some(JobRow { seq, id, record: ran, .. }) = &job {
             let seq = *seq;
@@ -284,7 +285,8 @@ impl Repairer<'_> {
 
     /// What is left of the row's budget. It fails if that, or the batch's, is spent.
     async fn budget_left(&self, row: &Row, record: &RowRecord) -> Result<Option<Budget>, Stop> {
-        let (batch, seq) = (self.batch, row.seq);
+        let batch = self.batch;
+        let seq = row.seq;
         let (of_batch, batch_spent, of_job) = self
             .fleet
             .read(move |store, _| {

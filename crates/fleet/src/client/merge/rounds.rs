@@ -72,7 +72,8 @@ impl<'a> Merging<'a> {
     }
 
     pub(super) async fn run(mut self) -> Result<Merge> {
-        let (branch, mut restarts) = (self.request.branch.clone(), 0);
+        let branch = self.request.branch.clone();
+        let mut restarts = 0;
         let failure = loop {
             match self.round().await {
                 Ok(true) => {}
@@ -109,7 +110,8 @@ impl<'a> Merging<'a> {
     async fn round(&mut self) -> Result<bool, Stop> {
         let mut survey = Survey::take(self.fleet, self.ground, &self.request.branch).await?;
         self.summary.tip.clone_from(&survey.head);
-        let (mut queue, mut cut_short) = (Vec::new(), Vec::new());
+        let mut queue = Vec::new();
+        let mut cut_short = Vec::new();
         for &node in &survey.order {
             match survey.rows.get_mut(&node) {
                 None => queue.push(node),
@@ -156,7 +158,8 @@ impl<'a> Merging<'a> {
     /// The rejected rows to repair side by side. Those that share a file wait their turn, or their
     /// repairs would conflict with each other.
     fn choose_repairs(&self, survey: &Survey<'_>) -> Vec<usize> {
-        let (mut chosen, mut taken) = (Vec::new(), HashSet::new());
+        let mut chosen = Vec::new();
+        let mut taken = HashSet::new();
         for node in &survey.order {
             let Some(row) = survey.rows.get(node) else { continue };
             let (Some(change), Some(rejection)) = (&row.change, self.rejection(row)) else {
@@ -221,7 +224,8 @@ impl<'a> Merging<'a> {
 
     /// Stores how the merge stands, and these rows.
     pub(super) async fn save(&self, rows: &[&Row]) -> Result<()> {
-        let (batch, merge) = (self.ground.batch.seq, Box::new(self.summary.clone()));
+        let batch = self.ground.batch.seq;
+        let merge = Box::new(self.summary.clone());
         let mut writes = vec![MergeWrite::Summary { batch, started_at: self.started_at, merge }];
         for row in rows {
             let record: Box<RowRecord> = Box::new(row.record.clone());

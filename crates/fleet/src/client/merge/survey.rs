@@ -66,7 +66,9 @@ impl<'a> Survey<'a> {
         ground: &Ground,
         branch: &str,
     ) -> Result<Self, Stop> {
-        let (setup, batch, name) = (fleet.setup(), ground.batch.seq, branch.to_owned());
+        let setup = fleet.setup();
+        let batch = ground.batch.seq;
+        let name = branch.to_owned();
         let secrets = (0..setup.accounts.len()).map(|index| setup.redactor(index)).collect();
         let (graph, rows) = fleet
             .read(move |store, holders| {
@@ -78,7 +80,8 @@ impl<'a> Survey<'a> {
         let tips = git.branches().await?;
         let head = tips.get(branch).cloned();
         let tip = head.clone().unwrap_or_else(|| ground.start.clone());
-        let (order, is_in) = (graph.order(), vec![false; graph.nodes()]);
+        let order = graph.order();
+        let is_in = vec![false; graph.nodes()];
         let mut survey = Self { git, head, tip, graph, order, rows, is_in };
         survey.find_changes(ground, &tips).await?;
         Ok(survey)
@@ -90,7 +93,8 @@ impl<'a> Survey<'a> {
         tips: &HashMap<String, String>,
     ) -> Result<(), Failure> {
         let landed = self.git.landed(&ground.start, &self.tip).await?;
-        let (mut nodes, mut pairs) = (Vec::new(), Vec::new());
+        let mut nodes = Vec::new();
+        let mut pairs = Vec::new();
         for (&node, row) in &mut self.rows {
             let earlier = landed.get(&row.id).cloned();
             let earlier = earlier.map(|(source, commit)| Merged { source, commit });
@@ -185,7 +189,8 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn rows(mut self, batch: BatchId) -> Result<(Graph, HashMap<usize, Row>)> {
-        let (lineup, mut rows) = (self.store.lineup(batch)?, HashMap::new());
+        let lineup = self.store.lineup(batch)?;
+        let mut rows = HashMap::new();
         for (node, &seq) in lineup.jobs.iter().enumerate() {
             let thread = self.store.thread(seq)?;
             if thread.first().is_some_and(|first| first.batch == Some(batch)) {
@@ -196,7 +201,8 @@ impl Reader<'_> {
     }
 
     fn row(&mut self, thread: &[JobRow]) -> Result<Row> {
-        let (store, first) = (self.store, &thread[0]);
+        let store = self.store;
+        let first = &thread[0];
         let standing = store.standing_job(first.seq)?;
         let standing = thread.iter().find(|job| job.seq == standing).unwrap_or(first);
         let mut records = store.row_records(first.seq)?;
@@ -227,7 +233,8 @@ impl Reader<'_> {
     /// Secrets are masked before anything is cut, since half of one would not be known.
     fn subject(&self, job: &JobRow) -> String {
         let mut task = job.prompt.trim().lines().next().unwrap_or_default().to_owned();
-        let (mut label, mut input) = (job.label.clone(), job.input.clone());
+        let mut label = job.label.clone();
+        let mut input = job.input.clone();
         for secrets in self.secrets.iter().filter(|secrets| !secrets.is_empty()) {
             secrets.value(&mut label);
             secrets.value(&mut input);

@@ -156,10 +156,14 @@ async fn prune(host: &Host, prune: Prune, removal: Removal) -> Result<Pruned> {
             Removal::Erase => pool::remove_idle(host, Duration::ZERO).await,
         }
     }
-    let (mut kept, mut unmerged, mut gone) = (HashSet::new(), BTreeSet::new(), BTreeSet::new());
-    let (its_host, its_prune) = (host.clone(), prune.clone());
+    let mut kept = HashSet::new();
+    let mut unmerged = BTreeSet::new();
+    let mut gone = BTreeSet::new();
+    let its_host = host.clone();
+    let its_prune = prune.clone();
     for branch in blocking(move || branches(&its_host, &its_prune, cutoff)).await? {
-        let (job, name) = (branch.job, branch.worktree.branch.clone());
+        let job = branch.job;
+        let name = branch.worktree.branch.clone();
         match branch.remove(host, prune.discard, prune.dry_run).await {
             Fate::Absent => {}
             Fate::Removed => _ = gone.insert(name),

@@ -102,7 +102,8 @@ impl Invocation<'_> {
             launch = confined;
             confinement = Some(bounds);
         }
-        let (began, mut tail) = (Instant::now(), Tail::new(self.setup, BYTES_KEPT));
+        let began = Instant::now();
+        let mut tail = Tail::new(self.setup, BYTES_KEPT);
         let ended = timeout(limit, tail.follow(self.setup, &launch, input)).await;
         let took = began.elapsed();
         blocking(move || drop(confinement)).await;
@@ -126,7 +127,8 @@ impl Invocation<'_> {
         launch: &Launch,
         location: Location,
     ) -> Result<(Launch, Confinement), Unconfinable> {
-        let (setup, spec) = (self.setup, self.spec);
+        let setup = self.setup;
+        let spec = self.spec;
         let confiner = confine::probe(&setup.host)?;
         let project = spec.tree.as_deref().unwrap_or(spec.cwd());
         let confinement = match location {

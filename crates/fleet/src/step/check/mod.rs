@@ -129,7 +129,9 @@ fn invocation<'a>(
 
 impl Examination {
     async fn find(&self) -> Result<Finding, Failure> {
-        let (setup, spec, host) = (&*self.setup, &self.spec, &self.setup.host);
+        let setup = &*self.setup;
+        let spec = &self.spec;
+        let host = &self.setup.host;
         let protected = |tree: &Path| Protected::new(spec.protected(), tree, spec.cwd());
         match &self.work {
             Work::Base => self.try_on_base().await,
@@ -137,7 +139,8 @@ impl Examination {
                 Err(FailureKind::Check.because("part of it is set aside, as the notes say"))
             }
             Work::OnBranch { worktree, has_branch } => {
-                let (origin, base) = (&*worktree.origin, &*worktree.base);
+                let origin = &*worktree.origin;
+                let base = &*worktree.base;
                 let tip = worktree.work(host, *has_branch).await?;
                 let changed = protected(origin).changed_between(host, origin, base, &tip).await?;
                 if !changed.is_empty() {
@@ -197,7 +200,8 @@ impl Examination {
 
     /// Finds out whether the check can run at all. One that differs from job to job is only parsed.
     async fn try_on_base(&self) -> Result<Finding, Failure> {
-        let (setup, spec) = (&*self.setup, &self.spec);
+        let setup = &*self.setup;
+        let spec = &self.spec;
         let Some(template) = spec.check() else { return Ok(Finding::passed_unseen()) };
         let mut checkout = None;
         if let (Workspace::Worktree, Some(origin)) = (spec.workspace(), &spec.tree) {

@@ -93,7 +93,8 @@ impl Batch {
     fn append(&mut self, other: &Self, indices: &[usize]) {
         let mut moved = HashMap::new();
         for &index in indices {
-            let (entry, place) = (&other.entries[index], self.entries.len());
+            let entry = &other.entries[index];
+            let place = self.entries.len();
             let variant = *moved.entry(entry.variant).or_insert_with(|| {
                 let variants = Arc::make_mut(&mut self.variants);
                 self.stored.trust.insert(variants.len(), other.trust_of(entry.variant));

@@ -56,7 +56,8 @@ impl Batch {
         let run = self.stored.run.as_deref();
         let mut variants = Variants::default();
         for (variant, (options, first)) in self.variants.iter().enumerate() {
-            let (own, trust) = (self.to_resolve(options, Some(variant)), self.trust_of(variant));
+            let own = self.to_resolve(options, Some(variant));
+            let trust = self.trust_of(variant);
             let at_its_line = |error: Error| match &base {
                 Err(base) if base.to_string() == error.to_string() => error,
                 _ => error.at(self.place(&self.entries[*first])),

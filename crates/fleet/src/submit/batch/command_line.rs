@@ -52,7 +52,8 @@ pub(crate) fn masked(text: &str, redactor: &Redactor) -> String {
 
 /// Masks the `X` of `--password X`, `TOKEN='X'` and `-u name:X`, in a command that is quoted inside another too.
 fn without_secret_arguments(mut text: &str) -> String {
-    let (mut masked, mut previous) = (String::new(), "");
+    let mut masked = String::new();
+    let mut previous = "";
     while !text.is_empty() {
         let (word, rest) = text.split_at(first_word_length(text));
         text = rest;

@@ -26,7 +26,8 @@ pub(crate) struct Earlier {
     pub(crate) jobs: HashMap<JobKey, EarlierJob>,
     /// How many of today's jobs it has.
     pub(crate) shared: usize,
-    /// Whether it is unfinished, or has just finished without jobs, a check or a follow-up that it has now.
+    /// Whether today's batch has anything to do in it. That is so if it is unfinished, or if it finished
+    /// lately and has since been merged, or gained jobs, a check or a follow-up that mends a row.
     pub(crate) has_work_left: bool,
     /// The index of each job that the store has under the digest that fleet 0.1 gave it.
     respelt: Vec<usize>,
@@ -98,8 +99,9 @@ impl CheckedBatch {
 
     /// Whether a run that has one of this batch's keys is a run of it.
     fn is_same_as(&self, run: &Earlier) -> bool {
-        let (own, its) = (self.batch.entries.len(), run.jobs.len());
-        // One common line is no evidence, and the wrong run would lend its options and answers.
+        let own = self.batch.entries.len();
+        let its = run.jobs.len();
+        // Unrelated lists may share a line, and continuing the wrong run would reuse its options and answers.
         let shares_most = run.shared * 2 > own.min(its);
         match (&self.batch.name, &self.batch.source) {
             (Some(_), _) => shares_most || run.row.folder.as_ref() == Some(&self.prepared.folder),
@@ -213,7 +215,8 @@ impl Earlier {
     pub(crate) fn adopt(&self, store: &Store, checked: &CheckedBatch) -> Result<()> {
         let CheckedBatch { batch, prepared, .. } = checked;
         for &index in &self.respelt {
-            let (entry, digest) = (&batch.entries[index], &prepared.digests[index]);
+            let entry = &batch.entries[index];
+            let digest = &prepared.digests[index];
             if let Some(job) = self.jobs[&checked.job_key(index)].seq {
                 store.respell_job(job, digest, entry.id.as_deref(), &entry.prompt)?;
             }

@@ -74,10 +74,10 @@ impl Batch {
                 continue;
             }
             let spec = spec(node);
-            let Some(tree) = spec.tree.as_deref().filter(|_| spec.options.repository.is_none())
-            else {
+            if spec.options.repository.is_some() {
                 continue;
-            };
+            }
+            let Some(tree) = spec.tree.as_deref() else { continue };
             let is_private = spec.workspace() == Workspace::Worktree;
             let inherits = |kind| parents.iter().any(|&it| changes[it].contains(&(tree, kind)));
             if inherits(!is_private) {

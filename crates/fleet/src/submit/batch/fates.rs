@@ -18,7 +18,8 @@ use crate::{
 impl CheckedBatch {
     /// The fate of each job, of which the run that is continued has these `stored`.
     pub(crate) fn fates(&self, stored: &HashMap<JobKey, EarlierJob>) -> Result<Vec<Fate>> {
-        let (graph, jobs) = (&self.prepared.graph, self.batch.entries.len());
+        let graph = &self.prepared.graph;
+        let jobs = self.batch.entries.len();
         let mut fates = vec![Fate::Repeated; jobs];
         let mut prints = Fingerprints::new(graph);
         for node in graph.order() {
@@ -35,7 +36,8 @@ impl CheckedBatch {
             // Whether it is skipped this time is for its parents to say.
             let anew = earlier.filter(|job| job.kin.was_skipped).map(EarlierJob::unsettled);
             fates[node] = self.fate(node, anew.as_ref().or(earlier))?;
-            let job = earlier.and_then(|job| job.seq).filter(|_| fates[node] != Fate::Repeated);
+            let job =
+                if fates[node] == Fate::Repeated { None } else { earlier.and_then(|job| job.seq) };
             prints.set(node, job.map(fingerprint));
         }
         Ok(fates)

@@ -28,7 +28,8 @@ impl Fork {
     /// What the user should know of forks that have this `spec`. Unless the parent `was_just_read`,
     /// its branch may be gone.
     pub(super) fn notes(&self, spec: &Spec, was_just_read: bool) -> Vec<String> {
-        let (job, mut notes) = (&self.job, Vec::new());
+        let job = &self.job;
+        let mut notes = Vec::new();
         match &self.thread {
             None => notes.push(format!(
                 "job {job} ran where a conversation cannot be forked, so each job is given a record of it"

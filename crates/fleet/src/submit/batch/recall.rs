@@ -32,7 +32,8 @@ impl Batch {
         }
         if !to_repeat.is_empty() {
             let names = Vec::from_iter(to_repeat.iter().map(|(name, _)| format!("`{name}`")));
-            let (id, names) = (row.id, names.join(" and "));
+            let id = row.id;
+            let names = names.join(" and ");
             refuse!(
                 NotPermitted(Hint::Repeat(to_repeat)),
                 "this continues {id}, whose {names} fleet does not give by itself"

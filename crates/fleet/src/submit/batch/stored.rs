@@ -91,7 +91,9 @@ impl Batch {
                 texts.push(same.unwrap_or_else(|| Arc::new(its)));
             }
             digests.push(content.digest);
-            let (id, prompt, input) = (content.label, content.prompt, content.input);
+            let id = content.label;
+            let prompt = content.prompt;
+            let input = content.input;
             entries.push(Entry { id, prompt, input, variant, line });
         }
 
@@ -284,7 +286,8 @@ impl CheckedBatch {
 
     /// Whether jobs may have been added to `run` since this was checked, which it would then cut.
     pub(crate) fn is_behind(&self, store: &Store, run: BatchId) -> Result<bool> {
-        let (stored, revision) = (&self.batch.stored, store.revision(run)?);
+        let stored = &self.batch.stored;
+        let revision = store.revision(run)?;
         let matters = stored.run.is_some() || revision.is_some_and(|it| it.added > 0);
         Ok(matters && revision.map(|it| it.number) != stored.revision)
     }

@@ -27,8 +27,10 @@ pub(crate) fn has_values(command: &str) -> bool {
 
 impl CheckCommand {
     pub(crate) fn parse(template: &str) -> Result<Self, String> {
-        let (mut script, mut sources) = (String::new(), Vec::new());
-        let (mut quoting, mut rest) = (Quoting::at_start(), template);
+        let mut script = String::new();
+        let mut sources = Vec::new();
+        let mut quoting = Quoting::at_start();
+        let mut rest = template;
         while let Some((before, inside)) = rest.split_once("{{") {
             let (source, after) = split_expression(inside)?;
             quoting.read(before);

@@ -37,7 +37,8 @@ impl Quoting {
     }
 
     fn take(&mut self, character: char) {
-        let (inside, previous) = (self.open.last().copied(), self.previous);
+        let inside = self.open.last().copied();
+        let previous = self.previous;
         match (inside, character) {
             (Some(Open::SingleQuote), '\'')
             | (Some(Open::DoubleQuote), '"')

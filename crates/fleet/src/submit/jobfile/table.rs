@@ -74,9 +74,12 @@ impl Header {
 
     fn check(&self, rows: &Rows) -> Result<(), Problem> {
         let mut seen = HashSet::new();
-        self.named().try_for_each(|name| match rows.reads(name) && !seen.insert(name) {
-            true => Err(format!("there are two `{name}` columns").into()),
-            false => rows.check_field(name),
+        self.named().try_for_each(|name| {
+            if rows.reads(name) && !seen.insert(name) {
+                Err(format!("there are two `{name}` columns").into())
+            } else {
+                rows.check_field(name)
+            }
         })
     }
 
@@ -100,7 +103,8 @@ impl Header {
         } else {
             return Ok(());
         };
-        let (cells, named) = (text::count(row.len(), "cell"), self.named().count());
+        let cells = text::count(row.len(), "cell");
+        let named = self.named().count();
         Err(format!("the row has {cells} and the header names {named}; {advice}"))
     }
 }
@@ -125,8 +129,9 @@ pub(super) fn read(text: &str, rows: &mut Rows) -> Result<()> {
         return Err(rows.error(1, rows.missing_column(&text::clip(first, 80))));
     };
     let table = &text[header.offset..];
-    let (mut reader, mut row, mut lines) =
-        (reader(table, header.delimiter), StringRecord::new(), LineCounter::default());
+    let mut reader = reader(table, header.delimiter);
+    let mut row = StringRecord::new();
+    let mut lines = LineCounter::default();
     loop {
         let start = reader.position().byte() as usize;
         if !reader.read_record(&mut row).map_err(|error| rows.error(1, error.to_string()))? {

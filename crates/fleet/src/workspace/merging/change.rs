@@ -73,7 +73,8 @@ impl Merger<'_> {
 
     pub(super) async fn edits(&self, from: &str, to: &str) -> Result<Vec<Edit>, Failure> {
         let output = self.git.run_on(&RAW, [from, to]).await?;
-        let (mut output, mut edits) = (entries(&output), Vec::new());
+        let mut output = entries(&output);
+        let mut edits = Vec::new();
         while let Some(summary) = output.next() {
             edits.push(Edit::parse(summary, output.next())?);
         }

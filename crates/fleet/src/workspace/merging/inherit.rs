@@ -166,7 +166,8 @@ async fn conflict(
             break;
         }
     }
-    let (names, ids) = (listed(files), listed(&ids));
+    let names = listed(files);
+    let ids = listed(&ids);
     let cause = format!("the jobs that it comes after conflict in {names}, changed by {ids}");
     FailureKind::Invalid.because(cause).advise(
         "No agent was started. Put one of them after the other, or mend a branch and retry the job",

@@ -20,7 +20,8 @@ const SOURCE: &str = "Fleet-Source";
 impl Merger<'_> {
     /// Refuses a branch that cannot be made, or must not be moved.
     pub(crate) async fn check_target(&self, branch: &str) -> Result<(), Failure> {
-        let (name, shown) = (format!("{HEADS}{branch}"), text::clip(branch, 200));
+        let name = format!("{HEADS}{branch}");
+        let shown = text::clip(branch, 200);
         let is_odd = branch.starts_with('-')
             || branch.starts_with("refs/")
             || branch.contains(char::is_control)
@@ -124,12 +125,14 @@ impl Merger<'_> {
         tip: &str,
     ) -> Result<HashMap<String, (String, String)>, Failure> {
         let list = ["rev-list", "--ignore-missing", "--topo-order", "--reverse", "-F"];
-        let (grep, format) = (format!("--grep={SOURCE}: "), "--format=%x00%H%n%B");
+        let grep = format!("--grep={SOURCE}: ");
+        let format = "--format=%x00%H%n%B";
         let rest = [&grep, format, tip, &format!("^{start}"), "--"];
         let listing = self.git.run_on(&list, rest).await?;
         let mut landed = HashMap::new();
         for entry in entries(&listing).skip(1).map(text_of) {
-            let (commit, mut job) = (entry.lines().next().unwrap_or_default(), None);
+            let commit = entry.lines().next().unwrap_or_default();
+            let mut job = None;
             // Anywhere in the message, since a person may have squashed several.
             for line in entry.lines() {
                 match (line.trim().split_once(": "), job) {

@@ -47,7 +47,8 @@ pub(crate) enum Added {
 
 impl<'a> Stack<'a> {
     pub(crate) fn on(merger: &'a Merger<'a>, start: &str) -> Self {
-        let (commits, script) = (Vec::new(), Vec::new());
+        let commits = Vec::new();
+        let script = Vec::new();
         Self { merger, start: start.to_owned(), top: None, commits, script, scripted: 0 }
     }
 
@@ -87,7 +88,9 @@ impl<'a> Stack<'a> {
 
     fn script_commit(&mut self, top: &mut Top, mut edits: Vec<Edit>, message: &str) {
         self.scripted += 1;
-        let (mark, identity, length) = (self.scripted, &top.identity, message.len());
+        let mark = self.scripted;
+        let identity = &top.identity;
+        let length = message.len();
         let mut lines =
             format!("commit {SCRATCH}\nmark :{mark}\n{identity}data {length}\n{message}\n");
         if mark == 1 {

@@ -63,7 +63,9 @@ pub(super) fn refresh(
 ) -> io::Result<()> {
     let mut copies = BTreeMap::new();
     for path in wanted.iter().filter(|path| !is_behind_link(tree, path)) {
-        let (name, from, to) = (name_of(path), origin.join(path), tree.join(path));
+        let name = name_of(path);
+        let from = origin.join(path);
+        let to = tree.join(path);
         // The person may have deleted it since it was listed.
         let Ok(real) = dunce::canonicalize(&from) else { continue };
         let source = fingerprint(&real);
@@ -90,7 +92,8 @@ pub(super) fn refresh(
         }
     }
     for (name, unwanted) in std::mem::replace(&mut state.copies, copies) {
-        let (path, full) = (Path::new(&name), tree.join(&name));
+        let path = Path::new(&name);
+        let full = tree.join(&name);
         if !is_behind_link(tree, path) && fingerprint(&full) == unwanted.copy {
             delete(&full)?;
         }

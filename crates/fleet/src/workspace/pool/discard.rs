@@ -91,8 +91,8 @@ async fn is_checked_out(host: &Host, worktree: &Worktree) -> Result<bool, Failur
     if Layout::of(&worktree.origin).is_none() {
         return Ok(false);
     }
-    let (git, name) =
-        (Git::for_refs(host, &worktree.origin)?, format!("refs/heads/{}", worktree.branch));
+    let git = Git::for_refs(host, &worktree.origin)?;
+    let name = format!("refs/heads/{}", worktree.branch);
     let tree = git.id(&[&"for-each-ref", &"--format=%(worktreepath)", &name]).await?;
     let own = dunce::canonicalize(&worktree.path).unwrap_or_else(|_| worktree.path.clone());
     Ok(!tree.is_empty() && Path::new(&tree) != own)

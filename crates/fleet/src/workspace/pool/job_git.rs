@@ -39,7 +39,8 @@ pub(super) fn furnish(
     commit: &str,
     branch: Option<&str>,
 ) -> io::Result<()> {
-    let (git, origin) = (mirror.tree.join(".git"), mirror.origin);
+    let git = mirror.tree.join(".git");
+    let origin = mirror.origin;
     delete(&git)?;
     make_repository(&git, origin, &origin.objects(), &config(mirror))?;
     fs::write(git.join("packed-refs"), refs)?;
@@ -58,7 +59,8 @@ pub(super) fn furnish(
     let written = mirror.index().metadata()?.modified()?;
     File::options().write(true).open(git.join("index"))?.set_modified(written)?;
 
-    let (own, common) = (&origin.layout.own, &origin.layout.common);
+    let own = &origin.layout.own;
+    let common = &origin.layout.common;
     let mut files = vec![
         (own, PathBuf::from("info/sparse-checkout")),
         (common, "info/attributes".into()),
@@ -213,7 +215,8 @@ async fn has_conflict(mirror: &Mirror<'_>) -> bool {
 /// Copies the job's commit `tip`, with its history, into the person's repository.
 pub(super) async fn import(mirror: &Mirror<'_>, tip: &str) -> Result<(), Failure> {
     // A fetch checks every object, but would run git in the job's repository. This one stands in.
-    let (job, origin) = (mirror.tree.join(".git"), mirror.origin);
+    let job = mirror.tree.join(".git");
+    let origin = mirror.origin;
     let stand_in = tempfile::tempdir_in(&mirror.records).map_err(cannot_write)?;
     make_repository(stand_in.path(), origin, &job.join("objects"), format(origin).as_bytes())
         .and_then(|()| fs::write(stand_in.path().join("HEAD"), format!("{tip}\n")))
@@ -230,9 +233,11 @@ pub(super) async fn import(mirror: &Mirror<'_>, tip: &str) -> Result<(), Failure
 /// Git LFS keeps the content of what the job committed beside the job's objects.
 fn import_large_files(job: &Path, origin: &Origin) -> io::Result<()> {
     let storage = origin.config.get("lfs.storage").unwrap_or("lfs");
-    let (from, to) = (job.join("lfs/objects"), origin.layout.common.join(storage).join("objects"));
+    let from = job.join("lfs/objects");
+    let to = origin.layout.common.join(storage).join("objects");
     for name in lengths(&from).into_keys() {
-        let (file, copy) = (from.join(&name), to.join(&name));
+        let file = from.join(&name);
+        let copy = to.join(&name);
         let is_object = file.file_name().and_then(|name| object_id(name.to_str()?)).is_some();
         if is_object && file.symlink_metadata()?.is_file() && !copy.exists() {
             let folder = copy.parent().unwrap_or(&to);

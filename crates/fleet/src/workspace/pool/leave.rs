@@ -139,10 +139,12 @@ async fn leave(
     aside: &Aside,
     was_cut_off: bool,
 ) -> Result<Departure, Failure> {
-    let (mirror, tree) = (submodules::mirror(host, slot, origin, "")?, slot.tree());
+    let mirror = submodules::mirror(host, slot, origin, "")?;
+    let tree = slot.tree();
     let job = JobGit::read(&mirror, Some(&tenant.branch)).await;
 
-    let (mut tip, mut committed) = (tenant.start.clone(), Vec::new());
+    let mut tip = tenant.start.clone();
+    let mut committed = Vec::new();
     if let Some(landed) = &tenant.landed {
         tip.clone_from(landed);
     } else if let Some(own) = job.new_tip(&tenant.start)
@@ -194,7 +196,7 @@ async fn leave(
     }
     if job.has_other_refs {
         reasons.push("it has a stash or a branch of its own".to_owned());
-        // Beside work that was committed, that is most likely a spare copy.
+        // If other work was committed, the stash or branch is most likely a spare copy of it.
         is_partial |= tip == tenant.start;
     }
     let has = |kind: Kind| found.iter().any(|entry| entry.kind == kind);
@@ -235,7 +237,7 @@ async fn leave(
     }
     slot.state.commit = Some(tip.clone());
     if found.iter().any(|entry| entry.kind != Kind::Folder) {
-        // Or after a crash, the files that had been moved aside would be committed as deletions.
+        // Saved first. Otherwise, after a crash, the files that were moved aside would be committed as deletions.
         slot.state.tenant =
             Some(Tenant { landed: Some(tip), had_branch: has_branch, ..tenant.clone() });
         slot.save().map_err(cannot_write)?;
@@ -309,7 +311,8 @@ async fn unaccounted_for(
     mirror: &Mirror<'_>,
 ) -> Result<Vec<Entry>, Failure> {
     let mut found = survey(mirror, submodules::known(slot, path)).await?;
-    let (state, tree) = (&slot.state, slot.tree());
+    let state = &slot.state;
+    let tree = slot.tree();
     found.retain_mut(|entry| {
         entry.path = Path::new(path).join(&entry.path);
         let name = name_of(&entry.path);
@@ -362,8 +365,8 @@ async fn in_submodules(
     let mut all = Vec::new();
     for (path, commit, origin) in submodules::present(host, slot, top).await? {
         let mirror = submodules::mirror(host, slot, &origin, &path)?;
-        let (found, job) =
-            (own_work(slot, &path, &mirror).await?, JobGit::read(&mirror, None).await);
+        let found = own_work(slot, &path, &mirror).await?;
+        let job = JobGit::read(&mirror, None).await;
         let changed = found.iter().filter(|entry| matches!(entry.kind, Kind::Tracked | Kind::New));
         changes.files.extend(changed.map(|entry| name_of(&entry.path)));
         changes.pushed.extend(job.pushed.iter().map(|name| format!("{path}/{name}")));
@@ -408,7 +411,8 @@ async fn move_branch(
 
 /// Moves what was `found` out of the checkout, and says whether there was anything to keep.
 fn set_aside(slot: &mut Slot, found: &[Entry], aside: &Aside) -> Result<bool, Failure> {
-    let (tree, mut kept) = (slot.tree(), false);
+    let tree = slot.tree();
+    let mut kept = false;
     for entry in found {
         if is_worth_keeping(&tree, entry) {
             match entry.kind {

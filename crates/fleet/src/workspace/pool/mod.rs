@@ -5,24 +5,25 @@
 //! the person's repository with an index of its own, so a commit needs no copying.
 
 mod aside;
+mod checkout;
 mod copies;
 mod discard;
-mod enter;
 mod job_git;
 mod leave;
 mod manifests;
 mod mirror;
 mod origin;
-
+mod reserve;
 mod retire;
 mod slot;
 mod submodules;
 mod survey;
 mod warm;
 
+pub(crate) use checkout::PrivateCheckout;
 pub(crate) use discard::{discard_branch, has_branch, save_work, would_remove_branch};
-pub(crate) use enter::{PrivateCheckout, Reservation, Wishes};
 pub(crate) use leave::{Departure, Leftover};
 pub(crate) use manifests::manifests_differ;
+pub(crate) use reserve::{Reservation, Wishes};
 pub(crate) use retire::{IDLE_LIMIT, remove_branch, remove_idle};
 pub(crate) use slot::Claim;

@@ -36,7 +36,8 @@ impl Origin {
         })?;
         let git = Git::for_refs(host, tree)?.without_settings();
         let listing = git.run(&[&"config", &"--list", &"-z", &"--show-scope"]).await?;
-        let (mut config, mut settings) = (Config(Vec::new()), Config(Vec::new()));
+        let mut config = Config(Vec::new());
+        let mut settings = Config(Vec::new());
         let mut listing = entries(&listing);
         while let (Some(scope), Some(entry)) = (listing.next(), listing.next()) {
             let is_identity = IDENTITY.iter().any(|start| entry.starts_with(start.as_bytes()));
@@ -94,7 +95,8 @@ impl Origin {
         host: &Host,
         branch: &str,
     ) -> Result<Option<(String, bool)>, Failure> {
-        let (git, name) = (Git::for_refs(host, &self.tree)?, format!("refs/heads/{branch}"));
+        let git = Git::for_refs(host, &self.tree)?;
+        let name = format!("refs/heads/{branch}");
         let line =
             git.id(&[&"for-each-ref", &"--format=%(objectname) %(worktreepath)", &name]).await?;
         Ok(match line.split_once(' ') {

@@ -77,7 +77,8 @@ pub(super) async fn empty(host: &Host, slot: &mut Slot) -> Result<(), Failure> {
         slot.state.origin = state.origin;
         slot.save().map_err(cannot_write)?;
         slot.state.origin = None;
-        let (tree, folder) = (slot.tree(), slot.folder.clone());
+        let tree = slot.tree();
+        let folder = slot.folder.clone();
         blocking(move || delete(&tree).and_then(|()| delete(&folder)))
             .await
             .map_err(cannot_write)?;

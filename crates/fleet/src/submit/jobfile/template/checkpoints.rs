@@ -36,7 +36,8 @@ pub(super) fn install(environment: &mut Environment, source: &str, lexemes: &[Le
     // A factor's filter goes inside the bracket that ends at the same token.
     additions.sort_by_key(|&(index, text)| (index, text.starts_with(')')));
 
-    let (mut checked, mut copied) = (String::new(), 0);
+    let mut checked = String::new();
+    let mut copied = 0;
     for (index, text) in additions {
         let end = lexemes[index].1.end_offset as usize;
         checked.extend([&source[copied..end], text]);
