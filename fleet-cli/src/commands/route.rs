@@ -44,12 +44,12 @@ impl Args {
             return Stdout::default().json(&route).map(|()| exit);
         }
         let row = |candidate: &Candidate| {
-            let mark = match candidate.eligible {
-                _ if Some(&candidate.account) == route.account.as_ref() => {
-                    style("→").green().bold()
-                }
-                true => style(" "),
-                false => style("✗").red(),
+            let mark = if Some(&candidate.account) == route.account.as_ref() {
+                style("→").green().bold()
+            } else if candidate.eligible {
+                style(" ")
+            } else {
+                style("✗").red()
             };
             vec![format!("{mark} {}", candidate.account), one_line(&candidate.reason)]
         };

@@ -34,10 +34,10 @@ pub enum Halt {
 
 impl Halt {
     /// Jobs in a row that may be blocked before the rest are taken to need more access too.
-    pub const BLOCKED_IN_A_ROW: usize = 3;
+    const BLOCKED_IN_A_ROW: usize = 3;
 
     /// Jobs that may fare alike at their check before the check is taken to be at fault.
-    pub const CHECKED_ALIKE: usize = 3;
+    const CHECKED_ALIKE: usize = 3;
 
     /// What would let the batch go on, if running it again is not enough.
     pub fn hint(self) -> Option<Hint> {

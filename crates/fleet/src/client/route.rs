@@ -171,10 +171,13 @@ impl Fleet {
         let mut candidates = Vec::new();
         for index in shown {
             let account = setup.accounts[index].name.clone();
-            let reason = match preferred.contains(&index) {
-                _ if spec.accounts.contains(&account) => continue,
-                true => "the project's `vendors` leave it out",
-                false => "`prefer` leaves it out",
+            if spec.accounts.contains(&account) {
+                continue;
+            }
+            let reason = if preferred.contains(&index) {
+                "the project's `vendors` leave it out"
+            } else {
+                "`prefer` leaves it out"
             };
             candidates.push(Candidate { account, eligible: false, reason: reason.to_owned() });
         }
