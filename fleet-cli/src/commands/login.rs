@@ -56,8 +56,8 @@ impl Args {
         let config = sign_in.config_path().to_owned();
         let mut signals = Signals::listen()?;
         if let Some(mut command) = sign_in.command()? {
-            if vendor == "gemini" {
-                output::note("sign in when Gemini asks, and then leave it with /quit");
+            if let Some(note) = sign_in.note() {
+                output::note(note);
             }
             if json {
                 command.stdout(std::io::stderr());

@@ -51,7 +51,7 @@ async fn a_session_is_found_under_the_rules_of_each_turn() {
 
     rig.template.resume = Some(session);
     for (access, rules) in
-        [(Access::Edit, json!(["Mcp(*:*)", "Shell(*)"])), (Access::Full, json!([]))]
+        [(Access::Edit, json!(crate::DENIED_UNDER_EDIT)), (Access::Full, json!([]))]
     {
         rig.template.access = access;
         rig.template.resume = rig.ask("SAY hi").await.conversation.clone();

@@ -27,6 +27,14 @@ use fleet_vendors::{Cursor, Profile, Settings};
 
 fleet_tests::conformance!(conforming);
 
+const DENIED_UNDER_EDIT: [&str; 5] = [
+    "Mcp(*:*)",
+    "Shell(*)",
+    "Write(**/.claude/settings*.json)",
+    "Write(**/.cursor/hooks.json)",
+    "Write(**/.fleet.toml)",
+];
+
 fn conforming(account: Account) -> Rig {
     let rig = rig();
     stand_in(&rig).fail_with(match account.fault {

@@ -138,7 +138,7 @@ async fn a_build_that_cannot_ignore_a_repositorys_rules_runs_only_under_harmless
     assert_mentions(&rig.ask("RUN touch a").await.failed(FailureKind::Invalid).message, "cli.json");
     assert!(!rig.sandbox.path("project/a").exists());
 
-    rig.sandbox.write("project/.cursor/cli.json", rules(&[], &["Shell(*)", "Mcp(*:*)"]));
+    rig.sandbox.write("project/.cursor/cli.json", rules(&[], &crate::DENIED_UNDER_EDIT));
     rig.ask("hi").await.answer();
     rig.template.deny = vec![rig.sandbox.path("home/secret")];
     rig.ask("hi").await.failed(FailureKind::Invalid);

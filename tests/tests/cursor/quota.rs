@@ -105,6 +105,7 @@ async fn a_weekly_plan_leaves_third_party_models_out() {
         assert_eq!(quota.windows[0].resets_at, Timestamp::from_millisecond(END_MS).ok());
         let outside = |model| quota.outside_plan.as_ref().unwrap().contains(model);
         assert_eq!(["auto", "grok-4.7-low", "kimi-k3-max"].map(outside), [false, false, true]);
+        assert_eq!(quota.bills_overage, Some(true), "its top-ups cannot be seen");
     }
 }
 

@@ -17,6 +17,7 @@ mod fleet;
 mod forks;
 mod gemini;
 mod guard;
+mod limits;
 mod mcp;
 mod money;
 mod opencode;

@@ -29,6 +29,8 @@ pub struct Vendor {
     pub check: fn(&Settings) -> Result<(), BadSetting>,
     /// The vendor's own command with which a person signs an account in.
     pub sign_in: Option<SignIn>,
+    /// What to tell that person, if the command does not end by itself.
+    pub sign_in_note: Option<&'static str>,
     /// The variables that would change who pays. No child of any vendor inherits them.
     pub credentials: &'static [&'static str],
     /// The files that hold an account's login, which agents are kept away from.
@@ -47,6 +49,7 @@ impl Vendor {
             key_variable: None,
             check: |_| Ok(()),
             sign_in: None,
+            sign_in_note: None,
             credentials: &[],
             login_files: |_| Vec::new(),
             adapter,

@@ -4,7 +4,7 @@
 //! offered no tool that runs an unconfined command, and an ask rule, which outranks any allow rule,
 //! brings every edit here to be decided.
 
-use std::path::{Component, Path};
+use std::path::Component;
 
 use fleet_core::{Access, ToolKind, adapter::Turn};
 use fleet_process::paths::resolve;
@@ -18,11 +18,10 @@ use super::{
     tools::{self, EDITORS},
     wire::Ask,
 };
+use crate::turn::limits;
 
 /// What the CLI calls the source of the rules that fleet gives it.
 const OWN_SOURCE: &str = "flagSettings";
-/// A change to one of these is a command that runs later.
-const EXECUTED: [&str; 3] = [".git", ".claude", ".mcp.json"];
 
 /// The settings that carry fleet's rules for a turn, with `also_denied` among them.
 pub(super) fn settings(turn: &Turn, project: &Project, also_denied: Vec<String>) -> Value {
@@ -54,9 +53,7 @@ pub(super) fn decide(turn: &Turn, ask: &Ask, barred: &BarredCommands) -> Result<
         (Access::Full, _) | (_, ToolKind::Read | ToolKind::Think) => Ok(()),
         // Only the servers that the job listed are connected.
         _ if ask.tool_name.starts_with("mcp__") && turn.mcp.is_some() => Ok(()),
-        (Access::Edit, ToolKind::Edit) if file.is_some_and(|file| editable(&turn.cwd, file)) => {
-            Ok(())
-        }
+        (Access::Edit, ToolKind::Edit) if file.is_some_and(|file| editable(turn, file)) => Ok(()),
         (Access::Edit, ToolKind::Shell) if turn.shell.is_some() => Ok(()),
         (Access::Edit, _) => Err("This job may only change ordinary files in its working folder."),
         (Access::Read, _) => Err("This job has read-only access."),
@@ -86,8 +83,9 @@ fn needs_person(turn: &Turn, ask: &Ask, barred: &BarredCommands) -> bool {
     }
 }
 
-/// Whether `file`, once its links are followed, is an ordinary file under `workspace`.
-fn editable(workspace: &Path, file: &str) -> bool {
+/// Whether `file`, once its links are followed, is an ordinary file in the turn's folder.
+fn editable(turn: &Turn, file: &str) -> bool {
+    let workspace = &turn.cwd;
     // The CLI expands `~` and trims blanks, so such a path is not what it seems.
     if file.starts_with('~') || file.trim() != file {
         return false;
@@ -95,8 +93,6 @@ fn editable(workspace: &Path, file: &str) -> bool {
     let file = workspace.join(file);
     let inside =
         || Some(resolve(&file)?.strip_prefix(workspace.canonicalize().ok()?).ok()?.to_owned());
-    let executed =
-        |part: Component| EXECUTED.iter().any(|n| part.as_os_str().eq_ignore_ascii_case(n));
     !file.components().any(|part| part == Component::ParentDir)
-        && inside().is_some_and(|inside| !inside.components().any(executed))
+        && inside().is_some_and(|inside| limits::may_edit(turn, &inside))
 }

@@ -18,6 +18,7 @@ use super::{denials, project, shell};
 use crate::{
     Profile,
     account::logins::{self, COPILOT_HOME},
+    turn::limits,
 };
 
 pub(super) const PROGRAM: &str = "copilot";
@@ -118,6 +119,7 @@ fn tools(turn: &Turn, serves_shell: bool) -> String {
             (ToolName::Shell, Access::Read | Access::Edit) => "",
             // Each model has one of these, so that a job which needs to write is seen to be refused.
             (ToolName::Edit, Access::Read) => "create apply_patch",
+            (ToolName::Web, _) if !limits::may_fetch(turn) => "web_search",
             _ => names,
         };
         names.split_whitespace()

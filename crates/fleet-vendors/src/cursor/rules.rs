@@ -111,7 +111,14 @@ impl Rules {
     pub(super) fn keep_to(&mut self, access: Access) {
         let rules: &[&str] = match access {
             Access::Read => &["Shell(*)", "Mcp(*:*)", "Write(**)"],
-            Access::Edit => &["Shell(*)", "Mcp(*:*)"],
+            Access::Edit => &[
+                "Shell(*)",
+                "Mcp(*:*)",
+                // A later job would run these hooks unconfined, or go by these limits.
+                "Write(**/.claude/settings*.json)",
+                "Write(**/.cursor/hooks.json)",
+                "Write(**/.fleet.toml)",
+            ],
             Access::Full => &[],
         };
         self.deny.extend(rules.iter().map(ToString::to_string));

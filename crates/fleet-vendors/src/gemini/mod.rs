@@ -39,6 +39,7 @@ pub(crate) const VENDOR: Vendor = Vendor {
     login_files: logins::gemini_files,
     // It has no command for that, and asks when it starts.
     sign_in: Some(|profile| Account::read(profile).launch(&profile.neutral_dir()?)),
+    sign_in_note: Some("sign in when Gemini asks, and then leave it with /quit"),
     ..Vendor::new("gemini", |profile| Arc::new(Gemini::new(profile)))
 };
 

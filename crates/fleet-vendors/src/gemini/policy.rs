@@ -15,7 +15,7 @@ use fleet_core::{
 use serde_json::json;
 
 use super::{account::Account, user_rules};
-use crate::{Profile, paths, transport::acp::exposed_paths};
+use crate::{Profile, paths, transport::acp::exposed_paths, turn::limits};
 
 const HIGHEST: u16 = 999;
 const TOOLS: [(ToolName, &[&str]); 6] = [
@@ -92,6 +92,9 @@ fn policy(turn: &Turn, watched: bool) -> String {
     if turn.access != Access::Full || turn.tools.is_some() || watched {
         // A subagent's requests for permission do not reach the client.
         policy += &rule(&["invoke_agent"], "deny", HIGHEST);
+    }
+    if !limits::may_fetch(turn) {
+        policy += &rule(&["web_fetch"], "deny", HIGHEST);
     }
     for (tool, names) in TOOLS {
         let beyond_access = match tool {

@@ -13,6 +13,7 @@ use crate::{
     Profile,
     paths::project_folders,
     transport::acp::{project_files, without_dots},
+    turn::limits,
 };
 
 /// An agent's rules are read last, so they outrank any that the user has for all agents.
@@ -116,6 +117,9 @@ fn rules(turn: &Turn) -> Value {
         };
         let Some(rule) = rule else { continue };
         names.iter().for_each(|name| rules[*name] = rule.clone());
+    }
+    if !limits::may_fetch(turn) {
+        rules["webfetch"] = "deny".into();
     }
     rules
 }

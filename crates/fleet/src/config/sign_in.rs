@@ -101,6 +101,11 @@ impl SignIn {
         self.config.path()
     }
 
+    /// What to tell the person before the login starts, if it does not end by itself.
+    pub fn note(&self) -> Option<&str> {
+        self.vendor.sign_in_note
+    }
+
     /// The vendor's own login, for a person at a terminal. `None` if the account needs only its key.
     pub fn command(&self) -> Result<Option<Command>> {
         let Some(sign_in) = self.vendor.sign_in else { return Ok(None) };

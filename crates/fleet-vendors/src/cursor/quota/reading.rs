@@ -191,11 +191,11 @@ pub(super) fn assemble(
     });
 
     let is_basic = plan.plan_name.as_deref().map(|name| WITHOUT_OTHER_POOL.contains(&name));
-    // A weekly plan's automatic top-ups show in none of the answers.
-    let cannot_bill = knows_limits && (!is_weekly || hard_limit.no_usage_based_allowed);
+    // A weekly plan's automatic top-ups show in none of the answers, so they are taken to be on.
+    let may_bill = bills || is_weekly && !hard_limit.no_usage_based_allowed;
     Quota {
         billing: Some(Billing::Plan),
-        bills_overage: (bills || cannot_bill).then_some(bills),
+        bills_overage: (may_bill || knows_limits).then_some(may_bill),
         outside_plan: match (is_weekly, is_basic) {
             (true, _) | (_, Some(true)) => Some(Scope::except(&own)),
             (false, Some(false)) => Some(Scope::except(["*"])),

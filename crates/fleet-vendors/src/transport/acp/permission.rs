@@ -8,6 +8,8 @@ use fleet_process::{
     paths::resolve,
 };
 
+use crate::turn::limits;
+
 /// What a tool call is about to do, as far as the agent has said.
 #[derive(Clone, Debug)]
 pub(super) struct Intent {
@@ -41,7 +43,10 @@ pub(super) fn permits(turn: &Turn, shell: Option<&Shell>, intent: &Intent) -> bo
     match (turn.access, intent.kind) {
         (Access::Full, _) | (_, ToolKind::Read | ToolKind::Think) => true,
         (Access::Edit, ToolKind::Edit) => {
-            !paths.is_empty() && paths.iter().all(|path| is_working_file(path, &cwd))
+            let may_edit = |path: &PathBuf| {
+                path.strip_prefix(&cwd).is_ok_and(|inside| limits::may_edit(turn, inside))
+            };
+            !paths.is_empty() && paths.iter().all(may_edit)
         }
         (Access::Edit, ToolKind::Shell) => shell.is_some_and(|shell| require(shell).is_ok()),
         _ => false,
@@ -104,10 +109,4 @@ fn reaches(
 
 fn real(path: &Path) -> PathBuf {
     resolve(path).unwrap_or_else(|| path.to_owned())
-}
-
-/// Git runs what is in its hooks and config, so a write there would be a command.
-fn is_working_file(path: &Path, cwd: &Path) -> bool {
-    path.strip_prefix(cwd)
-        .is_ok_and(|inside| !inside.iter().any(|name| name.eq_ignore_ascii_case(".git")))
 }

@@ -1,0 +1,24 @@
+//! What every vendor's own tools are kept from below `full`.
+
+use std::path::Path;
+
+use fleet_core::{Access, ToolName, adapter::Turn};
+
+/// These name commands that later run unconfined, or set the limits of later jobs.
+const GOVERNING: [&str; 4] = [".claude", ".cursor", ".mcp.json", ".fleet.toml"];
+
+/// Whether an editing tool may change the file at `inside`, a path from the job's folder.
+pub(crate) fn may_edit(turn: &Turn, inside: &Path) -> bool {
+    let has_part = |name: &str| inside.iter().any(|part| part.eq_ignore_ascii_case(name));
+    // A private checkout has nothing read-only, since its changes take effect only once merged.
+    let is_private = turn.policy.as_ref().is_some_and(|policy| policy.read_only.is_empty());
+    !has_part(".git") && (is_private || !GOVERNING.into_iter().any(has_part))
+}
+
+/// Whether the agent may fetch any address, which would let it send out whatever it has read.
+pub(crate) fn may_fetch(turn: &Turn) -> bool {
+    match &turn.tools {
+        Some(listed) => listed.contains(&ToolName::Web),
+        None => turn.access == Access::Full,
+    }
+}
