@@ -46,6 +46,26 @@ struct Cli {
     context: Context,
 }
 
+impl Cli {
+    /// A well-formed `fleet run`. Scripts call it often, so it is read without building every command.
+    fn plain_run() -> Option<Self> {
+        #[derive(Parser)]
+        struct Run {
+            #[command(flatten)]
+            args: commands::run::Args,
+            #[command(flatten)]
+            context: Context,
+        }
+
+        let mut words = std::env::args_os().skip(1).peekable();
+        if words.peek()? != "run" {
+            return None;
+        }
+        let Run { args, context } = Run::try_parse_from(words).ok()?;
+        Some(Self { command: Command::Run(args), context })
+    }
+}
+
 /// Its commands and their flags.
 pub fn command() -> clap::Command {
     <Cli as clap::CommandFactory>::command()
@@ -55,6 +75,6 @@ pub fn command() -> clap::Command {
 pub fn main() -> ExitCode {
     fleet::confine::init();
     platform::withhold_standard_streams();
-    let Cli { command, context } = Cli::parse();
+    let Cli { command, context } = Cli::plain_run().unwrap_or_else(Cli::parse);
     exit::run(async { command.run(&context).await })
 }
