@@ -112,8 +112,8 @@ fn queries(sandbox: &Sandbox, count: usize) {
     let job = newest[0]["job"].as_str().unwrap();
     let filtered = ["--status failed", "--status running", "--account other", "--batch big"]
         .map(|f| format!("jobs {f}"));
-    let others =
-        ["jobs", "quota", "route", "usage", "usage --by day,model", "run -n x"].map(str::to_owned);
+    let others = ["jobs", "batches", "quota", "route", "usage", "usage --by day,model", "run -n x"]
+        .map(str::to_owned);
     for args in others
         .into_iter()
         .chain(filtered)

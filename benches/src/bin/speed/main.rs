@@ -6,6 +6,7 @@ mod agent;
 mod batches;
 mod checkouts;
 mod confinement;
+mod growth;
 mod interfaces;
 mod measure;
 mod merging;
@@ -14,7 +15,7 @@ mod requests;
 mod runs;
 mod vendors;
 
-const GROUPS: [(&str, fn()); 14] = [
+const GROUPS: [(&str, fn()); 15] = [
     ("throughput", batches::throughput),
     ("run", runs::overhead),
     ("confinement", confinement::overhead),
@@ -28,6 +29,7 @@ const GROUPS: [(&str, fn()); 14] = [
     ("repository", repository::compare),
     ("checkouts", checkouts::compare),
     ("merging", merging::bisect),
+    ("growth", growth::compare),
     ("requests", requests::compare),
 ];
 
