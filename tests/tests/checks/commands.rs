@@ -47,6 +47,8 @@ fn a_template_that_could_not_work_is_refused() {
         ("echo `cat {{ prompt }}`", "between backticks"),
         ("cat <<EOF\n{{ prompt }}\nEOF", "after a `<<`"),
         ("echo ${{ prompt }}", "after a `$`"),
+        ("echo $'a{{ prompt }}\\n'", "inside `$'"),
+        ("echo $'it\\'s' {{ prompt }}", "after a `$'"),
         ("echo {{ prompt", "not closed"),
         ("docker inspect -f '{{.State}}'", "not a valid template"),
         ("cat {{ path }}", "jobs.jsonl:1: the check needs `path`"),

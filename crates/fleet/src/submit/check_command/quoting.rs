@@ -4,6 +4,8 @@
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Open {
     SingleQuote,
+    /// `$'`. bash reads backslashes in it as escapes, and dash does not.
+    DollarQuote,
     DoubleQuote,
     Parenthesis,
     /// `$((`, or a parenthesis inside it.
@@ -18,11 +20,19 @@ pub(super) struct Quoting {
     previous: char,
     is_escaping: bool,
     has_here_document: bool,
+    /// Whether a `$'` has had a `\'` in it, so that shells disagree on where it ends.
+    has_disputed_quote: bool,
 }
 
 impl Quoting {
     pub(super) fn at_start() -> Self {
-        Self { open: Vec::new(), previous: '\n', is_escaping: false, has_here_document: false }
+        Self {
+            open: Vec::new(),
+            previous: '\n',
+            is_escaping: false,
+            has_here_document: false,
+            has_disputed_quote: false,
+        }
     }
 
     pub(super) fn read(&mut self, text: &str) {
@@ -39,13 +49,16 @@ impl Quoting {
     fn take(&mut self, character: char) {
         let inside = self.open.last().copied();
         let previous = self.previous;
+        if inside == Some(Open::DollarQuote) && previous == '\\' && character == '\'' {
+            self.has_disputed_quote = true;
+        }
         match (inside, character) {
-            (Some(Open::SingleQuote), '\'')
+            (Some(Open::SingleQuote | Open::DollarQuote), '\'')
             | (Some(Open::DoubleQuote), '"')
             | (Some(Open::Backtick), '`')
             | (Some(Open::Comment), '\n')
             | (Some(Open::Parenthesis | Open::Arithmetic), ')') => _ = self.open.pop(),
-            (Some(Open::SingleQuote | Open::Comment), _) => {}
+            (Some(Open::SingleQuote | Open::DollarQuote | Open::Comment), _) => {}
             (_, '\\') => self.is_escaping = true,
             (Some(Open::Backtick), _) => {}
             (_, '`') => self.open.push(Open::Backtick),
@@ -53,6 +66,7 @@ impl Quoting {
             (Some(Open::DoubleQuote), _) => {}
             (_, '(') if previous == '(' => self.open.push(Open::Arithmetic),
             (_, '(') => self.open.push(Open::Parenthesis),
+            (_, '\'') if previous == '$' => self.open.push(Open::DollarQuote),
             (_, '\'') => self.open.push(Open::SingleQuote),
             (_, '"') => self.open.push(Open::DoubleQuote),
             (_, '#') if previous.is_whitespace() => self.open.push(Open::Comment),
@@ -74,6 +88,10 @@ impl Quoting {
             "after a `$`"
         } else if self.has_here_document {
             "after a `<<`"
+        } else if self.open.contains(&Open::DollarQuote) {
+            "inside `$'…'`"
+        } else if self.has_disputed_quote {
+            "after a `$'…'` that holds `\\'`"
         } else if self.open.contains(&Open::Backtick) {
             "between backticks"
         } else if self.open.contains(&Open::Arithmetic) {
