@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     fs,
+    path::Path,
     time::{Duration, Instant},
 };
 
@@ -16,7 +17,7 @@ use serde_json::{Value, json};
 /// The length of a line in the agents' log, near enough to count them by the file's size.
 const LOG_LINE: u64 = 24;
 /// How long the batches may go with no agent stirring.
-const PATIENCE: Duration = Duration::from_mins(3);
+pub(crate) const PATIENCE: Duration = Duration::from_mins(3);
 
 pub(crate) struct Chaos {
     pub(crate) sandbox: Sandbox,
@@ -48,6 +49,18 @@ pub(crate) fn moody_account(name: &str, slots: usize) -> String {
     format!(
         "[accounts.{name}]\nvendor = \"command\"\ncommand = [{program:?}, {name:?}]\nslots = {slots}\n"
     )
+}
+
+pub(crate) fn assert_no_file_holds(path: &Path, secret: &str) {
+    let kind = fs::symlink_metadata(path).unwrap().file_type();
+    if kind.is_dir() {
+        fs::read_dir(path)
+            .unwrap()
+            .for_each(|entry| assert_no_file_holds(&entry.unwrap().path(), secret));
+    } else if kind.is_file() {
+        let holds = String::from_utf8_lossy(&fs::read(path).unwrap()).contains(secret);
+        assert!(!holds, "a token is in {}", path.display());
+    }
 }
 
 impl Chaos {

@@ -10,3 +10,5 @@ mod prune;
 #[cfg(target_os = "linux")]
 mod soak;
 mod upgrade;
+#[cfg(target_os = "linux")]
+mod whole_path;

@@ -1,7 +1,7 @@
 //! Many jobs, with fleet killed at random. `FLEET_SOAK_JOBS=10000` gives the full soak, and
 //! `FLEET_SOAK_SEED` other choices.
 
-use std::{fs, path::Path, sync::Mutex, time::Duration};
+use std::{sync::Mutex, time::Duration};
 
 use fleet_tests::{
     Sandbox,
@@ -15,7 +15,7 @@ use fleet_tests::{
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::chaos::{Chaos, moody_account, setting};
+use crate::chaos::{Chaos, assert_no_file_holds, moody_account, setting};
 
 const KEY: &str = "planted-7f3a9c1e5b2d8046";
 const MOODS: [&str; 6] = ["limit", "throttle", "crash", "hang", "rubbish", "children"];
@@ -49,18 +49,6 @@ fn unreliable_quota(random: fastrand::Rng) -> Server {
             _ => responder.json(200, &[], &usage(f64::from(roll * 5))),
         }
     })
-}
-
-fn assert_no_file_holds(path: &Path, secret: &str) {
-    let kind = fs::symlink_metadata(path).unwrap().file_type();
-    if kind.is_dir() {
-        fs::read_dir(path)
-            .unwrap()
-            .for_each(|entry| assert_no_file_holds(&entry.unwrap().path(), secret));
-    } else if kind.is_file() {
-        let holds = String::from_utf8_lossy(&fs::read(path).unwrap()).contains(secret);
-        assert!(!holds, "a token is in {}", path.display());
-    }
 }
 
 #[test]
