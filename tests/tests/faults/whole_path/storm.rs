@@ -339,7 +339,7 @@ pub(super) fn target(batch: usize) -> String {
 #[track_caller]
 pub(super) fn assert_ended_well(ran: &Ran) {
     let is_error = |line: &str| line.starts_with("error") && !line.ends_with("it was paused");
-let has_error = ran.stderr.lines().any(is_error);
+    let has_error = ran.stderr.lines().any(is_error);
     assert!(matches!(ran.code, Some(0 | 1)) && !has_error, "{:?}:\n{}", ran.code, ran.stderr);
 }
 
