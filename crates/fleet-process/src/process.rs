@@ -148,6 +148,31 @@ impl Process {
         })
     }
 
+    /// Runs a brief program that must not be cut short, such as one that holds a lock file.
+    ///
+    /// It is not frozen with the other children, and it runs to its end even if the future is
+    /// dropped or this process is killed.  It must read its `input` before it prints much.
+    pub async fn run_to_end(
+        host: &Host,
+        launch: &Launch,
+        input: &[u8],
+    ) -> Result<Captured<Vec<u8>>, Failure> {
+        let mut command = tokio::process::Command::from((host.launcher)(launch));
+        let piped = std::process::Stdio::piped;
+        tree::set_apart(command.stdin(piped()).stdout(piped()).stderr(piped()));
+        let run = async {
+            let mut child = clock::while_running(|| command.spawn()).await?;
+            if let Some(mut stdin) = child.stdin.take() {
+                // If it ends without reading, its status says why.
+                let _ = stdin.write_all(input).await;
+            }
+            child.wait_with_output().await
+        };
+        let output = run.await.map_err(|error| cannot_start(launch, &error))?;
+        let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+        Ok(Captured { status: output.status, stdout: output.stdout, stderr })
+    }
+
     /// Gives stdout's empty lines too.
     pub fn keep_blank_lines(&mut self) {
         self.stdout.lines.keep_blanks();

@@ -5,6 +5,7 @@ mod checks;
 mod crashes;
 mod landing;
 mod library;
+mod mid_step;
 mod neighbours;
 mod pruning;
 mod repairs;

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use sweep::Sweep;
 pub use sweep::{UntilKilled, kills_finished};
 pub(crate) use system::{
-    CAN_FREEZE, Tree, freeze_all, is_suspended, prepare, suspend, thaw_all, wake,
+    CAN_FREEZE, Tree, freeze_all, is_suspended, prepare, set_apart, suspend, thaw_all, wake,
 };
 
 use crate::mark::{Mark, Owner};

@@ -55,6 +55,11 @@ impl Drop for Tree {
     }
 }
 
+/// Keeps the console's Ctrl-C away from a child that is in no [`Tree`].
+pub(crate) fn set_apart(command: &mut Command) {
+    command.creation_flags(CREATE_NEW_PROCESS_GROUP);
+}
+
 /// A job object needs no watchdog.
 pub(crate) fn prepare() {}
 

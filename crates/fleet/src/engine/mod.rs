@@ -213,9 +213,14 @@ impl Engine {
         matches!(self.motion, Motion::Suspended(_))
     }
 
+    /// Whether only a command can bring work. A merge's children are frozen too, and it has no session.
+    fn is_idle(&self) -> bool {
+        self.sessions.is_empty() && !matches!(self.motion, Motion::Resuming { .. })
+    }
+
     /// How long to wait for a command; `None` for as long as it takes.
     fn pause(&self, last_command: Instant) -> Option<Duration> {
-        if self.sessions.is_empty() {
+        if self.is_idle() {
             return None;
         }
         let mut pause = LAZY_POLL;
@@ -236,7 +241,7 @@ impl Engine {
                 || self.presence.is_roll_call_due() && self.has_company()
         };
         let was_set_back = now < self.now;
-        !self.sessions.is_empty()
+        !self.is_idle()
             && (was_set_back || self.alarm.review_at.is_some_and(|at| at <= now) || has_news())
     }
 

@@ -63,6 +63,7 @@ impl Engine {
                 record.worktree = Some(worktree);
                 self.store.save_job(job, record)?;
             }
+            Update::Flush(reply) => self.outbox.reply(reply, Ok(())),
             Update::Finished(report) => {
                 let attempt = self.attempts.remove(&job).expect("it was just found");
                 if !attempt.job.row.record.life.is_in_review() {

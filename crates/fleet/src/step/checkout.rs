@@ -4,7 +4,9 @@ use std::{path::Path, time::Duration};
 
 use fleet_core::{Access, Failure, FailureKind, Workspace, lifecycle::Opening};
 
-use super::{Assignment, GIT_GRACE, Report, Update, Watcher, setup_command, tree::Site, unless};
+use super::{
+    Assignment, GIT_GRACE, NO_LIMIT, Report, Update, Watcher, setup_command, tree::Site, unless,
+};
 use crate::{
     setup::Setup,
     spec::Spec,
@@ -13,9 +15,6 @@ use crate::{
         pool::{Departure, Leftover, PrivateCheckout, Reservation, Wishes},
     },
 };
-
-/// The wait for a checkout is no part of the job's running time.
-const NO_LIMIT: Duration = Duration::from_hours(24 * 365);
 
 impl Assignment {
     /// The person's working tree, if the job is to have a private checkout of it.

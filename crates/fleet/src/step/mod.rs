@@ -54,6 +54,8 @@ use crate::{
 
 /// How long git may go on once its job is to end. That is mostly enough to commit what was done.
 const GIT_GRACE: Duration = Duration::from_secs(5);
+/// The wait for a checkout or for the store is no part of the job's running time.
+const NO_LIMIT: Duration = Duration::from_hours(24 * 365);
 
 /// All that an attempt needs, so that it runs without the engine.
 pub(crate) struct Assignment {
@@ -148,6 +150,10 @@ impl Assignment {
                 unless(cutoff, self.arrive(guard, watcher)).await?
             }
         };
+        // After a crash, the agent's changes can be found only by what was stored of their place.
+        if self.spec.access() > Access::Read && self.spec.tree.is_some() {
+            watcher.flush().await?;
+        }
         let mut turn = self.turn(&site.cwd, &report.inherited, self.descent).await?;
         if turn.access < Access::Full && !can.remote {
             watcher.keep_edits_within(Bounds::new(&self.setup.host, self.account(), &site.cwd));

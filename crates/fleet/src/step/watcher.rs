@@ -10,9 +10,9 @@ use fleet_core::{
 };
 use fleet_process::suspension::{Instant, sleep};
 use fleet_vendors::Observer;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
-use super::{Mail, Outlet, Report, log::Log};
+use super::{Mail, NO_LIMIT, Outlet, Report, log::Log, unless};
 use crate::{
     setup::{Setup, Spent},
     workspace::{Bounds, Snapshot, Worktree},
@@ -31,6 +31,8 @@ pub(crate) enum Update {
     Edited(String),
     Baseline(Box<Snapshot>),
     Worktree(Worktree),
+    /// It is answered once all the updates before it have been committed.
+    Flush(oneshot::Sender<crate::Result<()>>),
     Finished(Box<Report>),
 }
 
@@ -117,6 +119,20 @@ impl Watcher {
 
     pub(super) fn update(&self, update: Update) {
         (self.tell_engine)(update);
+    }
+
+    /// Waits until the store has every update so far, unless the attempt is told to stop first.
+    pub(super) async fn flush(&mut self) -> Result<(), Failure> {
+        let (reply, answer) = oneshot::channel();
+        self.update(Update::Flush(reply));
+        let stored = async {
+            match answer.await {
+                Ok(Ok(())) => Ok(()),
+                // The engine has given up all its work.
+                _ => Err(Failure::stopped()),
+            }
+        };
+        unless(self.cutoff(NO_LIMIT, Duration::ZERO), stored).await
     }
 
     /// A note of fleet's own, as opposed to the adapter's.

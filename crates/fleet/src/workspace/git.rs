@@ -19,6 +19,8 @@ const LOCATIONS: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
 const PROTOCOLS: &str = "GIT_ALLOW_PROTOCOL";
 const INERT: [&str; 2] = ["core.hooksPath=/dev/null", "core.fsmonitor=false"];
+/// How long to wait for another git's lock, in milliseconds. `git gc` takes each ref's in turn.
+const LOCK_PATIENCE: [&str; 2] = ["core.filesRefLockTimeout=5000", "core.packedRefsTimeout=5000"];
 /// Few enough for the shortest limit on a command line.
 pub(super) const PATHS_AT_ONCE: usize = 100;
 /// What git keeps while a merge, rebase or the like is under way.
@@ -227,6 +229,20 @@ impl<'a> Git<'a> {
     /// Runs a command that reads `input`.
     pub(super) async fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>, Failure> {
         Ok(self.exchange(self.launch.clone().args(args), input, &[0]).await?.1)
+    }
+
+    /// Runs a command that makes, moves or deletes refs. It is never killed or frozen, since the
+    /// lock that it would leave in the person's repository stops every later git.
+    pub(super) async fn change_refs(&self, args: &[&str]) -> Result<(), Failure> {
+        self.change_refs_by(args, &[]).await
+    }
+
+    /// As [`change_refs`](Self::change_refs), for a command that reads `input`.
+    pub(super) async fn change_refs_by(&self, args: &[&str], input: &[u8]) -> Result<(), Failure> {
+        let mut launch = self.launch.clone();
+        launch.args(LOCK_PATIENCE.iter().flat_map(|setting| ["-c", setting])).args(args);
+        let output = Process::run_to_end(self.host, &launch, input).await?;
+        if output.status.success() { Ok(()) } else { Err(failed(&launch, &output.stderr)) }
     }
 
     /// Runs a command that says no by exiting with 1, and gives its answer and its output.

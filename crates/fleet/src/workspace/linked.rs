@@ -44,7 +44,9 @@ impl Worktree {
             let _turn = take_turn(host).await?;
             match self.tip(&git).await {
                 Some(_) => self.unregister(&git).await,
-                None => _ = git.run(&[&"branch", &"--no-track", &self.branch, &self.base]).await?,
+                None => {
+                    git.change_refs(&["branch", "--no-track", &self.branch, &self.base]).await?
+                }
             }
             git.run(&[&"worktree", &"add", &"--no-checkout", &self.path, &self.branch]).await?;
         }
@@ -118,7 +120,7 @@ impl Worktree {
             std::fs::write(&file, message).map_err(cannot_write)?;
             let commit =
                 git.id(&[&"commit-tree", &"-p", &"HEAD", &"-F", &file.path(), &tree]).await?;
-            git.run(&[&"update-ref", &"HEAD", &commit]).await?;
+            git.change_refs(&["update-ref", "HEAD", &commit]).await?;
         }
         Ok(if nested.is_empty() && !now.has_dirty_submodule() {
             Left::Committed
@@ -151,7 +153,7 @@ impl Worktree {
         }
         if tip.is_some() {
             // This refuses a branch that a person has checked out.
-            git.run(&[&"branch", &"--delete", &"--force", &self.branch]).await?;
+            git.change_refs(&["branch", "--delete", "--force", &self.branch]).await?;
         }
         Ok(true)
     }

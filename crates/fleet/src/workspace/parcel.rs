@@ -32,7 +32,9 @@ pub(crate) async fn make_branches(
 ) -> Result<(), Failure> {
     let line = |(name, tip): &(String, String)| format!("create refs/heads/{name} {tip}\n");
     let lines: String = branches.iter().map(line).collect();
-    Git::for_refs(host, tree)?.feed(&["update-ref", "--stdin"], lines.as_bytes()).await.map(drop)
+    // Without its last word git does none of it, so a list that a crash cuts short does no harm.
+    let script = format!("start\n{lines}commit\n");
+    Git::for_refs(host, tree)?.change_refs_by(&["update-ref", "--stdin"], script.as_bytes()).await
 }
 
 impl Checkout {

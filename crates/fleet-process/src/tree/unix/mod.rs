@@ -43,8 +43,8 @@ impl Tree {
         let (name, value) = mark.variable();
         let watch = watchdog::Watch::begin()?;
         let born = std::time::Instant::now();
-        // Its own group keeps the terminal's Ctrl-C away, so that fleet decides how it stops.
-        let child = command.env(name, value).process_group(0).spawn()?;
+        set_apart(&mut command);
+        let child = command.env(name, value).spawn()?;
         let leader = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let leader = leader.expect("a child has an id until it is waited for");
         census::brand(leader, mark);
@@ -105,6 +105,11 @@ impl Drop for Tree {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// Its own group keeps the terminal's Ctrl-C away from a child, so that fleet decides how it stops.
+pub(crate) fn set_apart(command: &mut Command) {
+    command.process_group(0);
 }
 
 /// Starts the watchdog. If that fails, the first child's start says so.

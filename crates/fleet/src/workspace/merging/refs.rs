@@ -97,10 +97,10 @@ impl Merger<'_> {
         new: &str,
     ) -> Result<bool, Failure> {
         self.check_unused(branch).await?;
-        let update = ["update-ref", "--no-deref", "-m", "fleet merge"];
-        let name = format!("{HEADS}{branch}");
-        match self.git.run_on(&update, [&name, new, old.unwrap_or_default()]).await {
-            Ok(_) => Ok(true),
+        let (name, from) = (format!("{HEADS}{branch}"), old.unwrap_or_default());
+        let update = ["update-ref", "--no-deref", "-m", "fleet merge", &name, new, from];
+        match self.git.change_refs(&update).await {
+            Ok(()) => Ok(true),
             Err(_) if self.tip(branch).await.as_deref() != old => Ok(false),
             Err(failure) => Err(failure),
         }
@@ -109,8 +109,10 @@ impl Merger<'_> {
     /// Keeps `commit` from `git gc` while the merge of `batch` checks it. `None` lets go.
     pub(crate) async fn pin(&self, batch: &str, commit: Option<&str>) -> Result<(), Failure> {
         let name = format!("{PINS}{batch}");
-        let args = commit.map_or(["-d", &name], |commit| [&name, commit]);
-        self.git.run_on(&["update-ref"], args).await.map(drop)
+        match commit {
+            Some(commit) => self.git.change_refs(&["update-ref", &name, commit]).await,
+            None => self.git.change_refs(&["update-ref", "-d", &name]).await,
+        }
     }
 
     /// The message of the commit that lands the row `job`, whose branch is at `source`.

@@ -231,7 +231,8 @@ async fn leave(
     // What is set aside keeps its branch too, which says what it was made from.
     let has_branch = tenant.had_branch || tip != tenant.start || !reasons.is_empty();
     if has_branch && tenant.landed.is_none() {
-        let detour = move_branch(host, &mirror, tenant, &tip).await?;
+        let detour;
+        (tip, detour) = move_branch(host, &mirror, tenant, tip).await?;
         is_partial |= detour.is_some();
         reasons.extend(detour);
     }
@@ -380,33 +381,40 @@ async fn in_submodules(
     Ok(all)
 }
 
-/// Points the job's branch at `tip`. If the person has taken it over meanwhile, another branch gets
-/// the work, and this says so.
+/// Points the job's branch at `tip`, and gives the commit that has the work. If the person has
+/// taken the branch over meanwhile, another gets the work, and this says so.
 async fn move_branch(
     host: &Host,
     mirror: &Mirror<'_>,
     tenant: &Tenant,
-    tip: &str,
-) -> Result<Option<String>, Failure> {
+    tip: String,
+) -> Result<(String, Option<String>), Failure> {
     let update = async |branch: &str, old: &str| {
         let name = format!("refs/heads/{branch}");
-        mirror.git.run(&[&"update-ref", &"-m", &"fleet", &name, &tip, &old]).await
+        mirror.git.change_refs(&["update-ref", "-m", "fleet", &name, &tip, old]).await
     };
     if !tenant.had_branch && update(&tenant.branch, "").await.is_ok() {
-        return Ok(None);
+        return Ok((tip, None));
     }
     match mirror.origin.branch(host, &tenant.branch).await? {
         Some(_) if tip == tenant.start => {}
         Some((now, _)) if now == tip => {}
-        Some((now, false)) if now == tenant.start => _ = update(&tenant.branch, &now).await?,
-        None => _ = update(&tenant.branch, "").await?,
+        Some((now, false)) if now == tenant.start => update(&tenant.branch, &now).await?,
+        None => update(&tenant.branch, "").await?,
+        // A fleet that was killed had just committed the same work.
+        Some((now, _))
+            if now != tenant.start && mirror.differences(&now, &tip).await?.is_empty() =>
+        {
+            return Ok((now, None));
+        }
         Some(_) => {
             let spare = format!("{}-{}", tenant.branch, &tip[..8]);
             update(&spare, "").await?;
-            return Ok(Some(format!("it was moved or checked out, so the commits are on {spare}")));
+            let why = format!("it was moved or checked out, so the commits are on {spare}");
+            return Ok((tip, Some(why)));
         }
     }
-    Ok(None)
+    Ok((tip, None))
 }
 
 /// Moves what was `found` out of the checkout, and says whether there was anything to keep.

@@ -70,7 +70,7 @@ pub(super) async fn empty(host: &Host, slot: &mut Slot) -> Result<(), Failure> {
     if let (Some(origin), Some(_)) = (&state.origin, &state.pinned)
         && Layout::of(origin).is_some()
     {
-        Git::for_refs(host, origin)?.run(&[&"update-ref", &"-d", &pin(slot)]).await?;
+        Git::for_refs(host, origin)?.change_refs(&["update-ref", "-d", &pin(slot)]).await?;
     }
     if slot.folder.exists() {
         // So that a half-deleted tree is not taken for somebody's work.
@@ -138,5 +138,5 @@ pub(crate) async fn remove_branch(host: &Host, worktree: &Worktree) -> Result<bo
         return Ok(false);
     }
     // This refuses a branch that a person has checked out.
-    git.run(&[&"branch", &"--delete", &"--force", &worktree.branch]).await.map(|_| true)
+    git.change_refs(&["branch", "--delete", "--force", &worktree.branch]).await.map(|()| true)
 }

@@ -38,7 +38,7 @@ impl PrivateCheckout {
             self.slot.state.commit = None;
             self.slot.save().map_err(cannot_write)?;
             let pin = retire::pin(&self.slot);
-            self.mirror(host)?.git.run(&[&"update-ref", &pin, &base]).await?;
+            self.mirror(host)?.git.change_refs(&["update-ref", &pin, &base]).await?;
         }
         if self.slot.state.setup == self.setup {
             self.switch(host, &self.start.clone()).await?;
