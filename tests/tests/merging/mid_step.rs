@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use fleet_process::suspension::is_suspended;
 use fleet_tests::eventually;
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::support::Project;
 
@@ -64,6 +65,26 @@ fn no_agent_writes_until_the_store_knows_where() {
     assert_eq!(project.turns("task"), 0);
     project.start_batch(&JOB, &["--setup", &setup, "--into", "all"]).finish().ok();
     assert_eq!(project.commits(), ["a"]);
+}
+
+#[test]
+fn a_job_that_was_killed_gets_its_parents_work_again_after_a_gc() {
+    let project = Project::new();
+    let child = format!("Do it\n{}; cat a b > c", project.gate("gate"));
+    let rows = [
+        json!({"id": "a", "prompt": "Do it\necho a > a"}),
+        json!({"id": "b", "prompt": "Do it\necho b > b"}),
+        json!({"id": "c", "prompt": child, "after": ["a", "b"]}),
+    ];
+    let running = project.start_rows(&rows, &[]);
+    project.until_at("gate");
+    running.kill();
+    project.fleet(&["prune"]).ok();
+    project.sh("git gc -q --prune=now");
+
+    project.open("gate");
+    project.start_rows(&rows, &["--into", "all"]).finish().ok();
+    assert_eq!(project.sh("git show all:c"), "a\nb");
 }
 
 #[test]

@@ -43,6 +43,12 @@ impl Assignment {
             let merged = self.parents.merged(host, origin, wishes.pinned);
             let merged = unless(watcher.cutoff(spec.timeout(), GIT_GRACE), merged).await?;
             wishes.inherited = merged.or_else(|| spec.fork.as_ref()?.start.clone());
+        } else if self.record.life.attempts.is_empty() {
+            // It may have been killed before it had a branch, so that `git gc` has taken its base.
+            // If it does have one, it no longer needs its parents' branches.
+            let merged = self.parents.merged(host, origin, wishes.pinned);
+            let merged = async { Ok(merged.await.ok().flatten()) };
+            wishes.inherited = unless(watcher.cutoff(spec.timeout(), GIT_GRACE), merged).await?;
         }
         let mut reservation = None;
         if self.record.life.is_in_review() {

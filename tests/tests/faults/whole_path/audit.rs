@@ -137,6 +137,7 @@ impl<'a> Audit<'a> {
         let (mut cut_off, mut merge_repairs) = (HashMap::<&str, usize>::new(), BTreeSet::new());
         for job in self.jobs {
             let (steps, mut turns) = (steps.remove(&job.number).unwrap_or_default(), Vec::new());
+            let is_told = self.history.told.contains(&job.number);
             for (index, &(step, fleet)) in steps.iter().enumerate() {
                 let is_taken_over = |next: &(&str, &str)| next.0 == step && next.1 != fleet;
                 if step == "check" {
@@ -145,7 +146,7 @@ impl<'a> Audit<'a> {
                 if self.history.killed.contains(fleet)
                     && steps.get(index + 1).is_some_and(is_taken_over)
                 {
-                    *cut_off.entry(fleet).or_default() += 1;
+                    *cut_off.entry(fleet).or_default() += usize::from(!is_told);
                 } else {
                     turns.push(step);
                 }
@@ -156,11 +157,9 @@ impl<'a> Audit<'a> {
                 assert!(merge_repairs.insert(job.pair), "both of pair {} were repaired", job.pair);
                 needed.push(turn);
             }
-            let is_as_needed = match self.history.told.contains(&job.number) {
-                // A message cuts a turn short, or brings one more.
-                true => turns.len() <= needed.len() + 1,
-                false => turns == needed,
-            };
+            // A message cuts a turn short, or brings one more.
+            let is_as_needed =
+                if is_told { turns.len() <= needed.len() + 1 } else { turns == needed };
             assert!(is_as_needed, "job {} needed {needed:?}, and had {steps:?}", job.number);
         }
         assert!(cut_off.values().all(|turns| *turns <= SLOTS), "a kill cost too much: {cut_off:?}");

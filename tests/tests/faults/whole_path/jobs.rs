@@ -88,7 +88,7 @@ impl Job {
         format!("{row}\n")
     }
 
-    /// The turns that it needs before it is merged, as `agent.sh` names them.
+    /// The turns that it needs before it is merged. Those from its escalation on have high effort.
     pub(super) fn turns(&self) -> &'static [&'static str] {
         match self.kind {
             _ if self.status == "skipped" => &[],

@@ -181,6 +181,7 @@ impl<'a, 'site> Storm<'a, 'site> {
             args.extend(OPTIONS.split_whitespace());
         }
         self.started += 1;
+        assert!(self.started < 100 + 10 * self.jobs.len(), "batch {batch} never finishes");
         let name = self.started.to_string();
         let process = self.site.launch(&name, &args);
         self.fleets.insert(batch, Fleet { name, process, suspended_until: None });
@@ -260,13 +261,15 @@ impl<'a, 'site> Storm<'a, 'site> {
     /// Sends a message to a job that has just taken a step. It may be running, being checked or done.
     fn steer(&mut self) {
         let steps = self.site.read("home/steps");
-        let latest = steps.lines().rev().filter_map(|line| line.split_once(' ')?.0.parse().ok());
+        let mut latest =
+            steps.lines().rev().filter_map(|line| line.split_once(' ')?.0.parse().ok());
         let is_told = |job: usize| {
             self.history.told.contains(&job)
                 || self.errands.iter().any(|it| matches!(it.0, Errand::Steer(to) if to == job))
         };
-        let mut fit = latest.filter(|job: &usize| self.jobs[*job].status == "ok" && !is_told(*job));
-        let Some(job) = fit.next() else { return };
+        // A message in the middle of a merge's repair may rightly use up that repair.
+        let is_fit = |job: &Job| job.status == "ok" && !job.is_paired() && !is_told(job.number);
+        let Some(job) = latest.find(|job: &usize| is_fit(&self.jobs[*job])) else { return };
         let sql = "SELECT id FROM jobs WHERE label = ? AND root IS NULL";
         let Some(id) = self.ask::<String>(sql, &job.to_string()) else { return };
         self.send(Errand::Steer(job), &["resume", &id, "Say that you were told", "--now", "-d"]);
