@@ -40,6 +40,26 @@ fn a_value_stays_text_wherever_it_stands() {
 }
 
 #[test]
+fn a_value_stays_one_word_after_a_comment_or_a_default() {
+    let site = Site::new();
+    let before = [
+        ":;# \"",
+        "(:)# \"",
+        ": \\\n# \"",
+        ": $(:)#'\n'",
+        ": a\u{a0}#'\n'",
+        ": ${u:-a #}'\n'",
+        r#": "${u:-"'"}""#,
+        "case a in a) :;; esac",
+    ];
+    let check = before.map(|it| format!("{it}\nprintf '[%s]' {{{{ v }}}}\n")).concat();
+    let file = site.write("rows.jsonl", json!({"v": "a  *"}).to_string());
+    let args = ["batch", file.to_str().unwrap(), "-t", "SAY {{ v }}", "--check", &check];
+    let ran = site.fleet(&[&args[..], &Vec::from_iter(FULL.split(' '))].concat()).ok();
+    assert_eq!(ran.json()["check"]["output"], "[a  *]".repeat(before.len()));
+}
+
+#[test]
 fn a_template_that_could_not_work_is_refused() {
     let site = Site::new();
     for (check, saying) in [
@@ -49,6 +69,9 @@ fn a_template_that_could_not_work_is_refused() {
         ("echo ${{ prompt }}", "after a `$`"),
         ("echo $'a{{ prompt }}\\n'", "inside `$'"),
         ("echo $'it\\'s' {{ prompt }}", "after a `$'"),
+        (r#"echo "${PWD%{{ prompt }}}""#, "in a `${ }`"),
+        (r#"echo "${PWD%'"'}" {{ prompt }}"#, "after a `'` in a `${ }`"),
+        (r#"echo "$(case a in a) echo {{ prompt }};; esac)""#, "after a `case`"),
         ("echo {{ prompt", "not closed"),
         ("docker inspect -f '{{.State}}'", "not a valid template"),
         ("cat {{ path }}", "jobs.jsonl:1: the check needs `path`"),
