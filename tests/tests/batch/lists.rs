@@ -86,6 +86,8 @@ fn a_structured_list_that_cannot_be_read_is_never_taken_for_lines() {
         ("- [x] Done\n", "stdin holds no jobs: no task is unticked"),
         ("- [ ] a\n-[ ] b\n", "stdin:2: this looks like a task"),
         ("- [ ] a\n- [] b\n", "stdin:2: this looks like a task"),
+        ("\u{1b}[32m- [ ] a\u{1b}[0m\n- [ ] b\n", "stdin:1: this looks like a task"),
+        ("- [ ] a\n\n\u{feff}- [ ] b\n", "stdin:3: this looks like a task"),
         ("tasks:\n  - prompt: a\n - prompt: b\n", "stdin:3: not valid YAML"),
         ("---\nOne\nTwo\n", "stdin:2: this YAML is no list"),
         ("- a\n- Fix bug #12 today\n", "stdin:2: YAML would drop the `#`"),

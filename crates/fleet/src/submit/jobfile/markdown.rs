@@ -111,7 +111,7 @@ struct Checkbox {
 
 fn checkbox(line: &str) -> Option<Checkbox> {
     let is_bullet = |c: char| "-*+•–.)".contains(c);
-    let rest = line.trim_start_matches(|c: char| {
+    let rest = visible_start(line).trim_start_matches(|c: char| {
         is_bullet(c) || c.is_whitespace() || c.is_ascii_digit() || c == '>'
     });
     let (mark, words) = rest.strip_prefix('[')?.split_once(']')?;
@@ -124,6 +124,16 @@ fn checkbox(line: &str) -> Option<Checkbox> {
         has_bullet: line[..column].contains(is_bullet),
         is_open_task: mark.trim().is_empty() && !words.trim().is_empty(),
     })
+}
+
+/// `line` without the colour codes and invisible marks that copying or joining files leaves before it.
+fn visible_start(mut line: &str) -> &str {
+    loop {
+        line = line.trim_start_matches(['\u{feff}', '\u{200b}', '\u{200e}', '\u{200f}']);
+        let colour = line.strip_prefix("\u{1b}[").and_then(|code| code.split_once('m'));
+        let Some((_, rest)) = colour else { return line };
+        line = rest;
+    }
 }
 
 /// A task as it was typed, without its checkbox and the margin that its item has.
