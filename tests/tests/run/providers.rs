@@ -348,6 +348,11 @@ fn an_openrouter_key_is_money_with_perhaps_a_limit() {
         &quota(&sandbox),
         &json!({"windows": [], "on_demand": {"used_usd": 90.0, "limit_usd": null}}),
     );
+
+    // The difference is too large for a number, and the store could not read back an infinity.
+    let host = Host::new(json!({"data": {"limit": 1e308, "limit_remaining": -1e308}}));
+    let absurd = quota(&opencode("OPENROUTER_API_KEY", &host, "openrouter/m"));
+    assert!(absurd["on_demand"]["used_usd"].is_number(), "{absurd}");
 }
 
 #[test]

@@ -131,7 +131,7 @@ pub(super) fn openrouter(reply: &Value, now: Timestamp) -> Reading {
     }
     let figures = number(&key["limit"]).zip(number(&key["limit_remaining"]));
     let (limit, left) = figures.ok_or(Unread::UnknownForm)?;
-    let used_usd = (limit - left).max(0.0);
+    let used_usd = (limit - left).clamp(0.0, f64::MAX);
     let percent = if limit > 0.0 { 100.0 * used_usd / limit } else { 100.0 };
     let reset = key["limit_reset"].as_str().and_then(|period| next_period(period, now));
     quota.windows.push(Window::new("key limit", percent).resetting(reset));
