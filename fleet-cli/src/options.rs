@@ -200,7 +200,7 @@ pub(crate) fn with_job_flags(flags: &[&'static str]) -> Vec<clap::Id> {
 /// How hard to try.
 #[derive(clap::Args, Clone, Copy, Debug, Default)]
 pub struct Persistence {
-    /// How long to wait for a reset or an outage [default: 0 for a run, 6h for a batch]
+    /// How long to wait for a reset or an outage [default: 0 for a run, 6h for a batch or a merge]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub wait: Option<Duration>,
     /// How often to retry a crash or a stall [default: 2]

@@ -21,8 +21,8 @@ use crate::{
     after_help = "Examples:\n  fleet usage\n  fleet usage --by day,model --since 7d\n  fleet usage --by model,effort"
 )]
 pub(crate) struct Args {
-    /// What to group by
-    #[arg(long, value_delimiter = ',', default_value = "account")]
+    /// What to group by; put commas between several
+    #[arg(long, value_name = "GROUPS", value_delimiter = ',', default_value = "account")]
     by: Vec<Group>,
     /// Only attempts this recent, like 24h or 7d
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
