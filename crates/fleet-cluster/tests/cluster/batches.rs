@@ -4,7 +4,7 @@ use fleet_tests::plan::Plan;
 use rustix::process::{Pid, Signal, test_kill_process};
 use serde_json::json;
 
-use crate::rig::{Cluster, column, finish, temporal, until};
+use crate::rig::{Cluster, Server, column, finish, temporal, until};
 
 #[test]
 #[ignore = "needs Temporal"]
@@ -61,6 +61,7 @@ fn a_batch_goes_on_without_its_submitter_which_can_reattach() {
     let submitter = me.start_batch(&["--name", "night"]);
     until("it is sent", || submitter.stderr().contains("has every job"));
     submitter.kill();
+    me.until_listed(5);
 
     let progress = || me.run(&["status", "night", "--json"]).ok().json()["batches"][0].clone();
     until("two run and three wait", || {
@@ -118,6 +119,7 @@ fn a_job_that_has_left_the_file_is_withdrawn_unless_it_is_running() {
     until("it is sent", || submitter.stderr().contains("has every job"));
     submitter.signal(Signal::INT);
     finish(submitter).exits(130).says("go on");
+    me.until_listed(2);
 
     me.jobs(["SAY mended"]);
     let second = me.start_batch(&[]);
@@ -173,6 +175,7 @@ fn a_detached_batch_can_be_stopped_by_its_id_beside_a_wrong_one_and_then_continu
     me.jobs(["AWAIT gate\nSAY done"]);
     let id = me.batch(&["--detach"]).ok().stdout.trim().to_owned();
     desk.until_runs(1);
+    me.until_listed(1);
     let stopped = me.run(&["stop", "mistyped", &id]).exits(2);
     stopped.says("no batch or job mistyped").says(&format!("{id} is stopped"));
 
@@ -184,7 +187,9 @@ fn a_detached_batch_can_be_stopped_by_its_id_beside_a_wrong_one_and_then_continu
 #[test]
 #[ignore = "needs Temporal"]
 fn a_failure_halts_a_batch_that_is_still_being_sent_and_is_waiting_for_an_earlier_outcome() {
-    let cluster = Cluster::default();
+    // On the shared server, so many jobs would hold up every other test's listings.
+    let server = Server::with_flags(&[]);
+    let cluster = Cluster::on(&server);
     let (desk, lap) = (cluster.machine("desk", "slots = 2"), cluster.machine("lap", "slots = 1"));
     let (_workers, me) = ([desk.worker(&[]), lap.worker(&[])], cluster.submitter());
     let on = |account, prompt| json!({"prompt": prompt, "prefer": account});
@@ -195,8 +200,9 @@ fn a_failure_halts_a_batch_that_is_still_being_sent_and_is_waiting_for_an_earlie
     assert!(!ran.says("1 job failed").stderr.contains("has every job"));
     let runs = desk.runs() + lap.runs();
     assert!(runs <= 6, "{runs} ran");
-    let status = me.run(&["status", "--json"]).ok().json();
-    assert_eq!(status["batches"][0]["jobs"], 20_002);
+    until("the batch is listed whole", || {
+        me.run(&["status", "--json"]).ok().json()["batches"][0]["jobs"] == 20_002
+    });
 }
 
 #[test]

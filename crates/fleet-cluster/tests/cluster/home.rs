@@ -35,6 +35,7 @@ fn wait_and_report_need_only_a_batchs_name() {
     me.jobs([job("a", "SAY done"), job("b", "FAIL crash"), job("c", "AWAIT gate\nSAY late")]);
     let id = me.batch(&["--detach", "--name=night", "--retries=0"]).ok().stdout.trim().to_owned();
 
+    until("the batch is listed", || onlooker.run(&["status", "night"]).code == Some(0));
     let report = || onlooker.run(&["report", "night", "--json"]).ok().json();
     until("one is left", || {
         column(report()["pending"].as_array().unwrap(), "/state") == json!(["running"])
@@ -49,7 +50,9 @@ fn wait_and_report_need_only_a_batchs_name() {
     let mut outcomes = finish(waiting).exits(1).says("2 ok, 1 failed").lines();
     outcomes.sort_by_key(|outcome| outcome["line"].as_u64());
     assert_eq!(column(&outcomes, "/text"), json!(["done", "", "late"]));
-    assert_eq!(onlooker.run(&["status", "--json"]).ok().json()["batches"], json!([]));
+    until("it is no longer listed", || {
+        onlooker.run(&["status", "--json"]).ok().json()["batches"] == json!([])
+    });
     let job = |index: usize| outcomes[index]["job"].as_str().unwrap();
     assert_eq!(onlooker.run(&["wait", job(0)]).ok().stdout, "done\n");
 
@@ -79,6 +82,7 @@ fn wait_tells_of_a_stop_and_leaves_the_batch_to_be_continued() {
     me.jobs(["AWAIT gate"; 2]);
     me.batch(&["--detach", "--name=night"]).ok();
     desk.until_runs(1);
+    me.until_listed(2);
     let waiting = me.start(&["wait", "night"]);
     me.run(&["stop", "night"]).ok();
     let stopped = finish(waiting).exits(1).says("its `fleet-cluster batch` command continues it");

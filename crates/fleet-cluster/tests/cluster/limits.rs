@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Cluster, Machine, column, finish, temporal};
+use crate::rig::{Cluster, Machine, column, finish, temporal, until};
 
 pub(crate) fn git(machine: &Machine, args: &[&str]) -> String {
     let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
@@ -79,7 +79,11 @@ fn a_worker_checks_each_job_whatever_its_lane_says() {
         serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
     };
     let lanes = format!("WorkflowId STARTS_WITH '{}/lane/'", cluster.queue);
-    let lane = workflow(&["list", "--query", &lanes])[0]["execution"]["workflowId"].clone();
+    let listed = || workflow(&["list", "--query", &lanes])[0]["execution"]["workflowId"].clone();
+    // A job with no lane would never end.
+    me.until_listed(1);
+    until("the lane is listed", || listed().is_string());
+    let lane = listed();
     let task = json!({"id": null, "prompt": "WRITE file", "options": {"access": "full"}});
     let order = json!({"job": "x-1", "task": task, "lane": lane, "retries": null}).to_string();
     let ended = workflow(&["execute", "--type", "fleet-job", "-t", &cluster.queue, "-i", &order]);

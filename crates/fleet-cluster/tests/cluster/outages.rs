@@ -146,6 +146,7 @@ fn a_stop_that_a_worker_never_confirms_says_so() {
     me.jobs(["SLEEP 600"]);
     me.batch(&["--detach", "--name", "night"]).ok();
     cluster.until_heartbeat(&desk);
+    me.until_listed(1);
     worker.signal(Signal::STOP);
     me.run(&["stop", "night"]).ok().says("desk was lost while it ran");
 }

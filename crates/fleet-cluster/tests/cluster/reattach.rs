@@ -63,6 +63,7 @@ fn no_queued_job_starts_with_permissions_that_have_been_taken_back() {
     me.jobs([job; 12]);
     let first = attach(&me, &["--access", "edit"]);
     until("two have begun", || desk.sandbox.read("home/wide").len() == 2);
+    me.until_listed(12);
 
     let outcomes = me.batch(&[]).ok().lines();
     assert_eq!(column(&outcomes, "/access"), json!(vec!["read"; 12]));
@@ -95,6 +96,7 @@ fn an_earlier_submitter_that_is_done_leaves_a_later_ones_jobs_alone() {
     let first = attach(&me, &["--name", "night"]);
     me.jobs(["AWAIT gate", "AWAIT later"]);
     let second = attach(&me, &["--name", "night"]);
+    me.until_listed(2);
     let progress = || me.run(&["status", "night", "--json"]).ok().json()["batches"][0].clone();
     until("both run", || progress()["running"] == 2);
 

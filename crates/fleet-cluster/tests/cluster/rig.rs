@@ -242,6 +242,17 @@ impl Machine {
         until(&format!("{} has started {count} agents", self.name), || self.runs() >= count);
     }
 
+    /// Waits until the server lists the batch with this many open jobs. Its listings lag, and they
+    /// are how a batch is found by its name, stopped or superseded.
+    #[track_caller]
+    pub(crate) fn until_listed(&self, jobs: u64) {
+        until(&format!("the server lists {jobs} open jobs"), || {
+            let status = self.run(&["status", "--json"]).ok().json();
+            let count = |state: &str| status["batches"][0][state].as_u64().unwrap_or_default();
+            count("queued") + count("running") == jobs
+        });
+    }
+
     /// Lets through, or holds up, the jobs here that say `AWAIT gate`.
     pub(crate) fn set_gate(&self, open: bool) {
         let gate = self.sandbox.write("project/gate", "");
