@@ -1,7 +1,8 @@
 //! Any bytes are refused as bad input, or give jobs that read back the same from JSON Lines.
 #![no_main]
 
-use fleet::{Error, Format, JobFile};
+use fleet::{Error, Format, Job, JobFile};
+use serde_json::json;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let plain = JobFile::default();
@@ -11,6 +12,7 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
         plain.clone().format(Format::Markdown),
         plain.clone().format(Format::Yaml),
         plain.clone().template("Review {{ path }} {{ focus | default('') }}"),
+        plain.clone().template("{{ line }}").values_for("test -f {{ path }}"),
         plain.clone(),
     ];
     for reader in readers {
@@ -19,7 +21,7 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
             Err(Error::Input(_)) => continue,
             Err(other) => panic!("{other}"),
         };
-        let line = |job: &fleet::Job| serde_json::json!({"id": job.id, "prompt": job.prompt});
+        let line = |job: &Job| json!({"id": job.id, "prompt": job.prompt, "after": job.after});
         let lines: String = jobs.iter().map(|job| format!("{}\n", line(job))).collect();
         let again = plain.read(lines.as_bytes()).expect("its own jobs");
         assert!(again.jobs().map(|job| line(&job)).eq(jobs.iter().map(line)));

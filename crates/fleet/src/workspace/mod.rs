@@ -16,6 +16,7 @@ mod linked;
 pub(crate) mod merging;
 mod outputs;
 pub(crate) mod parcel;
+mod pathspecs;
 mod pins;
 mod planted;
 pub(crate) mod pool;
