@@ -32,6 +32,22 @@ fn every_command_has_examples_a_man_page_and_a_place_in_the_manual() {
     }
 }
 
+/// `INSTA_UPDATE=always cargo test --test steering` rewrites the snapshots.
+#[test]
+fn every_help_page_is_as_it_was() {
+    let sandbox = Sandbox::default();
+    let pin = |name: &str, args: &[&str]| {
+        let help = sandbox.fleet(args).ok().stdout;
+        // An editor would strip the spaces that clap leaves on blank lines.
+        let page = Vec::from_iter(help.lines().map(str::trim_end)).join("\n");
+        insta::assert_snapshot!(name, page);
+    };
+    pin("fleet", &["--help"]);
+    for name in commands(&sandbox) {
+        pin(&name, &[&name, "--help"]);
+    }
+}
+
 #[test]
 fn bash_completes_commands_and_flags() {
     let sandbox = Sandbox::default();

@@ -13,6 +13,7 @@ mod mcp_batches;
 mod messages;
 mod pipes;
 mod resuming;
+mod shapes;
 mod support;
 mod talking;
 mod telemetry;

@@ -46,7 +46,7 @@ impl Client {
         serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap()
     }
 
-    fn ask(&mut self, method: &str, params: Value) -> Value {
+    pub(crate) fn ask(&mut self, method: &str, params: Value) -> Value {
         let id = self.request(method, params);
         let mut reply = std::iter::repeat_with(|| self.receive()).find(|m| m["id"] == id).unwrap();
         assert!(reply["error"].is_null(), "{reply}");
