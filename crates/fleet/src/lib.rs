@@ -1,8 +1,12 @@
 //! Routes coding-agent jobs across vendor CLIs by preference, model catalog and live quota.
 //!
-//! A [`Fleet`] sends each [`Job`] to an account that has room, moves it when one runs out, and
-//! spends no money that it was not allowed to. A [`Batch`] with a [deadline](Batch::by) uses first
-//! the quota that would expire. It drives each vendor's own CLI under the user's own login.
+//! A [`Fleet`] sends each [`Job`] to an account that has room, and moves it when one runs out.
+//! It drives each vendor's own CLI under the user's own login. A [`Batch`] with a
+//! [deadline](Batch::by) uses first the quota that would expire.
+//!
+//! A bill is possible. An account that pays by use gets jobs if it is named, has an allowance or has
+//! no subscription beside it. Where a subscription bills past its limit, fleet stops short, but jobs
+//! that are already running can overshoot. fleet cannot see every kind of charge.
 //!
 //! ```no_run
 //! use fleet::{Fleet, Job};
