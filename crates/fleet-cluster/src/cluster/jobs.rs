@@ -160,7 +160,12 @@ impl Cluster {
         let listed = self.list(Kind::Job, &format!("{batch}-"), true);
         let mut jobs: Vec<String> = listed.map_ok(|found| job_in(found.id())).try_collect().await?;
         jobs.retain(|job| wanted(job));
-        let found = stream::iter(&jobs).map(|job| self.find_job(job)).buffered(CALLS_AT_ONCE);
+        self.open_among(&jobs).await
+    }
+
+    /// The executions of those `jobs` that have not ended. Unlike a listing, this is never behind.
+    pub(crate) async fn open_among(&self, jobs: &[String]) -> Result<Vec<(Execution, Earlier)>> {
+        let found = stream::iter(jobs).map(|job| self.find_job(job)).buffered(CALLS_AT_ONCE);
         let found: Vec<_> = found.try_collect().await?;
         let is_open = |(_, state): &(Execution, Earlier)| matches!(state, Earlier::Open { .. });
         Ok(found.into_iter().flatten().filter(is_open).collect())

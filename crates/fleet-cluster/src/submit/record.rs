@@ -3,12 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use fleet::internal::Export;
+use fleet::{Status, internal::Export};
 use fleet_cli::exit::usage;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Origin;
+use super::{
+    Origin,
+    roll::{self, Entry},
+};
 use crate::cluster::{Cluster, Kind};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,7 +113,13 @@ impl Record {
     pub(crate) async fn stop(&self, cluster: &Cluster) -> Result<bool> {
         // The lanes go first, or each stopped job would make room for a queued one.
         cluster.close_lanes(&self.batch).await?;
-        let open = cluster.open_jobs(&self.batch, |_| true).await?;
+        let mut statuses = cluster.statuses(&self.batch).await?;
+        // Listings lag, so the jobs that were sent last may be only on the roll. Not every run has one.
+        for Entry(job, _) in roll::read(cluster, &self.batch).await.unwrap_or_default() {
+            statuses.entry(job).or_default();
+        }
+        statuses.retain(|_, status| *status != Some(Status::Ok));
+        let open = cluster.open_among(&Vec::from_iter(statuses.into_keys())).await?;
         let executions = Vec::from_iter(open.into_iter().map(|(execution, _)| execution));
         cluster.stop(&executions).await.map(|()| !executions.is_empty())
     }
