@@ -112,6 +112,31 @@ async fn a_job_does_not_miss_new_instructions() {
 
 #[tokio::test]
 #[ignore = "needs tests/lab.sh"]
+async fn each_job_gets_the_instructions_of_the_folders_that_it_reads_in() {
+    let rig = rig();
+    let files = [
+        ("a/CLAUDE.md", "apricot"),
+        ("a/b/AGENTS.md", "banana"),
+        ("a/b/file", "text"),
+        ("c/CLAUDE.md", "cherry"),
+        (".claude/rules/deep/api.md", "---\npaths:\n  - a/**\n---\ndamson"),
+    ];
+    for (name, text) in files {
+        rig.sandbox.write(format!("project/{name}"), text);
+    }
+    for _ in 0..2 {
+        rig.ask("READ $ROOT/project/a/b/file\nREAD $ROOT/project/a/b/file").await.answer();
+        let sent = last_request(&rig);
+        let times = ["apricot", "banana", "cherry", ".claude/rules/deep/api.md"]
+            .map(|word| sent.matches(word).count());
+        assert_eq!(times, [1, 1, 0, 1]);
+    }
+    assert!(last_request(&rig).contains(CLEARED));
+    rig.adapter.close().await;
+}
+
+#[tokio::test]
+#[ignore = "needs tests/lab.sh"]
 async fn a_program_that_is_left_running_ends_with_the_process() {
     let mut rig = rig();
     assert!(rig.confine(|_| {}));

@@ -124,7 +124,7 @@ impl Claude {
                 begun = session.begin(turn, &project, recipe.introduction, reporter) => begun?,
                 stopped = reporter.stopping() => return Err(stopped),
             }
-            session.follow(turn, reporter).await
+            session.follow(turn, &project, reporter).await
         }
         .await;
 

@@ -3,8 +3,9 @@
 //! Turning off a repository's settings turns these off too, so they are handed over separately.
 
 use std::{
+    collections::HashSet,
     fs,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
     time::SystemTime,
 };
 
@@ -14,6 +15,8 @@ use super::pattern::pattern;
 use crate::{Profile, account::logins};
 
 const MEMORY: [&str; 4] = ["CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", ".claude/rules"];
+/// The CLI reads it where there is no `CLAUDE.md`.
+const AGENTS: &str = "AGENTS.md";
 const SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 const MAX_FILE_BYTES: u64 = 256 << 10;
 
@@ -40,14 +43,65 @@ impl Project {
         self.folders.iter().filter(|folder| MEMORY.iter().any(|name| folder.join(name).exists()))
     }
 
-    /// The `AGENTS.md` files, which the CLI reads where there is no `CLAUDE.md`.
-    pub(super) fn other_instructions(&self) -> impl Iterator<Item = String> {
-        let folders = self.folders.iter().filter(|folder| !folder.join(MEMORY[0]).exists());
-        folders.map(|folder| folder.join("AGENTS.md")).filter_map(|file| {
-            // With a checkout's own path in it, no two jobs would share the system text's cache.
-            let name = file.strip_prefix(&self.folders[0]).ok()?.display();
-            Some(format!("The instructions in the project's {name}:\n\n{}", read(&file)?))
-        })
+    /// What the CLI does not read by itself in these folders.
+    pub(super) fn other_instructions(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        for folder in &self.folders {
+            if !folder.join(MEMORY[0]).exists() {
+                found.extend(self.quote(&folder.join(AGENTS)));
+            }
+            found.extend(self.scoped_rules(folder));
+        }
+        found
+    }
+
+    /// The instructions of the folders that lead to `file` and are not yet among those `seen`.
+    pub(super) fn instructions_for(&self, file: &Path, seen: &mut HashSet<PathBuf>) -> Vec<String> {
+        if !file.starts_with(&self.folders[0])
+            || file.components().any(|part| part == Component::ParentDir)
+        {
+            return Vec::new();
+        }
+        let is_below = |folder: &&Path| !self.folders.iter().any(|known| known == folder);
+        let folders = Vec::from_iter(file.ancestors().skip(1).take_while(is_below));
+        let mut found = Vec::new();
+        for folder in folders.into_iter().rev() {
+            if !seen.insert(folder.to_owned()) {
+                continue;
+            }
+            let main = if folder.join(MEMORY[0]).exists() { MEMORY[0] } else { AGENTS };
+            for name in [main, MEMORY[1], MEMORY[2]] {
+                found.extend(self.quote(&folder.join(name)));
+            }
+        }
+        found
+    }
+
+    fn quote(&self, file: &Path) -> Option<String> {
+        let text = read(file)?;
+        Some(format!("The instructions in the project's {}:\n\n{text}", self.name_of(file)))
+    }
+
+    /// With a checkout's own path in it, no two jobs would share the system text's cache.
+    fn name_of(&self, file: &Path) -> String {
+        file.strip_prefix(&self.folders[0]).unwrap_or(file).display().to_string()
+    }
+
+    /// A pointer to each rule in `folder` that applies only to the paths in its front matter.
+    fn scoped_rules(&self, folder: &Path) -> Vec<String> {
+        let mut pointers = Vec::new();
+        for file in files_under(&folder.join(MEMORY[3])) {
+            let text = read(&file).unwrap_or_default();
+            let front_matter = text.strip_prefix("---").and_then(|rest| rest.split_once("\n---"));
+            if let Some((scope, _)) = front_matter.filter(|(scope, _)| scope.contains("paths:")) {
+                let name = self.name_of(&file);
+                pointers.push(format!(
+                    "Read and follow the project's {name} before you work on these {}",
+                    scope.trim()
+                ));
+            }
+        }
+        pointers
     }
 
     /// Its deny rules, and its ask rules too, since there is nobody to ask.
@@ -77,6 +131,20 @@ impl Project {
         let made = fs::metadata(cwd).and_then(|folder| folder.created().or(folder.modified()));
         changed.chain([made.ok()]).collect()
     }
+}
+
+/// The files in `folder` at any depth, in order. Links are not followed.
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            files.extend(files_under(&entry.path()));
+        } else {
+            files.push(entry.path());
+        }
+    }
+    files.sort();
+    files
 }
 
 /// A small file's text. A link is not followed, as it could name any file of the user's.

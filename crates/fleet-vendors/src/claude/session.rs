@@ -1,6 +1,11 @@
 //! The exchange with one process: control requests, one turn, and the answers to its questions.
 
-use std::{pin::pin, time::Duration};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    pin::pin,
+    time::Duration,
+};
 
 use fleet_core::{
     Access, Failure, FailureKind,
@@ -44,8 +49,11 @@ const CLEAR_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The request `initialize` for a turn, which carries its system text and its schema.
 pub(super) fn introduction(turn: &Turn, project: &Project) -> Value {
-    let mut request = json!({"subtype": "initialize"});
-    let system: Vec<_> = project.other_instructions().chain(turn.system.clone()).collect();
+    // Without a repository's settings, the CLI leaves out the instructions in its subfolders.
+    let after_reading = json!({"matcher": "Read", "hookCallbackIds": ["instructions"]});
+    let mut request = json!({"subtype": "initialize", "hooks": {"PostToolUse": [after_reading]}});
+    let mut system = project.other_instructions();
+    system.extend(turn.system.clone());
     if !system.is_empty() {
         request["appendSystemPrompt"] = system.join("\n\n").into();
     }
@@ -67,6 +75,8 @@ pub(super) struct Session<'a> {
     unreported: Vec<Progress>,
     requests: u32,
     barred: BarredCommands,
+    /// The subfolders whose instructions the agent has been given.
+    instructed: HashSet<PathBuf>,
     /// Whether `/clear` is the CLI's own command. A user's of that name would be sent to the model.
     has_clear: bool,
 }
@@ -81,6 +91,7 @@ impl<'a> Session<'a> {
             unreported: Vec::new(),
             requests: 0,
             barred: BarredCommands::default(),
+            instructed: HashSet::new(),
             has_clear: false,
         }
     }
@@ -169,6 +180,7 @@ impl<'a> Session<'a> {
     pub(super) async fn follow(
         &mut self,
         turn: &Turn,
+        project: &Project,
         reporter: &Reporter,
     ) -> Result<Answer, Failure> {
         let mut stopping = pin!(reporter.stopping());
@@ -208,6 +220,9 @@ impl<'a> Session<'a> {
                     self.interrupt(reporter).await;
                     let question = Question::of_list(&request["input"]["questions"]);
                     return Err(question.report(reporter).await);
+                }
+                Some(Signal::Request { id, request }) if request["subtype"] == "hook_callback" => {
+                    self.instruct(project, id, &request["input"]["tool_input"]);
                 }
                 Some(Signal::Request { id, request }) => self.answer(turn, id, request),
                 Some(Signal::Retrying(delay, complaint)) if delay > LONGEST_RETRY => {
@@ -327,15 +342,30 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Answers the hook that follows a read, with the instructions for the file's folder.
+    fn instruct(&mut self, project: &Project, id: Value, input: &Value) {
+        let file = Path::new(input["file_path"].as_str().unwrap_or_default());
+        let instructions = project.instructions_for(file, &mut self.instructed).join("\n\n");
+        let mut output = json!({"hookEventName": "PostToolUse"});
+        if !instructions.is_empty() {
+            output["additionalContext"] = instructions.into();
+        }
+        self.respond(id, Ok(json!({"hookSpecificOutput": output})));
+    }
+
     fn answer(&mut self, turn: &Turn, id: Value, request: Value) {
-        let success =
-            |verdict| json!({"subtype": "success", "request_id": id, "response": verdict});
-        let response = match serde_json::from_value::<Ask>(request) {
-            Ok(ask) => success(match permission::decide(turn, &ask, &self.barred) {
-                Ok(()) => json!({"behavior": "allow", "updatedInput": ask.input}),
-                Err(reason) => json!({"behavior": "deny", "message": reason}),
-            }),
-            Err(_) => json!({"subtype": "error", "request_id": id, "error": "not supported"}),
+        let verdict = |ask: Ask| match permission::decide(turn, &ask, &self.barred) {
+            Ok(()) => json!({"behavior": "allow", "updatedInput": ask.input}),
+            Err(reason) => json!({"behavior": "deny", "message": reason}),
+        };
+        let answer = serde_json::from_value(request).map(verdict).map_err(|_| "not supported");
+        self.respond(id, answer);
+    }
+
+    fn respond(&mut self, id: Value, answer: Result<Value, &str>) {
+        let response = match answer {
+            Ok(response) => json!({"subtype": "success", "request_id": id, "response": response}),
+            Err(error) => json!({"subtype": "error", "request_id": id, "error": error}),
         };
         self.cli.process.send_json(&json!({"type": "control_response", "response": response}));
     }
