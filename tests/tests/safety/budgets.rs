@@ -1,5 +1,6 @@
 //! Budgets. A request to the Claude stand-in counts as 220 tokens, and a turn of Cursor's as 45.
 
+use fleet_tests::eventually;
 use serde_json::json;
 
 use crate::site::{Checks, Site};
@@ -86,4 +87,22 @@ fn a_budget_that_cannot_be_counted_is_refused() {
     site.batch("--prefer cursor --batch-budget 1usd", &[json!({"prompt": "hello"})]).exits(2);
     let unpriced_default = site.begin("run --prefer codex --budget 1usd", "hello").finish();
     assert_ne!(unpriced_default.says("no price").code, Some(0));
+}
+
+#[test]
+fn what_an_attempt_used_before_fleet_was_killed_still_counts() {
+    let site = Site::new();
+    let prompt = format!("READ a.txt\nREAD b.txt\nAWAIT {}", site.path("gate").display());
+    let running = site.start_fleet(&["run", "--prefer=claude", &prompt]);
+    // The log is stored after the usage that came before it.
+    eventually("the second request is logged", || {
+        let jobs = site.fleet(&["jobs", "--json"]).ok().json();
+        let job = jobs[0]["job"].as_str();
+        job.is_some_and(|job| site.fleet(&["logs", job]).stdout.contains("b.txt"))
+    });
+    running.kill();
+
+    let resumed = site.fleet(&["resume", "--json", "--last", "--budget", "200"]).json();
+    resumed.fails("budget", "200 tokens");
+    assert!(!site.claude.starts().iter().any(|args| args.contains("--resume")));
 }

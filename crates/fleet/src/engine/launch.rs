@@ -15,7 +15,7 @@ use super::{Command, Engine, Session, Slot, jobs::Job, queue::Ticket, retell, te
 use crate::{
     Result,
     ids::{CallerId, JobId},
-    setup::Account,
+    setup::{Account, Spent},
     spec::Spec,
     step::{self, Assignment, Descent, History, Mail, Meter, Watcher},
     store::{JobRow, conversation_lock},
@@ -40,6 +40,8 @@ pub(super) struct Attempt {
     pub(super) model: Option<String>,
     pub(super) slot: Slot,
     pub(super) reason: String,
+    /// What the job's earlier attempts used.
+    pub(super) earlier: Spent,
     /// A fingerprint of its prompt.
     pub(super) task: u64,
     /// All the messages to its job.
@@ -147,6 +149,7 @@ impl Engine {
         self.outbox.spawn(step::run(assignment, watcher));
         let attempt = Attempt {
             caller,
+            earlier: row.record.spent,
             job: Job { ticket, row },
             spec,
             model,

@@ -12,6 +12,7 @@ use super::{Attempt, Engine, Session, Slot, jobs::Job, telemetry};
 use crate::{
     Result,
     ids::JobId,
+    setup::Spent,
     spec::Spec,
     step::{self, Report, Update, from_top},
     store::{Answer, AttemptDetail, NewAttempt},
@@ -30,6 +31,10 @@ impl Engine {
             Update::Quota(quota) => self.take_reading(account, *quota),
             Update::Heard(message) => self.store.message_was_heard(message)?,
             Update::Events(events) => self.store.append_events(job, &events)?,
+            Update::Spent(spent) => {
+                record.spent = attempt.earlier + spent;
+                self.store.save_job(job, record)?;
+            }
             Update::Conversation(handle) => {
                 advance(
                     &mut record.life,
@@ -83,12 +88,12 @@ impl Engine {
         attempt: Attempt,
         mut report: Report,
     ) -> Result<()> {
-        let Attempt { mut job, spec, model, slot, reason, task, .. } = attempt;
+        let Attempt { mut job, earlier, spec, model, slot, reason, task, .. } = attempt;
         let is_review = job.row.record.life.is_in_review();
         let model = model.or_else(|| report.transcript.model.clone());
         let hold = self.free_slot(&slot, &mut report);
         let verdict = self.inspect(&job, &spec, &slot, &mut report)?;
-        record_cost(&mut job, &mut report);
+        record_cost(&mut job, earlier, &mut report);
         let mut changed_work = false;
         if !is_review {
             changed_work = record_work(&mut job, &mut report, verdict);
@@ -259,14 +264,14 @@ fn shared_tree(spec: &Spec) -> Option<&Path> {
 }
 
 /// Adds what the attempt used, and its notes, to the job's record.
-fn record_cost(job: &mut Job, report: &mut Report) {
+fn record_cost(job: &mut Job, earlier: Spent, report: &mut Report) {
     let record = &mut job.row.record;
     let transcript = &mut report.transcript;
-    if let Some(caveat) = record.spent.caveat(&report.spent) {
+    if let Some(caveat) = earlier.caveat(&report.spent) {
         record.note(caveat);
     }
     transcript.notes.drain(..).for_each(|note| record.note(note));
-    record.spent = record.spent + report.spent;
+    record.spent = earlier + report.spent;
     record.ran_for += transcript.duration;
 }
 

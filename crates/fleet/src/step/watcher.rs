@@ -25,6 +25,8 @@ pub(crate) enum Update {
     Conversation(Conversation),
     Quota(Box<Quota>),
     Events(Vec<Event>),
+    /// What it has used so far. If fleet is killed, that still counts towards the budget.
+    Spent(Spent),
     /// The model has been given the message with this id.
     Heard(u64),
     /// The agent's editing tool changed this path.
@@ -274,6 +276,7 @@ impl Observer for Watcher {
             Progress::Note(text) => Event::Note { text },
             Progress::Usage(usage) => {
                 self.turn_usage = Some(usage);
+                self.update(Update::Spent(self.total()));
                 Event::Usage(self.total().usage.unwrap_or(usage))
             }
             Progress::Quota(quota) => {
