@@ -16,7 +16,7 @@ folder=$(cd "$folder" && pwd)
 export FLEET_CONFIG=/dev/null FLEET_SIMULATION_DIR="$folder/simulation"
 fleet() {
   if [ -n "${FLEET:-}" ]; then
-    "$FLEET" --simulate "$@"
+    command "$FLEET" --simulate "$@"
   else
     cargo run --quiet --manifest-path "$source/Cargo.toml" --bin fleet -- --simulate "$@"
   fi

@@ -138,6 +138,7 @@ pub(super) async fn exit_of_own(fleet: &Fleet, batch: &str) -> Result<Exit> {
         output::error(format!("the merge is unfinished; `fleet resume {batch}` continues it"));
         return Ok(Exit::Failed);
     };
+    output::note(summary(&merge));
     warn_of_the_rest(&merge);
     Ok(exit_of(&merge))
 }

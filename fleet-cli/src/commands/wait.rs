@@ -31,10 +31,11 @@ impl Args {
             let exit =
                 super::batch::follow(fleet, &mut run, Some(writer), &mut Interrupts::listen()?)
                     .await?;
-            if exit != Exit::Ok {
+            if !matches!(exit, Exit::Ok | Exit::Failed) {
                 return Ok(exit);
             }
-            return super::merge::exit_of_own(fleet, &run.info().id).await;
+            let merged = super::merge::exit_of_own(fleet, &run.info().id).await?;
+            return Ok(if exit == Exit::Ok { merged } else { exit });
         }
         for_job(fleet, &self.id, self.json).await
     }

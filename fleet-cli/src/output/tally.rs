@@ -272,12 +272,14 @@ impl Tally {
         let budget = self.budget_spent.then(|| "a larger `--batch-budget`".to_owned());
         let changes = Vec::from_iter(access.into_iter().chain(budget)).join(" and ");
         let with = if changes.is_empty() { changes } else { format!(" with {changes}") };
+        let batch = self.resumable_as.as_deref().unwrap_or("BATCH");
+        let resume_failed = format!("`fleet resume {batch} --retry-failed`");
         let (command, retry) = if !self.onlooker {
             ("the same command", "--retry-failed")
         } else if self.is_remote {
             ("its `fleet-cluster batch` command", "`fleet-cluster batch --retry-failed`")
         } else {
-            ("its `fleet batch` command", "`fleet batch --retry-failed`")
+            ("its `fleet batch` command", resume_failed.as_str())
         };
         let or_resume =
             self.resumable_as.as_ref().map(|id| format!(", as does `fleet resume {id}`{with}"));

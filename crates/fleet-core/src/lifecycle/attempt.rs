@@ -165,11 +165,12 @@ impl ToolUse<'_> {
             Access::Full => {
                 blocked.advise("A hook, a deny rule or a policy of the vendor's refused it")
             }
-            Access::Read if refused.all(|kind| *kind == ToolKind::Edit) => {
+            Access::Read if refused.clone().all(|kind| matches!(kind, ToolKind::Edit | ToolKind::Shell)) => {
                 blocked.advise("The job had read access").hinting(Hint::Access(Access::Edit))
             }
-            _ => blocked
-                .advise(format!("The job had {access} access"))
+            _ if refused.all(|kind| *kind == ToolKind::Read) => blocked.advise(format!(
+"A deny rule of the vendor's covers what it tried to read, or that is out of reach of {access} access")),
+_ => blocked.advise(format!("The job had {access} access"))
                 .hinting(Hint::Access(Access::Full)),
         })
     }
