@@ -1,4 +1,4 @@
-//! Runs its argument in a shell, freezes it once it has printed a line, and waits to be killed.
+//! Runs its argument in a shell, sends it a line, freezes it once it has answered, and waits to be killed.
 
 use fleet_core::adapter::Launch;
 use fleet_process::{Host, Process, suspension};
@@ -13,6 +13,7 @@ async fn main() {
     };
     launch.arg("-c").args(std::env::args().skip(1));
     let mut process = Process::spawn(&Host::default(), &launch).await.unwrap();
+    process.send("\n");
     process.next().await;
     let _frozen = suspension::freeze();
     eprintln!("frozen");

@@ -21,7 +21,9 @@ use crate::{is_stopped, outlast};
 static ALONE: Mutex<()> = Mutex::const_new(());
 
 /// A shell, a child in its group, and a stray with no environment in a session of its own.
-const TREE: &str = "echo $$ > agent; sleep 600 & echo $! > child
+///
+/// It waits for a line first, as agents do, since it gets the mark that outlasts `env -i` just after it starts.
+const TREE: &str = "read -r _; echo $$ > agent; sleep 600 & echo $! > child
     (setsid env -i /bin/sh -c 'echo $$ > stray; exec /bin/sleep 600' &)
     until [ -s stray ]; do sleep 0.01; done; echo ready; wait";
 /// Answers when the file `go` appears.
@@ -54,6 +56,7 @@ async fn a_whole_tree_stops_until_the_last_freeze_ends() {
     let _alone = ALONE.lock().await;
     let sandbox = Sandbox::default();
     let mut process = Process::spawn(&sandbox.host(), &launch(&sandbox, TREE)).await.unwrap();
+    process.send("\n");
     assert!(matches!(process.next().await, Output::Line(b"ready")));
     let tree = tree(&sandbox);
 
