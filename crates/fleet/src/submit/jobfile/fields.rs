@@ -20,7 +20,13 @@ pub(super) fn is_remark(name: &str) -> bool {
 /// The known name that `name` is one slip away from. Short ones are a slip away from too much.
 pub(super) fn misspelt(name: &str) -> Option<&'static str> {
     let comparable = |known: &&str| known.len() > 4 && known.len().abs_diff(name.len()) <= 1;
-    known().filter(comparable).find(|known| strsim::damerau_levenshtein(known, name) == 1)
+    // This is asked of every field in every row, and one slip cannot change both ends of a name.
+    let shares_an_end =
+        |known: &&str| name.starts_with(&known[..1]) || name.ends_with(&known[known.len() - 1..]);
+    known()
+        .filter(comparable)
+        .filter(shares_an_end)
+        .find(|known| strsim::osa_distance(known, name) == 1)
 }
 
 /// Whether this is a tracker's priority, such as `High` or `P1`, which says nothing to fleet.
