@@ -1,3 +1,4 @@
+#!/bin/sh
 # The agent. Its task is `job NUMBER KIND PAIR`, and it may be killed or run again at any line.
 prompt=$(cat)
 read -r job kind pair <<END

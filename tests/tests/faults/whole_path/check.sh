@@ -1,3 +1,4 @@
+#!/bin/sh
 # The check. It logs that it has begun and, if it passes, every line of every file that it saw.
 read -r job _ || job=merge-$FLEET_CHECKOUT
 echo "$job check $SOAK_FLEET" >> ~/steps
