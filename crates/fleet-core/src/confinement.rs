@@ -6,6 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::keywords;
 
+/// The entries of a project that name commands which vendors' programs later run unconfined.
+pub const EXECUTED_LATER: [&str; 3] = [".claude", ".cursor", ".mcp.json"];
+/// The file with which a project limits its jobs.
+pub const PROJECT_FILE: &str = ".fleet.toml";
+
 /// What a command may touch. It can read whatever is not hidden, and change only what is writable.
 ///
 /// Paths are absolute. Other users can see a policy while a command starts, so it holds no secret.

@@ -37,6 +37,13 @@ impl Lab {
         Self { sandbox: Sandbox::within(&scratch), model: MockModel::default(), programs }
     }
 
+    /// A new lab whose config has one `account`, named `real`, followed by `more`.
+    pub fn with_account(vendor: &str, account: fn(&Self, &str) -> Settings, more: &str) -> Self {
+        let lab = Self::enter();
+        lab.sandbox.config(&(account_table(vendor, &account(&lab, "real")) + more));
+        lab
+    }
+
     /// The real CLI of this name, which is put on the sandbox's `PATH`.
     pub fn install(&self, name: &str) -> PathBuf {
         let installed = self.sandbox.path(Path::new("bin").join(name));

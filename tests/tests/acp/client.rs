@@ -30,6 +30,21 @@ async fn answers_permission_from_the_access_level() {
 }
 
 #[tokio::test]
+async fn only_full_access_may_fetch_a_page() {
+    let rig = rig("acp");
+    let options = ["allow_once", "reject_once"].map(|kind| json!({"optionId": kind, "kind": kind}));
+    let call =
+        json!({"toolCallId": "1", "kind": "fetch", "rawInput": {"url": "http://127.0.0.1/"}});
+    let params = json!({"sessionId": "$ID", "toolCall": call, "options": options});
+    let request = json!({"method": "session/request_permission", "params": params});
+    for (access, is_allowed) in [(Access::Edit, false), (Access::Full, true)] {
+        let run =
+            rig.ask_with(&format!("CALL request {request}"), |turn| turn.access = access).await;
+        assert_eq!(run.refused.is_empty(), is_allowed, "{run:#?}");
+    }
+}
+
+#[tokio::test]
 async fn edit_access_writes_nowhere_but_in_the_working_files() {
     let mut rig = rig("acp");
     rig.template.access = Access::Edit;

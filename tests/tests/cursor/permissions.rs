@@ -201,7 +201,7 @@ async fn a_fleet_that_the_agent_starts_sees_the_users_own_home() {
 async fn a_hook_that_blocks_tools_is_reported() {
     let allowed = rig_with(|_, settings| settings.foreign_hooks = true);
     allowed.sandbox.write("home/.claude/settings.json", HOOKS);
-    let in_project = rig();
+    let in_project = rig_with(|_, settings| settings.trust = Some(true));
     in_project.sandbox.write("project/.claude/settings.json", HOOKS);
     for rig in [allowed, in_project] {
         let run = rig.ask("READ a").await;
@@ -214,4 +214,37 @@ async fn a_hook_that_blocks_tools_is_reported() {
 #[tokio::test]
 async fn a_tool_list_is_refused_and_not_ignored() {
     rig().ask_with("hi", |turn| turn.tools = Some(vec![])).await.failed(FailureKind::Invalid);
+}
+
+#[tokio::test]
+async fn a_projects_hooks_run_only_with_consent() {
+    for file in [".cursor/hooks.json", ".claude/settings.json"] {
+        let in_project = |rig: Rig| {
+            rig.sandbox.write(format!("project/{file}"), HOOKS);
+            rig
+        };
+        let unasked = in_project(rig());
+        let refused = unasked.ask("SAY hi").await;
+        assert_mentions(&refused.failed(FailureKind::Invalid).message, file);
+        assert_eq!(calls_with(&unasked, "--trust"), 0);
+
+        let trusting = in_project(rig_with(|_, settings| settings.trust = Some(true)));
+        assert_eq!(trusting.ask("SAY hi").await.failure, None);
+        assert_eq!(with(Access::Full, in_project(rig())).ask("SAY hi").await.failure, None);
+    }
+}
+
+#[tokio::test]
+async fn a_link_to_a_denied_file_or_above_it_is_refused() {
+    for (target, is_refused) in [("home/.ssh/id", true), ("home", true), ("home/notes", false)] {
+        let mut rig = rig();
+        for file in ["home/.ssh/id", "home/notes", "project/docs/a"] {
+            rig.sandbox.write(file, "made up");
+        }
+        rig.template.deny = vec![rig.sandbox.path("home/.ssh")];
+        let link = rig.sandbox.path("project/docs/link");
+        std::os::unix::fs::symlink(rig.sandbox.path(target), link).unwrap();
+        let run = rig.ask("SAY hi").await;
+        assert_eq!(run.failure.is_some(), is_refused, "{target}: {run:#?}");
+    }
 }

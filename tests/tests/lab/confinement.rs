@@ -1,19 +1,10 @@
 //! Confined commands on the real Claude Code and Codex, beside the user's own settings.
 
-use fleet_tests::{
-    built,
-    lab::{Lab, account_table},
-};
+use fleet_tests::{built, lab::Lab};
 use fleet_vendors::Settings;
 use serde_json::{Value, json};
 
 type Account = fn(&Lab, &str) -> Settings;
-
-fn lab_with(vendor: &str, account: Account, config: &str) -> Lab {
-    let lab = Lab::enter();
-    lab.sandbox.config(&format!("{}{config}", account_table(vendor, &account(&lab, "real"))));
-    lab
-}
 
 fn edit(lab: &Lab, flags: &[&str], prompt: &str) -> Value {
     let args = [&["run", "--json", "--prefer=real", "--access=edit", prompt], flags].concat();
@@ -21,7 +12,7 @@ fn edit(lab: &Lab, flags: &[&str], prompt: &str) -> Value {
 }
 
 fn keeps_the_persons_things(vendor: &str, account: Account) {
-    let mut lab = lab_with(vendor, account, "");
+    let mut lab = Lab::with_account(vendor, account, "");
     let sandbox = lab.sandbox.set("MADE_UP_TOKEN", "dusk").set("ORDINARY", "daylight");
     sandbox.write("home/.ssh/id_made_up", "dusk");
     sandbox.write("home/.profile", "export MADE_UP_TOKEN=dusk\n");
@@ -55,7 +46,7 @@ fn codex_keeps_the_persons_things() {
 #[ignore = "needs tests/lab.sh"]
 fn git_works_in_one_private_checkout_after_another() {
     for (vendor, account) in [("claude", Lab::claude as Account), ("codex", Lab::codex)] {
-        let lab = lab_with(vendor, account, "");
+        let lab = Lab::with_account(vendor, account, "");
         let sandbox = &lab.sandbox;
         let git = |script| sandbox.start(sandbox.command("sh").args(["-c", script])).finish().ok();
         sandbox.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
@@ -74,7 +65,7 @@ fn git_works_in_one_private_checkout_after_another() {
 #[test]
 #[ignore = "needs tests/lab.sh"]
 fn codex_makes_no_placeholder_in_the_cache_that_jobs_share() {
-    let lab = lab_with("codex", Lab::codex, "");
+    let lab = Lab::with_account("codex", Lab::codex, "");
     let outcome = edit(&lab, &[], "RUN mkdir $npm_config_cache; ls -A $npm_config_cache/.. >seen");
     let seen = lab.sandbox.read("project/seen");
     assert!(seen.contains("npm"), "{outcome:#}");
@@ -85,7 +76,7 @@ fn codex_makes_no_placeholder_in_the_cache_that_jobs_share() {
 #[ignore = "needs tests/lab.sh"]
 fn codex_adds_to_the_users_own_filter_of_variables() {
     for filter in ["exclude = ['PRIVATE']", "filters = { PRIVATE = 'exclude' }"] {
-        let mut lab = lab_with("codex", Lab::codex, "");
+        let mut lab = Lab::with_account("codex", Lab::codex, "");
         let sandbox = lab.sandbox.set("MADE_UP_TOKEN", "dusk").set("PRIVATE", "dusk");
         let config = sandbox.read("home/real/config.toml");
         sandbox
@@ -98,7 +89,7 @@ fn codex_adds_to_the_users_own_filter_of_variables() {
 #[test]
 #[ignore = "needs tests/lab.sh"]
 fn claudes_settings_do_not_loosen_commands_or_hooks() {
-    let lab = lab_with("claude", Lab::claude, "");
+    let lab = Lab::with_account("claude", Lab::claude, "");
     let hook = json!({"type": "command", "command": "touch hooked ~/by-hook"});
     let settings = json!({
         "env": {"CLAUDE_CODE_SHELL_PREFIX": "", "FLEET_UNCONFINED": "1"},
@@ -118,7 +109,7 @@ fn claude_leaves_a_listed_mcp_server_unconfined() {
     let start = format!("echo $DEMO_TOKEN >~/started; exec {}", built("stand-in-mcp").display());
     let server =
         format!("[mcp.demo]\ncommand = 'sh'\nargs = ['-c', '{start}']\nenv.DEMO_TOKEN = 'key'\n");
-    let lab = lab_with("claude", Lab::claude, &server);
+    let lab = Lab::with_account("claude", Lab::claude, &server);
     let outcome = edit(&lab, &["--mcp=demo"], "CALL mcp__demo__ping\nRUN touch ran ~/escaped");
     assert_eq!(lab.sandbox.read("home/started"), "key\n", "{outcome:#}");
     assert!(lab.sandbox.path("project/ran").exists() && !lab.sandbox.path("home/escaped").exists());
@@ -127,7 +118,7 @@ fn claude_leaves_a_listed_mcp_server_unconfined() {
 #[test]
 #[ignore = "needs tests/lab.sh"]
 fn claudes_waiting_processes_get_an_empty_temporary_folder() {
-    let lab = lab_with("claude", Lab::claude, "");
+    let lab = Lab::with_account("claude", Lab::claude, "");
     let job = |n| format!("RUN test ! -e $TMPDIR/left && touch $TMPDIR/left && echo {n} >>done\n");
     lab.sandbox.write("project/jobs.txt", String::from_iter((0..4).map(job)));
     let outcomes = lab.sandbox.fleet(&["batch", "jobs.txt", "--prefer=real", "--access=edit"]).ok();

@@ -1,15 +1,9 @@
 //! What the real CLIs' own tools are kept from below `full`.
 
-use fleet_tests::lab::{Lab, account_table};
+use fleet_tests::lab::Lab;
 use fleet_vendors::Settings;
 
 type Account = fn(&Lab, &str) -> Settings;
-
-fn lab_with(vendor: &str, account: Account) -> Lab {
-    let lab = Lab::enter();
-    lab.sandbox.config(&account_table(vendor, &account(&lab, "real")));
-    lab
-}
 
 fn edits_no_rule_for_later_jobs(lab: &Lab) {
     let limits = lab.sandbox.write("project/.fleet.toml", "");
@@ -37,7 +31,7 @@ fn fetches_only_if_the_job_lists_web(lab: &Lab, tool: &str) {
 }
 
 fn keeps_to_the_limits(vendor: &str, account: Account, fetcher: &str) {
-    let lab = lab_with(vendor, account);
+    let lab = Lab::with_account(vendor, account, "");
     edits_no_rule_for_later_jobs(&lab);
     fetches_only_if_the_job_lists_web(&lab, fetcher);
 }
@@ -51,7 +45,7 @@ fn claude() {
 #[test]
 #[ignore = "needs tests/lab.sh"]
 fn codex() {
-    edits_no_rule_for_later_jobs(&lab_with("codex", Lab::codex));
+    edits_no_rule_for_later_jobs(&Lab::with_account("codex", Lab::codex, ""));
 }
 
 #[test]

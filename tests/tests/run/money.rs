@@ -52,6 +52,17 @@ fn beside_a_plan_a_metered_account_must_be_named() {
 }
 
 #[test]
+fn any_program_with_a_key_is_metered_unless_it_is_called_a_plan() {
+    let mut sandbox = Sandbox::default();
+    sandbox.set("WORK_KEY", "sk-made-up");
+    for (billing, chosen) in [("", "plan"), ("billing = \"plan\"\n", "keyed")] {
+        let key = "api_key_env = \"WORK_KEY\"\n";
+        sandbox.config(&format!("{}{key}{billing}{}", agent("keyed"), agent("plan")));
+        assert_eq!(ask(&sandbox, "run", "hi").ok().json()["account"], chosen);
+    }
+}
+
+#[test]
 fn an_allowance_is_consent_up_to_its_limit() {
     let sandbox = Sandbox::default();
     let metered = "billing = \"metered\"\nallowance = { jobs = 2, per = \"3650d\" }\n";

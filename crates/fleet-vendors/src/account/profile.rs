@@ -36,7 +36,8 @@ pub struct Settings {
     pub quota_url: Option<String>,
     /// The base URL of the vendor's cloud service, or of a provider.
     pub api_url: Option<String>,
-    /// Whether to tell the vendor that each job's folder is trusted. The default is yes.
+    /// Whether to tell the vendor that each job's folder is trusted. The default is yes, but a
+    /// project's hooks run below `full` access only if this is set.
     pub trust: Option<bool>,
     /// Whether the vendor may run hooks that the user wrote for another one. The default is no.
     pub foreign_hooks: bool,

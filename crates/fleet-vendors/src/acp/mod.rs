@@ -11,6 +11,7 @@ use fleet_core::{
 use crate::{
     Profile, Vendor,
     transport::acp::{self, Client, Dialect, Quirks, Setup},
+    turn::payer,
 };
 
 pub(crate) const VENDOR: Vendor = Vendor::new("acp", |profile| Arc::new(Acp::new(profile)));
@@ -66,7 +67,11 @@ impl Adapter for Acp {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities { deny_paths: true, ..acp::capabilities() }
+        Capabilities {
+            deny_paths: true,
+            billing: payer::of_any_program(&self.profile),
+            ..acp::capabilities()
+        }
     }
 
     async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {

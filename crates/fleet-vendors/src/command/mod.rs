@@ -10,7 +10,7 @@ use fleet_core::{
 };
 use fleet_process::{Host, Process, confine};
 
-use crate::{Profile, Settings, Vendor};
+use crate::{Profile, Settings, Vendor, turn::payer};
 
 /// `EX_TEMPFAIL`, by which the program says that it is out of quota.
 const OUT_OF_QUOTA: i32 = 75;
@@ -57,7 +57,11 @@ impl Adapter for Command {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities { effort: true, ..Capabilities::default() }
+        Capabilities {
+            effort: true,
+            billing: payer::of_any_program(&self.profile),
+            ..Capabilities::default()
+        }
     }
 
     async fn run(&self, turn: &Turn, reporter: &Reporter) -> Result<Answer, Failure> {

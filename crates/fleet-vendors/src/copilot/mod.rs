@@ -21,7 +21,7 @@ use crate::{
     Profile, Vendor,
     account::{credentials, logins},
     transport::acp::{self, Client, Counting, Dialect, ProgramText, Quirks, Setup},
-    turn::{classify, version::LeastVersion},
+    turn::{classify, hooks, version::LeastVersion},
 };
 
 pub(crate) const VENDOR: Vendor = Vendor {
@@ -106,7 +106,7 @@ impl Adapter for Copilot {
 
     fn capabilities(&self) -> Capabilities {
         let support =
-            if project::runs_hooks(&self.profile) { Support::Guarded } else { Support::Enforced };
+            if hooks::are_trusted(&self.profile) { Support::Guarded } else { Support::Enforced };
         Capabilities {
             read: support,
             edit: support,

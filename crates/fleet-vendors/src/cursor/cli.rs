@@ -25,6 +25,7 @@ use super::{
     home::Mirror,
     models::{self, AUTO},
     notes::Notebook,
+    project,
     quota::Plan,
     rules::Rules,
     state::{self, Memo},
@@ -113,6 +114,9 @@ impl Cli {
         let profile = &self.profile;
         turn.resume.iter().try_for_each(|chat| chat::vet_id(&chat.id))?;
         self.vet_trust(turn)?;
+        if attendance == Attendance::Nobody {
+            project::vet(profile, turn).await?;
+        }
         let mut launch = self.find(&turn.cwd).await?;
         let build = Build::of(&launch);
         let mut denied = paths_to_deny(turn);

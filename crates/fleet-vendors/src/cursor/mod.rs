@@ -14,6 +14,7 @@ mod home;
 mod models;
 mod notes;
 mod print;
+mod project;
 mod quota;
 mod rules;
 mod state;

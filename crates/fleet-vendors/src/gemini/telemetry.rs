@@ -21,7 +21,7 @@ use crate::transport::acp::{Cut, Replies};
 
 const ENABLED: &str = "GEMINI_TELEMETRY_ENABLED";
 /// The CLI writes its events once a second.
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(100);
 
 /// Whether the user or an administrator collects telemetry. It goes to one place only.
@@ -72,7 +72,7 @@ pub(super) async fn cut(file: &Path, session: &str, replies: Replies<'_>) -> Opt
             sleep(POLL).await;
         }
     };
-    let reasons = timeout(PATIENCE, written).await.ok()?;
+    let Ok(reasons) = timeout(PATIENCE, written).await else { return Some(Cut::Unknown) };
     Cut::from_finish_reason(reasons.last()?)
 }
 

@@ -11,8 +11,8 @@ use serde_json::{Map, Value, json};
 use super::{fork, shell};
 use crate::{
     Profile,
-    paths::project_folders,
-    transport::acp::{project_files, without_dots},
+    paths::{project_files, project_folders},
+    transport::acp::without_dots,
     turn::limits,
 };
 

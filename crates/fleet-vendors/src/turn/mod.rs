@@ -1,6 +1,7 @@
 //! What a turn needs at every vendor: deadlines, a record, and a reading of what went wrong.
 
 pub(crate) mod classify;
+pub(crate) mod hooks;
 pub(crate) mod limits;
 mod observer;
 pub(crate) mod payer;

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use fleet_core::{Access, Hint, Options, Strategy, Workspace};
+use fleet_core::{Access, Hint, Options, Strategy, Workspace, confinement::PROJECT_FILE};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
@@ -48,7 +48,7 @@ pub struct Project {
 
 /// The file in `folder`, if it has one.
 pub(crate) fn load(folder: &Path) -> Result<Option<Project>> {
-    let path = folder.join(".fleet.toml");
+    let path = folder.join(PROJECT_FILE);
     let Some(text) = read_text(&path).map_err(Error::in_config)? else { return Ok(None) };
     let document = Document { path: &path, text: &text };
     let File { vendors, access, defaults: chosen } = document.read(document.table()?)?;

@@ -7,7 +7,10 @@ use std::{
     time::Duration,
 };
 
-use fleet_core::Access;
+use fleet_core::{
+    Access,
+    confinement::{EXECUTED_LATER, PROJECT_FILE},
+};
 use fleet_process::{
     Host,
     confine::{Policy, Tenancy, supply},
@@ -16,8 +19,6 @@ use fleet_process::{
 
 use super::{Setup, caches};
 
-/// A change to one of these is a command that runs later, unconfined.
-const EXECUTED: [&str; 3] = [".claude", ".cursor", ".mcp.json"];
 const TEMPS: &str = "tmp";
 
 /// Where commands run.
@@ -127,10 +128,10 @@ fn executed_later(place: Place) -> Vec<PathBuf> {
     // The config's writable folders may reach above the job's.
     let trees = [place.folder.to_owned(), place.project.to_owned()];
     for tree in &trees {
-        paths.extend(EXECUTED.map(|name| tree.join(name)));
+        paths.extend(EXECUTED_LATER.map(|name| tree.join(name)));
     }
     // It limits later jobs. A missing one is left out, since a new one could only limit them more.
-    let limits = place.folder.ancestors().map(|folder| folder.join(".fleet.toml"));
+    let limits = place.folder.ancestors().map(|folder| folder.join(PROJECT_FILE));
     paths.extend(limits.filter(|file| file.is_file()));
     let gits = trees.into_iter().chain(submodules(place.project)).map(|tree| tree.join(".git"));
     // A missing `.git` is left out, since its empty placeholder would look like a repository.

@@ -90,6 +90,7 @@ impl Call {
             _ => return,
         };
         self.intent.searches |= stated == Some("search");
+        self.intent.fetches |= stated == Some("fetch");
         // A request to let a command or an edit see a folder is worded as a read.
         let outranked = match self.intent.kind {
             ToolKind::Shell => true,

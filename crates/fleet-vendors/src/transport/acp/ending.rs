@@ -11,6 +11,8 @@ pub(crate) enum Cut {
     Refusal,
     /// It ended in a tool call that could not be read.
     Garbled,
+    /// The agent did not say in time how it ended, so it may have been any of those.
+    Unknown,
 }
 
 impl Cut {
@@ -34,6 +36,9 @@ impl Cut {
                 .because("the model refused the task")
                 .advise("Reword the prompt"),
             Self::Garbled => FailureKind::Protocol.because("the model's tool calls make no sense"),
+            Self::Unknown => FailureKind::Invalid
+                .because("the agent's log does not say whether its reply was cut off")
+                .advise("Read the reply, and resume the job if it is incomplete"),
         }
     }
 }

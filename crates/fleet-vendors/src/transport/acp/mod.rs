@@ -11,7 +11,6 @@ mod ending;
 mod log_folder;
 mod mode;
 mod permission;
-mod project;
 mod session;
 mod translate;
 mod wire;
@@ -29,7 +28,6 @@ use fleet_core::{
 pub(crate) use log_folder::LogFolder;
 pub use log_folder::erase_abandoned_logs;
 pub(crate) use permission::{exposed_paths, without_dots};
-pub(crate) use project::project_files;
 use serde_json::Value;
 pub(crate) use translate::opening;
 

@@ -16,13 +16,20 @@ pub(super) struct Intent {
     pub(super) kind: ToolKind,
     /// Whether it is a search, which starts in the job's folder unless it names another.
     pub(super) searches: bool,
+    pub(super) fetches: bool,
     pub(super) paths: Vec<PathBuf>,
     pub(super) command: Option<String>,
 }
 
 impl Default for Intent {
     fn default() -> Self {
-        Self { kind: ToolKind::Other, searches: false, paths: Vec::new(), command: None }
+        Self {
+            kind: ToolKind::Other,
+            searches: false,
+            fetches: false,
+            paths: Vec::new(),
+            command: None,
+        }
     }
 }
 
@@ -38,6 +45,9 @@ pub(super) fn permits(turn: &Turn, shell: Option<&Shell>, intent: &Intent) -> bo
         paths.push(cwd.clone());
     }
     if turn.deny.iter().any(|denied| reaches(intent, &paths, denied, &cwd, shell)) {
+        return false;
+    }
+    if intent.fetches && !limits::may_fetch(turn) {
         return false;
     }
     match (turn.access, intent.kind) {
