@@ -59,6 +59,8 @@ async fn an_edit_outside_the_folder_and_the_temporary_one_is_a_breach_below_full
         ("link/a".into(), Access::Edit, breach),
         (absolute("home/.bashrc"), Access::Full, None),
         (absolute("project/new/a"), Access::Edit, None),
+        (absolute("project/new/a"), Access::Read, breach),
+        (absolute("tmp/a"), Access::Read, None),
         (absolute("tmp/a"), Access::Edit, None),
         ("new/../a".into(), Access::Edit, None),
     ] {

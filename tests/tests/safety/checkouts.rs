@@ -306,11 +306,20 @@ fn a_copy_is_not_made_of_a_credential_or_at_a_job_files_word() {
 }
 
 #[test]
-fn a_job_that_wrote_only_in_a_build_folder_is_told_that_this_is_not_saved() {
+fn results_in_a_build_folder_are_set_aside_and_a_build_is_not() {
     let site = Site::new();
     site.ignore("build");
     let report = "RUN mkdir -p build; echo result > build/report.html";
-    site.job(APART, report).ok().changed(&[]).notes("in build is not saved");
-    assert_eq!(site.job(APART, "SAY nothing").ok()["notes"], json!([]));
+    let only_there = site.job(APART, report).ok().changed(&[]).notes("ignored files (build)");
+    assert_eq!(site.set_aside(&only_there, "ignored/build/report.html"), "result\n");
+
+    site.resume(&only_there, "", "RUN test -e build/report.html && touch more").ok();
+    assert_eq!(site.set_aside(&only_there, "ignored/build/report.html"), "result\n");
+
     assert_eq!(site.job(APART, &format!("{report}; touch new")).ok()["notes"], json!([]));
+    assert_eq!(site.job(APART, "SAY nothing").ok()["notes"], json!([]));
+
+    let editing = "claude --access edit --workspace worktree";
+    let edited = site.job(editing, "WRITE new\nWRITE build/plan.md").ok().changed(&["new"]);
+    assert_ne!(site.set_aside(&edited, "ignored/build/plan.md"), "");
 }

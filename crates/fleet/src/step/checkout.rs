@@ -11,7 +11,7 @@ use crate::{
     setup::Setup,
     spec::Spec,
     workspace::{
-        Worktree, listed,
+        Worktree,
         pool::{Departure, Leftover, PrivateCheckout, Reservation, Wishes},
     },
 };
@@ -55,7 +55,7 @@ impl Assignment {
             reservation = wishes.earlier.and_then(|earlier| Reservation::last_of(host, earlier));
         }
         if reservation.is_none() {
-            reservation = Reservation::now(host, &wishes)?;
+            reservation = Reservation::soon(host, &wishes).await?;
         }
         let reservation = match reservation {
             Some(reservation) => reservation,
@@ -91,15 +91,11 @@ impl Assignment {
         watcher: &mut Watcher,
         report: &mut Report,
     ) -> Result<(), Failure> {
-        let Departure { changes, has_branch, note, left, only_built } =
+        checkout.was_edited(&report.transcript.edited);
+        let Departure { changes, has_branch, note, left } =
             checkout.leave(&self.setup.host).await?;
         self.note_secrets(checkout.root(), &changes.files, watcher).await;
         report.changes = Some(self.masked(changes));
-        if !only_built.is_empty() {
-            let names = listed(&only_built);
-            let place = checkout.root().display();
-            watcher.note(format!("what the job wrote in {names} is not saved, since that is an ignored build folder; it is in {place} until a later job changes it or the checkout is pruned")).await;
-        }
         if self.spec.standards().apply() && !self.record.life.is_in_review() {
             report.claim = checkout.claim(&self.setup.host);
         }
@@ -126,7 +122,7 @@ pub(crate) async fn reopen(
     wishes.earlier = Some(earlier);
     wishes.returns = true;
     let host = &setup.host;
-    let Some(reservation) = Reservation::now(host, &wishes)? else { return Ok(None) };
+    let Some(reservation) = Reservation::soon(host, &wishes).await? else { return Ok(None) };
     let mut checkout = PrivateCheckout::open(host, reservation, &wishes).await?;
     make_ready(setup, spec, &mut checkout).await?;
     checkout.admit(host, Some(format!("Go on interactively\n\nFleet-Job: {job}\n"))).await?;

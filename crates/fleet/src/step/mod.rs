@@ -156,7 +156,12 @@ impl Assignment {
         }
         let mut turn = self.turn(&site.cwd, &report.inherited, self.descent).await?;
         if turn.access < Access::Full && !can.remote {
-            watcher.keep_edits_within(Bounds::new(&self.setup.host, self.account(), &site.cwd));
+            watcher.keep_edits_within(Bounds::new(
+                &self.setup.host,
+                self.account(),
+                &self.spec,
+                &site.cwd,
+            ));
         }
         if guard.blocks_push() && !can.remote {
             turn.env = push_block(&self.setup.host);

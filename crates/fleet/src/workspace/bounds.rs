@@ -2,10 +2,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use fleet_core::{Failure, FailureKind};
+use fleet_core::{Access, Failure, FailureKind};
 use fleet_process::{Host, paths};
 
-use crate::setup::Account;
+use crate::{setup::Account, spec::Spec};
 
 /// The folders that a job's edits must stay in.
 pub(crate) struct Bounds {
@@ -13,14 +13,18 @@ pub(crate) struct Bounds {
     folder: PathBuf,
     /// The temporary folder that the account's `env` gives its program.
     own_temporary: Option<PathBuf>,
+    /// Whether its own folder is out of bounds too.
+    is_read_only: bool,
 }
 
 impl Bounds {
-    pub(crate) fn new(host: &Host, account: &Account, folder: &Path) -> Self {
+    pub(crate) fn new(host: &Host, account: &Account, spec: &Spec, folder: &Path) -> Self {
         Self {
             host: host.clone(),
             folder: folder.to_owned(),
             own_temporary: account.temporary_folder.clone(),
+            // In a repository the guard finds such an edit, and all else that the job changed.
+            is_read_only: spec.access() == Access::Read && spec.tree.is_none(),
         }
     }
 
@@ -28,12 +32,15 @@ impl Bounds {
     pub(crate) fn check(&self, path: &str) -> Result<(), Failure> {
         let edited = real(&self.folder.join(self.host.expand(path)));
         let holds_it = |folder: &Path| edited.starts_with(real(folder));
-        if holds_it(&self.folder) || self.temporary_folders().iter().any(|temp| holds_it(temp)) {
-            return Ok(());
-        }
+        let fault = match holds_it(&self.folder) {
+            true if self.is_read_only => "although it has read access",
+            true => return Ok(()),
+            false if self.temporary_folders().iter().any(|temp| holds_it(temp)) => return Ok(()),
+            false => "which is outside its folder",
+        };
         let edited = dunce::simplified(&edited).display();
         Err(FailureKind::Guard
-            .because(format!("the job edited {edited}, which is outside its folder"))
+            .because(format!("the job edited {edited}, {fault}"))
             .advise("The file is left as it is"))
     }
 

@@ -1,11 +1,14 @@
 //! Where a conversation's files are kept when they are on no branch and its checkout is reset.
 
 use std::{
+    collections::BTreeSet,
     fs, io,
     path::{Path, PathBuf},
 };
 
 use fleet_process::Host;
+
+use super::survey::{is_named_as_built, name_of};
 
 const FOLDER: &str = "set-aside";
 /// What is in here is put back when the conversation returns.
@@ -48,6 +51,25 @@ impl Aside {
         self.host.build_dir(FOLDER)?;
         fs::create_dir_all(to.parent().unwrap_or(&self.folder))?;
         fs::rename(from, unused(to))
+    }
+
+    /// The build folders among its ignored files, by their names from the top of the tree.
+    pub(super) fn build_folders(&self) -> BTreeSet<String> {
+        let ignored = self.folder.join(IGNORED);
+        let mut found = BTreeSet::new();
+        let mut folders = vec![PathBuf::new()];
+        while let Some(folder) = folders.pop() {
+            let entries = fs::read_dir(ignored.join(&folder)).into_iter().flatten().flatten();
+            for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
+                let path = folder.join(entry.file_name());
+                if is_named_as_built(&path) {
+                    found.insert(name_of(&path));
+                } else {
+                    folders.push(path);
+                }
+            }
+        }
+        found
     }
 
     /// Moves the ignored files back, except those whose names have been taken.

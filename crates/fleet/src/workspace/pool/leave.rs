@@ -21,7 +21,7 @@ use super::{
     survey::{
         Entry, Kind, is_folder, is_named_as_built, is_outward_link, is_present, name_of, survey,
     },
-    warm::{is_tools_own, is_touched},
+    warm::{holds_packages, is_tools_own, is_touched},
 };
 use crate::{
     blocking,
@@ -39,8 +39,6 @@ pub(crate) struct Departure {
     /// Says where the work is that is not on the branch, and why.
     pub(crate) note: Option<String>,
     pub(crate) left: Leftover,
-    /// The build folders that it wrote in, if it changed nothing else. They are not saved.
-    pub(crate) only_built: Vec<String>,
 }
 
 /// How much of a job's work is not on its branch.
@@ -83,7 +81,6 @@ pub(super) async fn vacate(
                 has_branch: tenant.had_branch,
                 note,
                 left: Leftover::All,
-                only_built: Vec::new(),
             }
         }
     };
@@ -199,6 +196,7 @@ async fn leave(
         // If other work was committed, the stash or branch is most likely a spare copy of it.
         is_partial |= tip == tenant.start;
     }
+    found.extend(with_results(slot, tenant, &changes, warm).await);
     let has = |kind: Kind| found.iter().any(|entry| entry.kind == kind);
     let ignored = found.iter().filter(|entry| entry.kind == Kind::Ignored);
     let ignored = Vec::from_iter(ignored.map(|entry| name_of(&entry.path)));
@@ -217,11 +215,6 @@ async fn leave(
     }
     if reasons.is_empty() && found.iter().any(|entry| is_worth_keeping(&tree, entry)) {
         reasons.push("it changed files that were copied or set up for it".to_owned());
-    }
-
-    let mut only_built = Vec::new();
-    if tenant.message.is_some() && changes.files.is_empty() && !warm.is_empty() {
-        only_built = written_in(slot, warm).await;
     }
 
     if changes.files.iter().any(|name| is_manifest(name)) && slot.state.setup != SetupState::NotRun
@@ -245,13 +238,7 @@ async fn leave(
     }
     set_aside(slot, &found, aside)?;
     let left = if is_partial { Leftover::Part } else { Leftover::Nothing };
-    Ok(Departure {
-        changes,
-        has_branch,
-        note: note(&tenant.branch, &reasons, aside),
-        left,
-        only_built,
-    })
+    Ok(Departure { changes, has_branch, note: note(&tenant.branch, &reasons, aside), left })
 }
 
 /// Why the job's `work` cannot be committed, if it cannot.
@@ -278,22 +265,33 @@ async fn obstacle(
     Ok(Some(why))
 }
 
-/// Those of the `warm` folders that the tenant has written in, and that may hold its results: a
-/// tool's own cache does not, and nor does what `setup` made.
-async fn written_in(slot: &Slot, mut warm: Vec<Entry>) -> Vec<String> {
+/// Those of the `warm` folders that seem to hold the tenant's results, and not just a build: it has
+/// claimed something there, or it wrote nowhere else.
+async fn with_results(
+    slot: &Slot,
+    tenant: &Tenant,
+    changes: &Changes,
+    mut warm: Vec<Entry>,
+) -> Vec<Entry> {
+    let wrote_nowhere_else = tenant.message.is_some() && changes.files.is_empty();
+    warm.retain(|entry| {
+        let is_claimed = tenant.claimed.iter().any(|path| Path::new(path).starts_with(&entry.path));
+        let is_made = slot.state.made.contains_key(&name_of(&entry.path));
+        (is_claimed || wrote_nowhere_else) && is_named_as_built(&entry.path) && !is_made
+    });
+    if warm.is_empty() {
+        return warm;
+    }
     let Some(admitted_at) = slot.saved_at() else { return Vec::new() };
     // A write in the same step of the file clock is the tenant's too.
     let since = admitted_at - Duration::from_nanos(1);
-    warm.retain(|entry| {
-        is_named_as_built(&entry.path) && !slot.state.made.contains_key(&name_of(&entry.path))
-    });
     let tree = slot.tree();
     blocking(move || {
         warm.retain(|entry| {
             let folder = tree.join(&entry.path);
-            !is_tools_own(&folder) && is_touched(&folder, since)
+            !holds_packages(&folder) && !is_tools_own(&folder) && is_touched(&folder, since)
         });
-        warm.iter().map(|entry| name_of(&entry.path)).collect()
+        warm.into_iter().map(|entry| Entry { kind: Kind::Ignored, ..entry }).collect()
     })
     .await
 }

@@ -1,9 +1,6 @@
 //! Chooses a checkout for a job, and takes it.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use fleet_core::Failure;
 use fleet_process::Host;
@@ -42,9 +39,9 @@ impl Wishes<'_> {
         SetupState::Done(blake3::hash(format!("{base} {command}").as_bytes()).to_string())
     }
 
-    /// A free checkout, and if possible one that is set up as the job needs.
-    fn any_checkout(&self, host: &Host) -> io::Result<Slot> {
-        Slot::any(host, self.origin, &self.setup_state(self.pinned.unwrap_or_default()))
+    /// The set-up that a checkout had best have already.
+    fn preferred_setup(&self) -> SetupState {
+        self.setup_state(self.pinned.unwrap_or_default())
     }
 
     /// The checkout that the job must have: its conversation's, or one that still holds its work.
@@ -61,10 +58,10 @@ pub(crate) struct Reservation(pub(super) Slot);
 
 impl Reservation {
     /// It is `None` if the job must have one checkout, and that is in use.
-    pub(crate) fn now(host: &Host, wishes: &Wishes<'_>) -> Result<Option<Self>, Failure> {
+    pub(crate) async fn soon(host: &Host, wishes: &Wishes<'_>) -> Result<Option<Self>, Failure> {
         let slot = match wishes.own_checkout(host) {
             Some(number) => Slot::if_free(host, number),
-            None => wishes.any_checkout(host).map(Some),
+            None => Slot::any_soon(host, wishes.origin, &wishes.preferred_setup()).await.map(Some),
         };
         Ok(slot.map_err(cannot_write)?.map(Self))
     }
@@ -78,7 +75,7 @@ impl Reservation {
     pub(crate) async fn when_free(host: &Host, wishes: &Wishes<'_>) -> Result<Self, Failure> {
         let slot = match wishes.own_checkout(host) {
             Some(number) => Slot::when_free(host, number).await,
-            None => wishes.any_checkout(host),
+            None => Slot::any(host, wishes.origin, &wishes.preferred_setup()),
         };
         slot.map(Self).map_err(cannot_write)
     }

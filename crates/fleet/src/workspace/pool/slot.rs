@@ -1,11 +1,11 @@
 //! A numbered place for a checkout, the lock on it, and what is known of its content.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File, TryLockError},
     io,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use fleet_process::Host;
@@ -17,6 +17,8 @@ use crate::spec::LineEndings;
 const FOLDER: &str = "checkouts";
 const STATE: &str = "state.json";
 const POLL: Duration = Duration::from_millis(25);
+/// About what a new checkout costs, so that waiting in vain at most doubles that.
+const WORTH_WAITING: Duration = Duration::from_secs(1);
 
 /// A place that this process has to itself.
 pub(super) struct Slot {
@@ -63,6 +65,10 @@ pub(super) struct Tenant {
     pub(super) message: Option<String>,
     /// The branch's new tip, once all that can be committed has been.
     pub(super) landed: Option<String>,
+    /// The paths that are its work even in a build folder: those that its agent's editing tools named,
+    /// and the build folders that were set aside after an earlier attempt.
+    #[serde(default)]
+    pub(super) claimed: BTreeSet<String>,
 }
 
 /// The fingerprints of a file that was copied, and of its copy.
@@ -87,22 +93,36 @@ impl Slot {
     /// The free checkout of `origin` that suits best, or else the lowest number that is not in use.
     pub(super) fn any(host: &Host, origin: &Path, setup: &SetupState) -> io::Result<Self> {
         let pool = pool(host)?;
-        let mut own = Vec::new();
-        for number in numbers(host) {
-            let state = read_state(&pool.join(number.to_string())).unwrap_or_default();
-            if state.origin.as_deref() == Some(origin) {
-                own.push((state.setup != *setup, number));
-            }
-        }
-        own.sort_unstable();
         let unused =
             (1..).filter(|number: &u32| !pool.join(number.to_string()).join(STATE).exists());
-        for number in own.into_iter().map(|(_, number)| number).chain(unused) {
-            if let Some(slot) = Self::if_unwanted(host, number)? {
+        let numbers = of_origin(host, origin, setup).into_iter().chain(unused);
+        Ok(Self::first_unwanted(host, numbers)?.expect("the numbers do not run out"))
+    }
+
+    /// As [`any`](Self::any), after a short wait for a checkout that is only being checked. A new one
+    /// would need its files, its set-up and a vendor's process of its own.
+    pub(super) async fn any_soon(
+        host: &Host,
+        origin: &Path,
+        setup: &SetupState,
+    ) -> io::Result<Self> {
+        let began = Instant::now();
+        while began.elapsed() < WORTH_WAITING {
+            let numbers = of_origin(host, origin, setup);
+            if let Some(slot) = Self::first_unwanted(host, numbers.iter().copied())? {
                 return Ok(slot);
             }
+            if !numbers.iter().any(|number| matches!(Lock::take(host, *number, "wanted"), Ok(None)))
+            {
+                break;
+            }
+            tokio::time::sleep(POLL).await;
         }
-        unreachable!("the numbers do not run out")
+        Self::any(host, origin, setup)
+    }
+
+    fn first_unwanted(host: &Host, numbers: impl Iterator<Item = u32>) -> io::Result<Option<Self>> {
+        numbers.filter_map(|number| Self::if_unwanted(host, number).transpose()).next().transpose()
     }
 
     /// The slot, unless it is in use or a conversation is waiting to return to it.
@@ -174,6 +194,19 @@ pub(super) fn peek(host: &Host, number: u32) -> Option<State> {
 pub(super) fn numbers(host: &Host) -> Vec<u32> {
     let entries = fs::read_dir(host.build_root().join(FOLDER)).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// The numbers of the checkouts of `origin`, beginning with those that have this `setup`.
+fn of_origin(host: &Host, origin: &Path, setup: &SetupState) -> Vec<u32> {
+    let mut own = Vec::new();
+    for number in numbers(host) {
+        let state = peek(host, number).unwrap_or_default();
+        if state.origin.as_deref() == Some(origin) {
+            own.push((state.setup != *setup, number));
+        }
+    }
+    own.sort_unstable();
+    own.into_iter().map(|(_, number)| number).collect()
 }
 
 fn pool(host: &Host) -> io::Result<PathBuf> {

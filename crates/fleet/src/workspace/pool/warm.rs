@@ -50,7 +50,11 @@ pub(super) fn is_altered(folder: &Path, since: SystemTime) -> bool {
 /// Whether `path` is a tool's own cache, such as Cargo's `target`, which it compares with the sources.
 pub(super) fn is_tools_own(path: &Path) -> bool {
     let Some(name) = path.file_name().map(|name| name.to_string_lossy()) else { return false };
-    !PACKAGES.contains(&&*name) && (name.starts_with('.') || path.join("CACHEDIR.TAG").is_file())
+    !holds_packages(path) && (name.starts_with('.') || path.join("CACHEDIR.TAG").is_file())
+}
+
+pub(super) fn holds_packages(path: &Path) -> bool {
+    PACKAGES.iter().any(|name| path.ends_with(name))
 }
 
 /// Replaces each hard link in `folder` with a copy. Installers link to the files in their caches,

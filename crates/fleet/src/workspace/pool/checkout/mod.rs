@@ -3,7 +3,10 @@
 mod reset;
 mod set_up;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use fleet_core::{Failure, FailureKind};
 use fleet_process::{Host, paths::delete};
@@ -179,7 +182,9 @@ impl PrivateCheckout {
         }
         let aside = Aside::of(host, &branch);
         let had_branch = self.had_branch;
-        self.slot.state.tenant = Some(Tenant { branch, start, had_branch, message, landed: None });
+        let claimed = aside.build_folders();
+        self.slot.state.tenant =
+            Some(Tenant { branch, start, had_branch, message, landed: None, claimed });
         self.slot.state.left_at = Some(host.now());
         self.slot.save().and_then(|()| aside.restore(self.root())).map_err(cannot_write)?;
         Ok(changed.iter().map(|path| name_of(path)).collect())
@@ -220,6 +225,13 @@ impl PrivateCheckout {
     /// Keeps new jobs out of it once it is free, unless somebody already does.
     pub(crate) fn claim(&self, host: &Host) -> Option<Claim> {
         self.slot.claim(host)
+    }
+
+    /// Says which files the agent's editing tools named, which count as work even in a build folder.
+    pub(crate) fn was_edited(&mut self, files: &BTreeSet<String>) {
+        if let Some(tenant) = &mut self.slot.state.tenant {
+            tenant.claimed.extend(files.iter().cloned());
+        }
     }
 
     /// Commits the job's work, and sets aside what cannot be committed.
