@@ -21,29 +21,29 @@ use crate::exit::usage;
 
 /// Each column, and where it is in an outcome's JSON.
 const COLUMNS: [(&str, &str); 23] = [
-    ("id", "/id"),
-    ("status", "/status"),
-    ("text", "/text"),
-    ("data", "/data"),
-    ("error", "/error/kind"),
-    ("message", "/error/message"),
-    ("retry_at", "/error/retry_at"),
-    ("line", "/line"),
-    ("job", "/job"),
-    ("account", "/account"),
-    ("model", "/model"),
-    ("input", "/usage/input"),
-    ("output", "/usage/output"),
-    ("cache_read", "/usage/cache_read"),
-    ("cache_write", "/usage/cache_write"),
-    ("usd", "/cost/usd"),
-    ("billed", "/cost/billed"),
-    ("changed", "/changed"),
-    ("branch", "/branch"),
-    ("notes", "/notes"),
-    ("finished_at", "/finished_at"),
-    ("duration_ms", "/duration_ms"),
-    ("carried_over", "/carried_over"),
+    ("id", "id"),
+    ("status", "status"),
+    ("text", "text"),
+    ("data", "data"),
+    ("error", "error/kind"),
+    ("message", "error/message"),
+    ("retry_at", "error/retry_at"),
+    ("line", "line"),
+    ("job", "job"),
+    ("account", "account"),
+    ("model", "model"),
+    ("input", "usage/input"),
+    ("output", "usage/output"),
+    ("cache_read", "usage/cache_read"),
+    ("cache_write", "usage/cache_write"),
+    ("usd", "cost/usd"),
+    ("billed", "cost/billed"),
+    ("changed", "changed"),
+    ("branch", "branch"),
+    ("notes", "notes"),
+    ("finished_at", "finished_at"),
+    ("duration_ms", "duration_ms"),
+    ("carried_over", "carried_over"),
 ];
 
 /// Rows need not have the same fields, and a column for each could make a table of any width.
@@ -160,9 +160,9 @@ impl Layout {
             }
             Self::Table { delimiter, extra, inputs } => {
                 let outcome = serde_json::to_value(outcome)?;
-                let usual = COLUMNS.iter().map(|&(name, pointer)| match name {
+                let usual = COLUMNS.iter().map(|&(name, path)| match name {
                     "data" => data_cell(&outcome),
-                    _ => cell(outcome.pointer(pointer)),
+                    _ => cell(path.split('/').try_fold(&outcome, |value, key| value.get(key))),
                 });
                 let extra = extra.iter().map(|name| cell(outcome.get(name)));
                 let inputs = inputs.iter().map(|name| cell(outcome["input"].get(name)));
@@ -199,7 +199,10 @@ fn write_row<'a>(
     let mut builder = csv::WriterBuilder::new();
     let mut writer =
         builder.delimiter(delimiter).quote_style(csv::QuoteStyle::NonNumeric).from_writer(file);
-    writer.write_record(cells.map(Cow::into_owned))?;
+    for cell in cells {
+        writer.write_field(&*cell)?;
+    }
+    writer.write_record(None::<&str>)?;
     Ok(writer.flush()?)
 }
 

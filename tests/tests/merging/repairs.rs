@@ -33,6 +33,17 @@ fn conflicts_are_repaired_one_after_another_on_the_new_tip() {
 }
 
 #[test]
+fn a_repaired_row_lists_what_its_job_and_the_repair_changed() {
+    let project = Project::new();
+    project.repairs_with(KEEP_BOTH);
+    let rows = [("a", "echo a >> shared"), ("b", "echo b >> shared; touch b")];
+    project.start_batch(&rows, &["--into", "all"]).finish().ok();
+    assert_eq!(project.turns("repair"), 1);
+    let carried = project.start_batch(&rows, &["--into", "all"]).finish().ok().lines();
+    assert_eq!(carried[1]["changed"], json!(["b", "shared"]));
+}
+
+#[test]
 fn a_change_that_fails_only_beside_another_is_told_what_the_check_said() {
     let project = Project::new();
     let check = "if [ -e a ] && [ -e b ]; then echo RUN a and b clash; exit 1; fi";

@@ -89,11 +89,13 @@ fn a_budget_that_cannot_be_counted_is_refused() {
     assert_ne!(unpriced_default.says("no price").code, Some(0));
 }
 
-#[test]
-fn what_an_attempt_used_before_fleet_was_killed_still_counts() {
-    let site = Site::new();
-    let prompt = format!("READ a.txt\nREAD b.txt\nAWAIT {}", site.path("gate").display());
-    let running = site.start_fleet(&["run", "--prefer=claude", &prompt]);
+/// A prompt for which Claude makes two requests, and then waits.
+fn unending(site: &Site) -> String {
+    format!("READ a.txt\nREAD b.txt\nAWAIT {}", site.path("gate").display())
+}
+
+fn kill_after_two_requests(site: &Site, args: &[&str]) {
+    let running = site.start_fleet(args);
     // The log is stored after the usage that came before it.
     eventually("the second request is logged", || {
         let jobs = site.fleet(&["jobs", "--json"]).ok().json();
@@ -101,8 +103,31 @@ fn what_an_attempt_used_before_fleet_was_killed_still_counts() {
         job.is_some_and(|job| site.fleet(&["logs", job]).stdout.contains("b.txt"))
     });
     running.kill();
+}
 
-    let resumed = site.fleet(&["resume", "--json", "--last", "--budget", "200"]).json();
-    resumed.fails("budget", "200 tokens");
-    assert!(!site.claude.starts().iter().any(|args| args.contains("--resume")));
+fn was_resumed(site: &Site) -> bool {
+    site.claude.starts().iter().any(|args| args.contains("--resume"))
+}
+
+#[test]
+fn what_an_attempt_used_before_fleet_was_killed_still_counts() {
+    for (budget, shown) in [("200", "200 tokens"), ("0.002usd", "$0.002")] {
+        let site = Site::new();
+        kill_after_two_requests(&site, &["run", "--prefer=claude", &unending(&site)]);
+        let resumed = site.fleet(&["resume", "--json", "--last", "--budget", budget]).json();
+        assert_eq!(resumed.fails("budget", shown)["cost"], json!(null));
+        assert!(!was_resumed(&site));
+    }
+}
+
+#[test]
+fn it_counts_for_the_batch_too() {
+    for budget in ["200", "0.002usd"] {
+        let site = Site::new();
+        site.write("one.jsonl", json!({"prompt": unending(&site)}).to_string());
+        let batch = ["batch", "../one.jsonl", "--prefer=claude"];
+        kill_after_two_requests(&site, &batch);
+        site.fleet(&[&batch[..], &["--batch-budget", budget]].concat()).exits(1).says("budget of");
+        assert!(!was_resumed(&site));
+    }
 }

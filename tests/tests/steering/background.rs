@@ -90,7 +90,7 @@ fn stop_reaches_running_and_queued_jobs_in_other_processes() {
     sandbox
         .fleet(&["stop", "nosuch", &running])
         .exits(2)
-        .says("no job `nosuch`")
+        .says("no job or batch `nosuch`")
         .says("is stopped");
     assert_eq!(listed(&sandbox, &["--status=stopped"]), [&*queued, &*running]);
     assert_eq!(sandbox.agent_runs().len(), 1);

@@ -1,7 +1,7 @@
 //! What only the `fleet` command and the cluster use. Any release may change or remove any of it.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -9,6 +9,7 @@ use std::{
 pub use fleet_core::{text, time};
 pub use fleet_process::awake::Awake;
 use jiff::Timestamp;
+use serde::de::IgnoredAny;
 
 use super::{Builder, Fleet, Request, Route};
 pub use super::{
@@ -34,6 +35,7 @@ pub use crate::{
     step::{History, in_shell},
     store::{Charge, CommandLine},
     submit::MAX_PROMPT_BYTES,
+    submit::check_command::has_values,
     workspace::{Checkout, Repository, parcel::Commits},
 };
 
@@ -93,10 +95,11 @@ pub async fn batch_inputs(fleet: &Fleet, batch: &Batch) -> Result<Vec<PathBuf>> 
     Ok(checked.prepared.inputs.iter().cloned().chain(added_from).chain([config]).collect())
 }
 
-/// Whether `name` is a batch's name or id, or the start of such an id, and so not a job's.
+/// Whether `name` is a batch's name or id, or the start of such an id, and so not a job's. It is an
+/// error if it is neither's.
 pub async fn is_batch(fleet: &Fleet, name: &str) -> Result<bool> {
     let name = name.to_owned();
-    fleet.read(move |store, _| store.is_batch(&name)).await
+    fleet.read(move |store, _| store.names_a_batch(&name)).await
 }
 
 /// What is being done to the batch with this name or id.
@@ -205,8 +208,9 @@ pub async fn row_names(fleet: &Fleet, outcomes: &[Outcome]) -> Result<Vec<String
 /// The names of the values that a batch's prompts were made from: the first `most` in order.
 pub fn input_names(batch: &Batch, most: usize) -> Vec<String> {
     let mut names = BTreeSet::new();
-    for entry in batch.entries.iter() {
-        names.extend(entry.input().into_keys());
+    for input in batch.entries.iter().filter_map(|entry| entry.input.as_deref()) {
+        let fields: BTreeMap<String, IgnoredAny> = serde_json::from_str(input).unwrap_or_default();
+        names.extend(fields.into_keys());
     }
     names.into_iter().take(most).collect()
 }

@@ -199,14 +199,20 @@ impl Engine {
 
     /// Takes the jobs that today's list lacks out of the run, in such a way that they can come back.
     fn cut_the_rest(&self, earlier: Earlier) -> Result<()> {
-        let take_out = |job: &EarlierJob| match job.seq {
+        let mut unbegun = Vec::new();
+        let mut take_out = |job: &EarlierJob| match job.seq {
             Some(seq) if job.has_begun => self.store.detach_job(seq).map(|()| Some(seq)),
-            Some(seq) => self.store.delete_job(seq).map(|()| None),
-            None => Ok(None),
+            seq => {
+                unbegun.extend(seq);
+                Ok(None)
+            }
         };
         for (key, job) in earlier.jobs.iter().filter(|(_, job)| !job.is_cut) {
             self.store.cut_job(earlier.row.seq, *key, take_out(job)?)?;
         }
-        earlier.displaced.iter().try_for_each(|job| take_out(job).map(drop))
+        for job in &earlier.displaced {
+            take_out(job)?;
+        }
+        if unbegun.is_empty() { Ok(()) } else { self.store.delete_jobs(&unbegun) }
     }
 }

@@ -77,8 +77,8 @@ pub(crate) fn assemble(
         }
     }
     let mut rates = Rates::default();
-    let mut standing_jobs: HashMap<JobId, String> = HashMap::new();
-    store.each_report_row(seq, |stored| {
+    let mut standing_jobs: HashMap<JobId, String> = HashMap::with_capacity(ledger.len());
+    store.each_report_row(seq, |mut stored| {
         if let Some(outcome) = &stored.first {
             rates.count(outcome.status, outcome.error.as_ref(), attempts_of(&ledger, stored.seq));
         }
@@ -91,7 +91,7 @@ pub(crate) fn assemble(
             None if stored.has_begun => JobState::Interrupted,
             None => JobState::NotStarted,
         };
-        let row = Row::new(&stored, state);
+        let row = Row::new(&mut stored, state);
         standing_jobs.insert(stored.seq, row.job.clone());
         report.place(row, &stored, merged.remove(&stored.id));
     })?;
@@ -124,7 +124,7 @@ pub(crate) fn wasted_first_try(store: &Store, batch: BatchId) -> Result<Option<W
 /// The part of a ledger, which is in order of job, that is about `job`.
 fn attempts_of(ledger: &[LedgerRow], job: JobId) -> &[LedgerRow] {
     let rest = &ledger[ledger.partition_point(|attempt| attempt.job < job)..];
-    &rest[..rest.partition_point(|attempt| attempt.job == job)]
+    &rest[..rest.iter().take_while(|attempt| attempt.job == job).count()]
 }
 
 impl Report {

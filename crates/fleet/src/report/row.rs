@@ -1,5 +1,7 @@
 //! One row of a batch in a report.
 
+use std::collections::BTreeSet;
+
 use fleet_core::{FailureKind, Input, Outcome, Step, text};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -53,7 +55,8 @@ pub struct Row {
 }
 
 impl Row {
-    pub(super) fn new(stored: &ReportRow, state: JobState) -> Self {
+    /// It takes the label and the values out of `stored`.
+    pub(super) fn new(stored: &mut ReportRow, state: JobState) -> Self {
         let steps = stored.first.iter().chain(&stored.later).flat_map(|it| &it.attempts);
         let steps = steps.filter(|attempt| attempt.error.is_none_or(|kind| !kind.is_temporary()));
         let count = |step| steps.clone().filter(|attempt| attempt.step == step).count();
@@ -61,8 +64,8 @@ impl Row {
             name: name(stored.label.as_deref(), &stored.input)
                 .unwrap_or_else(|| first_line(&stored.prompt)),
             job: stored.id.clone(),
-            id: stored.label.clone(),
-            input: stored.input.clone(),
+            id: stored.label.take(),
+            input: std::mem::take(&mut stored.input),
             state,
             account: None,
             model: None,
@@ -78,6 +81,10 @@ impl Row {
         };
         if let Some(outcome) = stored.standing() {
             row.take_outcome(outcome);
+        }
+        if let (Some(first), Some(later)) = (&stored.first, &stored.later) {
+            let files = BTreeSet::from_iter(first.changed.iter().chain(&later.changed).flatten());
+            row.files = row.files.map(|_| files.len());
         }
         row
     }

@@ -38,6 +38,9 @@ impl Price {
     }
 }
 
+/// What a budget in dollars charges for a token whose cost was never learnt. It errs on the dear side.
+const PRESUMED_USD_PER_TOKEN: f64 = 10.0 / 1e6;
+
 /// What some work used, in each of the ways that it is counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -46,6 +49,8 @@ pub(crate) struct Spent {
     pub(crate) cost: Option<Cost>,
     /// Tokens as a budget counts them.
     pub(crate) weighted: f64,
+    /// Those of them that belong to turns which ended with no cost known.
+    pub(crate) unpriced: f64,
 }
 
 impl Spent {
@@ -63,7 +68,18 @@ impl Spent {
             usage,
             cost: cost.map(|(usd, source)| Cost { usd, source, billed }),
             weighted: usage.map_or(0.0, |usage| usage.weighted(ratio)),
+            unpriced: 0.0,
         }
+    }
+
+    /// One turn's use, if the turn ends now and so states no further cost.
+    pub(crate) fn at_end_of_turn(self) -> Self {
+        Self { unpriced: if self.cost.is_none() { self.weighted } else { 0.0 }, ..self }
+    }
+
+    /// Dollars as a budget counts them.
+    pub(crate) fn budgeted_usd(&self) -> f64 {
+        self.usd().unwrap_or(0.0) + self.unpriced * PRESUMED_USD_PER_TOKEN
     }
 
     pub(crate) fn usd(&self) -> Option<f64> {
@@ -73,7 +89,7 @@ impl Spent {
     pub(crate) fn exhausts(&self, budget: Budget) -> bool {
         match budget {
             Budget::Tokens(tokens) => self.weighted >= tokens as f64,
-            Budget::Usd(usd) => self.usd().is_some_and(|spent| spent >= usd),
+            Budget::Usd(usd) => self.budgeted_usd() >= usd,
         }
     }
 
@@ -111,6 +127,7 @@ impl Add for Spent {
             usage: self.usage.into_iter().chain(other.usage).reduce(Usage::add),
             cost: self.cost.into_iter().chain(other.cost).reduce(Cost::add),
             weighted: self.weighted + other.weighted,
+            unpriced: self.unpriced + other.unpriced,
         }
     }
 }

@@ -173,7 +173,7 @@ impl Watcher {
 
     /// Returns the breach that fails the turn, even if its answer came before it could be stopped.
     pub(super) fn end_turn(&mut self) -> Option<Failure> {
-        self.spent = self.total();
+        self.spent = self.total_if_ended();
         self.turn_usage = None;
         self.turn_cost = None;
         self.breach.take()
@@ -192,7 +192,7 @@ impl Watcher {
 
     pub(super) fn finish(mut self, mut report: Report) {
         report.transcript.notes.append(&mut self.notes);
-        report.spent = self.total();
+        report.spent = self.total_if_ended();
         report.reach = self.reach;
         report.last_message = self.mail.last_sent();
         report.events = self.log.take();
@@ -203,6 +203,10 @@ impl Watcher {
         self.spent + self.meter.value(self.turn_usage, self.turn_cost)
     }
 
+    fn total_if_ended(&self) -> Spent {
+        self.spent + self.meter.value(self.turn_usage, self.turn_cost).at_end_of_turn()
+    }
+
     pub(super) fn over_budget(&self) -> Option<Failure> {
         (self.meter.earlier + self.total()).check(self.meter.budget?).err()
     }
@@ -210,7 +214,7 @@ impl Watcher {
     /// What is left of a budget in dollars.
     pub(super) fn dollars_left(&self) -> Option<f64> {
         let Budget::Usd(budget) = self.meter.budget? else { return None };
-        Some(budget - (self.meter.earlier + self.total()).usd().unwrap_or(0.0))
+        Some(budget - (self.meter.earlier + self.total()).budgeted_usd())
     }
 
     async fn emit(&mut self, event: Event) {
@@ -276,7 +280,7 @@ impl Observer for Watcher {
             Progress::Note(text) => Event::Note { text },
             Progress::Usage(usage) => {
                 self.turn_usage = Some(usage);
-                self.update(Update::Spent(self.total()));
+                self.update(Update::Spent(self.total_if_ended()));
                 Event::Usage(self.total().usage.unwrap_or(usage))
             }
             Progress::Quota(quota) => {

@@ -189,13 +189,25 @@ impl Store {
 
     /// What earlier runs of a batch have spent of its budget.
     pub(crate) fn batch_spent(&self, batch: BatchId) -> Result<Spent> {
-        let sql = "SELECT total(weighted), sum(usd) FROM attempts WHERE batch = ?";
+        // An attempt during which fleet was killed is not in the ledger, but is in its job's record.
+        let sql = "WITH ledger AS (
+                       SELECT job, total(weighted) AS weighted, total(usd) AS usd,
+                           total(weighted) FILTER (WHERE usd IS NULL) AS unpriced
+                       FROM attempts WHERE batch = ?1 GROUP BY job),
+                   records AS (
+                       SELECT seq, record ->> '$.spent.weighted', record ->> '$.spent.cost.usd',
+                           record ->> '$.spent.unpriced'
+                       FROM jobs WHERE batch = ?1 OR seq IN (SELECT job FROM ledger))
+                   SELECT total(weighted), total(usd), total(unpriced) FROM (
+                       SELECT max(weighted) AS weighted, max(usd) AS usd, max(unpriced) AS unpriced
+                       FROM (SELECT * FROM ledger UNION ALL SELECT * FROM records) GROUP BY job)";
         let spent = self.row(sql, [batch], |row| {
-            let cost = |usd| Cost { usd, source: CostSource::Estimated, billed: false };
+            let cost = Cost { usd: row.get(1)?, source: CostSource::Estimated, billed: false };
             Ok(Spent {
                 usage: None,
-                cost: row.get::<_, Option<f64>>(1)?.map(cost),
+                cost: Some(cost),
                 weighted: row.get(0)?,
+                unpriced: row.get(2)?,
             })
         });
         Ok(spent?.unwrap_or_default())

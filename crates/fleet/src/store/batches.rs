@@ -1,12 +1,10 @@
-//! A batch's row, and what an earlier run of it left behind.
+//! A batch's row.
 
-use std::collections::{HashMap, HashSet};
-
-use fleet_core::{Budget, Options, batch::Past};
+use fleet_core::{Budget, Hint, Options, text};
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::{Holders, Json, Store, edges::Kin, json, specs::StoredOptions, time};
+use super::{Holders, Json, Store, json, specs::StoredOptions, time};
 use crate::{
     Error, Result,
     error::refuse,
@@ -41,27 +39,6 @@ impl BatchRow {
     /// Whether a living fleet is running it.
     pub(crate) fn is_being_run(&self, holders: &Holders) -> bool {
         self.holder.is_some_and(|holder| holders.is_alive(holder))
-    }
-}
-
-/// A job as an earlier run of its batch left it.
-#[derive(Clone, Default)]
-pub(crate) struct EarlierJob {
-    /// It is `None` if the job was cut from the list before it began.
-    pub(crate) seq: Option<JobId>,
-    pub(crate) has_begun: bool,
-    pub(crate) is_cut: bool,
-    pub(crate) kin: Kin,
-    /// How it ended, if that was for good.
-    pub(crate) past: Option<Past>,
-    /// The digest of the check that it had, if it ended with an answer that a check can judge.
-    pub(crate) checked_by: Option<u64>,
-}
-
-impl EarlierJob {
-    /// The same job, as if it had not ended.
-    pub(crate) fn unsettled(&self) -> Self {
-        Self { past: None, ..self.clone() }
     }
 }
 
@@ -163,6 +140,16 @@ impl Store {
         Ok(self.row("SELECT 1 FROM batches WHERE id = ?", [name], |_| Ok(()))?.is_some())
     }
 
+    /// As [`is_batch`](Self::is_batch), but it is an error if `name` is no job's either.
+    pub(crate) fn names_a_batch(&self, name: &str) -> Result<bool> {
+        let is_batch = self.is_batch(name)?;
+        if !is_batch && matches!(self.find_job(name), Err(Error::NotFound(_))) {
+            let shown = text::clip(name, 40);
+            refuse!(NotFound(Hint::ListJobs(None)), "there is no job or batch `{shown}`");
+        }
+        Ok(is_batch)
+    }
+
     /// The latest run of this name, or the one whose id starts so.
     pub(crate) fn find_batch(&self, name_or_prefix: &str) -> Result<BatchId> {
         match &self.runs_named(name_or_prefix)?[..] {
@@ -229,82 +216,6 @@ impl Store {
 
     pub(crate) fn has_work_left(&self, seq: BatchId) -> Result<bool> {
         Ok(self.row(WORK_LEFT, [seq], |_| Ok(()))?.is_some())
-    }
-
-    /// The keys of [`earlier_jobs`](Self::earlier_jobs), with nothing of how each job stands. It
-    /// reads no record or outcome.
-    pub(crate) fn earlier_keys(&self, batch: BatchId) -> Result<HashMap<JobKey, EarlierJob>> {
-        let sql = "SELECT digest, spec FROM jobs WHERE batch = ?";
-        let rows: Vec<([u8; 16], SpecId)> =
-            self.rows(sql, [batch], |row| Ok((row.get(0)?, row.get(1)?)))?;
-        let mut folders = HashMap::new();
-        for spec in rows.iter().map(|(_, spec)| *spec).collect::<HashSet<_>>() {
-            folders.insert(spec, JobKey::of_folder(self.spec(spec)?.cwd()));
-        }
-        let mut keys: Vec<JobKey> =
-            self.rows("SELECT key FROM cut_jobs WHERE batch = ?", [batch], |row| {
-                Ok(JobKey(u128::from_le_bytes(row.get(0)?)))
-            })?;
-        keys.extend(rows.into_iter().map(|(digest, spec)| folders[&spec].with(digest)));
-        Ok(keys.into_iter().map(|key| (key, EarlierJob::default())).collect())
-    }
-
-    /// A run's jobs, those that were cut from its list included.
-    pub(crate) fn earlier_jobs(&self, batch: BatchId) -> Result<HashMap<JobKey, EarlierJob>> {
-        // A follow-up that has ended for good counts for its row.
-        let rows = "WITH known (key, job, is_cut) AS (
-                        SELECT digest, seq, false FROM jobs WHERE batch = ?1
-                        UNION ALL SELECT key, job, true FROM cut_jobs WHERE batch = ?1),
-                    rows AS NOT MATERIALIZED (
-                        SELECT key, job, is_cut, own.spec, own.record IS NOT NULL AS has_begun,
-                            own.parents, own.account,
-                            coalesce(own.record ->> '$.changed[0]', own.record ->> '$.branch',
-                                later.record ->> '$.changed[0]') IS NOT NULL AS has_changed,
-                            coalesce(later.spec, own.spec) AS last_spec,
-                            coalesce(later.settled, own.settled) AS settled,
-                            coalesce(later.state, own.state) AS state,
-                            coalesce(later.outcome, own.outcome) AS outcome
-                        FROM known LEFT JOIN jobs AS own ON own.seq = job
-                        LEFT JOIN jobs AS later ON later.seq = own.succeeded_by AND later.settled)";
-        let sql = format!("{rows} SELECT spec FROM rows UNION SELECT last_spec FROM rows");
-        let mut specs = HashMap::new();
-        for id in self
-            .rows::<Option<SpecId>, Vec<_>>(&sql, [batch], |row| row.get(0))?
-            .into_iter()
-            .flatten()
-        {
-            let spec = self.spec(id)?;
-            specs.insert(id, (JobKey::of_folder(spec.cwd()), spec.access(), spec.check_digest()));
-        }
-        let sql = format!(
-            "{rows} SELECT key, job, is_cut, has_begun, spec, last_spec, settled, state = 'ok', has_changed,
-                 iif(state = 'ok', true, outcome ->> '$.error.kind' IS 'check'), parents, account, state
-             FROM rows"
-        );
-        self.rows(&sql, [batch], |row| {
-            let mut key = JobKey(u128::from_le_bytes(row.get(0)?));
-            let mut job = EarlierJob {
-                seq: row.get(1)?,
-                is_cut: row.get(2)?,
-                has_begun: row.get(3)?,
-                kin: Kin::of(row)?,
-                past: None,
-                checked_by: None,
-            };
-            let spec = |column| row.get::<_, Option<SpecId>>(column).map(|id| specs.get(&id?));
-            let (Some(&(folder, access, _)), Some(&(.., check))) = (spec(4)?, spec(5)?) else {
-                return Ok((key, job));
-            };
-            if !job.is_cut {
-                key = folder.with(row.get(0)?);
-            }
-            if row.get(6)? {
-                job.past =
-                    Some(Past { is_ok: row.get(7)?, access, has_changed_files: row.get(8)? });
-                job.checked_by = row.get::<_, bool>(9)?.then_some(check);
-            }
-            Ok((key, job))
-        })
     }
 
     /// Each distinct spec among a batch's jobs and their follow-ups.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use fleet_core::{Status, batch::Graph};
 use jiff::Timestamp;
-use rusqlite::{Row, params};
+use rusqlite::params;
 
 use super::{Json, Store, jobs::pruned, json, time};
 use crate::{
@@ -28,20 +28,6 @@ pub(crate) struct Kin {
     /// Whether it has had an attempt, and so has started from their work.
     pub(crate) has_started: bool,
     pub(crate) was_skipped: bool,
-}
-
-impl Kin {
-    /// Of a row that has the columns `parents`, `account` and `state`.
-    pub(super) fn of(row: &Row) -> rusqlite::Result<Self> {
-        Ok(Self {
-            parents: row.get::<_, Option<i64>>("parents")?.unwrap_or_default(),
-            has_started: row.get_ref("account")?.as_str().is_ok(),
-            was_skipped: row
-                .get_ref("state")?
-                .as_str()
-                .is_ok_and(|it| it == Status::Skipped.as_str()),
-        })
-    }
 }
 
 /// What a row that is `ok` has for the jobs after it.

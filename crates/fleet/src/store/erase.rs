@@ -52,6 +52,7 @@ impl Store {
     }
 
     pub(crate) fn in_transaction<T>(&self, work: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        self.make_room_for_large_transactions()?;
         self.begin()?;
         self.check_format()?;
         let done = work(self)?;

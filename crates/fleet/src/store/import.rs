@@ -104,7 +104,7 @@ impl Store {
                 let sql = "UPDATE jobs SET batch = ?, spec = ? WHERE seq = ?";
                 return self.execute(sql, params![batch, spec, root]).map(|_| root);
             }
-            self.thread(root)?.iter().try_for_each(|job| self.delete_job(job.seq))?;
+            self.delete_jobs(&Vec::from_iter(self.thread(root)?.iter().map(|job| job.seq)))?;
         }
         let root = self.next_job_id()?;
         let shared = Shared { batch, root, spec, label, input, since };
@@ -146,7 +146,7 @@ impl Store {
                 batch,
                 ended_at: outcome.finished_at,
                 detail: &detail,
-                spent: Spent { usage, cost, weighted },
+                spent: Spent { usage, cost, weighted, unpriced: 0.0 },
             })?;
         }
         Ok(())

@@ -11,6 +11,7 @@ use crate::{
     Error, Result,
     error::refuse,
     ids::{BatchId, HolderId, JobId, SpecId},
+    setup::Spent,
 };
 
 #[derive(Default)]
@@ -212,18 +213,24 @@ impl Store {
         Ok(self.row(sql, [seq], |row| row.get(0))?.unwrap_or(seq))
     }
 
-    /// The outcome that counts for the row `seq` of a batch, under that row's id.
+    /// The outcome that counts for the row `seq` of a batch, under that row's id. If it is a
+    /// follow-up's, it has the tokens, the cost and the changed files of the whole conversation.
     pub(crate) fn row_outcome(&self, seq: JobId) -> Result<Option<Outcome>> {
-        let sql = "SELECT jobs.label, coalesce(later.outcome, jobs.outcome) AS outcome
+        let sql = "SELECT jobs.label, coalesce(later.outcome, jobs.outcome), later.outcome IS NOT NULL
                    FROM jobs LEFT JOIN jobs AS later ON later.seq = jobs.succeeded_by WHERE jobs.seq = ?";
-        let found = self.row(sql, [seq], |row| {
-            let mut outcome: Option<Outcome> = json(row, "outcome")?;
-            if let Some(outcome) = &mut outcome {
-                outcome.id = row.get("label")?;
-            }
-            Ok(outcome)
-        });
-        Ok(found?.flatten())
+        let found: Option<(Option<String>, Option<Json<Outcome>>, bool)> =
+            self.row(sql, [seq], |row| row.try_into())?;
+        let Some((id, Some(Json(mut outcome)), is_of_follow_up)) = found else { return Ok(None) };
+        outcome.id = id;
+        if is_of_follow_up {
+            let records = Vec::from_iter(self.thread(seq)?.into_iter().map(|job| job.record));
+            let spent = records.iter().fold(Spent::default(), |sum, record| sum + record.spent);
+            outcome.usage = spent.usage;
+            outcome.cost = spent.cost;
+            let changed = records.into_iter().filter_map(|record| record.changed);
+            outcome.changed = changed.reduce(|all, more| &all | &more).map(Vec::from_iter);
+        }
+        Ok(Some(outcome))
     }
 
     /// Gives a job the input that its row has today, and says whether it had another.
@@ -232,13 +239,12 @@ impl Store {
         Ok(self.execute(sql, params![input, seq])? > 0)
     }
 
-    pub(crate) fn delete_job(&self, seq: JobId) -> Result<()> {
-        self.execute("DELETE FROM events WHERE job = ?", [seq])?;
-        self.execute("DELETE FROM messages WHERE job = ?", [seq])?;
-        self.execute("DELETE FROM attempts WHERE job = ?", [seq])?;
-        self.execute("DELETE FROM cut_jobs WHERE job = ?", [seq])?;
-        self.execute("DELETE FROM merged_rows WHERE job = ?", [seq])?;
-        self.execute("DELETE FROM jobs WHERE seq = ?", [seq]).map(drop)
+    pub(crate) fn delete_jobs(&self, jobs: &[JobId]) -> Result<()> {
+        let chosen = "(SELECT value FROM json_each(?))";
+        for table in ["events", "messages", "attempts", "cut_jobs", "merged_rows"] {
+            self.execute(&format!("DELETE FROM {table} WHERE job IN {chosen}"), [Json(jobs)])?;
+        }
+        self.execute(&format!("DELETE FROM jobs WHERE seq IN {chosen}"), [Json(jobs)]).map(drop)
     }
 
     /// The jobs that ended before `cutoff` and that nothing unfinished or newer depends on.

@@ -5,6 +5,7 @@ mod attempts;
 mod batches;
 mod deadlines;
 mod definitions;
+mod earlier;
 mod edges;
 mod erase;
 mod events;
@@ -32,10 +33,11 @@ use std::{
 pub(crate) use accounts::CatalogRow;
 pub use attempts::{AttemptDetail, UsageGroup, UsageRow};
 pub(crate) use attempts::{GaugedAttempt, NewAttempt};
-pub(crate) use batches::{BatchRow, EarlierJob};
+pub(crate) use batches::BatchRow;
 pub(crate) use deadlines::Due;
 pub use definitions::CommandLine;
 pub(crate) use definitions::{Author, Definition, KeptOptions, Rows, Settings};
+pub(crate) use earlier::EarlierJob;
 pub(crate) use edges::Lineup;
 use fleet_process::Host;
 pub(crate) use holders::{Holder, Holders};
@@ -87,13 +89,18 @@ impl Store {
     pub(crate) fn open_to_write(host: &Host) -> Result<Self> {
         let store = Self::open(host)?;
         store.connection.busy_timeout(WRITER_PATIENCE).map_err(|error| store.failed(&error))?;
+        store.make_room_for_large_transactions()?;
         Ok(store)
+    }
+
+    /// With SQLite's own 2 MB, one would write the same pages of an index again and again.
+    fn make_room_for_large_transactions(&self) -> Result<()> {
+        self.execute("PRAGMA cache_size = -20000", []).map(drop)
     }
 
     fn set_up(&mut self) -> Result<()> {
         // Commits do not wait for the disk; `Durability::sync` does, before an outcome is shown.
         let pragmas = "PRAGMA synchronous = NORMAL;
-                       PRAGMA cache_size = -20000;
                        PRAGMA wal_autocheckpoint = 512;
                        PRAGMA journal_size_limit = 4194304;";
         self.configure(PATIENCE, pragmas).map_err(|error| self.failed(&error))?;
@@ -271,6 +278,16 @@ impl Store {
     ) -> Result<Option<T>> {
         let run = || self.connection.prepare_cached(sql)?.query_row(params, read).optional();
         run().map_err(|error| self.failed(&error))
+    }
+
+    /// Hands over rows one by one, for a reader that has queries of its own to make.
+    fn each_row(
+        &self,
+        sql: &str,
+        params: impl Params,
+        mut take: impl FnMut(&Row) -> Result<()>,
+    ) -> Result<()> {
+        self.rows(sql, params, |row| Ok(take(row)))?
     }
 
     fn rows<T, C: FromIterator<T>>(

@@ -167,18 +167,21 @@ impl Store {
 
     /// The attempts of a batch's jobs, of those that it once had and of their follow-ups, by job.
     pub(crate) fn batch_ledger(&self, batch: BatchId) -> Result<Vec<LedgerRow>> {
-        // A job's first attempt is at its task, which spares parsing most jobs' JSON.
-        let sql = "SELECT job, coalesce(root, job), attempts.account, model,
-                       CASE WHEN number = 1 AND root IS NULL THEN NULL
-                       WHEN outcome IS NULL THEN record ->> format('$.life.attempts[%d].step', number - 1)
-                       ELSE outcome ->> format('$.attempts[%d].step', number - 1) END,
-                       started_at, duration_ms, error, attempts.input, output, cache_read, cache_write,
-                       usd, billed, iif(root IS NULL, NULL, id)
-                   FROM attempts CROSS JOIN jobs ON seq = job
-                   WHERE attempts.batch = ?1 OR job IN (
-                       SELECT seq FROM jobs AS later WHERE root IS NOT NULL
-                       AND EXISTS (SELECT 1 FROM attempts WHERE job = later.root AND batch = ?1
-                                   UNION ALL SELECT 1 FROM jobs WHERE seq = later.root AND batch = ?1))
+        // A row's first attempt is at its task, which spares reading most jobs at all.
+        let sql = "WITH follow_ups AS MATERIALIZED (
+                       SELECT seq, root, id FROM jobs WHERE root IS NOT NULL)
+                   SELECT job, coalesce(root, job), account, model,
+                       iif(number = 1 AND root IS NULL, NULL, (
+                           SELECT iif(outcome IS NULL,
+                               record ->> format('$.life.attempts[%d].step', number - 1),
+                               outcome ->> format('$.attempts[%d].step', number - 1))
+                           FROM jobs WHERE seq = job)),
+                       started_at, duration_ms, error, input, output, cache_read, cache_write,
+                       usd, billed, id
+                   FROM attempts LEFT JOIN follow_ups ON seq = job
+                   WHERE batch = ?1 OR root IS NOT NULL AND EXISTS (
+                       SELECT 1 FROM attempts WHERE job = follow_ups.root AND batch = ?1
+                       UNION ALL SELECT 1 FROM jobs WHERE seq = follow_ups.root AND batch = ?1)
                    ORDER BY job, number";
         self.rows(sql, [batch], ledger_row)
     }

@@ -58,7 +58,7 @@ impl BatchOutput {
         input: &BatchInput,
         batch: &Batch,
     ) -> Result<()> {
-        let Some(path) = self.path() else { return Ok(()) };
+        let Some(path) = self.path().filter(|path| path.is_file()) else { return Ok(()) };
         if input.was_piped_from(path, batch) {
             return Err(would_lose("the job file"));
         }

@@ -82,7 +82,7 @@ impl BatchInput {
 
     /// Whether `batch` came through a pipe from the file at `path`, as far as its jobs can tell.
     pub(super) fn was_piped_from(&self, path: &Path, batch: &Batch) -> bool {
-        if (!self.is_stdin() && self.file.is_file()) || !path.is_file() {
+        if !self.is_stdin() && self.file.is_file() {
             return false;
         }
         let (Ok(reader), Ok(file)) = (self.reader(JobFile::default()), File::open(path)) else {

@@ -7,7 +7,7 @@ mod steer;
 use std::sync::Arc;
 
 use fleet_core::{Hint, batch::Halt};
-use fleet_process::{Host, suspension::is_suspended};
+use fleet_process::{Host, Process, suspension::is_suspended};
 use jiff::Timestamp;
 pub use list::BatchSummary;
 pub use run::{BatchControl, BatchInfo, BatchRun};
@@ -114,7 +114,9 @@ impl Fleet {
         let pins = Pins::resolve(&self.setup().host, specs).await;
         let run =
             |reply| Command::RunBatch { caller: caller.id, batch, pins, awaited, outlet, reply };
-        let accepted = self.engine().ask(run).await?;
+        let accepted = self.engine().ask(run);
+        Process::prepare();
+        let accepted = accepted.await?;
         Ok(accepted.map(|accepted| BatchRun::live(caller, signals, &checked, accepted)))
     }
 

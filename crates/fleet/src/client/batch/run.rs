@@ -21,7 +21,9 @@ use crate::{
 };
 
 /// Outcomes are read from the store a few at a time, so that a slow caller costs no memory.
-const READ_AHEAD: usize = 16;
+const READ_AHEAD: usize = 256;
+/// No more of them are read once their answers come to this.
+const READ_AHEAD_BYTES: usize = 1 << 20;
 
 /// The facts about one run of a batch.
 #[derive(Clone, Debug, PartialEq)]
@@ -273,12 +275,21 @@ impl BatchRun {
     }
 
     async fn read_outcomes(&mut self, jobs: Vec<JobId>) -> Result<()> {
-        let count = jobs.len();
         let read = move |store: &Store| {
-            jobs.into_iter().map(|seq| store.row_outcome(seq)).collect::<Result<Vec<_>>>()
+            let mut outcomes = Vec::new();
+            let mut bytes = 0;
+            for seq in jobs {
+                let outcome = store.row_outcome(seq)?;
+                bytes += outcome.as_ref().map_or(0, |outcome| outcome.text.len());
+                outcomes.push(outcome);
+                if bytes >= READ_AHEAD_BYTES {
+                    break;
+                }
+            }
+            Ok(outcomes)
         };
-        let outcomes = self.fleet.read(|store, _| read(store)).await?;
-        for (seq, outcome) in self.due.drain(..count).zip(outcomes) {
+        let outcomes = self.fleet.read(|store, _| store.at_one_moment(|| read(store))).await?;
+        for (seq, outcome) in self.due.drain(..outcomes.len()).zip(outcomes) {
             self.read.extend(outcome.map(|mut outcome| {
                 outcome.carried_over = self.carried_over.contains(&seq);
                 outcome.line = self.lines.get(&seq).copied();

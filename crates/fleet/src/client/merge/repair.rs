@@ -310,7 +310,7 @@ impl Repairer<'_> {
             Budget::Tokens(tokens) => {
                 Budget::Tokens((tokens as f64 - spent.weighted).ceil() as u64)
             }
-            Budget::Usd(usd) => Budget::Usd(usd - spent.usd().unwrap_or_default()),
+            Budget::Usd(usd) => Budget::Usd(usd - spent.budgeted_usd()),
         }))
     }
 

@@ -226,9 +226,7 @@ fn remove_jobs(
     let delete = |store: &Store| {
         let going = choose(store)?;
         let ids = store.ids_of(&going)?;
-        for seq in &going {
-            store.delete_job(*seq)?;
-        }
+        store.delete_jobs(&going)?;
         store.delete_leases(cutoff)?;
         store.sweep()?;
         store.delete_readings(cutoff)?;

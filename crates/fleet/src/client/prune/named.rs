@@ -27,7 +27,7 @@ pub(super) fn named(
         }
         Ok(())
     };
-    let roots = if store.is_batch(id)? {
+    let roots = if store.names_a_batch(id)? {
         let batch = store.find_batch(id)?;
         check_at_rest(batch)?;
         store.rows_ever(batch)?

@@ -170,7 +170,8 @@ impl Earlier {
             .finished_at
             .is_some_and(|at| between(at, checked.prepared.checked_at) < REOPENS_FOR);
         // A new check reopens a recent run, and the keys do not show which check a job had.
-        let jobs = if detail == Detail::Whole || is_recent {
+        let has_check = checked.prepared.variants.iter().any(|it| it.spec.standards().is_checked);
+        let jobs = if detail == Detail::Whole || is_recent && has_check {
             store.earlier_jobs(row.seq)?
         } else {
             store.earlier_keys(row.seq)?

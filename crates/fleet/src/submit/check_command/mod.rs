@@ -21,7 +21,7 @@ pub(crate) struct CheckCommand {
 }
 
 /// Whether a check differs from job to job.
-pub(crate) fn has_values(command: &str) -> bool {
+pub fn has_values(command: &str) -> bool {
     command.contains("{{")
 }
 
