@@ -34,6 +34,11 @@ fn the_batchs_check_is_the_default_unless_it_has_values() {
         ["batch", "-", "-t", "touch {{ line }}", "--check", "[ -e {{ line }} ]", "--into", "more"];
     let ran = project.fleet_with_input(&[&batch[..], &crate::support::APART].concat(), "c\n");
     ran.ok().says("will not be checked").says("1 landed; 0 checks");
+
+    let quiet = [&batch[..], &crate::support::APART, &["--quiet", "--name", "quiet"]].concat();
+    project.fleet_with_input(&quiet, "d\n").ok().says("but not more as a whole");
+    let report = project.fleet(&["report", "quiet"]).ok().stdout;
+    assert!(report.contains("`more`, which was not checked as a whole"), "{report}");
 }
 
 #[test]

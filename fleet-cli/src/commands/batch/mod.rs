@@ -239,7 +239,13 @@ impl Args {
 
     async fn check_merge(&self, fleet: &Fleet, batch: &Batch) -> Result<()> {
         let Some(branch) = &self.into else { return Ok(()) };
-        Ok(fleet.check_merge(batch, branch).await?)
+        fleet.check_merge(batch, branch).await?;
+        if self.input.values_for.as_deref().is_some_and(fleet::internal::has_values) {
+            output::warn(format!(
+                "the check names a row's values, so it can judge each job but not {branch} as a whole"
+            ));
+        }
+        Ok(())
     }
 
     async fn merge(

@@ -47,7 +47,11 @@ pub(super) fn work_and_answers(report: &Report) -> (Vec<&Row>, Vec<&Row>) {
 
 /// What follows the name of a merge's branch.
 pub(super) fn fate_of_branch(merge: &MergeSummary) -> &'static str {
-    if merge.is_deleted { ", which has since been deleted" } else { "" }
+    match merge.check {
+        _ if merge.is_deleted => ", which has since been deleted",
+        None => ", which was not checked as a whole",
+        Some(_) => "",
+    }
 }
 
 /// `40 jobs: 3 need you, 36 landed, 1 changed nothing`.
