@@ -2,7 +2,10 @@
 
 use std::{io, time::Duration};
 
-use tokio::{sync::mpsc, time::timeout};
+use tokio::{
+    sync::mpsc,
+    time::{sleep, timeout},
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{exit::Exit, platform::Signals};
@@ -37,4 +40,13 @@ impl Interrupts {
     pub async fn next(&mut self) -> Exit {
         self.heard.recv().await.expect("the listener lives as long as this")
     }
+}
+
+/// Ends the process in a few seconds, unless the result is dropped first. It guards a write that
+/// comes after a signal has been taken, which a reader that takes no more would hold up for ever.
+pub(crate) fn exit_if_stuck(exit: Exit) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        sleep(PATIENCE).await;
+        std::process::exit(exit as i32);
+    }))
 }

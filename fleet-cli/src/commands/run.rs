@@ -12,13 +12,13 @@ use fleet::{Event, Fleet, Job, Request, internal::text};
 use crate::{
     context::Context,
     exit::{Exit, usage},
-    interrupts::Interrupts,
+    interrupts::{Interrupts, exit_if_stuck},
     options::{JobFlags, Persistence},
     output::{self, ClosedPipe, Live, Stdout},
     platform,
 };
 
-/// How long a pipe may be silent before it is taken to carry nothing for us.
+/// How long a pipe that no command feeds may be silent before it is taken to carry nothing for us.
 const STDIN_PATIENCE: Duration = Duration::from_secs(3);
 /// Just past the limit on a prompt, so that the library can refuse it.
 const MOST_INPUT: u64 = fleet::internal::MAX_PROMPT_BYTES as u64 + 4;
@@ -26,7 +26,7 @@ const MOST_INPUT: u64 = fleet::internal::MAX_PROMPT_BYTES as u64 + 4;
 /// Run one job, and print its answer
 ///
 /// A terminal gets the account, the tools and the text as they come; a pipe gets only the answer.
-/// Input that is piped in is added to the prompt, unless the pipe stays silent for 3 seconds.
+/// The output of a command that is piped in is added to the prompt.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   fleet run \"Summarise this repository\"
@@ -116,8 +116,13 @@ impl Invocation {
         };
         let input = match has_input {
             Some(true) if self.stdin => read_stdin()?,
-            Some(true) => read_stdin_unasked()?,
+            Some(true) => read_stdin_unasked(STDIN_PATIENCE)?,
             Some(false) => return Ok(prompt),
+            None if platform::stdin_may_be_a_commands_output() => {
+                read_stdin_unasked(Duration::ZERO)?
+            }
+            // The command may have written and ended just now.
+            None if platform::stdin_has_input(Duration::ZERO)?.is_some() => read_stdin()?,
             None => {
                 self.left_out_stdin = true;
                 output::warn(
@@ -172,6 +177,8 @@ impl Invocation {
                 biased;
                 signal = interrupts.next() => {
                     if let Some(first) = interrupted.replace(signal) {
+                        let _guard = exit_if_stuck(first);
+                        let _ = stdout.flush();
                         return Ok(first);
                     }
                     run.stop();
@@ -182,6 +189,7 @@ impl Invocation {
                 // Flushing only when no event is ready lets a flood of them go out in large writes.
                 () = async {}, if stdout.is_buffering() && interrupted.is_none() => None,
             };
+            let _guard = interrupted.map(exit_if_stuck);
             let shown = match &event {
                 Some(event) => self.show(event, &mut stdout, &mut live),
                 None => stdout.flush(),
@@ -219,11 +227,11 @@ impl Invocation {
     }
 }
 
-/// Reads input that nobody asked for, and says so if that is what holds the job up.
-fn read_stdin_unasked() -> Result<String> {
+/// Reads input that nobody asked for, and says so if that holds the job up for longer than `patience`.
+fn read_stdin_unasked(patience: Duration) -> Result<String> {
     let (reading, read) = mpsc::channel::<()>();
     std::thread::spawn(move || {
-        if read.recv_timeout(STDIN_PATIENCE) == Err(RecvTimeoutError::Timeout) {
+        if read.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
             output::warn(
                 "waiting for the end of stdin, to add it to the prompt; -n leaves it alone",
             );

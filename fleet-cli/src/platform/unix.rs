@@ -1,5 +1,8 @@
 //! Signals, stdin and the terminal on Unix.
 
+#[cfg(target_os = "linux")]
+mod pipeline;
+
 use std::{
     fs::File,
     io::{self, Seek},
@@ -10,6 +13,8 @@ use std::{
 
 use fleet::Fleet;
 use fleet_process::suspension::freeze;
+#[cfg(target_os = "linux")]
+pub(crate) use pipeline::stdin_may_be_a_commands_output;
 use rustix::{
     event::{PollFd, PollFlags, poll},
     process::{Signal, getpid, kill_process},
@@ -65,6 +70,14 @@ pub(crate) fn stdin_has_input(patience: Duration) -> io::Result<Option<bool>> {
     }
     // A file that is partly read belongs to a `while read` loop around us.
     Ok(Some(kind.is_file() && stdin.stream_position()? == 0))
+}
+
+/// Whether a silent stdin may come from a slow command. The system does not say who writes to a
+/// pipe, but shells use no sockets for theirs.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn stdin_may_be_a_commands_output() -> bool {
+    use rustix::fs::{FileType, fstat};
+    fstat(io::stdin()).is_ok_and(|stdin| FileType::from_raw_mode(stdin.st_mode).is_fifo())
 }
 
 /// A child has only the streams that it is given.

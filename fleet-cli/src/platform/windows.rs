@@ -64,6 +64,11 @@ pub(crate) fn stdin_has_input(patience: Duration) -> io::Result<Option<bool>> {
     filled.recv_timeout(patience).ok().transpose()
 }
 
+/// The system does not say who writes to a pipe.
+pub(crate) fn stdin_may_be_a_commands_output() -> bool {
+    true
+}
+
 /// Keeps children from inheriting this process's streams on top of those that they are given.
 /// A detached one would hold the caller's pipes open until it ended.
 #[expect(unsafe_code)]

@@ -43,7 +43,22 @@ fn with_no_prompt_stdin_is_the_prompt() {
 }
 
 #[test]
-fn a_silent_pipe_is_left_out_unless_it_is_asked_for() {
+fn a_slow_command_is_waited_for() {
+    let sandbox = machine();
+    sandbox.install("fleet", built("fleet"));
+    // While it waits, the command's stdout is not even the pipe.
+    let wait = "until [ -e gate ] || [ ! -e ../home ]; do sleep 0.05; done >/dev/null";
+    let script = &format!("({wait}; echo late) | fleet run Review");
+    let running = sandbox.start(sandbox.command("sh").args(["-c", script]));
+    running.until_it_says("waiting for the end of stdin");
+    sandbox.write("project/gate", "");
+    running.finish().ok();
+    assert_eq!(prompts(&sandbox), ["Review\n\nlate\n"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_pipe_that_the_caller_left_open_is_left_out_unless_it_is_asked_for() {
     let sandbox = machine();
     let start = |args: &[&str]| {
         let (reader, writer) = pipe().unwrap();
@@ -137,6 +152,24 @@ fn a_reader_who_takes_no_more_keeps_no_job_from_ending() {
 }
 
 #[test]
+fn nor_does_one_whose_pipe_fills_only_after_the_signal() {
+    let (sandbox, (_unread, writer)) = (machine(), pipe().unwrap());
+    // Its events fit in the pipe, but not together with the outcome that repeats them.
+    let prompt = "RUN yes | head -c 30000; echo end; sleep 600";
+    let mut command = sandbox.command(built("fleet"));
+    command.args(["run", "--events", prompt]).stdout(writer).stderr(Stdio::null());
+    let mut fleet = command.spawn().unwrap();
+    eventually("the answer is logged", || {
+        let jobs = listed(&sandbox, &[]);
+        jobs.first().is_some_and(|job| sandbox.fleet(&["logs", job]).stdout.contains("y\nend"))
+    });
+    kill_process(Pid::from_child(&fleet), Signal::TERM).unwrap();
+    eventually("fleet ends", || fleet.try_wait().unwrap().is_some());
+    assert_eq!(fleet.wait().unwrap().code(), Some(143));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn the_outcome_notes_a_pipe_that_was_silent_for_too_long() {
     let sandbox = machine();
     let mut command = sandbox.command(built("fleet"));
