@@ -14,7 +14,6 @@ use fleet_cli::{
     options::{JobFlags, Persistence, parse_count},
     output::{self, ClosedPipe, OutcomeWriter, Stdout, Tally},
 };
-use futures_util::TryFutureExt;
 
 use crate::{
     cluster::Cluster,
@@ -101,22 +100,28 @@ impl Args {
         let new = Record::new(cluster, export, origin, cwd);
         let (record, checked) = self.choose_run(cluster, &new, export).await?;
         let continues = record.batch != new.batch;
-        let submission = match checked {
+        let mut submission = match checked {
             Some(submission) => submission,
             None => self.submission(cluster, &record, &new.origin, export)?,
         };
         let lines = export.lines.iter().copied().map(Some).chain(std::iter::repeat(None));
         let entries = submission.jobs().zip(lines).map(|(job, line)| Entry(job.to_owned(), line));
-        roll::post(cluster, &record.batch, &Vec::from_iter(entries)).await?;
+        let entries = Vec::from_iter(entries);
+        roll::post(cluster, &record.batch, &entries).await?;
+        if continues && !self.retry_failed {
+            submission.sent_before = roll::sent(cluster, &record.batch).await?;
+        }
         submission.open_lanes().await?;
         introduce(&record, &submission, continues);
         let dropped = if continues { submission.supersede().await? } else { Vec::new() };
         let (sending, sent) = submission.send();
-        let sending = sending.map_ok(|whole| {
-            if whole {
+        let sending = async {
+            if sending.await? {
+                roll::post_as_sent(cluster, &record.batch, &entries).await?;
                 output::note("the server has every job, so they go on without this process");
             }
-        });
+            anyhow::Ok(())
+        };
         if self.detach {
             sending.await?;
             return Stdout::default().line(&record.batch).map(|()| Exit::Ok);

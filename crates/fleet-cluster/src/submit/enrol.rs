@@ -112,6 +112,17 @@ impl Submission<'_> {
             let failure = FailureKind::Invalid.because(cause).advise(advice);
             return Ok(Enrolled::unanswered(order, failure));
         }
+        if self.sent_before.contains(&order.job)
+            && self.cluster.find_job(&order.job).await?.is_none()
+        {
+            let cause = "the server has forgotten how this job ended, and whether it ran";
+            let failure =
+                FailureKind::Invalid.because(cause).advise("--retry-failed sends it again");
+            let mut placed = order.without_answer(failure, Timestamp::now()).placed;
+            // It is no failure of this run's, and so must not halt it.
+            placed.outcome.carried_over = true;
+            return Ok(Enrolled::Known(Box::new(placed)));
+        }
         loop {
             if let Some(execution) = self.cluster.start_job(order, false).await? {
                 return Ok(Enrolled::started(execution));

@@ -8,7 +8,12 @@ mod record;
 pub(crate) mod roll;
 mod watch;
 
-use std::{cell::RefCell, collections::BTreeMap, num::NonZeroUsize, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroUsize,
+    time::Duration,
+};
 
 use anyhow::Result;
 use enrol::{Enrolled, Sent};
@@ -62,15 +67,26 @@ pub(crate) struct Submission<'a> {
     terms: Terms,
     lanes: BTreeMap<String, Lane>,
     orders: Vec<Order>,
+    /// The jobs that an earlier submission sent. One that the server now lacks has ended long ago.
+    pub(crate) sent_before: BTreeSet<String>,
     pending: RefCell<Pending>,
     progress: RefCell<Progress>,
 }
 
 impl<'a> Submission<'a> {
     pub(crate) fn new(cluster: &'a Cluster, batch: &str, terms: Terms) -> Self {
-        let (lanes, orders, pending) = Default::default();
+        let (lanes, orders, sent_before, pending) = Default::default();
         let progress = Progress::new(terms.most_failures.map(NonZeroUsize::get)).into();
-        Self { cluster, batch: batch.to_owned(), terms, lanes, orders, pending, progress }
+        Self {
+            cluster,
+            batch: batch.to_owned(),
+            terms,
+            lanes,
+            orders,
+            sent_before,
+            pending,
+            progress,
+        }
     }
 
     fn is_halted(&self) -> bool {

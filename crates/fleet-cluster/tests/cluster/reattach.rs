@@ -3,7 +3,7 @@
 use fleet_tests::cli::Running;
 use serde_json::json;
 
-use crate::rig::{Cluster, Machine, column, finish, until};
+use crate::rig::{Cluster, Machine, column, finish, temporal, until};
 
 fn attach(me: &Machine, flags: &[&str]) -> Running {
     let mut submitter = me.start_batch(flags);
@@ -105,4 +105,35 @@ fn an_earlier_submitter_that_is_done_leaves_a_later_ones_jobs_alone() {
     assert_eq!(progress()["finished"], false);
     desk.sandbox.write("project/later", "");
     assert_eq!(column(&finish(second).ok().lines(), "/status"), json!(["ok", "ok"]));
+}
+
+#[test]
+#[ignore = "needs Temporal"]
+fn a_job_that_the_server_has_forgotten_is_run_again_only_on_request() {
+    let cluster = Cluster::default();
+    let (desk, me) = (cluster.machine("desk", ""), cluster.submitter());
+    let _worker = desk.worker(&[]);
+    me.jobs(["SAY done", "AWAIT gate"]);
+    let first = attach(&me, &[]);
+    until("one job has ended", || first.stdout().ends_with('\n'));
+    let done: serde_json::Value = serde_json::from_str(&first.stdout()).unwrap();
+    first.kill();
+
+    let id = format!("{}/job/{}", cluster.queue, done["job"].as_str().unwrap());
+    let address = cluster.address.to_string();
+    let succeeds = |verb: &str| {
+        let mut command = temporal();
+        command.args(["workflow", verb, "-w", &id, "--address", &address]);
+        command.output().unwrap().status.success()
+    };
+    assert!(succeeds("delete"));
+    until("it is forgotten", || !succeeds("describe"));
+
+    let second = attach(&me, &["--ordered", "--halt", "1"]);
+    desk.set_gate(true);
+    let outcomes = finish(second).exits(1).lines();
+    assert!(outcomes[0]["error"]["message"].to_string().contains("forgotten"), "{outcomes:?}");
+    assert_eq!((column(&outcomes, "/status"), desk.runs()), (json!(["failed", "ok"]), 2));
+    me.batch(&["--retry-failed"]).ok();
+    assert_eq!(desk.runs(), 3);
 }
