@@ -1,13 +1,12 @@
-//! Links the program of the `release` profile at a fixed address on Linux.
+//! Links the program at a fixed address on Linux.
 //!
-//! Most of that build is unoptimised, which leaves it some 200,000 pointers that the loader would
-//! otherwise adjust at every start. That takes as long as all the rest of starting.
+//! The loader would otherwise adjust 40,000 pointers at every start, or 200,000 in a build that is
+//! not fully optimised. Scripts start it for each job, and the shim for each confined command.
 
 fn main() {
     let var = |name| std::env::var(name).unwrap_or_default();
-    let is_quick_build = var("PROFILE") == "release" && var("OPT_LEVEL") == "0";
     let is_static = var("CARGO_CFG_TARGET_FEATURE").contains("crt-static");
-    if is_quick_build && var("TARGET").ends_with("-linux-gnu") && !is_static {
+    if var("TARGET").ends_with("-linux-gnu") && !is_static {
         println!("cargo::rustc-link-arg-bins=-no-pie");
     }
     println!("cargo::rerun-if-changed=build.rs");
