@@ -12,8 +12,6 @@ use crate::{
 };
 
 const JOBS: usize = 48;
-/// Editing jobs take several times as long.
-const EDITS: usize = 24;
 const FILES: usize = 1000;
 const CHECK: &str = "test -s new";
 
@@ -147,7 +145,7 @@ pub(crate) fn compare_editing(contender: &Contender) {
     let jobs = |count| String::from_iter((0..count).map(|n| format!("RUN echo job{n} >new\n")));
     sandbox.write("jobs.txt", jobs(1));
     let _ = (parallel(), ours());
-    sandbox.write("jobs.txt", jobs(EDITS));
+    sandbox.write("jobs.txt", jobs(JOBS));
     let samples = race(rounds(vendor), [&mut { ours }, &mut { parallel }]);
-    report(&format!("{vendor}, {EDITS} editing jobs with a check"), samples);
+    report(&format!("{vendor}, {JOBS} editing jobs with a check"), samples);
 }
