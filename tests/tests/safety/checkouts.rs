@@ -319,6 +319,10 @@ fn results_in_a_build_folder_are_set_aside_and_a_build_is_not() {
     assert_eq!(site.job(APART, &format!("{report}; touch new")).ok()["notes"], json!([]));
     assert_eq!(site.job(APART, "SAY nothing").ok()["notes"], json!([]));
 
+    let nested = site.job(APART, "RUN mkdir -p new/build; echo deep > new/build/a").ok();
+    site.resume(&nested, "", "RUN touch more").ok();
+    assert_eq!(site.set_aside(&nested, "ignored/new/build/a"), "deep\n");
+
     let editing = "claude --access edit --workspace worktree";
     let edited = site.job(editing, "WRITE new\nWRITE build/plan.md").ok().changed(&["new"]);
     assert_ne!(site.set_aside(&edited, "ignored/build/plan.md"), "");

@@ -273,27 +273,31 @@ async fn with_results(
     changes: &Changes,
     mut warm: Vec<Entry>,
 ) -> Vec<Entry> {
-    let wrote_nowhere_else = tenant.message.is_some() && changes.files.is_empty();
-    warm.retain(|entry| {
-        let is_claimed = tenant.claimed.iter().any(|path| Path::new(path).starts_with(&entry.path));
-        let is_made = slot.state.made.contains_key(&name_of(&entry.path));
-        (is_claimed || wrote_nowhere_else) && is_named_as_built(&entry.path) && !is_made
-    });
-    if warm.is_empty() {
-        return warm;
-    }
-    let Some(admitted_at) = slot.saved_at() else { return Vec::new() };
-    // A write in the same step of the file clock is the tenant's too.
-    let since = admitted_at - Duration::from_nanos(1);
     let tree = slot.tree();
-    blocking(move || {
-        warm.retain(|entry| {
-            let folder = tree.join(&entry.path);
-            !holds_packages(&folder) && !is_tools_own(&folder) && is_touched(&folder, since)
-        });
-        warm.into_iter().map(|entry| Entry { kind: Kind::Ignored, ..entry }).collect()
-    })
-    .await
+    warm.retain(|entry| {
+        let folder = tree.join(&entry.path);
+        let is_made = slot.state.made.contains_key(&name_of(&entry.path));
+        is_named_as_built(&folder) && !is_made && !holds_packages(&folder) && !is_tools_own(&folder)
+    });
+    let is_claimed = |entry: &mut Entry| {
+        tenant.claimed.iter().any(|path| Path::new(path).starts_with(&entry.path))
+    };
+    let mut results = Vec::from_iter(warm.extract_if(.., is_claimed));
+
+    let wrote_nowhere_else = tenant.message.is_some() && changes.files.is_empty();
+    if wrote_nowhere_else
+        && !warm.is_empty()
+        && let Some(admitted_at) = slot.saved_at()
+    {
+        // A write in the same step of the file clock is the tenant's too.
+        let since = admitted_at - Duration::from_nanos(1);
+        let written = move || {
+            warm.retain(|entry| is_touched(&tree.join(&entry.path), since));
+            warm
+        };
+        results.extend(blocking(written).await);
+    }
+    results.into_iter().map(|entry| Entry { kind: Kind::Ignored, ..entry }).collect()
 }
 
 /// The same as [`unaccounted_for`], without the warm folders.

@@ -112,8 +112,8 @@ impl Slot {
             if let Some(slot) = Self::first_unwanted(host, numbers.iter().copied())? {
                 return Ok(slot);
             }
-            if !numbers.iter().any(|number| matches!(Lock::take(host, *number, "wanted"), Ok(None)))
-            {
+            let is_claimed = |number| matches!(Lock::take(host, number, "wanted"), Ok(None));
+            if !numbers.into_iter().any(is_claimed) {
                 break;
             }
             tokio::time::sleep(POLL).await;
