@@ -1,5 +1,8 @@
 //! `fleet batch --add`.
 
+use std::sync::Arc;
+
+use fleet::Fleet;
 use fleet_tests::{Sandbox, batch::batch_with, cli::Ran};
 use serde_json::{Value, json};
 
@@ -110,4 +113,23 @@ fn a_file_that_jobs_were_added_from_is_not_replaced_by_the_outcomes() {
     sandbox.fleet(&["resume", "night"]).ok();
     sandbox.fleet(&["resume", "night", "-o", "more.txt"]).exits(2).says("would be lost");
     assert_eq!(sandbox.read("project/more.txt"), "SAY b\n");
+}
+
+#[tokio::test]
+async fn a_job_that_is_added_just_as_the_batch_is_resumed_is_run_too() {
+    let sandbox = Arc::new(Sandbox::with_batch(1, &[]));
+    sandbox.job_file([json!({"prompt": "SAY a"}), json!({"prompt": "SAY b", "priority": 1})]);
+    sandbox.fleet(&batch_with(&["--name=night"])).ok();
+
+    // The note about priorities comes after the batch has been read, and before it starts.
+    let other_process = sandbox.clone();
+    let add_one = move |_: &str| _ = add(&other_process, &[json!({"prompt": "SAY c"})]).ok();
+    let fleet = Fleet::builder().host(sandbox.host()).config().unwrap().build().unwrap();
+    let batch = fleet.stored_batch("night").await.unwrap().on_note(add_one);
+    let mut run = fleet.batch(batch).await.unwrap();
+    let mut answers = Vec::new();
+    while let Some(outcome) = run.next().await {
+        answers.push(outcome.unwrap().text);
+    }
+    assert_eq!(answers, ["a", "b", "c"]);
 }

@@ -10,7 +10,6 @@ use fleet_core::{
 use super::{Accepted, Engine, Rival, Session, queue::Ticket};
 use crate::{
     Result,
-    error::refuse,
     ids::{BatchId, CallerId},
     spec::Spec,
     step::Outlet,
@@ -20,6 +19,7 @@ use crate::{
 };
 
 impl Engine {
+    /// It gives `None` if the stored batch has changed since this one was checked.
     pub(super) fn run_batch(
         &mut self,
         caller: CallerId,
@@ -27,7 +27,7 @@ impl Engine {
         pins: Pins,
         awaited: Option<BatchId>,
         outlet: Outlet,
-    ) -> Result<Result<Accepted, Rival>> {
+    ) -> Result<Option<Result<Accepted, Rival>>> {
         let last = checked.last_run(&self.store)?;
         if let Some(last) = &last
             && let Some(rival) = self.rival(checked, last)?
@@ -37,7 +37,7 @@ impl Engine {
                 self.store.set_paused(last.row.seq, false)?;
                 self.may_have_requests = true;
             }
-            return Ok(Err(rival));
+            return Ok(Some(Err(rival)));
         }
         let prepared = &checked.prepared;
         let continues = checked.continues(last.as_ref(), awaited)?;
@@ -45,7 +45,7 @@ impl Engine {
             && continues
             && checked.is_behind(&self.store, last.row.seq)?
         {
-            refuse!(Busy, "{} changed while it was being read; try again", last.row.id);
+            return Ok(None);
         }
         let mut earlier = match last {
             Some(last) if continues => last,
@@ -84,7 +84,7 @@ impl Engine {
         checked.define(&self.setup, &self.store, batch, &accepted.jobs, 0)?;
         session.first_unknown = self.store.next_job_id()?;
         self.sessions.insert(caller, session);
-        Ok(Ok(accepted))
+        Ok(Some(Ok(accepted)))
     }
 
     /// The fleet that runs the batch, or else one that has a row which this run may touch.

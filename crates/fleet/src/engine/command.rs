@@ -43,7 +43,7 @@ pub(crate) enum Command {
         pins: Pins,
         awaited: Option<BatchId>,
         outlet: Outlet,
-        reply: Reply<Result<Accepted, Rival>>,
+        reply: Reply<Option<Result<Accepted, Rival>>>,
     },
     /// Starts no more of a caller's jobs and, if `halt` says so, stops those that run.
     Halt {

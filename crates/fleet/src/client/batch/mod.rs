@@ -57,11 +57,7 @@ impl Fleet {
         let mut pause = Pause::default();
         loop {
             // It is checked again after each wait, since the other process may have stored options to keep.
-            let checked = self.check_after(batch.clone(), awaited).await?;
-            if awaited.is_none() {
-                checked.tell_note();
-            }
-            let Rival { row, pid, job } = match self.submit(checked, awaited).await? {
+            let Rival { row, pid, job } = match self.start_batch(&batch, awaited).await? {
                 Ok(run) => return Ok(run),
                 Err(rival) => rival,
             };
@@ -84,9 +80,7 @@ impl Fleet {
     /// As [`batch`](Self::batch), but if another process is running the same batch, this starts
     /// nothing and gives that batch's id. If one has only a row that is in the way, it is an error.
     pub async fn try_batch(&self, batch: impl Into<Batch>) -> Result<Result<BatchRun, String>> {
-        let checked = self.check(batch.into()).await?;
-        checked.tell_note();
-        match self.submit(checked, None).await? {
+        match self.start_batch(&batch.into(), None).await? {
             Ok(run) => Ok(Ok(run)),
             Err(Rival { row, job: Some(job), .. })
                 if !Intent::exists(&self.setup().host, &row.id) =>
@@ -101,12 +95,32 @@ impl Fleet {
         }
     }
 
-    /// Starts a batch, unless another fleet is running it.
+    /// Checks a batch and starts it, unless another fleet is running it.
+    async fn start_batch(
+        &self,
+        batch: &Batch,
+        awaited: Option<BatchId>,
+    ) -> Result<Result<BatchRun, Rival>> {
+        /// Jobs may be added to it between each check and its start.
+        const TRIES: usize = 20;
+        for tries in 0..TRIES {
+            let checked = self.check_after(batch.clone(), awaited).await?;
+            if awaited.is_none() && tries == 0 {
+                checked.tell_note();
+            }
+            if let Some(started) = self.submit(checked, awaited).await? {
+                return Ok(started);
+            }
+        }
+        refuse!(Busy, "the batch keeps changing while it is being read; try again")
+    }
+
+    /// It gives `None` if the batch has to be checked again.
     async fn submit(
         &self,
         checked: Arc<CheckedBatch>,
         awaited: Option<BatchId>,
-    ) -> Result<Result<BatchRun, Rival>> {
+    ) -> Result<Option<Result<BatchRun, Rival>>> {
         let caller = Caller::new(self);
         let batch = checked.clone();
         let (outlet, signals) = Outlet::open();
@@ -116,8 +130,8 @@ impl Fleet {
             |reply| Command::RunBatch { caller: caller.id, batch, pins, awaited, outlet, reply };
         let accepted = self.engine().ask(run);
         Process::prepare();
-        let accepted = accepted.await?;
-        Ok(accepted.map(|accepted| BatchRun::live(caller, signals, &checked, accepted)))
+        let Some(accepted) = accepted.await? else { return Ok(None) };
+        Ok(Some(accepted.map(|accepted| BatchRun::live(caller, signals, &checked, accepted))))
     }
 
     /// The last run of this batch, if that is finished and running the batch now would repeat its
