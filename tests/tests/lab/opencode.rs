@@ -77,7 +77,8 @@ async fn having_no_provider_is_a_missing_login() {
     let mut settings = lab.opencode("work");
     settings.env.insert("OPENCODE_CONFIG_CONTENT".into(), r#"{"enabled_providers": []}"#.into());
     let rig = lab.rig("opencode", settings);
-    assert_eq!(rig.adapter.login().await.unwrap_err().kind, FailureKind::Auth);
+    let failure = rig.adapter.login().await.unwrap_err();
+    assert_eq!(failure.kind, FailureKind::Auth, "{failure}");
 }
 
 #[tokio::test]
